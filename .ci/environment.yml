@@ -1,0 +1,10 @@
+# The linters that .ci/run adds to the project's environment.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - clang-format=22
+  - clang-tools=22
+  - mypy
+  - ruff
+  - shellcheck

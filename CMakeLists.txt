@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.28)
+project(ommat VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+
+option(OMMAT_WERROR "Treat compiler warnings as errors" OFF)
+set(OMMAT_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+
+# A fused multiply-add rounds once, so only the kernels' authors may ask for one: results must not depend on inlining.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
+if(OMMAT_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(OMMAT_SANITIZE)
+  add_compile_options(-fsanitize=${OMMAT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${OMMAT_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+include(cmake/rooms.cmake)
+foreach(room IN LISTS OMMAT_ROOMS)
+  if(EXISTS "${PROJECT_SOURCE_DIR}/src/${room}/CMakeLists.txt")
+    add_subdirectory(src/${room})
+  endif()
+endforeach()
+
+# Tests and benchmarks are built only when asked for, by the targets of those names.
+enable_testing()
+add_subdirectory(tests EXCLUDE_FROM_ALL)

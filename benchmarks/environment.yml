@@ -1,0 +1,16 @@
+# The oracle and the peers. Only ./run benchmarks and ./run references need this environment.
+name: ommat-peers
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch-cpu
+  - torchvision
+  - pillow
+  - onednn
+  - pip
+  - pip:
+      - transformers==5.17.0
+      - num2words
+      - sentencepiece

@@ -1,0 +1,35 @@
+# Compilers and libraries. ./run makes this environment in .env/ and keeps it in step with this file.
+name: ommat
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Build
+  - gxx_linux-64=14
+  - rust=1.96
+  - cmake>=3.28
+  - ninja
+  - pkg-config
+  # Libraries
+  - cli11=2
+  - libcurl=8
+  - libhwy=1.4
+  - nlohmann_json=3.12
+  - openssl=3
+  - spdlog=1.17
+  # Picture codecs; libheif's other build links x265, which is under the GPL
+  - giflib
+  - libavif=1
+  - libheif=1.*=lgpl*
+  - libjpeg-turbo=3
+  - libpng=1.6
+  - libtiff=4
+  - libwebp-base=1
+  - zlib
+  # Tests
+  - gtest=1
+  - gmock=1
+  - python=3.12
+  - numpy=2
+  - pillow
+  - pytest

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <format>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace ommat {
+
+// Whose move it is next. The command line turns this into an exit code.
+enum class Fault {
+  bad_input,         // the caller must change something: a file, an option, a model's name
+  context_exceeded,  // bad input of one kind: more tokens than the model or its KV memory holds
+  failure,           // the same call may work later or elsewhere: the network, the disk
+  cancelled,
+};
+
+// The message names the thing, the cause and the next step, and is shown to users as it is.
+class Error : public std::runtime_error {
+ public:
+  Error(Fault fault, const std::string& message) : std::runtime_error(message), fault_(fault) {}
+
+  [[nodiscard]] Fault fault() const { return fault_; }
+
+ private:
+  Fault fault_;
+};
+
+template <typename... Args>
+[[nodiscard]] Error bad_input(std::format_string<Args...> message, Args&&... args) {
+  return {Fault::bad_input, std::format(message, std::forward<Args>(args)...)};
+}
+
+template <typename... Args>
+[[nodiscard]] Error failure(std::format_string<Args...> message, Args&&... args) {
+  return {Fault::failure, std::format(message, std::forward<Args>(args)...)};
+}
+
+[[nodiscard]] inline Error cancelled() { return {Fault::cancelled, "interrupted"}; }
+
+}  // namespace ommat

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+
+#include "base/bytes.h"
+
+namespace ommat {
+
+struct Size {
+  int width = 0;
+  int height = 0;
+
+  bool operator==(const Size&) const = default;
+};
+
+// 8-bit RGB, row after row, without padding.
+struct Image {
+  static constexpr std::size_t kChannels = 3;
+
+  Image() = default;
+  explicit Image(Size extent) : size(extent), pixels(row_bytes() * static_cast<std::size_t>(extent.height)) {}
+
+  [[nodiscard]] std::size_t row_bytes() const { return static_cast<std::size_t>(size.width) * kChannels; }
+  [[nodiscard]] std::uint8_t* row(std::size_t y) { return pixels.data() + y * row_bytes(); }
+  [[nodiscard]] const std::uint8_t* row(std::size_t y) const { return pixels.data() + y * row_bytes(); }
+
+  Size size;
+  Bytes pixels;
+};
+
+}  // namespace ommat

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+
+namespace ommat {
+
+// Keys keep their order, as they do in Python, so chat templates see what the oracle's see.
+using Json = nlohmann::ordered_json;
+
+inline constexpr int kMaxJsonDepth = 64;
+
+// Takes UTF-8 with or without a byte-order mark. `name` says in an error whose text it is.
+Json parse_json(std::string_view text, std::string_view name);
+
+// Bytes that are not UTF-8 become U+FFFD.
+std::string to_text(const Json& json, int indent = -1);
+
+}  // namespace ommat

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <cstdint>
+
+namespace ommat {
+
+using TokenId = std::int32_t;
+
+}  // namespace ommat
