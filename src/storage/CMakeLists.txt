@@ -1,0 +1,1 @@
+ommat_room(storage SOURCES descriptor.cpp file.cpp USES base)

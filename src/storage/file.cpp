@@ -1,0 +1,105 @@
+#include "storage/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <utility>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "storage/descriptor.h"
+
+namespace ommat {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kFirstPipeRead = 64 * kKiB;
+
+// Beside `path`, since a rename cannot leave its file system.
+fs::path temporary_name(const fs::path& path) {
+  static std::atomic<std::uint64_t> count;
+  return path.parent_path() / std::format(".ommat-{}-{}.tmp", getpid(), count++);
+}
+
+}  // namespace
+
+Bytes read_file(const fs::path& path, std::uint64_t max_bytes) {
+  const Descriptor file(path, O_RDONLY);
+  const std::optional<std::uint64_t> size = file.size();
+  if (size > max_bytes) {
+    throw bad_input("{}: is too large: {}, and the limit is {}", path.string(), format_size(*size),
+                    format_size(max_bytes));
+  }
+
+  // The spare byte lets the read that finds the end do so without growing the buffer.
+  Bytes content(size.value_or(kFirstPipeRead) + 1);
+  std::size_t filled = 0;
+  while (const std::size_t count = file.read(std::span(content).subspan(filled))) {
+    filled += count;
+    if (filled > max_bytes) throw bad_input("{}: is too large: the limit is {}", path.string(), format_size(max_bytes));
+    if (filled == content.size()) content.resize(std::min<std::uint64_t>(2 * filled, max_bytes) + 1);
+  }
+  content.resize(filled);
+  return content;
+}
+
+void write_file(const fs::path& path, ByteView content) {
+  std::error_code ignored;
+  if (fs::is_other(path, ignored)) {  // A rename would replace the pipe or device itself.
+    Descriptor(path, O_WRONLY).write(content);
+    return;
+  }
+
+  const fs::path temporary = temporary_name(path);
+  try {
+    const Descriptor file(temporary, O_WRONLY | O_CREAT | O_TRUNC, /*shown_as=*/path);
+    file.write(content);
+    file.sync();
+    if (std::rename(temporary.c_str(), path.c_str()) != 0) throw write_error(path, errno);
+  } catch (...) {
+    fs::remove(temporary, ignored);
+    throw;
+  }
+}
+
+MappedFile::MappedFile(const fs::path& path) {
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  const Descriptor file(path, O_RDONLY | O_NONBLOCK);
+  const std::optional<std::uint64_t> size = file.size();
+  if (!size) throw bad_input("{}: is a pipe or a device; name a regular file", path.string());
+  if (*size == 0) return;
+  const void* start = mmap(nullptr, *size, PROT_READ, MAP_PRIVATE, file.number(), 0);
+  if (start == MAP_FAILED) throw read_error(path, errno);
+  bytes_ = {static_cast<const std::uint8_t*>(start), *size};
+}
+
+MappedFile::MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+
+MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) munmap(const_cast<std::uint8_t*>(bytes_.data()), bytes_.size());
+}
+
+void MappedFile::release(ByteView part) const {
+  // On memory that is not this mapping the same advice would erase data, so only the overlap counts.
+  const auto base = reinterpret_cast<std::uintptr_t>(bytes_.data());
+  const auto start = reinterpret_cast<std::uintptr_t>(part.data());
+  const std::uintptr_t first = std::max(start, base);
+  const std::uintptr_t last = std::min(start + part.size(), base + bytes_.size());
+  if (first >= last) return;
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t offset = (first - base) / page * page;
+  madvise(const_cast<std::uint8_t*>(bytes_.data()) + offset, last - base - offset, MADV_DONTNEED);
+}
+
+}  // namespace ommat
