@@ -1,0 +1,122 @@
+#include "media/canvas.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace ommat {
+namespace {
+
+// Turning several rows together writes whole cache lines of the upright image.
+constexpr int kBandRows = 32;
+constexpr std::ptrdiff_t kRgb = 3;
+
+// The fixed-point form of Pillow's alpha_composite, for an opaque white background.
+std::uint8_t on_white(unsigned colour, unsigned alpha) {
+  const unsigned sum = (colour * alpha + 255 * (255 - alpha) + 128) << 7;
+  return static_cast<std::uint8_t>(((sum >> 8) + sum) >> 15);
+}
+
+unsigned unpremultiplied(unsigned colour, unsigned alpha) {
+  return alpha == 0 ? 0 : std::min(colour * 255 / alpha, 255U);
+}
+
+std::uint8_t without_ink(unsigned ink, unsigned black) {
+  const unsigned product = ink * (255 - black) + 128;
+  return static_cast<std::uint8_t>(255 - black - (((product >> 8) + product) >> 8));
+}
+
+// Mixes each of a pixel's first three channels with its fourth.
+void mix_row(const std::uint8_t* in, int width, std::uint8_t* out, auto mix) {
+  for (int x = 0; x < width; ++x, in += 4, out += kRgb) {
+    for (int channel = 0; channel < kRgb; ++channel) out[channel] = mix(in[channel], in[3]);
+  }
+}
+
+void row_to_rgb(const Patch& patch, int y, std::uint8_t* out) {
+  const std::uint8_t* in = patch.pixels + y * patch.stride;
+  const int width = patch.size.width;
+  switch (patch.layout) {
+    case Layout::indexed:
+      for (int x = 0; x < width; ++x) std::memcpy(out + x * kRgb, (*patch.palette)[in[x]].data(), kRgb);
+      break;
+    case Layout::rgb:
+      std::memcpy(out, in, width * kRgb);
+      break;
+    case Layout::rgba:
+      mix_row(in, width, out, [](unsigned colour, unsigned alpha) { return on_white(colour, alpha); });
+      break;
+    case Layout::premultiplied_rgba:
+      mix_row(in, width, out,
+              [](unsigned colour, unsigned alpha) { return on_white(unpremultiplied(colour, alpha), alpha); });
+      break;
+    case Layout::cmyk:
+      mix_row(in, width, out, [](unsigned ink, unsigned black) { return without_ink(ink, black); });
+      break;
+    case Layout::inverted_cmyk:
+      mix_row(in, width, out, [](unsigned ink, unsigned black) { return without_ink(255 - ink, 255 - black); });
+      break;
+  }
+}
+
+}  // namespace
+
+Canvas::Canvas(Size stored, Orientation orientation) : orientation_(orientation) {
+  image_.size = upright_size(stored, orientation);
+  image_.pixels.reserve(image_.row_bytes() * image_.size.height);
+}
+
+// Memory is touched only as rows arrive, so a file that ends early is cheap to refuse.
+void Canvas::grow(int rows) { image_.pixels.resize(std::max(image_.pixels.size(), image_.row_bytes() * rows)); }
+
+void Canvas::fill(Colour colour) {
+  grow(image_.size.height);
+  for (std::size_t i = 0; i < image_.pixels.size(); i += kRgb) std::memcpy(&image_.pixels[i], colour.data(), kRgb);
+}
+
+void Canvas::draw(int x, int y, const Patch& patch) {
+  if (orientation_ == Orientation::upright) {
+    for (int row = 0; row < patch.size.height; ++row) {
+      grow(y + row + 1);
+      row_to_rgb(patch, row, image_.row(y + row) + x * kRgb);
+    }
+    return;
+  }
+  grow(image_.size.height);
+  for (int top = 0; top < patch.size.height; top += kBandRows) {
+    const Size band{patch.size.width, std::min(kBandRows, patch.size.height - top)};
+    band_.resize(kRgb * band.width * band.height);
+    for (int row = 0; row < band.height; ++row) row_to_rgb(patch, top + row, &band_[kRgb * band.width * row]);
+    place_band(x, y + top, band);
+  }
+}
+
+void Canvas::place_band(int x, int y, Size size) {
+  using enum Orientation;
+  const auto is_any = [&](auto... wanted) { return ((orientation_ == wanted) || ...); };
+  const bool from_right = is_any(flip_left_right, turn_half, turn_clockwise, transverse);
+  const bool from_bottom = is_any(turn_half, flip_top_bottom, transverse, turn_anticlockwise);
+
+  // How far a step along each stored axis moves in the upright image.
+  const auto row_bytes = static_cast<std::ptrdiff_t>(image_.row_bytes());
+  std::ptrdiff_t x_step = from_right ? -kRgb : kRgb;
+  std::ptrdiff_t y_step = from_bottom ? -row_bytes : row_bytes;
+  if (swaps_axes(orientation_)) std::swap(x_step, y_step);
+
+  std::uint8_t* origin =
+      image_.row(from_bottom ? image_.size.height - 1 : 0) + (from_right ? row_bytes - kRgb : std::ptrdiff_t{0});
+  const std::uint8_t* band = band_.data();
+  for (std::ptrdiff_t column = 0; column < size.width; ++column) {
+    for (std::ptrdiff_t row = 0; row < size.height; ++row) {
+      std::memcpy(origin + ((x + column) * x_step + (y + row) * y_step), band + (row * size.width + column) * kRgb,
+                  kRgb);
+    }
+  }
+}
+
+Image Canvas::finish() {
+  grow(image_.size.height);
+  return std::move(image_);
+}
+
+}  // namespace ommat

@@ -1,0 +1,130 @@
+// jpeglib.h uses FILE without declaring it.
+#include <cstdio>
+// clang-format off
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+#include <algorithm>
+#include <array>
+#include <csetjmp>
+#include <string>
+
+#include "media/canvas.h"
+#include "media/codecs.h"
+
+namespace ommat {
+namespace {
+
+// Encoders write about ten. Each costs a pass over the whole picture, however few bytes it has.
+constexpr int kMaxScans = 100;
+constexpr int kBandRows = 32;
+
+class JpegReader {
+ public:
+  explicit JpegReader(const PictureFile& file) : file_(file) {
+    jpeg_.err = jpeg_std_error(&errors_);
+    jpeg_.client_data = this;
+    errors_.error_exit = stop;
+    errors_.emit_message = judge_warning;
+    progress_.progress_monitor = limit_scans;
+  }
+  ~JpegReader() { jpeg_destroy_decompress(&jpeg_); }
+  JpegReader(const JpegReader&) = delete;
+  JpegReader& operator=(const JpegReader&) = delete;
+
+  PictureHeader read_header() {
+    guarded([&] {
+      jpeg_create_decompress(&jpeg_);
+      jpeg_.progress = &progress_;
+      jpeg_mem_src(&jpeg_, file_.bytes.data(), file_.bytes.size());
+      jpeg_save_markers(&jpeg_, JPEG_APP0 + 1, 0xFFFF);
+      jpeg_read_header(&jpeg_, TRUE);
+    });
+    const Size size = file_.checked_size(jpeg_.image_width, jpeg_.image_height);
+    if (ran_out_) file_.refuse_truncated();
+    if (jpeg_.data_precision != 8) file_.refuse_unsupported(std::to_string(jpeg_.data_precision) + "-bit samples");
+    return {size, orientation()};
+  }
+
+  Image read_pixels() {
+    const PictureHeader header = read_header();
+    // Adobe's programs store ink inverted, and Pillow takes every CMYK file for theirs.
+    const Layout layout = jpeg_.num_components == 4 ? Layout::inverted_cmyk : Layout::rgb;
+    jpeg_.out_color_space = layout == Layout::rgb ? JCS_RGB : JCS_CMYK;
+    guarded([&] { jpeg_start_decompress(&jpeg_); });
+
+    const std::size_t stride = bytes_per_pixel(layout) * header.size.width;
+    Bytes band(stride * kBandRows);
+    Canvas canvas(header.size, header.orientation);
+    for (int top = 0; top < header.size.height; top += kBandRows) {
+      const int rows = std::min(kBandRows, header.size.height - top);
+      guarded([&] {
+        for (int y = 0; y < rows; ++y) {
+          JSAMPROW row = &band[y * stride];
+          jpeg_read_scanlines(&jpeg_, &row, 1);
+        }
+      });
+      canvas.draw(0, top, {band.data(), {header.size.width, rows}, stride, layout});
+    }
+    // Only a single Huffman scan shows by itself that it is whole; other files need their end marker.
+    if (ran_out_ && (jpeg_.arith_code || jpeg_has_multiple_scans(&jpeg_))) file_.refuse_truncated();
+    return canvas.finish();
+  }
+
+ private:
+  // libjpeg leaves `calls` by longjmp, so nothing in it may have a destructor.
+  void guarded(auto calls) {
+    if (setjmp(escape_) != 0) refuse();
+    calls();
+  }
+
+  static JpegReader& self(j_common_ptr jpeg) { return *static_cast<JpegReader*>(jpeg->client_data); }
+  [[noreturn]] static void stop(j_common_ptr jpeg) { std::longjmp(self(jpeg).escape_, 1); }
+
+  static void limit_scans(j_common_ptr jpeg) {
+    if (self(jpeg).jpeg_.input_scan_number > kMaxScans) stop(jpeg);
+  }
+
+  // Stops at the warnings after which libjpeg would make pixels up.
+  static void judge_warning(j_common_ptr jpeg, int /*level*/) {
+    const int code = jpeg->err->msg_code;
+    if (code == JWRN_JPEG_EOF) self(jpeg).ran_out_ = true;
+    if (code == JWRN_HIT_MARKER || code == JWRN_MUST_RESYNC || code == JWRN_HUFF_BAD_CODE) stop(jpeg);
+  }
+
+  [[noreturn]] void refuse() {
+    if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
+    if (jpeg_.image_width > 0 && jpeg_.image_height > 0) file_.checked_size(jpeg_.image_width, jpeg_.image_height);
+    if (jpeg_.input_scan_number > kMaxScans) {
+      file_.refuse_unsupported("more than " + std::to_string(kMaxScans) + " scans");
+    }
+    if (ran_out_ || (errors_.msg_code == JWRN_HIT_MARKER && jpeg_.unread_marker == JPEG_EOI)) file_.refuse_truncated();
+    std::array<char, JMSG_LENGTH_MAX> message{};
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&jpeg_), message.data());
+    file_.refuse_damaged(message.data());
+  }
+
+  [[nodiscard]] Orientation orientation() const {
+    for (jpeg_saved_marker_ptr marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
+      const ByteView body(marker->data, marker->data_length);
+      if (as_text(body).starts_with("Exif")) return exif_orientation(body);
+    }
+    return Orientation::upright;
+  }
+
+  const PictureFile& file_;
+  jpeg_decompress_struct jpeg_{};
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
+  std::jmp_buf escape_{};
+  bool ran_out_ = false;
+};
+
+}  // namespace
+
+PictureHeader probe_jpeg(const PictureFile& file) { return JpegReader(file).read_header(); }
+
+Image decode_jpeg(const PictureFile& file, const PictureHeader& /*header*/) { return JpegReader(file).read_pixels(); }
+
+}  // namespace ommat

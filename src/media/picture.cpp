@@ -1,0 +1,87 @@
+#include "media/picture.h"
+
+#include <array>
+#include <new>
+
+#include "base/error.h"
+#include "media/codecs.h"
+#include "media/sniff.h"
+
+namespace ommat {
+namespace {
+
+struct Codec {
+  std::string_view name;
+  PictureHeader (*probe)(const PictureFile&);
+  Image (*decode)(const PictureFile&, const PictureHeader&);
+};
+
+// In the order of PictureFormat.
+constexpr std::array<Codec, 8> kCodecs{{
+    {"JPEG", probe_jpeg, decode_jpeg},
+    {"PNG", probe_png, decode_png},
+    {"WebP", probe_webp, decode_webp},
+    {"GIF", probe_gif, decode_gif},
+    {"TIFF", probe_tiff, decode_tiff},
+    {"BMP", probe_bmp, decode_bmp},
+    {"AVIF", probe_avif, decode_avif},
+    {"HEIC", probe_heif, decode_heif},
+}};
+
+const Codec& codec_of(PictureFormat format) { return kCodecs.at(static_cast<std::size_t>(format)); }
+
+PictureFile recognise(ByteView bytes, std::string_view name) {
+  if (const std::optional<PictureFormat> format = sniff_picture(bytes)) return {bytes, name, *format};
+  throw bad_input("{}: {}; give a JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF or HEIC picture", name, describe_other(bytes));
+}
+
+}  // namespace
+
+std::string_view format_name(PictureFormat format) { return codec_of(format).name; }
+
+PictureInfo probe_picture(ByteView bytes, std::string_view name) {
+  const PictureFile file = recognise(bytes, name);
+  const PictureHeader header = codec_of(file.format).probe(file);
+  return {file.format, upright_size(header.size, header.orientation), header.frames};
+}
+
+Image decode_picture(ByteView bytes, std::string_view name) {
+  const PictureFile file = recognise(bytes, name);
+  const Codec& codec = codec_of(file.format);
+  try {
+    return codec.decode(file, codec.probe(file));
+  } catch (const std::bad_alloc&) {
+    throw failure("{}: not enough memory to decode it; free some, or scale the picture down", name);
+  }
+}
+
+void PictureFile::refuse_truncated() const {
+  throw bad_input("{}: the {} file is truncated ({} bytes are not all of it); copy or download it again", name,
+                  format_name(format), bytes.size());
+}
+
+void PictureFile::refuse_damaged(std::string_view cause) const {
+  cause = cause.substr(0, cause.find_last_not_of(" .\n") + 1);
+  throw bad_input("{}: the {} file is damaged ({}); get a new copy, or export it again", name, format_name(format),
+                  cause);
+}
+
+void PictureFile::refuse_unsupported(std::string_view feature) const {
+  throw bad_input("{}: {} with {} is not supported; convert it to an ordinary PNG or JPEG", name, format_name(format),
+                  feature);
+}
+
+Size PictureFile::checked_size(std::int64_t width, std::int64_t height) const {
+  if (width < 1 || height < 1) refuse_damaged(std::format("it declares {}x{} pixels", width, height));
+  if (width > kMaxPictureSide || height > kMaxPictureSide) {
+    throw bad_input("{}: {}x{} is over the limit of {} pixels a side and {} in all; scale it down or cut it up", name,
+                    width, height, kMaxPictureSide, kMaxPicturePixels);
+  }
+  if (width * height > kMaxPicturePixels) {
+    throw bad_input("{}: {}x{} is {} pixels, over the limit of {}; scale it down or cut it up", name, width, height,
+                    width * height, kMaxPicturePixels);
+  }
+  return {static_cast<int>(width), static_cast<int>(height)};
+}
+
+}  // namespace ommat
