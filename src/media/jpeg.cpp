@@ -42,7 +42,6 @@ class JpegReader {
       jpeg_read_header(&jpeg_, TRUE);
     });
     const Size size = file_.checked_size(jpeg_.image_width, jpeg_.image_height);
-    if (ran_out_) file_.refuse_truncated();
     if (jpeg_.data_precision != 8) file_.refuse_unsupported(std::to_string(jpeg_.data_precision) + "-bit samples");
     return {size, orientation()};
   }
@@ -86,10 +85,13 @@ class JpegReader {
     if (self(jpeg).jpeg_.input_scan_number > kMaxScans) stop(jpeg);
   }
 
-  // Stops at the warnings after which libjpeg would make pixels up.
+  // Stops at the warnings after which libjpeg would make up headers or pixels.
   static void judge_warning(j_common_ptr jpeg, int /*level*/) {
     const int code = jpeg->err->msg_code;
-    if (code == JWRN_JPEG_EOF) self(jpeg).ran_out_ = true;
+    if (code == JWRN_JPEG_EOF) {
+      self(jpeg).ran_out_ = true;
+      if (self(jpeg).jpeg_.input_scan_number == 0) stop(jpeg);
+    }
     if (code == JWRN_HIT_MARKER || code == JWRN_MUST_RESYNC || code == JWRN_HUFF_BAD_CODE) stop(jpeg);
   }
 

@@ -1,0 +1,141 @@
+"""Bad input is refused with its cause, and never crashes or prints."""
+
+import random
+import struct
+
+import numpy as np
+import pytest
+
+from .pictures import HEIC_FOLDER, bmp, exif, noise, patched, picture, png, saved, tiff
+
+SIZE = (35, 21)
+
+
+@pytest.fixture(scope="module")
+def valid(avif):
+    rgb, rgba = picture("RGB", SIZE), picture("RGBA", SIZE)
+    animated = {"save_all": True, "append_images": [rgb.rotate(180)]}
+    return {
+        "jpeg": saved(rgb, "JPEG", exif=exif(6)),
+        "jpeg-progressive": saved(rgb, "JPEG", progressive=True),
+        "jpeg-restarts": saved(picture("CMYK", SIZE), "JPEG", restart_marker_blocks=1),
+        "png": saved(rgba, "PNG", exif=exif(6)),
+        "webp": saved(rgb, "WEBP"),
+        "webp-alpha": saved(rgba, "WEBP", exif=exif(6)),
+        "webp-animated": saved(rgb, "WEBP", lossless=True, **animated),
+        "gif": saved(rgb, "GIF", transparency=1, **animated),
+        "tiff": tiff(noise(21, 35, 4), 2, {338: [2]}, planar=True, tile=16),
+        "tiff-strip": tiff(noise(21, 35, 3), 2),
+        "tiff-palette": saved(picture("P", SIZE), "TIFF", compression="tiff_lzw"),
+        "tiff-jpeg": saved(picture("YCbCr", SIZE), "TIFF", compression="jpeg"),
+        "tiff-ycbcr": saved(picture("YCbCr", SIZE), "TIFF", compression="tiff_lzw"),
+        "bmp": saved(picture("P", SIZE), "BMP"),
+        "bmp-fields": bmp((8, 8), 16, noise(128).tobytes(), 3, masks=(0xF800, 0x7E0, 0x1F)),
+        "bmp-runs": bmp((8, 40), 8, bytes([4, 1, 0, 4, 1, 2, 3, 0, 0, 0] * 40), 1, noise(4, 4).tobytes()),
+        "avif": avif(rgba, turns=1),
+        "heic": (HEIC_FOLDER / "alpha.heic").read_bytes(),
+        "heic-grid": (HEIC_FOLDER / "grid.heic").read_bytes(),
+    }
+
+
+def test_truncated_files(decode, valid):
+    for kind, data in valid.items():
+        # The last few bytes may be only an end marker.
+        lengths = [*range(12, 60, 5), *random.Random(kind).sample(range(12, len(data) - 12), 40)]
+        whole, *outcomes = decode(data, *(data[:length] for length in lengths))
+        assert whole.error == "", kind
+        for length, outcome in zip(lengths, outcomes, strict=True):
+            assert "is truncated" in outcome.error, (kind, length)
+
+
+def test_jpeg_that_stops_short(decode, valid):
+    progressive = valid["jpeg-progressive"]
+    without_last_scan = progressive[: progressive.rindex(b"\xff\xc4")]
+    for outcome in decode(without_last_scan, valid["jpeg"][:-100] + b"\xff\xd9"):
+        assert "is truncated" in outcome.error
+
+
+def test_corrupted_files_are_decoded_or_refused(decode, valid):
+    for kind, data in valid.items():
+        generator = random.Random(kind)
+        files = [bytearray(data) for _ in range(40)]
+        for file in files:
+            for _ in range(generator.randint(1, 3)):
+                reach = generator.choice([40, 400, len(data)])
+                file[generator.randrange(min(reach, len(data)))] ^= 1 << generator.randrange(8)
+        assert any(outcome.error for outcome in decode(*files)), kind
+
+
+def declaring(valid, width, height):
+    """A small file of each format, whose header declares this size."""
+    less_one = (width - 1).to_bytes(3, "little") + (height - 1).to_bytes(3, "little")
+    return [
+        patched(valid["jpeg"], b"\xff\xc0", 5, struct.pack(">HH", height, width)),
+        png((width, height), 8, 2, [bytes(100)]),
+        patched(valid["webp-alpha"], b"VP8X", 12, less_one),
+        patched(valid["gif"], b"GIF", 6, struct.pack("<HH", width, height)),
+        tiff(noise(4, 4, 3), 2, {256: [width], 257: [height], 278: [height]}),
+        bmp((width, -height), 24, bytes(100)),
+        patched(valid["avif"], b"ispe", 8, struct.pack(">II", width, height)),
+        patched(valid["heic"], b"ispe", 8, struct.pack(">II", width, height)),
+    ]
+
+
+@pytest.mark.parametrize(("width", "height"), [(20_000, 10_001), (65_535, 65_535)])
+def test_too_many_pixels(decode, valid, width, height):
+    for outcome in decode(*declaring(valid, width, height)):
+        assert outcome.refused_by_probe
+        assert f"{width}x{height} is {width * height} pixels, over the limit of 200000000" in outcome.error
+
+
+def test_the_limits_themselves_are_allowed(decode):
+    most, widest, too_wide = decode(
+        *(png(size, 8, 0, [bytes(65_535)]) for size in [(20_000, 10_000), (65_535, 1), (65_536, 1)])
+    )
+    assert "Not enough image data" in most.error and not most.refused_by_probe
+    assert widest.pixels.shape == (1, 65_535, 3)
+    assert "65536x1 is over the limit of 65535" in too_wide.error
+
+
+def test_work_out_of_proportion(decode, valid):
+    progressive = valid["jpeg-progressive"]
+    start = progressive.index(b"\xff\xda")
+    first_scan = progressive[start : progressive.index(b"\xff\xc4", start)]
+    scans, tiles = decode(
+        progressive.replace(first_scan, first_scan * 200),
+        tiff(noise(4, 4, 3), 2, {322: [12_000], 323: [12_000]}, tile=16),
+    )
+    assert "more than 100 scans" in scans.error
+    assert "tiles far larger than the picture" in tiles.error
+
+
+def test_unsupported_kinds(decode, valid):
+    cases = {
+        "floating-point samples": tiff(noise(4, 4, 1, dtype=np.float32), 1, {339: [3]}),
+        "12-bit samples": patched(valid["jpeg"], b"\xff\xc0", 4, b"\x0c"),
+        "compression 5": bmp((4, 4), 24, bytes(48), compression=5),
+    }
+    for cause, outcome in zip(cases, decode(*cases.values()), strict=True):
+        assert cause in outcome.error and "not supported" in outcome.error
+
+
+def test_other_files_are_named(decode):
+    cases = [
+        (b"", "is empty"),
+        (saved(picture(), "PDF"), "a PDF"),
+        (b'<?xml version="1.0"?>\n<svg xmlns="http://www.w3.org/2000/svg"/>', "an SVG"),
+        (b"\n<!DOCTYPE HTML><title>Not Found</title><svg/>", "an HTML"),
+        (b"\0\0\0\x18ftypisom\0\0\2\0isommp41", "a video"),
+        (b"\x1a\x45\xdf\xa3" + bytes(20), "a video"),
+        (b"RIFF\0\0\0\0AVI LIST", "a video"),
+        (bytes(128) + b"DICM", "a DICOM"),
+        (b"II*\0" + bytes(124) + b"DICM", "a DICOM"),
+        (b"\xff\x0a" + bytes(20), "a JPEG XL"),
+        (b"\0\0\0\x0cJXL \r\n\x87\n", "a JPEG XL"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", "git lfs pull"),
+        (b"BMW is a word, and this is no bitmap.", "is text"),
+        (bytes(200), "not a picture"),
+    ]
+    for (_, words), outcome in zip(cases, decode(*(data for data, _ in cases)), strict=True):
+        assert words in outcome.error
+        assert "JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF or HEIC" in outcome.error
