@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+// The C interface of the Rust crate, defined in rust/src/bridge.rs. No pointer may be null, but that of empty bytes.
+// Arguments are borrowed for the call, and checked to be UTF-8. No function unwinds.
+extern "C" {
+
+struct ommat_tokenizer;
+struct ommat_template;
+
+struct ommat_bytes {
+  const char* data;
+  std::size_t size;
+};
+
+// The result if `ok`, or else the cause of the failure. Either way it goes to ommat_reply_free, once.
+struct ommat_reply {
+  ommat_bytes bytes;
+  bool ok;
+};
+
+void ommat_reply_free(ommat_reply reply);
+
+ommat_reply ommat_tokenizer_new(ommat_bytes json, ommat_tokenizer** created);
+void ommat_tokenizer_free(ommat_tokenizer* tokenizer);
+// These two reply with 32-bit ids, which need not be aligned.
+ommat_reply ommat_tokenizer_encode(const ommat_tokenizer* tokenizer, ommat_bytes prompt);
+ommat_reply ommat_tokenizer_leading_tokens(const ommat_tokenizer* tokenizer);
+ommat_reply ommat_tokenizer_quote(const ommat_tokenizer* tokenizer, ommat_bytes text);
+// Negative if there is no such token.
+std::int32_t ommat_tokenizer_find(const ommat_tokenizer* tokenizer, ommat_bytes token);
+// The bytes live as long as the tokenizer.
+ommat_bytes ommat_tokenizer_bytes(const ommat_tokenizer* tokenizer, std::int32_t id);
+bool ommat_tokenizer_is_special(const ommat_tokenizer* tokenizer, std::int32_t id);
+bool ommat_tokenizer_strips_leading_space(const ommat_tokenizer* tokenizer);
+std::size_t ommat_tokenizer_size(const ommat_tokenizer* tokenizer);
+
+ommat_reply ommat_template_new(ommat_bytes source, ommat_template** created);
+void ommat_template_free(ommat_template* chat_template);
+ommat_reply ommat_template_render(const ommat_template* chat_template, ommat_bytes context_json);
+}
+
+namespace ommat::bridge {
+
+inline ommat_bytes lend(std::string_view text) { return {text.data(), text.size()}; }
+inline std::string_view view(ommat_bytes bytes) { return {bytes.data, bytes.size}; }
+
+class Reply {
+ public:
+  explicit Reply(ommat_reply reply) : reply_(reply) {}
+  ~Reply() { ommat_reply_free(reply_); }
+  Reply(const Reply&) = delete;
+  Reply& operator=(const Reply&) = delete;
+
+  [[nodiscard]] bool ok() const { return reply_.ok; }
+  [[nodiscard]] std::string_view bytes() const { return view(reply_.bytes); }
+
+ private:
+  ommat_reply reply_;
+};
+
+}  // namespace ommat::bridge
