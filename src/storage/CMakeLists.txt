@@ -1,1 +1,7 @@
-ommat_room(storage SOURCES descriptor.cpp file.cpp USES base)
+find_package(CURL REQUIRED)
+
+ommat_room(storage
+  SOURCES descriptor.cpp fetch.cpp file.cpp http.cpp hub.cpp hub_cache.cpp hub_client.cpp hub_names.cpp
+          hub_settings.cpp url.cpp
+  USES base)
+target_link_libraries(ommat_storage PRIVATE CURL::libcurl)

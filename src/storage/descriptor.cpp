@@ -1,6 +1,7 @@
 #include "storage/descriptor.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -64,11 +65,15 @@ std::optional<std::uint64_t> Descriptor::size() const {
   return status.st_size;
 }
 
-std::size_t Descriptor::read(std::span<std::uint8_t> buffer) const {
+std::size_t Descriptor::read(std::span<std::uint8_t> buffer, const std::stop_token& stop) const {
+  constexpr int kPollMilliseconds = 50;
   while (true) {
+    if (stop.stop_requested()) throw cancelled();
+    pollfd wanted{.fd = number_, .events = POLLIN};
+    if (poll(&wanted, 1, kPollMilliseconds) <= 0) continue;
     const ssize_t count = ::read(number_, buffer.data(), buffer.size());
     if (count >= 0) return static_cast<std::size_t>(count);
-    if (errno != EINTR) throw read_error(path_, errno);
+    if (errno != EINTR && errno != EAGAIN) throw read_error(path_, errno);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <stop_token>
 
 #include "base/bytes.h"
 #include "base/error.h"
@@ -29,8 +30,8 @@ class Descriptor {
   // Pipes and devices have none.
   [[nodiscard]] std::optional<std::uint64_t> size() const;
 
-  // Returns 0 only at the end.
-  [[nodiscard]] std::size_t read(std::span<std::uint8_t> buffer) const;
+  // Returns 0 only at the end. Open a pipe with O_NONBLOCK, so that the wait for its writer happens here.
+  [[nodiscard]] std::size_t read(std::span<std::uint8_t> buffer, const std::stop_token& stop) const;
   void write(ByteView bytes) const;
   void clear() const;
   // Some file systems report a full disk only here.

@@ -29,8 +29,8 @@ fs::path temporary_name(const fs::path& path) {
 
 }  // namespace
 
-Bytes read_file(const fs::path& path, std::uint64_t max_bytes) {
-  const Descriptor file(path, O_RDONLY);
+Bytes read_file(const fs::path& path, std::uint64_t max_bytes, const std::stop_token& stop) {
+  const Descriptor file(path, O_RDONLY | O_NONBLOCK);
   const std::optional<std::uint64_t> size = file.size();
   if (size > max_bytes) {
     throw bad_input("{}: is too large: {}, and the limit is {}", path.string(), format_size(*size),
@@ -40,7 +40,7 @@ Bytes read_file(const fs::path& path, std::uint64_t max_bytes) {
   // The spare byte lets the read that finds the end do so without growing the buffer.
   Bytes content(size.value_or(kFirstPipeRead) + 1);
   std::size_t filled = 0;
-  while (const std::size_t count = file.read(std::span(content).subspan(filled))) {
+  while (const std::size_t count = file.read(std::span(content).subspan(filled), stop)) {
     filled += count;
     if (filled > max_bytes) throw bad_input("{}: is too large: the limit is {}", path.string(), format_size(max_bytes));
     if (filled == content.size()) content.resize(std::min<std::uint64_t>(2 * filled, max_bytes) + 1);
@@ -69,7 +69,6 @@ void write_file(const fs::path& path, ByteView content) {
 }
 
 MappedFile::MappedFile(const fs::path& path) {
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
   const Descriptor file(path, O_RDONLY | O_NONBLOCK);
   const std::optional<std::uint64_t> size = file.size();
   if (!size) throw bad_input("{}: is a pipe or a device; name a regular file", path.string());

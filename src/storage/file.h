@@ -1,15 +1,15 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <stop_token>
 
 #include "base/bytes.h"
 
 namespace ommat {
 
-// Reads to the end, so pipes and /dev/stdin work too.
-Bytes read_file(const std::filesystem::path& path, std::uint64_t max_bytes);
+// Reads to the end, so pipes and /dev/stdin work too; `stop` ends a wait for one.
+Bytes read_file(const std::filesystem::path& path, std::uint64_t max_bytes, const std::stop_token& stop = {});
 
 // Readers see the old content or the new, never a part. The folder must exist.
 void write_file(const std::filesystem::path& path, ByteView content);

@@ -1,0 +1,255 @@
+#include "storage/http.h"
+
+#include <curl/curl.h>
+
+#include <array>
+#include <exception>
+#include <new>
+#include <utility>
+
+#include "storage/ascii.h"
+#include "storage/url.h"
+#include "storage/variables.h"
+
+namespace ommat {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Kind = NetworkError::Kind;
+
+// Bounds how late a stop or a stall is noticed.
+constexpr int kPollMilliseconds = 50;
+constexpr long kReceiveBufferBytes = 256L * 1024;
+
+// What a redirect may change.
+struct Hop {
+  HttpMethod method;
+  std::string url;
+  HttpHeaders headers;
+};
+
+// One request and its answer. Redirects are not left to libcurl, so that each can be seen and judged.
+class Transfer {
+ public:
+  Transfer(CURLM* connections, const HttpRequest& request, const Hop& hop)
+      : connections_(connections), request_(request), shown_(shown_url(hop.url)) {
+    if (!handle_) throw std::bad_alloc();
+    set_message(hop);
+    set_transport();
+    curl_multi_add_handle(connections_, handle_.get());
+  }
+  Transfer(const Transfer&) = delete;
+  Transfer& operator=(const Transfer&) = delete;
+  ~Transfer() { curl_multi_remove_handle(connections_, handle_.get()); }
+
+  HttpResponse run() {
+    while (true) {
+      if (request_.stop.stop_requested()) throw cancelled();
+      int count = 0;
+      const CURLMcode state = curl_multi_perform(connections_, &count);
+      if (thrown_) std::rethrow_exception(thrown_);
+      if (heard_enough_) return response_;
+      if (state != CURLM_OK) throw failure("{}: {}", shown_, curl_multi_strerror(state));
+      if (const CURLMsg* done = curl_multi_info_read(connections_, &count)) {
+        if (done->data.result != CURLE_OK) fail(done->data.result);
+        return response_;
+      }
+      check_for_stall();
+      curl_multi_poll(connections_, nullptr, 0, kPollMilliseconds, nullptr);
+    }
+  }
+
+ private:
+  template <typename Value>
+  void set(CURLoption option, Value value) {
+    curl_easy_setopt(handle_.get(), option, value);
+  }
+
+  void set_message(const Hop& hop) {
+    set(CURLOPT_URL, hop.url.c_str());
+    set(CURLOPT_USERAGENT, "ommat/" OMMAT_VERSION);
+    if (hop.method == HttpMethod::head) set(CURLOPT_NOBODY, 1L);
+    if (hop.method == HttpMethod::post) {
+      set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body.size()));
+      set(CURLOPT_POSTFIELDS, request_.body.data());
+      add_header("expect:");  // Saves a round trip before a large body.
+    }
+    for (const auto& [name, value] : hop.headers) add_header(std::format("{}: {}", name, value));
+    set(CURLOPT_HTTPHEADER, headers_.get());
+  }
+
+  void add_header(const std::string& line) {
+    if (line.find_first_of("\r\n") != std::string::npos) {
+      throw bad_input("{}: a request header holds a line break; remove it", shown_);
+    }
+    curl_slist* list = curl_slist_append(headers_.get(), line.c_str());
+    if (list == nullptr) throw std::bad_alloc();
+    if (!headers_) headers_.reset(list);
+  }
+
+  void set_transport() {
+    set(CURLOPT_PROTOCOLS_STR, "http,https");
+    set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_QUICK_EXIT, 1L);  // A stop does not wait for a slow name lookup.
+    set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(request_.connect_timeout.count()));
+    set(CURLOPT_BUFFERSIZE, kReceiveBufferBytes);
+    set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    set(CURLOPT_ERRORBUFFER, reason_.data());
+    set(CURLOPT_HEADERFUNCTION, &receive<&Transfer::take_header>);
+    set(CURLOPT_HEADERDATA, this);
+    set(CURLOPT_WRITEFUNCTION, &receive<&Transfer::take_body>);
+    set(CURLOPT_WRITEDATA, this);
+    if (const auto bundle = first_variable({"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"})) {
+      set(CURLOPT_CAINFO, bundle->c_str());
+      set(CURLOPT_PROXY_CAINFO, bundle->c_str());
+    }
+    if (const auto folder = first_variable({"SSL_CERT_DIR"})) set(CURLOPT_CAPATH, folder->c_str());
+  }
+
+  // An exception must not unwind through libcurl.
+  template <void (Transfer::*take)(std::string_view)>
+  static std::size_t receive(char* data, std::size_t /*one*/, std::size_t size, void* self) {
+    auto& transfer = *static_cast<Transfer*>(self);
+    try {
+      if (transfer.request_.stop.stop_requested()) throw cancelled();
+      (transfer.*take)({data, size});
+      transfer.last_heard_ = Clock::now();
+      return transfer.heard_enough_ ? CURL_WRITEFUNC_ERROR : size;
+    } catch (...) {
+      transfer.thrown_ = std::current_exception();
+      return CURL_WRITEFUNC_ERROR;
+    }
+  }
+
+  void take_header(std::string_view line) {
+    if (head_ended_) return;  // A trailer.
+    const std::size_t colon = line.find(':');
+    if (line.starts_with("HTTP/")) {
+      response_.headers.clear();
+    } else if (colon != std::string_view::npos) {
+      response_.headers[ascii::lower(line.substr(0, colon))] = ascii::trim(line.substr(colon + 1));
+    } else if (ascii::trim(line).empty()) {
+      long status = 0;
+      curl_easy_getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &status);
+      response_.status = static_cast<int>(status);
+      head_ended_ = status >= 200;
+      if (response_.ok() && request_.on_head) request_.on_head(response_);
+    }
+  }
+
+  void take_body(std::string_view piece) {
+    if (response_.ok()) {
+      if (request_.on_body) request_.on_body(as_bytes(piece));
+      return;
+    }
+    response_.error_body += piece.substr(0, kMaxErrorBodyBytes - response_.error_body.size());
+    if (response_.error_body.size() == kMaxErrorBodyBytes) heard_enough_ = true;
+  }
+
+  [[nodiscard]] curl_off_t measure(CURLINFO what) const {
+    curl_off_t value = 0;
+    curl_easy_getinfo(handle_.get(), what, &value);
+    return value;
+  }
+
+  [[nodiscard]] bool connected() const { return measure(CURLINFO_PRETRANSFER_TIME_T) > 0; }
+
+  // libcurl's own low-speed limit counts whole seconds, and takes a slow callback for a slow server.
+  void check_for_stall() {
+    const curl_off_t sent = measure(CURLINFO_SIZE_UPLOAD_T);
+    if (std::exchange(sent_, sent) != sent || !connected()) last_heard_ = Clock::now();
+    if (Clock::now() - last_heard_ < request_.stall_timeout) return;
+    throw NetworkError(Kind::broken, std::format("{}: the server sent nothing for {:g} s; try again later", shown_,
+                                                 std::chrono::duration<double>(request_.stall_timeout).count()));
+  }
+
+  [[noreturn]] void fail(CURLcode code) const {
+    const std::string reason = ascii::printable(reason_[0] != '\0' ? reason_.data() : curl_easy_strerror(code));
+    const auto error = [&](Kind kind, std::string_view what, std::string_view next_step) {
+      return NetworkError(kind, std::format("{}: {} ({}); {}", shown_, what, reason, next_step));
+    };
+    switch (code) {
+      case CURLE_URL_MALFORMAT:
+        throw bad_input("{}: is not a valid URL ({})", shown_, reason);
+      case CURLE_PEER_FAILED_VERIFICATION:
+      case CURLE_SSL_CACERT_BADFILE:
+        throw error(Kind::rejected, "cannot verify the server's certificate",
+                    "behind a company proxy, set SSL_CERT_FILE to its CA bundle");
+      case CURLE_UNSUPPORTED_PROTOCOL:
+      case CURLE_WEIRD_SERVER_REPLY:
+      case CURLE_TOO_LARGE:
+        throw error(Kind::rejected, "the answer is not usable HTTP", "check the address");
+      case CURLE_COULDNT_RESOLVE_PROXY:  // libcurl's words may quote the proxy's password.
+        throw NetworkError(Kind::unreachable, shown_ + ": cannot find the proxy; check https_proxy and http_proxy");
+      case CURLE_COULDNT_RESOLVE_HOST:
+      case CURLE_COULDNT_CONNECT:
+      case CURLE_OPERATION_TIMEDOUT:
+      case CURLE_SSL_CONNECT_ERROR:
+      case CURLE_PROXY:
+        throw error(Kind::unreachable, "cannot connect", "check the address, the network and any proxy");
+      default:
+        throw error(Kind::broken, "the connection broke", "try again");
+    }
+  }
+
+  CURLM* connections_;
+  const HttpRequest& request_;
+  std::string shown_;
+  HttpResponse response_;
+  bool head_ended_ = false;
+  bool heard_enough_ = false;  // An error's body might never end.
+  curl_off_t sent_ = 0;
+  Clock::time_point last_heard_ = Clock::now();
+  std::exception_ptr thrown_;
+  std::array<char, CURL_ERROR_SIZE> reason_{};
+  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr, curl_slist_free_all};
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle_{curl_easy_init(), curl_easy_cleanup};
+};
+
+CURLM* open_connections() {
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  CURLM* connections = started == CURLE_OK ? curl_multi_init() : nullptr;
+  if (connections == nullptr) throw failure("libcurl cannot start: {}", curl_easy_strerror(started));
+  return connections;
+}
+
+void follow(Hop& hop, int status, const std::string& target) {
+  if (!is_http_url(target)) {
+    throw NetworkError(Kind::rejected, std::format("{}: redirects to {}, and only http and https are followed",
+                                                   shown_url(hop.url), shown_url(target)));
+  }
+  if (!same_origin(hop.url, target)) {
+    for (const char* name : {"authorization", "cookie", "host"}) hop.headers.erase(name);
+  }
+  if (hop.method == HttpMethod::post && status != 307 && status != 308) {
+    hop.method = HttpMethod::get;
+    hop.headers.erase("content-type");
+  }
+  hop.url = target;
+}
+
+}  // namespace
+
+std::string_view HttpResponse::header(std::string_view lower_case_name) const {
+  const auto found = headers.find(lower_case_name);
+  return found == headers.end() ? std::string_view() : found->second;
+}
+
+HttpClient::HttpClient() : connections_(open_connections(), [](void* multi) { curl_multi_cleanup(multi); }) {}
+
+HttpResponse HttpClient::send(const HttpRequest& request) {
+  if (!is_http_url(request.url)) throw bad_input("{}: is not an http or https URL", shown_url(request.url));
+  Hop hop{.method = request.method, .url = request.url};
+  for (const auto& [name, value] : request.headers) hop.headers[ascii::lower(name)] = value;
+
+  for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
+    HttpResponse response = Transfer(connections_.get(), request, hop).run();
+    const std::string location(response.status / 100 == 3 ? response.header("location") : "");
+    if (location.empty() || (request.should_follow && !request.should_follow(response))) return response;
+    follow(hop, response.status, resolve_url(hop.url, location));
+  }
+  throw NetworkError(Kind::rejected, std::format("{}: redirects more than {} times; check the address",
+                                                 shown_url(request.url), kMaxRedirects));
+}
+
+}  // namespace ommat

@@ -1,0 +1,95 @@
+#include "storage/hub_settings.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "storage/ascii.h"
+#include "storage/file.h"
+#include "storage/url.h"
+#include "storage/variables.h"
+
+namespace ommat::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint64_t kMaxTokenBytes = 16 * kKiB;
+constexpr std::uint64_t kDefaultStallSeconds = 30;
+constexpr std::uint64_t kMaxStallSeconds = 86400;
+
+fs::path user_home() {
+  if (const auto home = first_variable({"HOME"})) return *home;
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 16 * kKiB> strings{};
+  getpwuid_r(getuid(), &entry, strings.data(), strings.size(), &found);
+  if (found == nullptr) throw bad_input("this user has no home folder for the model cache; set HF_HOME");
+  return found->pw_dir;
+}
+
+// Values from service files and .env files reach us with their "~" unexpanded.
+std::optional<fs::path> path_variable(std::initializer_list<const char*> names) {
+  const std::optional<std::string> value = first_variable(names);
+  if (!value) return std::nullopt;
+  if (*value == "~" || value->starts_with("~/")) return user_home().concat(value->substr(1));
+  return *value;
+}
+
+fs::path home_folder() {
+  if (const auto folder = path_variable({"HF_HOME"})) return *folder;
+  if (const auto folder = path_variable({"XDG_CACHE_HOME"})) return *folder / "huggingface";
+  return user_home() / ".cache" / "huggingface";
+}
+
+std::string saved_token() {
+  try {
+    const std::optional<fs::path> file = path_variable({"HF_TOKEN_PATH"});
+    return std::string(as_text(read_file(file ? *file : home_folder() / "token", kMaxTokenBytes)));
+  } catch (const Error&) {
+    return "";  // Public models need none, and the others' errors say how to give one.
+  }
+}
+
+}  // namespace
+
+fs::path cache_folder() {
+  if (const auto folder = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"})) return *folder;
+  return home_folder() / "hub";
+}
+
+std::string endpoint() {
+  std::string url = first_variable({"HF_ENDPOINT"}).value_or("https://huggingface.co");
+  if (!is_http_url(url)) throw bad_input("HF_ENDPOINT is '{}'; start it with https:// or http://", shown_url(url));
+  url.erase(url.find_last_not_of('/') + 1);
+  return url;
+}
+
+std::optional<std::string> token() {
+  const std::optional<std::string> given = first_variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+  std::string text(ascii::trim(given ? *given : saved_token()));
+  if (text.empty()) return std::nullopt;
+  if (std::ranges::any_of(text, [](char c) { return c <= ' ' || c > '~'; })) {
+    throw bad_input("{} holds characters that no token has; copy the token again",
+                    given ? "HF_TOKEN" : "the Hugging Face token file");
+  }
+  return text;
+}
+
+bool is_offline() {
+  const std::string value = ascii::lower(first_variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}).value_or(""));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+std::chrono::seconds stall_timeout() {
+  const std::string value = first_variable({"HF_HUB_DOWNLOAD_TIMEOUT"}).value_or("0");
+  const std::optional<std::uint64_t> seconds = ascii::to_number(value);
+  if (!seconds) throw bad_input("HF_HUB_DOWNLOAD_TIMEOUT is '{}'; give whole seconds", value);
+  return std::chrono::seconds(*seconds == 0 ? kDefaultStallSeconds : std::min(*seconds, kMaxStallSeconds));
+}
+
+}  // namespace ommat::hub

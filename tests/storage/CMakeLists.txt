@@ -1,0 +1,5 @@
+ommat_test(storage storage_test.cpp)
+
+add_executable(storage_probe probe.cpp)
+target_link_libraries(storage_probe PRIVATE ommat_storage)
+add_dependencies(tests storage_probe)

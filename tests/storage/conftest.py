@@ -1,0 +1,91 @@
+import contextlib
+import http.server
+import os
+import subprocess
+import threading
+
+import pytest
+
+
+class Exchange(http.server.BaseHTTPRequestHandler):
+    """One request to a server of the `serve` fixture."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.requests.append((self.command, self.path, self.headers))
+        with contextlib.suppress(ConnectionError):
+            self.server.answer(self)
+
+    do_HEAD = do_POST = do_GET
+
+    def reply(self, status, body=b"", headers=(), cut_after=None):
+        self.send_response(status)
+        for name, value in ({"Content-Length": len(body)} | dict(headers)).items():
+            if value is not None:
+                self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body[:cut_after])
+        self.close_connection = cut_after is not None
+
+    def hang(self):
+        """Stays silent until the client leaves."""
+        self.rfile.read(1)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def serve():
+    """Starts a loopback server that passes each Exchange to a function. It has `url` and `requests`."""
+    with contextlib.ExitStack() as stack:
+
+        def start(answer, tls=None):
+            server = stack.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Exchange))
+            if tls:
+                server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.answer, server.requests = answer, []
+            server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+            threading.Thread(target=server.serve_forever, args=[0.005], daemon=True).start()
+            stack.callback(server.shutdown)
+            return server
+
+        yield start
+
+
+class Probe:
+    """Runs probe.cpp with none of the caller's proxies, tokens or caches."""
+
+    def __init__(self, program, home):
+        self.program, self.home, self.launcher = program, home, []
+        self.variables = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
+        self.variables["HOME"] = home
+
+    def start(self, *words, **variables):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        command = [*self.launcher, self.program, *map(str, words)]
+        return subprocess.Popen(command, cwd=self.home, env=self.variables | variables, text=True, **pipes)
+
+    def __call__(self, *words, code=0, stdin="", **variables):
+        process = self.start(*words, **variables)
+        try:
+            out, err = process.communicate(stdin, timeout=60)
+        finally:
+            process.kill()
+        assert process.returncode == code, err
+        return subprocess.CompletedProcess(words, code, out, err)
+
+    def obey_permissions(self):
+        if os.geteuid() == 0:
+            self.launcher = ["/usr/bin/setpriv", "--bounding-set=-dac_override,-dac_read_search"]
+            if not os.path.exists(self.launcher[0]) or subprocess.run([*self.launcher, "true"]).returncode:
+                pytest.skip("file permissions do not bind root, and setpriv cannot change that here")
+
+
+@pytest.fixture
+def probe(build, tmp_path):
+    return Probe(build / "storage_probe", tmp_path)
