@@ -1,0 +1,148 @@
+# shellcheck shell=bash
+# Part of ./run: makes conda environments, keeps them in step with their files, and enters them.
+
+: "${root:?}" "${tools:?}" "${cache:?}"
+
+micromamba_release=https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0
+# The package manager may live in the active conda environment, which enter_environment takes off the PATH.
+callers_path=$PATH
+
+hash_of() {
+  local line
+  line=$(sha256sum)
+  echo "${line%% *}"
+}
+
+download() {
+  if command -v curl >/dev/null; then
+    curl --fail --silent --show-error --location --retry 3 --connect-timeout 15 --speed-limit 1 --speed-time 60 \
+      --output "$2" "$1"
+  elif command -v wget >/dev/null; then
+    wget --no-verbose --tries 3 --timeout 60 --output-document "$2" "$1"
+  else
+    fail "found none of micromamba, mamba and conda, nor curl or wget to fetch micromamba; install one of them"
+  fi
+}
+
+fetch_micromamba() {
+  local url=${OMMAT_MICROMAMBA_URL:-$micromamba_release/micromamba-linux-64} part=$tools/micromamba.$$ wanted=""
+  say "fetching micromamba"
+  mkdir -p "$tools"
+  if ! download "$url.sha256" "$part.sha256" || ! download "$url" "$part"; then
+    rm -f "$part" "$part.sha256"
+    fail "cannot fetch micromamba; check the network, set OMMAT_MICROMAMBA_URL to a mirror, or install micromamba or conda"
+  fi
+  read -r wanted _ <"$part.sha256" || true
+  rm "$part.sha256"
+  if [[ $(hash_of <"$part") != "$wanted" ]]; then
+    rm "$part"
+    fail "the fetched micromamba does not match its checksum and was discarded; try again, and check any proxy"
+  fi
+  chmod +x "$part"
+  mv "$part" "$tools/micromamba"
+}
+
+# Sets `manager` to the path of a package manager.
+find_manager() {
+  local name
+  # `conda init` and its kin often leave only a shell function, and one of these variables.
+  for name in micromamba mamba conda "${MAMBA_EXE:-}" "${CONDA_EXE:-}"; do
+    if manager=$(PATH=$callers_path type -P "$name"); then return; fi
+  done
+  manager=$tools/micromamba
+  [[ -x $manager ]] || fetch_micromamba
+  export MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba}
+}
+
+# ACTION is create or update. An update removes nothing, so packages from other files stay.
+call_manager() {
+  local action=$1 prefix=$2 file=$3 words
+  case ${manager##*/}:$action in
+    micromamba:create) words=(create --yes) ;;
+    micromamba:update) words=(install --yes) ;;
+    *) words=(env "$action") ;;
+  esac
+  # Its progress is worth seeing, but not on standard output, and it must not eat a picture piped to ommat.
+  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true PATH=$callers_path \
+    "$manager" "${words[@]}" --prefix "$prefix" --file "$file" </dev/null >&2 9>&- ||
+    fail "${manager##*/} could not $action $prefix from $file; mend the cause above and run this again"
+}
+
+# Does nothing if STAMP holds HASH: another ./run may have done the work while this one waited.
+install_packages() {
+  local prefix=$1 file=$2 state=$3 stamp=$4 hash=$5 manager
+  local creating=$state/env.creating made_at=$prefix/.ommat/prefix
+  if is_current "$prefix" "$stamp" "$hash"; then return; fi
+  [[ $(uname -sm) == "Linux x86_64" ]] || fail "the environment is for Linux on x86-64, and this is $(uname -sm)"
+  [[ $prefix != *[[:space:]]* ]] ||
+    fail "conda packages break in '$prefix'; set XDG_CACHE_HOME to a folder without spaces in its path"
+  find_manager
+
+  # Packages hold their own absolute path, so a moved environment is as useless as a half-made one.
+  if [[ -f $creating && $(<"$creating") == "$prefix" ]] || [[ -f $made_at && $(<"$made_at") != "$prefix" ]]; then
+    echo "$prefix" >"$creating"
+    rm -rf "$prefix"
+  fi
+  if [[ -d $prefix/conda-meta ]]; then
+    say "updating $prefix from ${file#"$root"/}"
+    rm -f "$stamp"
+    call_manager update "$prefix" "$file"
+  else
+    [[ ! -e $prefix ]] || rmdir "$prefix" 2>/dev/null || fail "$prefix is not a conda environment; move it away"
+    say "making $prefix from ${file#"$root"/}; this takes a few minutes, once"
+    echo "$prefix" >"$creating"
+    call_manager create "$prefix" "$file"
+  fi
+  mkdir -p "$prefix/.ommat"
+  echo "$prefix" >"$made_at"
+  rm -f "$creating"
+  echo "$hash $prefix" >"$stamp"
+}
+
+is_current() { [[ -f $2 && $(<"$2") == "$3 $1" ]]; }
+
+# Gives the environment PREFIX the packages of FILE. The folder STATE holds the lock and the mark of unfinished work.
+ensure_environment() {
+  local prefix=$1 file=$2 state=$3 hash name=${2#"$root"/}
+  local stamp=$prefix/.ommat/${name//\//_}.sha256
+  hash=$(hash_of <"$file")
+  is_current "$prefix" "$stamp" "$hash" ||
+    with_lock "$state/lock" install_packages "$prefix" "$file" "$state" "$stamp" "$hash"
+}
+
+# Flags and search paths meant for other compilers would mix their libraries into this build.
+leave_callers_toolchain() {
+  if [[ -d ${CONDA_PREFIX:-}/conda-meta && $CONDA_PREFIX != /usr ]]; then
+    PATH=:$PATH:
+    PATH=${PATH//":$CONDA_PREFIX/bin:"/:}
+    PATH=${PATH:1:-1}
+  fi
+  unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH LD_RUN_PATH
+  unset AR AS CPP LD NM RANLIB STRIP GCC_EXEC_PREFIX COMPILER_PATH CONDA_BUILD_SYSROOT CONDA_DEFAULT_ENV PYTHONHOME
+  unset CMAKE_ARGS CMAKE_PREFIX_PATH CMAKE_INCLUDE_PATH CMAKE_LIBRARY_PATH CMAKE_TOOLCHAIN_FILE
+  unset PKG_CONFIG PKG_CONFIG_LIBDIR PKG_CONFIG_SYSROOT_DIR
+  unset RUSTC RUSTFLAGS CARGO_BUILD_TARGET CARGO_BUILD_RUSTFLAGS CARGO_ENCODED_RUSTFLAGS CARGO_TARGET_DIR
+}
+
+# Not conda's activation, which is slow and adds optimisation flags of its own.
+enter_environment() {
+  local prefix=$root/.env
+  # Conda packages break in a path with spaces, so such a checkout keeps only a link to its environment.
+  if [[ $root == *[[:space:]]* && $cache != *[[:space:]]* && ! -e $prefix && ! -L $prefix ]]; then
+    ln -sfn "$cache/environments/$(hash_of <<<"$root" | cut -c -16)" "$prefix"
+  fi
+  prefix=$(readlink -m "$prefix")
+  leave_callers_toolchain
+  ensure_environment "$prefix" "$root/environment.yml" "$tools"
+  export CONDA_PREFIX=$prefix PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$prefix/lib/pkgconfig PYTHONNOUSERSITE=1
+  export CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++
+  export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=$prefix/bin/$CC
+}
+
+# The peers' environment is large and the same for every checkout, so it lives in the user's cache.
+exec_with_peers() {
+  OMMAT_PEERS=$(readlink -m "$cache/peers")
+  export OMMAT_PEERS
+  ensure_environment "$OMMAT_PEERS/env" "$root/benchmarks/environment.yml" "$OMMAT_PEERS"
+  exec "$OMMAT_PEERS/env/bin/python" "$@"
+}
