@@ -33,8 +33,9 @@ inline std::string printable(std::string_view text) {
 
 inline std::optional<std::uint64_t> to_number(std::string_view text, int base = 10) {
   std::uint64_t number = 0;
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, number, base);
+  const char* first = text.data();
+  const char* last = first + text.size();
+  const auto [end, error] = std::from_chars(first, last, number, base);
   if (error != std::errc() || end != last) return std::nullopt;
   return number;
 }

@@ -30,7 +30,7 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-const fs::path& with_folder(const fs::path& file) {
+fs::path with_folder(const fs::path& file) {
   std::error_code error;
   fs::create_directories(file.parent_path(), error);
   if (!error) return file;
@@ -69,7 +69,7 @@ void require_room(const fs::path& folder, const RemoteFile& file, std::uint64_t 
 
 void make_blob(const fs::path& blob, const RemoteFile& file, const std::function<void(const Descriptor&)>& complete,
                const std::stop_token& stop) {
-  const fs::path partial = fs::path(with_folder(blob)) += ".incomplete";
+  const fs::path partial = with_folder(blob) += ".incomplete";
   std::error_code error;
   while (true) {
     const Descriptor part(partial, O_WRONLY | O_CREAT | O_APPEND);
