@@ -30,7 +30,7 @@ fetch_micromamba() {
   mkdir -p "$tools"
   if ! download "$url.sha256" "$part.sha256" || ! download "$url" "$part"; then
     rm -f "$part" "$part.sha256"
-    fail "cannot fetch micromamba; check the network, set OMMAT_MICROMAMBA_URL to a mirror, or install micromamba or conda"
+    fail "cannot fetch micromamba; check the network, set OMMAT_MICROMAMBA_URL to a mirror, or install conda"
   fi
   read -r wanted _ <"$part.sha256" || true
   rm "$part.sha256"
@@ -117,10 +117,10 @@ leave_callers_toolchain() {
     PATH=${PATH//":$CONDA_PREFIX/bin:"/:}
     PATH=${PATH:1:-1}
   fi
-  unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH LD_RUN_PATH
+  unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH
   unset AR AS CPP LD NM RANLIB STRIP GCC_EXEC_PREFIX COMPILER_PATH CONDA_BUILD_SYSROOT CONDA_DEFAULT_ENV PYTHONHOME
   unset CMAKE_ARGS CMAKE_PREFIX_PATH CMAKE_INCLUDE_PATH CMAKE_LIBRARY_PATH CMAKE_TOOLCHAIN_FILE
-  unset PKG_CONFIG PKG_CONFIG_LIBDIR PKG_CONFIG_SYSROOT_DIR
+  unset LD_RUN_PATH PKG_CONFIG PKG_CONFIG_LIBDIR PKG_CONFIG_SYSROOT_DIR
   unset RUSTC RUSTFLAGS CARGO_BUILD_TARGET CARGO_BUILD_RUSTFLAGS CARGO_ENCODED_RUSTFLAGS CARGO_TARGET_DIR
 }
 
