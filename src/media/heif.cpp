@@ -56,7 +56,7 @@ class HeifReader {
 
   void check(const heif_error& error) const {
     if (error.code == heif_error_Ok) return;
-    if (error.subcode == heif_suberror_End_of_data) file_.refuse_truncated();
+    if (error.subcode == heif_suberror_End_of_data) file_.refuse_damaged("its data ends early; it may be truncated");
     if (error.subcode == heif_suberror_Unsupported_codec || error.code == heif_error_Plugin_loading_error) {
       file_.refuse_unsupported("a codec other than HEVC or AV1");
     }
