@@ -3,6 +3,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - clang-22
   - clang-format=22
   - clang-tools=22
   - mypy

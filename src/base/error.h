@@ -38,4 +38,13 @@ template <typename... Args>
 
 [[nodiscard]] inline Error cancelled() { return {Fault::cancelled, "interrupted"}; }
 
+// Whatever else was thrown counts as a failure.
+[[nodiscard]] inline Error as_error(const std::exception& thrown) {
+  if (const auto* error = dynamic_cast<const Error*>(&thrown)) return *error;
+  if (dynamic_cast<const std::bad_alloc*>(&thrown) != nullptr) {
+    return {Fault::failure, "out of memory; close other programs, or use a smaller model or picture"};
+  }
+  return {Fault::failure, thrown.what()};
+}
+
 }  // namespace ommat

@@ -4,10 +4,9 @@
 #include <string>
 #include <string_view>
 
-namespace ommat {
+#include "base/json_fwd.h"
 
-// Keys keep their order, as they do in Python, so chat templates see what the oracle's see.
-using Json = nlohmann::ordered_json;
+namespace ommat {
 
 inline constexpr int kMaxJsonDepth = 64;
 

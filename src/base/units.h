@@ -14,6 +14,8 @@ inline constexpr std::uint64_t kGiB = 1024 * kMiB;
 std::string format_size(std::uint64_t bytes);
 
 constexpr std::size_t divide_up(std::size_t value, std::size_t divisor) { return (value + divisor - 1) / divisor; }
-constexpr std::size_t round_up(std::size_t value, std::size_t multiple) { return divide_up(value, multiple) * multiple; }
+constexpr std::size_t round_up(std::size_t value, std::size_t multiple) {
+  return divide_up(value, multiple) * multiple;
+}
 
 }  // namespace ommat

@@ -1,0 +1,1 @@
+ommat_room(admission SOURCES prompt.cpp USES base media models policy)

@@ -1,0 +1,140 @@
+#include "admission/prompt.h"
+
+#include <algorithm>
+
+#include "base/utf8.h"
+#include "media/picture.h"
+#include "policy/sampler.h"
+
+namespace ommat {
+namespace {
+
+std::vector<const Picture*> pictures_in(const Request& request) {
+  std::vector<const Picture*> pictures;
+  for (const Message& message : request.messages) {
+    for (const Part& part : message.parts) {
+      if (const auto* picture = std::get_if<Picture>(&part)) pictures.push_back(picture);
+    }
+  }
+  return pictures;
+}
+
+void check_text(const Request& request) {
+  if (request.messages.empty()) throw bad_input("the request has no messages; give at least one");
+  std::size_t bytes = 0;
+  for (const Message& message : request.messages) {
+    for (const Part& part : message.parts) {
+      const auto* text = std::get_if<std::string>(&part);
+      if (text == nullptr) continue;
+      if (!is_utf8(*text))
+        throw bad_input("the {} message is not valid UTF-8; convert it, for one with iconv", message.role);
+      bytes += text->size();
+    }
+  }
+  if (bytes > kMaxPromptBytes) {
+    throw Error(Fault::context_exceeded, std::format("the messages hold {} of text, over the limit of {}; shorten them",
+                                                     format_size(bytes), format_size(kMaxPromptBytes)));
+  }
+}
+
+void check_settings(const Request& request, std::size_t vocabulary) {
+  check_sampling(request.sampling, vocabulary);
+  if (request.max_tokens == 0U) throw bad_input("max_tokens is 0; ask for at least 1");
+  if (const int top = request.top_logprobs.value_or(0); top < 0 || top > kMaxTopLogprobs) {
+    throw bad_input("top_logprobs is {}; give a number from 0 to {}", top, kMaxTopLogprobs);
+  }
+}
+
+std::vector<PictureLayout> lay_out(const std::vector<const Picture*>& pictures, const ChatFormat& format) {
+  if (!pictures.empty() && format.preprocessor() == nullptr) {
+    throw bad_input("{}: this model reads only text; choose a vision model, such as SmolVLM", pictures.front()->name);
+  }
+  if (pictures.size() > kMaxPictures) {
+    throw bad_input("the request has {} pictures, over the limit of {}; send fewer", pictures.size(), kMaxPictures);
+  }
+  std::vector<PictureLayout> layouts;
+  layouts.reserve(pictures.size());
+  for (const Picture* picture : pictures) {
+    layouts.push_back(
+        format.preprocessor()->lay_out(probe_picture(*picture->file, picture->name).size, picture->detail));
+  }
+  return layouts;
+}
+
+// Users' text never yields the media token, so every one in the prompt comes from a picture's markup.
+std::vector<Tile> place_tiles(std::span<const TokenId> tokens, std::span<const PictureLayout> layouts, TokenId media) {
+  std::vector<Tile> tiles;
+  std::size_t wanted = 0;
+  for (std::size_t picture = 0; picture < layouts.size(); ++picture) {
+    for (const std::size_t count : layouts[picture].tile_tokens) {
+      const auto rest = tokens.subspan(tiles.empty() ? 0 : std::min(tiles.back().end(), tokens.size()));
+      const auto start = static_cast<std::size_t>(std::ranges::find(rest, media) - tokens.begin());
+      tiles.push_back({.start = start, .tokens = count, .picture = picture});
+      wanted += count;
+    }
+  }
+  if (const auto found = static_cast<std::size_t>(std::ranges::count(tokens, media)); found != wanted) {
+    throw bad_input(
+        "the prompt has {} media placeholders, but its pictures have {} tokens; is tokenizer.json this "
+        "model's own?",
+        found, wanted);
+  }
+  return tiles;
+}
+
+std::size_t room_for_answer(const Prompt& prompt, std::optional<std::size_t> asked, std::size_t context_length) {
+  const std::size_t used = prompt.tokens.size();
+  if (used >= context_length) {
+    const char* advice = prompt.tiles.empty() ? "shorten it" : "shorten it, or use fewer pictures or a lower detail";
+    throw Error(Fault::context_exceeded,
+                std::format("the prompt has {} tokens, but the context holds {} with the answer; {}", used,
+                            context_length, advice));
+  }
+  if (asked > context_length - used) {
+    throw Error(Fault::context_exceeded,
+                std::format("the prompt's {} tokens and an answer of {} exceed the context of {}; ask for {} at most",
+                            used, *asked, context_length, context_length - used));
+  }
+  return asked.value_or(context_length - used);
+}
+
+}  // namespace
+
+PromptMaker::PromptMaker(const ModelFiles& files, Precision precision)
+    : format_(files),
+      context_length_(files.family.context_length(files.config)),
+      identity_(Hasher().add_field(files.folder.string()).add_number(static_cast<int>(precision)).fingerprint()) {}
+
+Prompt PromptMaker::weigh(const Request& request) const {
+  check_text(request);
+  check_settings(request, format_.tokenizer().size());
+  const std::vector<PictureLayout> layouts = lay_out(pictures_in(request), format_);
+  Prompt prompt{.tokens = format_.tokenize(request.messages, layouts)};
+  if (prompt.tokens.empty()) throw bad_input("the prompt has no tokens; give some text");
+  if (format_.media_token()) prompt.tiles = place_tiles(prompt.tokens, layouts, *format_.media_token());
+  prompt.max_tokens = room_for_answer(prompt, request.max_tokens, context_length_);
+  return prompt;
+}
+
+void PromptMaker::load_tiles(Prompt& prompt, const Request& request, const std::stop_token& stop) const {
+  const std::vector<const Picture*> pictures = pictures_in(request);
+  for (std::size_t index = 0; index < pictures.size(); ++index) {
+    if (stop.stop_requested()) throw cancelled();
+    const Picture& picture = *pictures[index];
+    std::vector<Image> cut = format_.preprocessor()->cut(decode_picture(*picture.file, picture.name), picture.detail);
+    const auto tiles = std::ranges::equal_range(prompt.tiles, index, {}, &Tile::picture);
+    if (tiles.size() != cut.size()) {
+      throw bad_input("{}: its header implies {} tiles, but its pixels give {}; save it again", picture.name,
+                      tiles.size(), cut.size());
+    }
+    for (std::size_t i = 0; i < cut.size(); ++i) {
+      Tile& tile = tiles.begin()[static_cast<std::ptrdiff_t>(i)];
+      Hasher hasher;
+      hasher.add(identity_).add_field(request.cache_salt).add_number(cut[i].size.width).add_number(cut[i].size.height);
+      tile.fingerprint = hasher.add(cut[i].pixels).fingerprint();
+      tile.pixels = std::make_shared<const Image>(std::move(cut[i]));
+    }
+  }
+}
+
+}  // namespace ommat

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <vector>
+
+#include "base/hash.h"
+#include "base/image.h"
+#include "base/request.h"
+#include "models/chat_format.h"
+
+namespace ommat {
+
+// The run of a prompt's tokens that one tile's embedding stands in for.
+struct Tile {
+  std::size_t start = 0;
+  std::size_t tokens = 0;
+  std::size_t picture = 0;  // its place among the request's
+  std::shared_ptr<const Image> pixels;
+  Fingerprint fingerprint{};
+
+  [[nodiscard]] std::size_t end() const { return start + tokens; }
+};
+
+// A request as the model takes it.
+struct Prompt {
+  std::vector<TokenId> tokens;
+  std::vector<Tile> tiles;
+  std::size_t max_tokens = 0;  // of the answer
+};
+
+// Turns requests into prompts for one model. It needs no weights, and any number of threads may use it at once.
+class PromptMaker {
+ public:
+  PromptMaker(const ModelFiles& files, Precision precision);
+
+  // Checks a request and counts its tokens, from its pictures' headers alone. The tiles have no pixels yet.
+  [[nodiscard]] Prompt weigh(const Request& request) const;
+
+  // Decodes the pictures, and gives each tile its pixels and its fingerprint.
+  void load_tiles(Prompt& prompt, const Request& request, const std::stop_token& stop = {}) const;
+
+  [[nodiscard]] const ChatFormat& format() const { return format_; }
+  [[nodiscard]] std::size_t context_length() const { return context_length_; }
+
+ private:
+  ChatFormat format_;
+  std::size_t context_length_;
+  Fingerprint identity_;  // of the model and its precision
+};
+
+}  // namespace ommat

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "base/events.h"
+
+namespace ommat {
+
+// All of a request's events, put together.
+struct Answer {
+  std::string text;
+  std::vector<TokenScores> scores;
+  Finished end;
+};
+
+// Brings a request's events over to a thread that is free to wait for them.
+class AnswerReader {
+ public:
+  [[nodiscard]] EventSink sink() const;
+
+  // Waits for the last event, and throws it if it is an Error. `on_delta` sees the answer as it grows.
+  Answer read(const std::function<void(const Delta&)>& on_delta = {});
+
+ private:
+  struct Queue {
+    std::mutex mutex;
+    std::condition_variable filled;
+    std::deque<Event> events;
+  };
+
+  Event next();
+
+  // The sink may outlive the reader.
+  std::shared_ptr<Queue> queue_ = std::make_shared<Queue>();
+};
+
+}  // namespace ommat

@@ -1,0 +1,8 @@
+find_package(CLI11 REQUIRED)
+
+ommat_room(cli
+  SOURCES doctor.cpp generate.cpp interrupt.cpp terminal.cpp
+  USES base engine kernels media policy storage)
+
+add_executable(ommat main.cpp)
+target_link_libraries(ommat PRIVATE ommat_cli CLI11::CLI11)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/request.h"
+#include "kernels/precision.h"
+
+namespace ommat {
+
+inline constexpr const char* kDefaultModel = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct";
+
+struct ModelOptions {
+  std::string name = kDefaultModel;
+  Precision precision = Precision::fast;
+  int threads = 1;
+};
+
+struct GenerateOptions {
+  ModelOptions model;
+  std::string prompt;
+  std::optional<std::string> system;
+  std::vector<std::string> images;
+  Detail detail = Detail::automatic;
+  Request request;  // all but its messages
+  bool json = false;
+  std::optional<std::filesystem::path> save_inputs;
+};
+
+void generate(const GenerateOptions& options, const std::stop_token& stop);
+void doctor();
+
+}  // namespace ommat

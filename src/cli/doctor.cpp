@@ -1,0 +1,61 @@
+#include <unistd.h>
+
+#include <format>
+#include <fstream>
+#include <set>
+#include <sstream>
+
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "kernels/cpu.h"
+#include "storage/hub.h"
+
+namespace ommat {
+namespace {
+
+// The value of the first "key : value" line of a file in /proc.
+std::string proc_value(const char* file, std::string_view key) {
+  std::ifstream lines(file);
+  for (std::string line; std::getline(lines, line);) {
+    const std::size_t start = line.find_first_not_of(" \t", line.find(':') + 1);
+    if (line.starts_with(key) && start != std::string::npos) return line.substr(start);
+  }
+  return "unknown";
+}
+
+std::string notable_features() {
+  const std::set<std::string> notable = {"avx2", "fma", "f16c", "avx512f", "avx512vbmi", "avx512_vnni", "avx512_bf16"};
+  std::istringstream flags(proc_value("/proc/cpuinfo", "flags"));
+  std::string found;
+  for (std::string flag; flags >> flag;) {
+    if (notable.contains(flag)) found += (found.empty() ? "" : " ") + flag;
+  }
+  return found.empty() ? "none that the kernels use" : found;
+}
+
+std::string memory() {
+  std::uint64_t available = 0;
+  std::istringstream(proc_value("/proc/meminfo", "MemAvailable")) >> available;
+  const auto total = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return std::format("{} available of {}", format_size(available * kKiB), format_size(total));
+}
+
+}  // namespace
+
+void doctor() {
+  const auto line = [](std::string_view name, std::string_view value) {
+    print_result(std::format("{:<14}{}\n", name, value));
+  };
+  std::string others;
+  for (const std::string& name : instruction_sets()) others += (others.empty() ? "" : ", ") + name;
+  line("version", OMMAT_VERSION);
+  line("cpu", proc_value("/proc/cpuinfo", "model name"));
+  line("features", notable_features());
+  line("kernels", std::format("{} (this CPU runs {})", instruction_set_in_use(), others));
+  line("threads", std::to_string(default_threads()));
+  line("memory", memory());
+  line("model cache", hub_cache_folder().string());
+}
+
+}  // namespace ommat

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <stop_token>
+
+namespace ommat {
+
+// From now on, the first Ctrl-C or SIGTERM stops the token and a second ends the process. Call it before any other
+// thread starts.
+std::stop_token stop_on_interrupt();
+
+}  // namespace ommat

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "engine/sequence.h"
+#include "models/model.h"
+#include "policy/embedding_cache.h"
+
+namespace ommat {
+
+// Gets sequences the embeddings of their tiles: from the cache, or from the encoder, one slice at a time.
+class TileWorker {
+ public:
+  TileWorker(Encoder* encoder, std::size_t width, std::size_t budget)
+      : encoder_(encoder), width_(width), cache_(budget) {}
+
+  // How far, up to `end`, the sequence can be prefilled now. If a tile is in the way, the sequence awaits it.
+  std::size_t gather(Sequence& sequence, std::size_t end);
+
+  // Takes the sequence out of the line for the tile that it awaits.
+  void withdraw(Sequence& sequence);
+
+  // Runs one slice for the first of `sequences` that awaits a tile, if there is one. If the encoder fails, calls
+  // `on_failure` for the sequence that owns the pass, and the next in line takes over.
+  bool advance(Compute& compute, std::span<const std::unique_ptr<Sequence>> sequences,
+               const std::function<void(Sequence&, const Error&)>& on_failure);
+
+  [[nodiscard]] const EmbeddingCache::Stats& stats() const { return cache_.stats(); }
+
+ private:
+  struct Running {
+    Tile tile;  // keeps the pixels, should its first owner leave
+    std::unique_ptr<EncoderPass> pass;
+  };
+
+  void deliver(ConstMatrix rows, std::span<const std::unique_ptr<Sequence>> sequences);
+
+  Encoder* encoder_;
+  std::size_t width_;
+  EmbeddingCache cache_;
+  std::optional<Running> running_;
+};
+
+}  // namespace ommat

@@ -1,0 +1,104 @@
+#include "kernels/compute.h"
+
+#include <hwy/cache_control.h>
+
+#include <utility>
+
+#include "base/error.h"
+
+namespace ommat {
+namespace {
+
+// Decoding starts a job every few microseconds, far sooner than a sleeping thread wakes, so threads spin between jobs.
+constexpr int kSpinsBeforeYield = 256;
+constexpr int kSpinsBeforeSleep = kSpinsBeforeYield + 1024;
+
+void spin(int spins) {
+  if (spins < kSpinsBeforeYield) {
+    hwy::Pause();
+  } else {
+    std::this_thread::yield();
+  }
+}
+
+}  // namespace
+
+Compute::Compute(int threads) {
+  if (threads < 1 || threads > kMaxThreads) {
+    throw bad_input("{} threads asked for; give a number from 1 to {}", threads, kMaxThreads);
+  }
+  own_.resize(static_cast<std::size_t>(threads));
+  try {
+    for (std::size_t i = 1; i < own_.size(); ++i) workers_.emplace_back([this, i] { serve(own_[i]); });
+  } catch (const std::system_error& error) {
+    stop_workers();
+    throw failure("cannot start {} threads ({}); ask for fewer with --threads", threads, error.what());
+  }
+}
+
+Compute::~Compute() { stop_workers(); }
+
+void Compute::stop_workers() {
+  stopping_ = true;
+  wake_workers();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void Compute::wake_workers() {
+  ++alarm_;
+  alarm_.notify_all();
+}
+
+void Compute::run(std::size_t tasks, const void* context, Call call) {
+  if (tasks <= 1 || workers_.empty()) {
+    for (std::size_t task = 0; task < tasks; ++task) call(context, task, own_[0]);
+    return;
+  }
+  call_ = call;
+  context_ = context;
+  tasks_ = tasks;
+  unfinished_.store(tasks, std::memory_order_relaxed);
+  unclaimed_ = tasks;
+  if (sleepers_ > 0) wake_workers();
+
+  // Waits for tasks and not for threads, so a worker that the system has not scheduled holds nobody up.
+  take_tasks(own_[0]);
+  for (int spins = 0; unfinished_.load(std::memory_order_acquire) != 0; spins += spins < kSpinsBeforeYield) spin(spins);
+  if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+}
+
+bool Compute::take_tasks(Scratch& scratch) {
+  std::size_t done = 0;
+  std::size_t left = unclaimed_.load(std::memory_order_relaxed);
+  while (left != 0) {
+    if (!unclaimed_.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) continue;
+    try {
+      call_(context_, tasks_ - left, scratch);
+    } catch (...) {
+      const std::scoped_lock lock(error_mutex_);
+      if (!error_) error_ = std::current_exception();
+    }
+    ++done;
+    left = unclaimed_.load(std::memory_order_relaxed);
+  }
+  if (done != 0) unfinished_.fetch_sub(done, std::memory_order_release);
+  return done != 0;
+}
+
+void Compute::serve(Scratch& scratch) {
+  for (int spins = 0; !stopping_; ++spins) {
+    if (take_tasks(scratch)) {
+      spins = 0;
+    } else if (spins < kSpinsBeforeSleep) {
+      spin(spins);
+    } else {
+      const std::uint32_t alarm = alarm_;
+      ++sleepers_;
+      if (unclaimed_ == 0 && !stopping_) alarm_.wait(alarm);
+      --sleepers_;
+      spins = 0;
+    }
+  }
+}
+
+}  // namespace ommat

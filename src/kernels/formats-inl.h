@@ -1,0 +1,338 @@
+// Each WeightFormat as a type: how it packs a column of weights, rounds a row of inputs, and multiplies the two.
+//
+// A panel holds kPanelColumns outputs, step after step along the inputs, so that multiplying reads it once from front
+// to back. Every output is summed along the inputs in one order, whatever the number of rows.
+#if defined(OMMAT_FORMATS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef OMMAT_FORMATS_INL_H
+#undef OMMAT_FORMATS_INL_H
+#else
+#define OMMAT_FORMATS_INL_H
+#endif
+
+#include <hwy/cache_control.h>
+
+#include <array>
+#include <cstring>
+
+#include "base/units.h"
+#include "kernels/rounding-inl.h"
+#include "kernels/weights.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ommat::HWY_NAMESPACE {
+
+// Six rows of two vectors fill twelve of AVX2's sixteen registers with sums.
+inline constexpr std::size_t kTileRows = 6;
+inline constexpr std::size_t kPanelColumns = 2 * kLanes;
+
+// Inputs are padded with zeros to whole chunks.
+inline constexpr std::size_t kChunk = 64;
+constexpr std::size_t depth_of(std::size_t inputs) { return round_up(inputs, kChunk); }
+
+// Up to kTileRows rounded rows times one panel. The sums are stored unscaled.
+struct TileProduct {
+  const std::byte* rows;
+  std::size_t row_bytes;
+  const std::byte* panel;
+  std::size_t depth;
+  float* sums;
+  std::size_t sums_stride;
+};
+
+// Deals a column's values out to their steps of a panel, kBytes to each.
+template <std::size_t kBytes>
+HWY_INLINE void deal(const void* values, std::size_t steps, std::byte* first_step, std::size_t column) {
+  for (std::size_t step = 0; step < steps; ++step) {
+    std::memcpy(first_step + (step * kPanelColumns + column) * kBytes,
+                static_cast<const std::byte*>(values) + step * kBytes, kBytes);
+  }
+}
+
+// The part of a row of `size` values that falls in the `span` from `first`.
+constexpr std::size_t overlap(std::size_t first, std::size_t span, std::size_t size) {
+  return first < size ? std::min(span, size - first) : 0;
+}
+
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> load_as(Tag tag, const std::byte* from) {
+  return hn::LoadU(tag, reinterpret_cast<const hn::TFromD<Tag>*>(from));
+}
+
+// Four bytes in every lane.
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> spread(Tag tag, const std::byte* from) {
+  std::int32_t bits = 0;
+  std::memcpy(&bits, from, sizeof bits);
+  return hn::BitCast(tag, hn::Set(di, bits));
+}
+
+template <typename Vector, std::size_t kRows>
+struct TileSums {
+  Vector at[kRows][2];
+
+  HWY_INLINE TileSums() { OMMAT_UNROLL for (auto& row : at) row[0] = row[1] = hn::Zero(hn::DFromV<Vector>()); }
+
+  HWY_INLINE void store_in(const TileProduct& tile) const {
+    OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kRows; ++i) {
+      float* to = tile.sums + i / 2 * tile.sums_stride + i % 2 * kLanes;
+      if constexpr (hwy::IsFloat<hn::TFromV<Vector>>()) {
+        store(at[i / 2][i % 2], to);
+      } else {
+        store(hn::ConvertTo(df, at[i / 2][i % 2]), to);
+      }
+    }
+  }
+};
+
+struct F32 {
+  static constexpr Accuracy kAccuracy = Accuracy::full;
+  static constexpr std::size_t row_bytes(std::size_t depth) { return depth * 4; }
+  static constexpr std::size_t panel_bytes(std::size_t depth) { return depth * kPanelColumns * 4; }
+
+  // Both return the scale that the sums must be multiplied by.
+  static float round_row(const float* x, std::size_t size, std::byte* row) {
+    std::memcpy(row, x, size * 4);
+    std::memset(row + size * 4, 0, (depth_of(size) - size) * 4);
+    return 1;
+  }
+
+  static float pack_column(const float* w, std::size_t size, std::byte* panel, std::size_t column) {
+    constexpr std::array<float, kChunk> kZeros{};
+    deal<4>(w, size, panel, column);
+    deal<4>(kZeros.data(), depth_of(size) - size, panel + panel_bytes(size), column);
+    return 1;
+  }
+
+  template <std::size_t kRows>
+  static HWY_NOINLINE void multiply(const TileProduct& tile) {
+    TileSums<FloatVector, kRows> sums;
+    const std::byte* weights = tile.panel;
+    for (std::size_t at = 0; at < row_bytes(tile.depth); at += 4, weights += 8 * kLanes) {
+      const FloatVector left = load_as(df, weights);
+      const FloatVector right = load_as(df, weights + 4 * kLanes);
+      OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
+        const FloatVector x = spread(df, tile.rows + r * tile.row_bytes + at);
+        sums.at[r][0] = hn::MulAdd(x, left, sums.at[r][0]);
+        sums.at[r][1] = hn::MulAdd(x, right, sums.at[r][1]);
+      }
+    }
+    sums.store_in(tile);
+  }
+};
+
+struct Int16 {
+  static constexpr Accuracy kAccuracy = Accuracy::rough;
+  static constexpr std::size_t row_bytes(std::size_t depth) { return depth * 2; }
+  static constexpr std::size_t panel_bytes(std::size_t depth) { return depth * kPanelColumns * 2; }
+
+  static float round_row(const float* x, std::size_t size, std::byte* row) {
+    const float scale = std::max(length_of(x, size) / kInputLength, kLeastScale);
+    round_to(x, size, scale, reinterpret_cast<std::int16_t*>(row), depth_of(size));
+    return scale;
+  }
+
+  static float column_scale(const float* w, std::size_t size) {
+    return std::max({length_of(w, size) / kWeightLength, peak_of(w, size) / kInt16Peak, kLeastScale});
+  }
+
+  static float pack_column(const float* w, std::size_t size, std::byte* panel, std::size_t column) {
+    const float scale = column_scale(w, size);
+    for (std::size_t first = 0; first < size; first += kChunk) {
+      std::int16_t rounded[kChunk];
+      round_to(w + first, overlap(first, kChunk, size), scale, rounded, kChunk);
+      deal<4>(rounded, kChunk / 2, panel + panel_bytes(first), column);
+    }
+    return scale;
+  }
+
+  static HWY_INLINE IntVector add_pair_products(ShortVector a, ShortVector b, IntVector sum) {
+#if HWY_TARGET == HWY_AVX3_DL
+    IntVector unused = hn::Zero(di);
+    return hn::ReorderWidenMulAccumulate(di, a, b, sum, unused);
+#else
+    return hn::Add(sum, hn::WidenMulPairwiseAdd(di, a, b));
+#endif
+  }
+
+  // Adds two inputs of each row, from byte `at` on, times their weights.
+  template <std::size_t kRows>
+  static HWY_INLINE void step(const TileProduct& tile, std::size_t at, ShortVector left, ShortVector right,
+                              TileSums<IntVector, kRows>& sums) {
+    OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
+      const ShortVector x = spread(ds, tile.rows + r * tile.row_bytes + at);
+      sums.at[r][0] = add_pair_products(x, left, sums.at[r][0]);
+      sums.at[r][1] = add_pair_products(x, right, sums.at[r][1]);
+    }
+  }
+
+  template <std::size_t kRows>
+  static HWY_NOINLINE void multiply(const TileProduct& tile) {
+    TileSums<IntVector, kRows> sums;
+    const std::byte* weights = tile.panel;
+    for (std::size_t at = 0; at < row_bytes(tile.depth); at += 4, weights += 8 * kLanes) {
+      step(tile, at, load_as(ds, weights), load_as(ds, weights + 4 * kLanes), sums);
+    }
+    sums.store_in(tile);
+  }
+};
+
+// A weight is an 8-bit value times its group's whole multiplier. That product is an exact Int16 weight, so widening on
+// the fly (for a few rows) and widening a panel first (for many) give the same sums.
+struct GroupedInt8 : Int16 {
+  static constexpr std::size_t kGroup = 32;
+  // A group's multipliers, then its values.
+  static constexpr std::size_t kGroupBytes = (1 + kGroup) * kPanelColumns;
+  static constexpr std::size_t kPrefetchBytes = 2048;
+  static constexpr std::size_t panel_bytes(std::size_t depth) { return depth / kGroup * kGroupBytes; }
+
+  static float pack_column(const float* w, std::size_t size, std::byte* panel, std::size_t column) {
+    const float scale = column_scale(w, size);
+    const float multiplier_per_peak = 1 / (scale * kInt8Peak);
+    for (std::size_t first = 0; first < size; first += kGroup) {
+      const std::size_t count = overlap(first, kGroup, size);
+      // Rounds up. The order of the operands turns a NaN into 254.
+      const int multiplier = 1 + static_cast<int>(std::min(254.0F, peak_of(w + first, count) * multiplier_per_peak));
+      std::int8_t rounded[kGroup];
+      round_to(w + first, count, scale * static_cast<float>(multiplier), rounded, kGroup);
+      std::byte* group = panel + panel_bytes(first);
+      group[column] = static_cast<std::byte>(multiplier);
+      deal<2>(rounded, kGroup / 2, group + kPanelColumns, column);
+    }
+    return scale;
+  }
+
+  // Calls `body(at, left, right)` with the Int16 weights of each step, where `at` is the byte of a row that they meet.
+  template <typename Body>
+  static HWY_INLINE void for_each_step(const std::byte* panel, std::size_t depth, const Body& body) {
+    const auto multipliers = [](const std::byte* from) HWY_ATTR {
+      const IntVector single = hn::PromoteTo(di, load_as(hn::Rebind<std::uint8_t, Ints>(), from));
+      return hn::BitCast(ds, hn::Or(single, hn::ShiftLeft<16>(single)));
+    };
+    const auto values = [](const std::byte* from)
+                            HWY_ATTR { return hn::PromoteTo(ds, load_as(hn::Rebind<std::int8_t, Shorts>(), from)); };
+    for (std::size_t at = 0; at < row_bytes(depth);) {
+      const ShortVector left = multipliers(panel);
+      const ShortVector right = multipliers(panel + kLanes);
+      panel += kPanelColumns;
+      HWY_UNROLL(1)
+      for (const std::size_t end = at + row_bytes(kGroup); at < end; at += 4, panel += 2 * kPanelColumns) {
+        hwy::Prefetch(panel + kPrefetchBytes);
+        body(at, hn::Mul(values(panel), left), hn::Mul(values(panel + kPanelColumns), right));
+      }
+    }
+  }
+
+  static void widen(const std::byte* panel, std::size_t depth, std::byte* wide) {
+    for_each_step(panel, depth, [&](std::size_t at, ShortVector left, ShortVector right) HWY_ATTR {
+      auto* to = reinterpret_cast<std::int16_t*>(wide + at * kPanelColumns);
+      hn::StoreU(left, ds, to);
+      hn::StoreU(right, ds, to + kPanelColumns);
+    });
+  }
+
+  template <std::size_t kRows>
+  static HWY_NOINLINE void multiply(const TileProduct& tile) {
+    TileSums<IntVector, kRows> sums;
+    for_each_step(tile.panel, tile.depth, [&](std::size_t at, ShortVector left, ShortVector right) HWY_ATTR {
+      step(tile, at, left, right, sums);
+    });
+    sums.store_in(tile);
+  }
+};
+
+// The byte dot product takes one unsigned side, so weights are stored plus 128, and each chunk of inputs carries the
+// sum that takes this away again.
+struct Int8 {
+  struct InputChunk {
+    std::int8_t values[kChunk];
+    std::int32_t correction;
+    float scale;
+  };
+
+  static constexpr Accuracy kAccuracy = Accuracy::rough;
+  static constexpr std::size_t row_bytes(std::size_t depth) { return depth / kChunk * sizeof(InputChunk); }
+  static constexpr std::size_t panel_bytes(std::size_t depth) { return depth * kPanelColumns; }
+
+  static float round_row(const float* x, std::size_t size, std::byte* row) {
+    auto* chunk = reinterpret_cast<InputChunk*>(row);
+    for (std::size_t first = 0; first < size; first += kChunk, ++chunk) {
+      const std::size_t count = overlap(first, kChunk, size);
+      chunk->scale = std::max(peak_of(x + first, count) / kInt8Peak, kLeastScale);
+      round_to(x + first, count, chunk->scale, chunk->values, kChunk);
+      std::int32_t sum = 0;
+      for (const std::int8_t value : chunk->values) sum += value;
+      chunk->correction = -128 * sum;
+    }
+    return 1;
+  }
+
+  static float pack_column(const float* w, std::size_t size, std::byte* panel, std::size_t column) {
+    const float scale = std::max(peak_of(w, size) / kInt8Peak, kLeastScale);
+    for (std::size_t first = 0; first < size; first += kChunk) {
+      std::int8_t rounded[kChunk];
+      round_to(w + first, overlap(first, kChunk, size), scale, rounded, kChunk);
+      for (std::int8_t& value : rounded) value = static_cast<std::int8_t>(value ^ 0x80);
+      deal<4>(rounded, kChunk / 4, panel + panel_bytes(first), column);
+    }
+    return scale;
+  }
+
+  template <std::size_t kRows>
+  static HWY_NOINLINE void multiply(const TileProduct& tile) {
+    const hn::Repartition<std::uint8_t, Ints> unsigned_bytes;
+    const hn::Repartition<std::int8_t, Ints> signed_bytes;
+    TileSums<FloatVector, kRows> sums;
+    const std::byte* weights = tile.panel;
+    for (std::size_t start = 0; start < row_bytes(tile.depth); start += sizeof(InputChunk)) {
+      const auto chunk = [&](std::size_t r) { return tile.rows + r * tile.row_bytes + start; };
+      IntVector exact[kRows][2];
+      OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
+        exact[r][0] = exact[r][1] = spread(di, chunk(r) + offsetof(InputChunk, correction));
+      }
+      OMMAT_UNROLL for (std::size_t at = 0; at < kChunk; at += 4, weights += 8 * kLanes) {
+        const auto left = load_as(unsigned_bytes, weights);
+        const auto right = load_as(unsigned_bytes, weights + 4 * kLanes);
+        OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
+          const auto x = spread(signed_bytes, chunk(r) + at);
+          exact[r][0] = hn::SumOfMulQuadAccumulate(di, left, x, exact[r][0]);
+          exact[r][1] = hn::SumOfMulQuadAccumulate(di, right, x, exact[r][1]);
+        }
+      }
+      OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
+        const FloatVector scale = spread(df, chunk(r) + offsetof(InputChunk, scale));
+        sums.at[r][0] = hn::MulAdd(hn::ConvertTo(df, exact[r][0]), scale, sums.at[r][0]);
+        sums.at[r][1] = hn::MulAdd(hn::ConvertTo(df, exact[r][1]), scale, sums.at[r][1]);
+      }
+    }
+    sums.store_in(tile);
+  }
+};
+
+template <typename Format, std::size_t kRows = kTileRows>
+HWY_INLINE void multiply(std::size_t rows, const TileProduct& tile) {
+  if (rows >= kRows) {
+    Format::template multiply<kRows>(tile);
+  } else if constexpr (kRows > 1) {
+    multiply<Format, kRows - 1>(rows, tile);
+  }
+}
+
+// Calls `body` with a value of the type that stands for `format`.
+template <typename Body>
+void with_format(WeightFormat format, const Body& body) {
+  switch (format) {
+    case WeightFormat::f32:
+      return body(F32());
+    case WeightFormat::int16:
+      return body(Int16());
+    case WeightFormat::grouped_int8:
+      return body(GroupedInt8());
+    case WeightFormat::int8:
+      return body(Int8());
+  }
+}
+
+}  // namespace ommat::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

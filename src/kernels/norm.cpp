@@ -1,0 +1,57 @@
+#include "kernels/norm.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/norm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/rounding-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ommat::HWY_NAMESPACE {
+
+HWY_INLINE FloatVector inverse_rms(const float* x, std::size_t size, float epsilon) {
+  const float length = length_of(x, size);
+  return hn::Set(df, 1 / std::sqrt(length * length / static_cast<float>(size) + epsilon));
+}
+
+void layer_norm_row(const float* x, const LayerNorm& norm, float* out) {
+  const std::size_t size = norm.gain.size();
+  FloatVector sum = hn::Zero(df);
+  for_each_vector(size, [&](std::size_t i, std::size_t count) HWY_ATTR { sum = hn::Add(sum, load(x + i, count)); });
+  const FloatVector mean = hn::Set(df, hn::ReduceSum(df, sum) / static_cast<float>(size));
+  for_each_vector(size, [&](std::size_t i, std::size_t count)
+                            HWY_ATTR { store(hn::Sub(load(x + i, count), mean), out + i, count); });
+  const FloatVector factor = inverse_rms(out, size, norm.epsilon);
+  for_each_vector(size, [&](std::size_t i, std::size_t count) HWY_ATTR {
+    const FloatVector unit = hn::Mul(load(out + i, count), factor);
+    store(hn::MulAdd(unit, load(&norm.gain[i], count), load(&norm.bias[i], count)), out + i, count);
+  });
+}
+
+void rms_norm_row(const float* x, const RmsNorm& norm, float* out) {
+  const FloatVector factor = inverse_rms(x, norm.gain.size(), norm.epsilon);
+  for_each_vector(norm.gain.size(), [&](std::size_t i, std::size_t count) HWY_ATTR {
+    store(hn::Mul(hn::Mul(load(x + i, count), factor), load(&norm.gain[i], count)), out + i, count);
+  });
+}
+
+}  // namespace ommat::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ommat {
+
+HWY_EXPORT(layer_norm_row);
+HWY_EXPORT(rms_norm_row);
+
+void layer_norm(Compute& compute, ConstMatrix x, const LayerNorm& norm, Matrix out) {
+  compute.for_each_row(x.rows,
+                       [&](std::size_t r) { HWY_DYNAMIC_DISPATCH(layer_norm_row)(x.row(r), norm, out.row(r)); });
+}
+
+void rms_norm(Compute& compute, ConstMatrix x, const RmsNorm& norm, Matrix out) {
+  compute.for_each_row(x.rows, [&](std::size_t r) { HWY_DYNAMIC_DISPATCH(rms_norm_row)(x.row(r), norm, out.row(r)); });
+}
+
+}  // namespace ommat
+#endif

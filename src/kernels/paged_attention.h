@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+
+#include "base/token.h"
+#include "kernels/compute.h"
+#include "kernels/kv_memory.h"
+#include "kernels/matrix.h"
+
+namespace ommat {
+
+// The pages that a token attends to, in order. The last is its own.
+using Context = std::span<const Page>;
+
+// Keeps one token's keys and values, each [heads x head size].
+void store_kv(const KvMemory& memory, std::size_t layer, Page page, const float* keys, const float* values);
+
+// Causal attention with grouped queries: row r of `queries` attends to `contexts[r]`. A row's bits depend on no other
+// row, so prefill and decoding agree.
+void attend_pages(Compute& compute, ConstMatrix queries, std::span<const Context> contexts, const KvMemory& memory,
+                  std::size_t layer, Matrix out);
+
+}  // namespace ommat

@@ -1,0 +1,10 @@
+#pragma once
+
+namespace ommat {
+
+enum class Precision {
+  fast,  // the quickest arithmetic of this CPU that stays close to f32
+  f32,   // the twin of transformers in float32
+};
+
+}  // namespace ommat

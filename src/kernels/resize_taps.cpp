@@ -1,0 +1,48 @@
+#include "kernels/resize_taps.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace ommat {
+namespace {
+
+double sinc(double x) { return x == 0 ? 1 : std::sin(x * std::numbers::pi) / (x * std::numbers::pi); }
+
+double radius_of(Filter filter) { return filter == Filter::lanczos ? 3 : filter == Filter::bicubic ? 2 : 1; }
+
+double response(Filter filter, double x) {
+  if (filter == Filter::lanczos) return x >= -3 && x < 3 ? sinc(x) * sinc(x / 3) : 0;
+  x = std::abs(x);
+  if (filter == Filter::bilinear) return x < 1 ? 1 - x : 0;
+  // Keys' cubic with a = -1/2.
+  if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
+  return x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
+}
+
+}  // namespace
+
+// Every rounding here is Pillow's, in its order: another would move some pixels by one.
+ResizeTaps::ResizeTaps(int from, int to, Filter filter) {
+  const double step = static_cast<double>(from) / to;
+  const double stretch = std::max(step, 1.0);
+  const double reach = radius_of(filter) * stretch;
+  std::vector<double> exact;
+  for (int output = 0; output < to; ++output) {
+    const double centre = (output + 0.5) * step;
+    const int first = std::max(0, static_cast<int>(std::floor(centre - reach + 0.5)));
+    const int end = std::min(from, static_cast<int>(std::floor(centre + reach + 0.5)));
+    exact.clear();
+    double total = 0;
+    for (int input = first; input < end; ++input) {
+      total += exact.emplace_back(response(filter, (input - centre + 0.5) * (1 / stretch)));
+    }
+    for (const double weight : exact) {
+      weights_.push_back(static_cast<std::int32_t>(std::lround(weight / total * (1 << kFractionBits))));
+    }
+    firsts_.push_back(static_cast<std::size_t>(first));
+    starts_.push_back(weights_.size());
+  }
+}
+
+}  // namespace ommat

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+namespace ommat {
+
+// Writes the cosine of position x frequency for each frequency, then the sines.
+void rotary_angles(std::span<const float> frequencies, std::size_t position, std::span<float> angles);
+
+// Turns each head in `heads` by those angles, pairing its first half with its second.
+void rotate_heads(std::span<float> heads, std::span<const float> angles);
+
+}  // namespace ommat

@@ -1,0 +1,90 @@
+#include "kernels/weights.h"
+
+#include <cmath>
+
+#include "base/error.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/weights.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/formats-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ommat::HWY_NAMESPACE {
+
+struct SourceRow {
+  const LayerTensors* layer = nullptr;  // null for a column that only pads the last panel
+  std::size_t row = 0;
+};
+
+SourceRow source_of(std::span<const LayerTensors> layers, Join join, std::size_t panel, std::size_t column) {
+  if (join == Join::swiglu) {
+    // A panel's left vector is the gate of its right one.
+    const LayerTensors& layer = layers[column / kLanes];
+    const std::size_t row = panel * kLanes + column % kLanes;
+    return row < layer.weight.rows ? SourceRow{&layer, row} : SourceRow{};
+  }
+  std::size_t row = panel * kPanelColumns + column;
+  for (const LayerTensors& layer : layers) {
+    if (row < layer.weight.rows) return {&layer, row};
+    row -= layer.weight.rows;
+  }
+  return {};
+}
+
+template <typename Format>
+void pack_panel(std::span<const LayerTensors> layers, const Weights& weights, std::size_t panel, Scratch& scratch) {
+  auto* row = scratch.get<float>(weights.inputs);
+  std::byte* values = weights.values + panel * Format::panel_bytes(depth_of(weights.inputs));
+  for (std::size_t column = 0; column < kPanelColumns; ++column) {
+    const auto [layer, index] = source_of(layers, weights.join, panel, column);
+    if (layer == nullptr) continue;
+    layer->weight.read_row(index, row);
+    const std::size_t output = panel * kPanelColumns + column;
+    weights.scales[output] = Format::pack_column(row, weights.inputs, values, column);
+    if (layer->bias)
+      Tensor{layer->bias->type, layer->bias->data, layer->bias->cols, 1}.read_row(index, &weights.bias[output]);
+  }
+}
+
+void pack(Compute& compute, Arena& arena, std::span<const LayerTensors> layers, Weights& weights) {
+  weights.panels = divide_up(weights.outputs, weights.join == Join::swiglu ? kLanes : kPanelColumns);
+  weights.scales = arena.take<float>(weights.panels * kPanelColumns);
+  weights.bias = arena.take<float>(weights.panels * kPanelColumns);
+  with_format(weights.format, [&]<typename Format>(Format) HWY_ATTR {
+    weights.values = arena.take<std::byte>(weights.panels * Format::panel_bytes(depth_of(weights.inputs)));
+    // Long runs of panels keep the threads off each other's page faults.
+    const std::size_t tasks = std::min(weights.panels, 2 * compute.threads());
+    compute.for_each(tasks, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
+      for (std::size_t p = weights.panels * task / tasks; p < weights.panels * (task + 1) / tasks; ++p) {
+        pack_panel<Format>(layers, weights, p, scratch);
+      }
+    });
+  });
+}
+
+}  // namespace ommat::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ommat {
+
+HWY_EXPORT(pack);
+
+Weights pack_weights(Compute& compute, Arena& arena, WeightFormat format, std::span<const LayerTensors> layers,
+                     Join join) {
+  Weights weights{.format = format, .join = join, .inputs = layers.front().weight.cols};
+  if (weights.inputs > kMaxLayerInputs) {
+    throw bad_input("a layer has {} inputs, over the limit of {}; choose another model", weights.inputs,
+                    kMaxLayerInputs);
+  }
+  for (const LayerTensors& layer : layers.first(join == Join::swiglu ? 1 : layers.size())) {
+    weights.outputs += layer.weight.rows;
+  }
+  HWY_DYNAMIC_DISPATCH(pack)(compute, arena, layers, weights);
+  return weights;
+}
+
+}  // namespace ommat
+#endif

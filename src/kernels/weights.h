@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "kernels/compute.h"
+#include "kernels/memory.h"
+#include "kernels/tensor.h"
+
+namespace ommat {
+
+// How a linear layer holds its weights, and so what its inputs are rounded to. docs/kernels.md gives the reasons.
+enum class WeightFormat {
+  f32,
+  int16,         // 16-bit weights and inputs, one scale a row
+  grouped_int8,  // 8-bit weights with a multiplier for each 32, widened to int16 on use: half the memory traffic
+  int8,          // 8-bit weights and inputs, one input scale for each 64: for CPUs with a byte dot product
+};
+
+// A layer as a checkpoint has it: [outputs, inputs], and perhaps [1, outputs].
+struct LayerTensors {
+  Tensor weight;
+  std::optional<Tensor> bias;
+};
+
+// Layers that read the same input are multiplied as one.
+enum class Join {
+  side_by_side,  // their outputs follow each other
+  swiglu,        // two layers, whose output is silu(first) x second
+};
+
+// A linear layer laid out for the instruction set in use, in panels of a few outputs each. An Arena owns the memory.
+struct Weights {
+  WeightFormat format = WeightFormat::f32;
+  Join join = Join::side_by_side;
+  std::size_t inputs = 0;
+  std::size_t outputs = 0;
+  std::size_t panels = 0;
+  std::byte* values = nullptr;
+  float* scales = nullptr;
+  float* bias = nullptr;
+};
+
+// The integer formats' guarantee against overflow holds up to this many inputs.
+inline constexpr std::size_t kMaxLayerInputs = 1 << 20;
+
+Weights pack_weights(Compute& compute, Arena& arena, WeightFormat format, std::span<const LayerTensors> layers,
+                     Join join = Join::side_by_side);
+
+}  // namespace ommat

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/request.h"
+#include "models/family.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace ommat {
+
+// A checkpoint's own way from messages to tokens. It needs no weights, and any thread may use it.
+class ChatFormat {
+ public:
+  explicit ChatFormat(const ModelFiles& files);
+
+  // `layouts` has an entry for each picture in `messages`, in order. Special tokens that users spell stay text.
+  [[nodiscard]] std::vector<TokenId> tokenize(std::span<const Message> messages,
+                                              std::span<const PictureLayout> layouts) const;
+
+  [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
+  [[nodiscard]] bool has_template() const { return template_.has_value(); }
+  [[nodiscard]] bool ends_answer(TokenId token) const;
+
+  // Both are absent for a text model.
+  [[nodiscard]] const Preprocessor* preprocessor() const { return preprocessor_.get(); }
+  [[nodiscard]] std::optional<TokenId> media_token() const { return media_token_; }
+
+ private:
+  [[nodiscard]] Json content_of(const Message& message) const;
+  [[nodiscard]] std::string expand_pictures(std::string_view prompt, std::span<const PictureLayout> layouts) const;
+
+  Tokenizer tokenizer_;
+  std::optional<ChatTemplate> template_;
+  Json template_variables_;
+  std::vector<TokenId> end_tokens_;
+  std::unique_ptr<Preprocessor> preprocessor_;
+  std::optional<TokenId> media_token_;
+};
+
+}  // namespace ommat

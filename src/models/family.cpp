@@ -1,0 +1,48 @@
+#include "models/family.h"
+
+#include <algorithm>
+#include <array>
+
+#include "models/idefics3.h"
+#include "models/llama.h"
+
+namespace ommat {
+namespace {
+
+constexpr std::array kFamilies = {&kIdefics3, &kLlama};
+
+Config read_config(const std::filesystem::path& folder) {
+  if (!std::filesystem::exists(folder / "config.json")) {
+    throw bad_input("{}: has no config.json; give the folder of a Hugging Face checkpoint", folder.string());
+  }
+  return Config::read(folder / "config.json");
+}
+
+const Family& family_of(const Config& config) {
+  if (config.has("quantization_config")) {
+    throw config.wrong("quantization_config", "ommat rounds weights itself; use the unquantised checkpoint");
+  }
+  const std::string type = config.text("model_type");
+  std::string known;
+  for (const Family* family : kFamilies) {
+    if (std::ranges::count(family->model_types, type) != 0) return *family;
+    for (const std::string_view other : family->model_types)
+      known += std::format("{}{}", known.empty() ? "" : ", ", other);
+  }
+  throw config.wrong("model_type",
+                     std::format("that architecture is unknown to ommat; choose a model of type {}", known));
+}
+
+}  // namespace
+
+ModelFiles::ModelFiles(std::filesystem::path where)
+    : folder(std::move(where)), config(read_config(folder)), family(family_of(config)) {}
+
+Network load_network(const ModelFiles& files, Precision precision, Compute& compute, std::stop_token stop) {
+  auto loader = std::make_unique<Loader>(files.folder, precision, compute, std::move(stop));
+  Network network = files.family.load_network(*loader, files);
+  network.memory = std::move(loader);
+  return network;
+}
+
+}  // namespace ommat

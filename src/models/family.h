@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <stop_token>
+#include <string_view>
+#include <vector>
+
+#include "models/config.h"
+#include "models/model.h"
+
+namespace ommat {
+
+struct Family;
+
+// A checkpoint's folder whose architecture is known.
+struct ModelFiles {
+  // Throws if config.json is missing, damaged or of an architecture that no family runs.
+  explicit ModelFiles(std::filesystem::path where);
+
+  std::filesystem::path folder;
+  Config config;
+  const Family& family;
+};
+
+// All that the rest of ommat knows of an architecture.
+struct Family {
+  std::vector<std::string_view> model_types;  // as config.json has them
+  std::size_t (*context_length)(const Config&) = nullptr;
+  Network (*load_network)(Loader&, const ModelFiles&) = nullptr;
+  std::unique_ptr<Preprocessor> (*load_preprocessor)(const ModelFiles&) = nullptr;  // null for a text model
+};
+
+Network load_network(const ModelFiles& files, Precision precision, Compute& compute, std::stop_token stop = {});
+
+}  // namespace ommat

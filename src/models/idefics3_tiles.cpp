@@ -1,0 +1,159 @@
+#include "models/idefics3_tiles.h"
+
+#include <algorithm>
+
+#include "kernels/resize.h"
+
+namespace ommat {
+namespace {
+
+constexpr int kMaxLongSide = 4096;
+constexpr std::string_view kImage = "<image>";
+constexpr std::string_view kAround = "<fake_token_around_image>";
+
+// transformers 5 saves the image processor inside the processor's file.
+Config image_settings(const ModelFiles& files) {
+  const Config processor = Config::read_if_present(files.folder / "processor_config.json");
+  if (processor.has("image_processor")) return processor.section("image_processor");
+  return Config::read(files.folder / "preprocessor_config.json");
+}
+
+// Sets the long side, and truncates the short one in proportion. The doubles round as they do in the oracle.
+template <typename AdjustShort>
+Size with_long_side(Size size, int length, const AdjustShort& adjust) {
+  const double ratio = static_cast<double>(size.width) / size.height;
+  if (size.width >= size.height) return {length, std::max(1, adjust(static_cast<int>(length / ratio)))};
+  return {std::max(1, adjust(static_cast<int>(length * ratio))), length};
+}
+
+Image crop(const Image& image, int left, int top, int side) {
+  Image tile({side, side});
+  for (int y = 0; y < side; ++y)
+    std::copy_n(image.row(top + y) + left * Image::kChannels, tile.row_bytes(), tile.row(y));
+  return tile;
+}
+
+class Idefics3Preprocessor final : public Preprocessor {
+ public:
+  Idefics3Preprocessor(const Idefics3Tile& tile, const Config& settings)
+      : tokens_(tile.tokens()),
+        side_(static_cast<int>(tile.side)),
+        long_side_(static_cast<int>(settings.section("size").size("longest_edge", 4 * 364))),
+        filter_(static_cast<Filter>(settings.size("resample", 1))),
+        splits_(settings.flag("do_image_splitting", true)) {
+    const Config tile_size = settings.section("max_image_size");
+    if (tile_size.size("longest_edge", 364) != tile.side) {
+      throw tile_size.wrong("longest_edge",
+                            std::format("the encoder takes tiles of {}; are both from one model?", side_));
+    }
+    if (long_side_ > kMaxLongSide) throw settings.wrong("size", std::format("the limit is {}", kMaxLongSide));
+    if (filter_ > Filter::bicubic) throw settings.wrong("resample", "must be 1 (Lanczos), 2 (bilinear) or 3 (bicubic)");
+    if (!settings.flag("do_resize", true)) throw settings.wrong("do_resize", "must be true; use --detail for less");
+  }
+
+  [[nodiscard]] std::string_view placeholder() const override { return kImage; }
+  [[nodiscard]] std::string_view media_token() const override { return kImage; }
+
+  [[nodiscard]] PictureLayout lay_out(Size picture, Detail detail) const override {
+    PictureLayout layout;
+    const auto add_tile = [&](std::string_view tag) {
+      layout.markup += std::format("{}{}", kAround, tag);
+      for (std::size_t i = 0; i < tokens_; ++i) layout.markup += kImage;
+      layout.tile_tokens.push_back(tokens_);
+    };
+    const Size canvas = plan(picture, detail).canvas;
+    if (is_split(canvas)) {
+      for (int row = 1; row <= canvas.height / side_; ++row) {
+        for (int column = 1; column <= canvas.width / side_; ++column)
+          add_tile(std::format("<row_{}_col_{}>", row, column));
+        layout.markup += '\n';
+      }
+      layout.markup += '\n';
+    }
+    add_tile("<global-img>");
+    layout.markup += kAround;
+    return layout;
+  }
+
+  [[nodiscard]] std::vector<Image> cut(Image picture, Detail detail) const override {
+    const auto [scaled, canvas] = plan(picture.size, detail);
+    picture = resize(resize(std::move(picture), scaled, filter_), canvas, filter_);
+    std::vector<Image> tiles;
+    for (int top = 0; is_split(canvas) && top < canvas.height; top += side_) {
+      for (int left = 0; left < canvas.width; left += side_) tiles.push_back(crop(picture, left, top, side_));
+    }
+    tiles.push_back(resize(std::move(picture), {side_, side_}, filter_));  // the overview comes last
+    return tiles;
+  }
+
+ private:
+  // A picture is scaled in proportion, then stretched to a whole number of tiles.
+  struct Plan {
+    Size scaled;
+    Size canvas;
+  };
+
+  [[nodiscard]] bool is_split(Size canvas) const { return canvas != Size{side_, side_}; }
+
+  [[nodiscard]] Plan plan(Size picture, Detail detail) const {
+    int length = long_side_;
+    if (detail == Detail::automatic) {
+      const int nearest = (std::max(picture.width, picture.height) + side_ / 2) / side_ * side_;
+      if (nearest > side_) length = std::min(length, nearest);
+      if (nearest <= side_) detail = Detail::low;
+    }
+    const Size scaled = with_long_side(picture, length, [](int side) { return side + side % 2; });
+    if (detail == Detail::low || !splits_) return {scaled, {side_, side_}};
+    const auto whole_tiles = [&](int side) { return std::max(1, (side + side_ - 1) / side_) * side_; };
+    return {scaled, with_long_side(scaled, whole_tiles(std::max(scaled.width, scaled.height)), whole_tiles)};
+  }
+
+  std::size_t tokens_;
+  int side_;
+  int long_side_;
+  Filter filter_;
+  bool splits_;
+};
+
+std::vector<double> per_channel(const Config& settings, std::string_view key) {
+  std::vector<double> values = settings.numbers(key);
+  if (values.size() <= 1) values.assign(Image::kChannels, values.empty() ? 0.5 : double{values.front()});
+  if (values.size() != Image::kChannels) throw settings.wrong(key, "must have one number for each of three channels");
+  return values;
+}
+
+}  // namespace
+
+Idefics3Tile::Idefics3Tile(const Config& config)
+    : side(config.section("vision_config").size("image_size", 224)),
+      patch(config.section("vision_config").size("patch_size", 32)),
+      grid(side / patch),
+      merge(config.size("scale_factor", 2)) {
+  if (side > kMaxLongSide || grid == 0) {
+    throw config.section("vision_config")
+        .wrong("image_size", std::format("must be from {} to {}", patch, kMaxLongSide));
+  }
+  if (grid % merge != 0) throw config.wrong("scale_factor", std::format("must divide the {} patches of a side", grid));
+}
+
+PixelLevels idefics3_pixel_levels(const ModelFiles& files) {
+  const Config settings = image_settings(files);
+  const double factor = settings.flag("do_rescale", true) ? settings.positive("rescale_factor", 1.0 / 255) : 1;
+  const bool normalises = settings.flag("do_normalize", true);
+  const std::vector<double> mean = per_channel(settings, "image_mean");
+  const std::vector<double> deviation = per_channel(settings, "image_std");
+  PixelLevels levels;
+  for (std::size_t channel = 0; channel < levels.size(); ++channel) {
+    for (std::size_t byte = 0; byte < levels[channel].size(); ++byte) {
+      float& level = levels[channel][byte] = static_cast<float>(static_cast<double>(byte) * factor);
+      if (normalises) level = (level - static_cast<float>(mean[channel])) / static_cast<float>(deviation[channel]);
+    }
+  }
+  return levels;
+}
+
+std::unique_ptr<Preprocessor> load_idefics3_preprocessor(const ModelFiles& files) {
+  return std::make_unique<Idefics3Preprocessor>(Idefics3Tile(files.config), image_settings(files));
+}
+
+}  // namespace ommat

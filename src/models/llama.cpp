@@ -1,0 +1,177 @@
+#include "models/llama.h"
+
+#include <algorithm>
+
+#include "kernels/linear.h"
+#include "kernels/norm.h"
+#include "kernels/rotary.h"
+#include "models/rotary_config.h"
+
+namespace ommat {
+namespace {
+
+class Llama final : public Decoder {
+ public:
+  Llama(Loader& loader, const Config& config, const std::string& prefix, bool tied);
+
+  [[nodiscard]] const Shape& shape() const override { return shape_; }
+  Matrix forward(Compute& compute, std::span<const BatchRow> rows, const KvMemory& memory) override;
+
+ private:
+  struct Block {
+    RmsNorm attention_norm;
+    Weights qkv;
+    Weights out;
+    RmsNorm mlp_norm;
+    Weights gate_up;
+    Weights down;
+  };
+
+  struct Activations {
+    Matrix x, normed, qkv, context, hidden;
+  };
+
+  void embed(std::span<const BatchRow> rows, Matrix x, Matrix angles) const;
+  void rotate_and_store(const BatchRow& row, float* qkv, std::span<const float> angles, const KvMemory& memory,
+                        std::size_t layer) const;
+  void keep_rows_with_logits(std::span<const BatchRow> rows, Activations& a);
+
+  Shape shape_;
+  std::size_t query_width_ = 0;
+  std::size_t kv_width_ = 0;
+  std::size_t hidden_width_ = 0;
+  std::vector<float> frequencies_;
+  Tensor embeddings_;  // stays mapped: a prompt touches few of its rows
+  std::vector<Block> blocks_;
+  RmsNorm final_norm_;
+  Weights head_;
+
+  Scratch x_, normed_, qkv_, context_, hidden_, angles_, logits_;
+  std::vector<Context> contexts_;
+};
+
+Matrix Llama::forward(Compute& compute, std::span<const BatchRow> rows, const KvMemory& memory) {
+  const std::size_t n = rows.size();
+  Activations a{x_.matrix(n, shape_.width), normed_.matrix(n, shape_.width),
+                qkv_.matrix(n, query_width_ + 2 * kv_width_), context_.matrix(n, query_width_),
+                hidden_.matrix(n, hidden_width_)};
+  const Matrix angles = angles_.matrix(n, shape_.kv.head_size);
+  contexts_.clear();
+  for (const BatchRow& row : rows) contexts_.push_back(row.context);
+  embed(rows, a.x, angles);
+
+  for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
+    const Block& block = blocks_[layer];
+    rms_norm(compute, a.x, block.attention_norm, a.normed);
+    linear(compute, a.normed, block.qkv, a.qkv);
+    compute.for_each_row(n, [&](std::size_t r) {
+      rotate_and_store(rows[r], a.qkv.row(r), {angles.row(r), angles.cols}, memory, layer);
+    });
+    if (layer + 1 == blocks_.size()) keep_rows_with_logits(rows, a);  // the others have nothing more to give
+    attend_pages(compute, a.qkv.col_range(0, query_width_), contexts_, memory, layer, a.context);
+    linear(compute, a.context, block.out, a.x, Finish::add);  // x += Attention(RMS(x))
+
+    rms_norm(compute, a.x, block.mlp_norm, a.normed);
+    linear(compute, a.normed, block.gate_up, a.hidden);
+    linear(compute, a.hidden, block.down, a.x, Finish::add);  // x += SwiGLU(RMS(x))
+  }
+
+  const Matrix logits = logits_.matrix(a.x.rows, shape_.vocabulary);
+  rms_norm(compute, a.x, final_norm_, a.normed);
+  linear(compute, a.normed, head_, logits);
+  return logits;
+}
+
+void Llama::embed(std::span<const BatchRow> rows, Matrix x, Matrix angles) const {
+  for (std::size_t r = 0; r < rows.size(); ++r) {
+    if (rows[r].embedding != nullptr) {
+      std::copy_n(rows[r].embedding, x.cols, x.row(r));
+    } else {
+      embeddings_.read_row(static_cast<std::size_t>(rows[r].token), x.row(r));
+    }
+    rotary_angles(frequencies_, rows[r].context.size() - 1, {angles.row(r), angles.cols});
+  }
+}
+
+void Llama::rotate_and_store(const BatchRow& row, float* qkv, std::span<const float> angles, const KvMemory& memory,
+                             std::size_t layer) const {
+  rotate_heads({qkv, query_width_ + kv_width_}, angles);
+  if (!row.is_cached) store_kv(memory, layer, row.context.back(), qkv + query_width_, qkv + query_width_ + kv_width_);
+}
+
+void Llama::keep_rows_with_logits(std::span<const BatchRow> rows, Activations& a) {
+  std::size_t kept = 0;
+  for (std::size_t r = 0; r < rows.size(); ++r) {
+    if (!rows[r].wants_logits) continue;
+    if (kept != r) {
+      std::copy_n(a.x.row(r), a.x.cols, a.x.row(kept));
+      std::copy_n(a.qkv.row(r), query_width_, a.qkv.row(kept));
+      contexts_[kept] = contexts_[r];
+    }
+    ++kept;
+  }
+  for (Matrix* matrix : {&a.x, &a.normed, &a.qkv, &a.context, &a.hidden}) matrix->rows = kept;
+}
+
+Llama::Llama(Loader& loader, const Config& config, const std::string& prefix, bool tied) {
+  config.require("hidden_act", "silu");
+  const std::size_t width = config.size("hidden_size", 4096);
+  const std::size_t heads = config.size("num_attention_heads", 32);
+  shape_ = {.width = width,
+            .vocabulary = config.size("vocab_size", 32000),
+            .kv = {.layers = config.size("num_hidden_layers", 32),
+                   .heads = config.size("num_key_value_heads", heads),
+                   .head_size = config.size("head_dim", width / heads),
+                   .precision = loader.precision()}};
+  if (heads % shape_.kv.heads != 0) throw config.wrong("num_key_value_heads", "must divide num_attention_heads");
+  if (shape_.kv.head_size % 2 != 0) throw config.wrong("head_dim", "must be even");
+  query_width_ = heads * shape_.kv.head_size;
+  kv_width_ = shape_.kv.heads * shape_.kv.head_size;
+  hidden_width_ = config.size("intermediate_size", 11008);
+  frequencies_ = rotary_frequencies(config, shape_.kv.head_size);
+  const double epsilon = config.positive("rms_norm_eps", 1e-6);
+  const bool attention_bias = config.flag("attention_bias", false);
+  const bool mlp_bias = config.flag("mlp_bias", false);
+
+  embeddings_ = loader.checkpoint().require(prefix + "embed_tokens.weight", {shape_.vocabulary, width});
+  for (std::size_t layer = 0; layer < shape_.kv.layers; ++layer) {
+    const std::string at = std::format("{}layers.{}.", prefix, layer);
+    blocks_.push_back({
+        .attention_norm = loader.rms_norm(at + "input_layernorm", width, epsilon),
+        .qkv = loader.linear(Role::decoder, {{at + "self_attn.q_proj", {query_width_, width}, attention_bias},
+                                             {at + "self_attn.k_proj", {kv_width_, width}, attention_bias},
+                                             {at + "self_attn.v_proj", {kv_width_, width}, attention_bias}}),
+        .out = loader.linear(Role::decoder, {{at + "self_attn.o_proj", {width, query_width_}, attention_bias}}),
+        .mlp_norm = loader.rms_norm(at + "post_attention_layernorm", width, epsilon),
+        .gate_up = loader.linear(Role::decoder,
+                                 {{at + "mlp.gate_proj", {hidden_width_, width}, mlp_bias},
+                                  {at + "mlp.up_proj", {hidden_width_, width}, mlp_bias}},
+                                 Join::swiglu),
+        .down = loader.linear(Role::decoder, {{at + "mlp.down_proj", {width, hidden_width_}, mlp_bias}}),
+    });
+  }
+  final_norm_ = loader.rms_norm(prefix + "norm", width, epsilon);
+  // As in transformers, a head that the checkpoint holds wins over a config that calls it tied.
+  const bool shares = tied && !loader.checkpoint().has("lm_head.weight");
+  head_ = loader.linear(Role::decoder, {{shares ? prefix + "embed_tokens" : "lm_head", {shape_.vocabulary, width}}});
+}
+
+}  // namespace
+
+std::unique_ptr<Decoder> load_llama(Loader& loader, const Config& config, const std::string& prefix, bool tied) {
+  return std::make_unique<Llama>(loader, config, prefix, tied);
+}
+
+std::size_t llama_context_length(const Config& config) { return config.size("max_position_embeddings", 2048); }
+
+const Family kLlama = {
+    .model_types = {"llama"},
+    .context_length = llama_context_length,
+    .load_network =
+        [](Loader& loader, const ModelFiles& files) {
+          return Network{
+              .decoder = load_llama(loader, files.config, "model.", files.config.flag("tie_word_embeddings", false))};
+        },
+};
+
+}  // namespace ommat

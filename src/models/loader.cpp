@@ -1,0 +1,41 @@
+#include "models/loader.h"
+
+#include "base/error.h"
+#include "kernels/cpu.h"
+
+namespace ommat {
+
+std::vector<float> Loader::floats(const std::string& name, const Shape& shape) const {
+  const Tensor tensor = checkpoint_.require(name, shape);
+  std::vector<float> values = tensor.to_floats();
+  checkpoint_.release(tensor);
+  return values;
+}
+
+LayerNorm Loader::layer_norm(const std::string& name, std::size_t width, double epsilon) const {
+  return {floats(name + ".weight", {width}), floats(name + ".bias", {width}), static_cast<float>(epsilon)};
+}
+
+RmsNorm Loader::rms_norm(const std::string& name, std::size_t width, double epsilon) const {
+  return {floats(name + ".weight", {width}), static_cast<float>(epsilon)};
+}
+
+Weights Loader::linear(Role role, std::initializer_list<Layer> layers, Join join) {
+  if (stop_.stop_requested()) throw cancelled();
+  std::vector<LayerTensors> tensors;
+  for (const Layer& layer : layers) {
+    tensors.push_back({checkpoint_.require(layer.name + ".weight", layer.shape)});
+    if (layer.has_bias) tensors.back().bias = checkpoint_.require(layer.name + ".bias", {layer.shape.front()});
+  }
+  const Weights weights = pack_weights(compute_, arena_, format_for(role), tensors, join);
+  for (const LayerTensors& layer : tensors) checkpoint_.release(layer.weight);
+  return weights;
+}
+
+WeightFormat Loader::format_for(Role role) const {
+  if (precision_ == Precision::f32) return WeightFormat::f32;
+  if (role == Role::decoder) return WeightFormat::grouped_int8;
+  return role == Role::encoder && has_byte_dot_product() ? WeightFormat::int8 : WeightFormat::int16;
+}
+
+}  // namespace ommat

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <filesystem>
+#include <initializer_list>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "kernels/compute.h"
+#include "kernels/norm.h"
+#include "kernels/precision.h"
+#include "kernels/weights.h"
+#include "models/checkpoint.h"
+
+namespace ommat {
+
+// What a linear layer does in its model, which decides how far `fast` may round it.
+enum class Role {
+  encoder,  // bound by arithmetic, and tolerant
+  bridge,   // small, and all of a picture passes through it
+  decoder,  // bound by memory while decoding, and sensitive to rounded inputs
+};
+
+// Binds a checkpoint's tensors by name, so that a missing or misshapen one fails at load. It owns their memory.
+class Loader {
+ public:
+  struct Layer {
+    std::string name;  // without ".weight" or ".bias"
+    Shape shape;
+    bool has_bias = false;
+  };
+
+  Loader(const std::filesystem::path& folder, Precision precision, Compute& compute, std::stop_token stop)
+      : checkpoint_(folder), precision_(precision), compute_(compute), stop_(std::move(stop)) {}
+
+  [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
+  [[nodiscard]] Precision precision() const { return precision_; }
+
+  [[nodiscard]] std::vector<float> floats(const std::string& name, const Shape& shape) const;
+  [[nodiscard]] LayerNorm layer_norm(const std::string& name, std::size_t width, double epsilon) const;
+  [[nodiscard]] RmsNorm rms_norm(const std::string& name, std::size_t width, double epsilon) const;
+  [[nodiscard]] Weights linear(Role role, std::initializer_list<Layer> layers, Join join = Join::side_by_side);
+
+ private:
+  [[nodiscard]] WeightFormat format_for(Role role) const;
+
+  Checkpoint checkpoint_;
+  Precision precision_;
+  Compute& compute_;
+  std::stop_token stop_;
+  Arena arena_;
+};
+
+}  // namespace ommat
