@@ -24,6 +24,7 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)  # std::format would be compiled anew in every file, which doubles the build
 
 include(cmake/rooms.cmake)
 foreach(room IN LISTS OMMAT_ROOMS)
@@ -35,3 +36,4 @@ endforeach()
 # Tests and benchmarks are built only when asked for, by the targets of those names.
 enable_testing()
 add_subdirectory(tests EXCLUDE_FROM_ALL)
+add_subdirectory(benchmarks EXCLUDE_FROM_ALL)

@@ -12,11 +12,11 @@ dependencies:
   - pkg-config
   # Libraries
   - cli11=2
+  - fmt=12
   - libcurl=8
   - libhwy=1.4
   - nlohmann_json=3.12
   - openssl=3
-  - spdlog=1.17
   # Picture codecs; libheif's other build links x265, which is under the GPL
   - giflib
   - libavif=1

@@ -1,4 +1,5 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -24,3 +25,30 @@ def samples():
     if not folder.is_dir():
         pytest.skip("no sample data; set OMMAT_SAMPLES to its folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_model(build):
+    """The folder of one of tiny_models.CONFIGS, which the build wrote."""
+    return lambda name: build / "tiny-models" / name
+
+
+@pytest.fixture(scope="session")
+def real_models(build):
+    """For tests that run models from the Hub, which the sanitizers would slow down thirty times."""
+    if build.name.endswith("san"):
+        pytest.skip("real models run only in the release build")
+
+
+@pytest.fixture(scope="session")
+def ommat(build):
+    """Runs the program and checks its exit code."""
+
+    def run(*arguments, code=0, env=None, **options):
+        command = [build / "ommat", *(item if isinstance(item, bytes) else str(item) for item in arguments)]
+        done = subprocess.run(command, capture_output=True, env=os.environ | (env or {}), **options)
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        assert done.returncode == code, done.stderr
+        return done
+
+    return run

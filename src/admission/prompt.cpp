@@ -32,7 +32,7 @@ void check_text(const Request& request) {
     }
   }
   if (bytes > kMaxPromptBytes) {
-    throw Error(Fault::context_exceeded, std::format("the messages hold {} of text, over the limit of {}; shorten them",
+    throw Error(Fault::context_exceeded, fmt::format("the messages hold {} of text, over the limit of {}; shorten them",
                                                      format_size(bytes), format_size(kMaxPromptBytes)));
   }
 }
@@ -87,12 +87,12 @@ std::size_t room_for_answer(const Prompt& prompt, std::optional<std::size_t> ask
   if (used >= context_length) {
     const char* advice = prompt.tiles.empty() ? "shorten it" : "shorten it, or use fewer pictures or a lower detail";
     throw Error(Fault::context_exceeded,
-                std::format("the prompt has {} tokens, but the context holds {} with the answer; {}", used,
+                fmt::format("the prompt has {} tokens, but the context holds {} with the answer; {}", used,
                             context_length, advice));
   }
   if (asked > context_length - used) {
     throw Error(Fault::context_exceeded,
-                std::format("the prompt's {} tokens and an answer of {} exceed the context of {}; ask for {} at most",
+                fmt::format("the prompt's {} tokens and an answer of {} exceed the context of {}; ask for {} at most",
                             used, *asked, context_length, context_length - used));
   }
   return asked.value_or(context_length - used);

@@ -44,7 +44,7 @@ Json completion_json(std::string_view model, const Answer& answer, bool with_log
                        {"message", {{"role", "assistant"}, {"content", answer.text}, {"refusal", nullptr}}},
                        {"logprobs", with_logprobs ? logprobs_json(answer.scores) : Json()},
                        {"finish_reason", reason == FinishReason::stop ? "stop" : "length"}};
-  return {{"id", std::format("chatcmpl-{:08x}{:08x}{:08x}", entropy(), entropy(), entropy())},
+  return {{"id", fmt::format("chatcmpl-{:08x}{:08x}{:08x}", entropy(), entropy(), entropy())},
           {"object", "chat.completion"},
           {"created", std::time(nullptr)},
           {"model", model},

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <format>
+#include <fmt/format.h>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -27,13 +27,13 @@ class Error : public std::runtime_error {
 };
 
 template <typename... Args>
-[[nodiscard]] Error bad_input(std::format_string<Args...> message, Args&&... args) {
-  return {Fault::bad_input, std::format(message, std::forward<Args>(args)...)};
+[[nodiscard]] Error bad_input(fmt::format_string<Args...> message, Args&&... args) {
+  return {Fault::bad_input, fmt::format(message, std::forward<Args>(args)...)};
 }
 
 template <typename... Args>
-[[nodiscard]] Error failure(std::format_string<Args...> message, Args&&... args) {
-  return {Fault::failure, std::format(message, std::forward<Args>(args)...)};
+[[nodiscard]] Error failure(fmt::format_string<Args...> message, Args&&... args) {
+  return {Fault::failure, fmt::format(message, std::forward<Args>(args)...)};
 }
 
 [[nodiscard]] inline Error cancelled() { return {Fault::cancelled, "interrupted"}; }

@@ -45,7 +45,7 @@ std::string Hasher::hex() {
 
 std::string to_hex(ByteView bytes) {
   std::string text;
-  for (const std::uint8_t byte : bytes) text += std::format("{:02x}", byte);
+  for (const std::uint8_t byte : bytes) text += fmt::format("{:02x}", byte);
   return text;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -22,6 +21,12 @@ inline constexpr std::size_t kMaxPromptBytes = 4 * kMiB;
 inline constexpr int kMaxTopLogprobs = 20;
 
 enum class Detail { low, automatic, high };
+
+inline std::optional<Detail> detail_named(std::string_view name) {
+  if (name == "low") return Detail::low;
+  if (name == "high") return Detail::high;
+  return name == "auto" ? std::optional(Detail::automatic) : std::nullopt;
+}
 
 struct Picture {
   std::string name;  // for error messages only

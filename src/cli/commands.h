@@ -13,6 +13,9 @@ namespace ommat {
 
 inline constexpr const char* kDefaultModel = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct";
 
+// Small models can repeat themselves until the context is full, which takes minutes.
+inline constexpr std::size_t kDefaultMaxTokens = 512;
+
 struct ModelOptions {
   std::string name = kDefaultModel;
   Precision precision = Precision::fast;

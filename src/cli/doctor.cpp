@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include <format>
+#include <fmt/format.h>
 #include <fstream>
 #include <set>
 #include <sstream>
@@ -38,21 +38,21 @@ std::string memory() {
   std::uint64_t available = 0;
   std::istringstream(proc_value("/proc/meminfo", "MemAvailable")) >> available;
   const auto total = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  return std::format("{} available of {}", format_size(available * kKiB), format_size(total));
+  return fmt::format("{} available of {}", format_size(available * kKiB), format_size(total));
 }
 
 }  // namespace
 
 void doctor() {
   const auto line = [](std::string_view name, std::string_view value) {
-    print_result(std::format("{:<14}{}\n", name, value));
+    print_result(fmt::format("{:<14}{}\n", name, value));
   };
   std::string others;
   for (const std::string& name : instruction_sets()) others += (others.empty() ? "" : ", ") + name;
   line("version", OMMAT_VERSION);
   line("cpu", proc_value("/proc/cpuinfo", "model name"));
   line("features", notable_features());
-  line("kernels", std::format("{} (this CPU runs {})", instruction_set_in_use(), others));
+  line("kernels", fmt::format("{} (this CPU runs {})", instruction_set_in_use(), others));
   line("threads", std::to_string(default_threads()));
   line("memory", memory());
   line("model cache", hub_cache_folder().string());

@@ -50,7 +50,7 @@ void save_tiles(const Prompt& prompt, const std::filesystem::path& folder) {
   for (std::size_t i = 0; i < prompt.tiles.size(); ++i) {
     const Tile& tile = prompt.tiles[i];
     number = i > 0 && prompt.tiles[i - 1].picture == tile.picture ? number + 1 : 1;
-    write_file(folder / std::format("picture-{:03}-tile-{:03}.png", tile.picture + 1, number),
+    write_file(folder / fmt::format("picture-{:03}-tile-{:03}.png", tile.picture + 1, number),
                encode_png(*tile.pixels));
   }
 }
@@ -81,13 +81,15 @@ void generate(const GenerateOptions& options, const std::stop_token& stop) {
 
   const PromptMaker maker(files, options.model.precision);
   Prompt prompt = maker.weigh(request);
+  if (!request.max_tokens) prompt.max_tokens = std::min(prompt.max_tokens, kDefaultMaxTokens);
   maker.load_tiles(prompt, request, stop);
   if (options.save_inputs) save_tiles(prompt, *options.save_inputs);
 
   StatusLine status;
   const std::size_t tiles = prompt.tiles.size();
-  status.show(tiles == 0 ? "reading..." : std::format("looking at {} tile{}...", tiles, tiles == 1 ? "" : "s"));
-  const SchedulerLimits limits{.kv_tokens = prompt.tokens.size() + prompt.max_tokens};
+  status.show(tiles == 0 ? "reading..." : fmt::format("looking at {} tile{}...", tiles, tiles == 1 ? "" : "s"));
+  const std::size_t max_tokens = prompt.max_tokens;
+  const SchedulerLimits limits{.kv_tokens = prompt.tokens.size() + max_tokens};
   Engine engine(files, maker.format(), {options.model.precision, options.model.threads, limits}, stop);
   AnswerReader reader;
   engine.submit(request, std::move(prompt), reader.sink(), stop);
@@ -97,7 +99,7 @@ void generate(const GenerateOptions& options, const std::stop_token& stop) {
     status.clear();
     print_result(to_text(completion_json(options.model.name, answer, request.top_logprobs.has_value())) + "\n");
   } else if (stream_answer(reader, status).end.reason == FinishReason::length && !request.max_tokens) {
-    print_note(std::format("the answer filled the context of {} tokens and was cut there", maker.context_length()));
+    print_note(fmt::format("the answer was cut after {} tokens; --max-tokens sets another limit", max_tokens));
   }
 }
 

@@ -47,7 +47,7 @@ CLI::Option* add_number(CLI::App& command, const std::string& flag, Target& valu
 
 void add_model_options(CLI::App& command, ModelOptions& model) {
   model.threads = default_threads();
-  command.add_option("--model", model.name, std::format("A Hugging Face name or a folder (default: {})", model.name))
+  command.add_option("--model", model.name, fmt::format("A Hugging Face name or a folder (default: {})", model.name))
       ->type_name("NAME_OR_FOLDER");
   add_choice(command, "--precision", model.precision, {{"fast", Precision::fast}, {"f32", Precision::f32}},
              "fast (the default) rounds to integers; f32 gives the answers of transformers");
@@ -59,7 +59,7 @@ void add_answer_options(CLI::App& command, Request& request) {
   Sampling& sampling = request.sampling;
   sampling.seed = std::random_device()();
   add_number(command, "--max-tokens", request.max_tokens, 1, kMost,
-             "The longest answer (default: what fits the context)");
+             fmt::format("The longest answer (default: {})", kDefaultMaxTokens));
   add_number(command, "--temperature", sampling.temperature, 0.0, kMaxTemperature,
              "0 (the default) always takes the likeliest token");
   add_number(command, "--top-k", sampling.top_k, 0, kMost, "Draw among the N likeliest tokens (default: 0, all)");

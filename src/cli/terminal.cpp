@@ -33,13 +33,13 @@ void print_result(std::string_view text) {
   }
 }
 
-void print_note(std::string_view text) { write_error_stream(std::format("ommat: {}\n", text)); }
+void print_note(std::string_view text) { write_error_stream(fmt::format("ommat: {}\n", text)); }
 
 StatusLine::StatusLine() : on_terminal_(isatty(STDERR_FILENO) == 1) {}
 
 void StatusLine::show(std::string_view text) {
   if (!on_terminal_) return;
-  write_error_stream(std::format("\r{}\x1B[K", text.substr(0, terminal_columns() - 1)));
+  write_error_stream(fmt::format("\r{}\x1B[K", text.substr(0, terminal_columns() - 1)));
   shown_ = true;
 }
 
@@ -55,20 +55,20 @@ void DownloadBar::update(const DownloadProgress& progress) {
     started_ = now;
     line_.clear();
     if (progress.total >= kLargeFile)
-      print_note(std::format("downloading {} ({})", file_, format_size(progress.total)));
+      print_note(fmt::format("downloading {} ({})", file_, format_size(progress.total)));
   }
   if (progress.done >= progress.total) return line_.clear();
   if (now - drawn_ < kRedrawEvery) return;
   drawn_ = now;
 
   std::string text =
-      std::format("[{:<{}}] {:3}%  {} of {}", std::string(kBarCells * progress.done / progress.total, '#'), kBarCells,
+      fmt::format("[{:<{}}] {:3}%  {} of {}", std::string(kBarCells * progress.done / progress.total, '#'), kBarCells,
                   100 * progress.done / progress.total, format_size(progress.done), format_size(progress.total));
   const double seconds = std::chrono::duration<double>(now - started_).count();
   if (seconds > 1 && progress.done > resumed_at_) {
     const double rate = static_cast<double>(progress.done - resumed_at_) / seconds;
     const auto left = static_cast<std::uint64_t>(static_cast<double>(progress.total - progress.done) / rate);
-    text += std::format("  {}/s  {}:{:02} left", format_size(static_cast<std::uint64_t>(rate)), left / 60, left % 60);
+    text += fmt::format("  {}/s  {}:{:02} left", format_size(static_cast<std::uint64_t>(rate)), left / 60, left % 60);
   }
   line_.show(text);
 }

@@ -26,7 +26,7 @@ void Scheduler::add(std::unique_ptr<Sequence> sequence) {
   } else if (sequence->pages_at_most() > limits_.kv_tokens) {
     sequence->sink(
         Error(Fault::context_exceeded,
-              std::format("the prompt and its answer need {} tokens of KV memory, which holds {}; ask for less",
+              fmt::format("the prompt and its answer need {} tokens of KV memory, which holds {}; ask for less",
                           sequence->pages_at_most(), limits_.kv_tokens)));
   } else {
     sequence->id = next_id_++;

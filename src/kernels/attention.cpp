@@ -61,23 +61,21 @@ class FullAttention {
 
     void pack(std::size_t head, std::size_t column, const float* values) const {
       std::byte* to = panel(head, column / kPanelColumns);
-      if (column % kPanelColumns == 0 && column + kPanelColumns > columns) std::memset(to, 0, panel_bytes());
+      if (column % kPanelColumns == 0 && column + kPanelColumns > columns) {
+        std::memset(to, 0, panel_bytes());
+        std::fill_n(scales(head) + column, kPanelColumns, 0.0F);
+      }
       scales(head)[column] = Format::pack_column(values, size, to, column % kPanelColumns);
     }
 
     // Leaves each row of `sums` scaled but for its own row's scale.
     HWY_INLINE void multiply_by(std::size_t head, const std::byte* rounded, Matrix sums) const {
-      const std::size_t depth = depth_of(size);
-      for (std::size_t p = 0; p < panels(); ++p) {
-        multiply<Format>(sums.rows,
-                         {rounded, row_bytes(), panel(head, p), depth, sums.data + p * kPanelColumns, sums.stride});
-      }
-      const float* column_scales = scales(head);
-      for (std::size_t r = 0; r < sums.rows; ++r) {
-        float* row = sums.row(r);
-        for_each_vector(columns, [&](std::size_t i, std::size_t count) HWY_ATTR {
-          store(hn::Mul(load(row + i, count), load(column_scales + i, count)), row + i, count);
-        });
+      TileProduct tile{rounded, row_bytes(), panel(head, 0), scales(head), depth_of(size), sums.data, sums.stride};
+      for (std::size_t column = 0; column < columns; column += kPanelColumns) {
+        multiply<Format>(sums.rows, tile);
+        tile.panel += panel_bytes();
+        tile.column_scales += kPanelColumns;
+        tile.sums += kPanelColumns;
       }
     }
 
@@ -118,7 +116,9 @@ class FullAttention {
     const float temperature = 1 / std::sqrt(static_cast<float>(head_size_));
     for (std::size_t r = 0; r < rows; ++r) {
       const float total = exponentiate<Format::kAccuracy>(sums.row(r), qkv_.rows, scales[r] * temperature);
-      scales[r] = Format::round_row(sums.row(r), qkv_.rows, rounded + r * values_.row_bytes()) / total;
+      // No weight is above 1, so their squares sum to no more than they do.
+      scales[r] =
+          Format::round_row(sums.row(r), qkv_.rows, rounded + r * values_.row_bytes(), std::sqrt(total)) / total;
     }
     values_.multiply_by(head, rounded, sums);
 

@@ -29,11 +29,12 @@ inline constexpr std::size_t kPanelColumns = 2 * kLanes;
 inline constexpr std::size_t kChunk = 64;
 constexpr std::size_t depth_of(std::size_t inputs) { return round_up(inputs, kChunk); }
 
-// Up to kTileRows rounded rows times one panel. The sums are stored unscaled.
+// Up to kTileRows rounded rows times one panel. The sums are stored with their columns' scales, but not their rows'.
 struct TileProduct {
   const std::byte* rows;
   std::size_t row_bytes;
   const std::byte* panel;
+  const float* column_scales;
   std::size_t depth;
   float* sums;
   std::size_t sums_stride;
@@ -66,6 +67,9 @@ HWY_INLINE hn::Vec<Tag> spread(Tag tag, const std::byte* from) {
   return hn::BitCast(tag, hn::Set(di, bits));
 }
 
+HWY_INLINE FloatVector as_floats(FloatVector sums) { return sums; }
+HWY_INLINE FloatVector as_floats(IntVector sums) { return hn::ConvertTo(df, sums); }
+
 template <typename Vector, std::size_t kRows>
 struct TileSums {
   Vector at[kRows][2];
@@ -73,13 +77,10 @@ struct TileSums {
   HWY_INLINE TileSums() { OMMAT_UNROLL for (auto& row : at) row[0] = row[1] = hn::Zero(hn::DFromV<Vector>()); }
 
   HWY_INLINE void store_in(const TileProduct& tile) const {
+    const FloatVector scales[2] = {load(tile.column_scales), load(tile.column_scales + kLanes)};
+    const Matrix to{tile.sums, kRows, kPanelColumns, tile.sums_stride};
     OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kRows; ++i) {
-      float* to = tile.sums + i / 2 * tile.sums_stride + i % 2 * kLanes;
-      if constexpr (hwy::IsFloat<hn::TFromV<Vector>>()) {
-        store(at[i / 2][i % 2], to);
-      } else {
-        store(hn::ConvertTo(df, at[i / 2][i % 2]), to);
-      }
+      store(hn::Mul(as_floats(at[i / 2][i % 2]), scales[i % 2]), to.row(i / 2) + i % 2 * kLanes);
     }
   }
 };
@@ -90,7 +91,7 @@ struct F32 {
   static constexpr std::size_t panel_bytes(std::size_t depth) { return depth * kPanelColumns * 4; }
 
   // Both return the scale that the sums must be multiplied by.
-  static float round_row(const float* x, std::size_t size, std::byte* row) {
+  static float round_row(const float* x, std::size_t size, std::byte* row, std::optional<float> /*length*/ = {}) {
     std::memcpy(row, x, size * 4);
     std::memset(row + size * 4, 0, (depth_of(size) - size) * 4);
     return 1;
@@ -125,8 +126,9 @@ struct Int16 {
   static constexpr std::size_t row_bytes(std::size_t depth) { return depth * 2; }
   static constexpr std::size_t panel_bytes(std::size_t depth) { return depth * kPanelColumns * 2; }
 
-  static float round_row(const float* x, std::size_t size, std::byte* row) {
-    const float scale = std::max(length_of(x, size) / kInputLength, kLeastScale);
+  // `length` may be given as any upper bound.
+  static float round_row(const float* x, std::size_t size, std::byte* row, std::optional<float> length = {}) {
+    const float scale = std::max((length ? *length : length_of(x, size)) / kInputLength, kLeastScale);
     round_to(x, size, scale, reinterpret_cast<std::int16_t*>(row), depth_of(size));
     return scale;
   }
@@ -149,6 +151,11 @@ struct Int16 {
 #if HWY_TARGET == HWY_AVX3_DL
     IntVector unused = hn::Zero(di);
     return hn::ReorderWidenMulAccumulate(di, a, b, sum, unused);
+#elif HWY_TARGET == HWY_AVX2
+    // Left to itself, GCC does all the multiplying first, runs out of registers and loses half the speed.
+    IntVector product;
+    asm volatile("vpmaddwd %2, %3, %1; vpaddd %1, %0, %0" : "+x"(sum.raw), "=x"(product.raw) : "x"(a.raw), "x"(b.raw));
+    return sum;
 #else
     return hn::Add(sum, hn::WidenMulPairwiseAdd(di, a, b));
 #endif
@@ -169,8 +176,10 @@ struct Int16 {
   static HWY_NOINLINE void multiply(const TileProduct& tile) {
     TileSums<IntVector, kRows> sums;
     const std::byte* weights = tile.panel;
-    for (std::size_t at = 0; at < row_bytes(tile.depth); at += 4, weights += 8 * kLanes) {
-      step(tile, at, load_as(ds, weights), load_as(ds, weights + 4 * kLanes), sums);
+    for (std::size_t at = 0; at < row_bytes(tile.depth); at += 16) {
+      OMMAT_UNROLL for (std::size_t i = 0; i < 16; i += 4, weights += 8 * kLanes) {
+        step(tile, at + i, load_as(ds, weights), load_as(ds, weights + 4 * kLanes), sums);
+      }
     }
     sums.store_in(tile);
   }

@@ -70,25 +70,24 @@ class Product {
 
   void multiply_panel(std::size_t panel, std::size_t first, std::size_t end, Scratch& scratch) const {
     const std::byte* values = weights_.values + panel * Format::panel_bytes(depth_);
-    const std::byte* next = values + Format::panel_bytes(depth_);
     if constexpr (std::is_same_v<Format, GroupedInt8>) {
       if (end - first > kTileRows) {
         auto* wide = scratch.get<std::byte>(Int16::panel_bytes(depth_));
         GroupedInt8::widen(values, depth_, wide);
-        return multiply_rows<Int16>(panel, wide, next, first, end);
+        return multiply_rows<Int16>(panel, wide, first, end);
       }
     }
-    multiply_rows<Format>(panel, values, next, first, end);
+    multiply_rows<Format>(panel, values, first, end);
   }
 
   template <typename PanelFormat>
-  void multiply_rows(std::size_t panel, const std::byte* values, const std::byte* next, std::size_t first,
-                     std::size_t end) const {
-    (void)next;
+  void multiply_rows(std::size_t panel, const std::byte* values, std::size_t first, std::size_t end) const {
+    const float* scales = weights_.scales + panel * kPanelColumns;
     HWY_ALIGN float sums[kTileRows * kPanelColumns];
     for (std::size_t row = first; row < end; row += kTileRows) {
       const std::size_t rows = std::min(kTileRows, end - row);
-      multiply<PanelFormat>(rows, {rows_ + row * row_bytes(), row_bytes(), values, depth_, sums, kPanelColumns});
+      multiply<PanelFormat>(rows,
+                            {rows_ + row * row_bytes(), row_bytes(), values, scales, depth_, sums, kPanelColumns});
       finish_tile(sums, panel, row, rows);
     }
   }
@@ -96,7 +95,7 @@ class Product {
   HWY_INLINE void finish_tile(const float* sums, std::size_t panel, std::size_t first, std::size_t rows) const {
     const auto result = [&](std::size_t r, std::size_t half) HWY_ATTR {
       const std::size_t column = panel * kPanelColumns + half * kLanes;
-      const FloatVector scale = hn::Mul(load(weights_.scales + column), hn::Set(df, row_scales_[first + r]));
+      const FloatVector scale = hn::Set(df, row_scales_[first + r]);
       return hn::MulAdd(load(sums + r * kPanelColumns + half * kLanes), scale, load(weights_.bias + column));
     };
     const auto put = [&](FloatVector value, std::size_t r, std::size_t column) HWY_ATTR {

@@ -72,7 +72,7 @@ void PictureFile::refuse_unsupported(std::string_view feature) const {
 }
 
 Size PictureFile::checked_size(std::int64_t width, std::int64_t height) const {
-  if (width < 1 || height < 1) refuse_damaged(std::format("it declares {}x{} pixels", width, height));
+  if (width < 1 || height < 1) refuse_damaged(fmt::format("it declares {}x{} pixels", width, height));
   if (width > kMaxPictureSide || height > kMaxPictureSide) {
     throw bad_input("{}: {}x{} is over the limit of {} pixels a side and {} in all; scale it down or cut it up", name,
                     width, height, kMaxPictureSide, kMaxPicturePixels);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/json.h"
 #include "storage/file.h"
 
 namespace ommat {
@@ -38,8 +39,8 @@ std::optional<ChatTemplate> read_template(const std::filesystem::path& folder) {
 }
 
 // bos_token, eos_token and the like, which are written as strings or as objects with a "content".
-Json special_tokens_in(const std::filesystem::path& folder) {
-  Json tokens = Json::object();
+std::map<std::string, std::string> special_tokens_in(const std::filesystem::path& folder) {
+  std::map<std::string, std::string> tokens;
   for (const char* name : {"special_tokens_map.json", "tokenizer_config.json"}) {
     const Config config = Config::read_if_present(folder / name);
     for (const auto& [key, value] : config.json().items()) {
@@ -63,11 +64,11 @@ std::vector<double> end_tokens_in(const ModelFiles& files) {
 ChatFormat::ChatFormat(const ModelFiles& files)
     : tokenizer_(read_tokenizer(files.folder / "tokenizer.json")),
       template_(read_template(files.folder)),
-      template_variables_(special_tokens_in(files.folder)) {
+      special_tokens_(special_tokens_in(files.folder)) {
   for (const double id : end_tokens_in(files)) {
     if (id >= 0 && id < Config::kMaxSize) end_tokens_.push_back(static_cast<TokenId>(id));
   }
-  if (const auto eos = tokenizer_.find(template_variables_.value("eos_token", "")); eos && end_tokens_.empty()) {
+  if (const auto eos = tokenizer_.find(special_tokens_["eos_token"]); eos && end_tokens_.empty()) {
     end_tokens_.push_back(*eos);
   }
   if (files.family.load_preprocessor == nullptr) return;
@@ -97,7 +98,7 @@ std::vector<TokenId> ChatFormat::tokenize(std::span<const Message> messages,
     std::ranges::copy(tokenizer_.encode(text), std::back_inserter(tokens));
     return tokens;
   }
-  Json variables = template_variables_;
+  Json variables = special_tokens_;
   variables["add_generation_prompt"] = true;
   for (const Message& message : messages) {
     variables["messages"].push_back({{"role", tokenizer_.quote(message.role)}, {"content", content_of(message)}});

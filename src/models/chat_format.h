@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -36,7 +37,7 @@ class ChatFormat {
 
   Tokenizer tokenizer_;
   std::optional<ChatTemplate> template_;
-  Json template_variables_;
+  std::map<std::string, std::string> special_tokens_;  // for the template: bos_token and the like
   std::vector<TokenId> end_tokens_;
   std::unique_ptr<Preprocessor> preprocessor_;
   std::optional<TokenId> media_token_;

@@ -32,14 +32,14 @@ Config Config::section(std::string_view key) const {
   const Json* value = find(key);
   if (value != nullptr && !value->is_object()) throw wrong(key, "must be an object");
   return {value != nullptr ? std::shared_ptr<const Json>(json_, value) : std::make_shared<const Json>(Json::object()),
-          file_, std::format("{}{}.", prefix_, key)};
+          file_, fmt::format("{}{}.", prefix_, key)};
 }
 
 std::size_t Config::size(std::string_view key, std::optional<std::size_t> fallback) const {
   const Json* value = find(key);
   if (value == nullptr && fallback) return *fallback;
   if (value == nullptr || !value->is_number_unsigned() || *value < 1 || *value > kMaxSize) {
-    throw wrong(key, std::format("must be a whole number from 1 to {}", kMaxSize));
+    throw wrong(key, fmt::format("must be a whole number from 1 to {}", kMaxSize));
   }
   return *value;
 }
@@ -78,7 +78,7 @@ std::vector<double> Config::numbers(std::string_view key) const {
 }
 
 void Config::require(std::string_view key, const char* only) const {
-  if (text(key, only) != only) throw wrong(key, std::format("ommat runs only \"{}\"; choose another model", only));
+  if (text(key, only) != only) throw wrong(key, fmt::format("ommat runs only \"{}\"; choose another model", only));
 }
 
 Error Config::wrong(std::string_view key, std::string_view wanted) const {

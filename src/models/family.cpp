@@ -27,10 +27,10 @@ const Family& family_of(const Config& config) {
   for (const Family* family : kFamilies) {
     if (std::ranges::count(family->model_types, type) != 0) return *family;
     for (const std::string_view other : family->model_types)
-      known += std::format("{}{}", known.empty() ? "" : ", ", other);
+      known += fmt::format("{}{}", known.empty() ? "" : ", ", other);
   }
   throw config.wrong("model_type",
-                     std::format("that architecture is unknown to ommat; choose a model of type {}", known));
+                     fmt::format("that architecture is unknown to ommat; choose a model of type {}", known));
 }
 
 }  // namespace

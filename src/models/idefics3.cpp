@@ -140,7 +140,7 @@ TileEncoder::TileEncoder(Loader& loader, const ModelFiles& files, std::size_t te
   patch_embedding_ = loader.linear(Role::bridge, {{prefix + "embeddings.patch_embedding", patch_shape, true}});
   position_embedding_ = loader.floats(prefix + "embeddings.position_embedding.weight", {tile_.patches(), width_});
   for (std::size_t layer = 0; layer < config.size("num_hidden_layers", 12); ++layer) {
-    const std::string at = std::format("{}encoder.layers.{}.", prefix, layer);
+    const std::string at = fmt::format("{}encoder.layers.{}.", prefix, layer);
     const auto square = [&](const char* name) { return Loader::Layer{at + name, {width_, width_}, true}; };
     blocks_.push_back({
         .attention_norm = loader.layer_norm(at + "layer_norm1", width_, epsilon),

@@ -44,9 +44,9 @@ class Idefics3Preprocessor final : public Preprocessor {
     const Config tile_size = settings.section("max_image_size");
     if (tile_size.size("longest_edge", 364) != tile.side) {
       throw tile_size.wrong("longest_edge",
-                            std::format("the encoder takes tiles of {}; are both from one model?", side_));
+                            fmt::format("the encoder takes tiles of {}; are both from one model?", side_));
     }
-    if (long_side_ > kMaxLongSide) throw settings.wrong("size", std::format("the limit is {}", kMaxLongSide));
+    if (long_side_ > kMaxLongSide) throw settings.wrong("size", fmt::format("the limit is {}", kMaxLongSide));
     if (filter_ > Filter::bicubic) throw settings.wrong("resample", "must be 1 (Lanczos), 2 (bilinear) or 3 (bicubic)");
     if (!settings.flag("do_resize", true)) throw settings.wrong("do_resize", "must be true; use --detail for less");
   }
@@ -57,7 +57,7 @@ class Idefics3Preprocessor final : public Preprocessor {
   [[nodiscard]] PictureLayout lay_out(Size picture, Detail detail) const override {
     PictureLayout layout;
     const auto add_tile = [&](std::string_view tag) {
-      layout.markup += std::format("{}{}", kAround, tag);
+      layout.markup += fmt::format("{}{}", kAround, tag);
       for (std::size_t i = 0; i < tokens_; ++i) layout.markup += kImage;
       layout.tile_tokens.push_back(tokens_);
     };
@@ -65,7 +65,7 @@ class Idefics3Preprocessor final : public Preprocessor {
     if (is_split(canvas)) {
       for (int row = 1; row <= canvas.height / side_; ++row) {
         for (int column = 1; column <= canvas.width / side_; ++column)
-          add_tile(std::format("<row_{}_col_{}>", row, column));
+          add_tile(fmt::format("<row_{}_col_{}>", row, column));
         layout.markup += '\n';
       }
       layout.markup += '\n';
@@ -131,9 +131,9 @@ Idefics3Tile::Idefics3Tile(const Config& config)
       merge(config.size("scale_factor", 2)) {
   if (side > kMaxLongSide || grid == 0) {
     throw config.section("vision_config")
-        .wrong("image_size", std::format("must be from {} to {}", patch, kMaxLongSide));
+        .wrong("image_size", fmt::format("must be from {} to {}", patch, kMaxLongSide));
   }
-  if (grid % merge != 0) throw config.wrong("scale_factor", std::format("must divide the {} patches of a side", grid));
+  if (grid % merge != 0) throw config.wrong("scale_factor", fmt::format("must divide the {} patches of a side", grid));
 }
 
 PixelLevels idefics3_pixel_levels(const ModelFiles& files) {

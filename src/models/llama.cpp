@@ -135,7 +135,7 @@ Llama::Llama(Loader& loader, const Config& config, const std::string& prefix, bo
 
   embeddings_ = loader.checkpoint().require(prefix + "embed_tokens.weight", {shape_.vocabulary, width});
   for (std::size_t layer = 0; layer < shape_.kv.layers; ++layer) {
-    const std::string at = std::format("{}layers.{}.", prefix, layer);
+    const std::string at = fmt::format("{}layers.{}.", prefix, layer);
     blocks_.push_back({
         .attention_norm = loader.rms_norm(at + "input_layernorm", width, epsilon),
         .qkv = loader.linear(Role::decoder, {{at + "self_attn.q_proj", {query_width_, width}, attention_bias},

@@ -22,12 +22,12 @@ StoredTensor read_entry(const std::string& tensor, const Json& entry, ByteView d
   if (!is_list_of_sizes(entry, "shape") || !is_list_of_sizes(entry, "data_offsets") ||
       entry["data_offsets"].size() != 2 || entry["data_offsets"][0] > entry["data_offsets"][1] ||
       !entry.contains("dtype") || !entry["dtype"].is_string()) {
-    throw damaged(name, std::format("the header's entry for '{:.100}' is malformed", tensor));
+    throw damaged(name, fmt::format("the header's entry for '{:.100}' is malformed", tensor));
   }
   const std::uint64_t begin = entry["data_offsets"][0];
   const std::uint64_t end = entry["data_offsets"][1];
   if (end > data.size()) {
-    throw damaged(name, std::format("is truncated: '{:.100}' ends at byte {} of the data, which has only {}", tensor,
+    throw damaged(name, fmt::format("is truncated: '{:.100}' ends at byte {} of the data, which has only {}", tensor,
                                     end, data.size()));
   }
   return {entry["dtype"], entry["shape"], data.subspan(begin, end - begin)};
@@ -40,13 +40,13 @@ StoredTensors index_safetensors(ByteView file, std::string_view name) {
     throw bad_input("{}: is a Git LFS pointer and not the weights; run 'git lfs pull' in its folder", name);
   }
   std::uint64_t header_size = 0;
-  if (file.size() <= sizeof header_size) throw damaged(name, std::format("is truncated to {} bytes", file.size()));
+  if (file.size() <= sizeof header_size) throw damaged(name, fmt::format("is truncated to {} bytes", file.size()));
   std::memcpy(&header_size, file.data(), sizeof header_size);
   file = file.subspan(sizeof header_size);
   if (header_size > kMaxSafetensorsHeader || file[0] != '{') throw damaged(name, "is not a safetensors file");
   if (header_size > file.size()) throw damaged(name, "is truncated inside its header");
 
-  const Json header = parse_json(as_text(file.first(header_size)), std::format("the header of {}", name));
+  const Json header = parse_json(as_text(file.first(header_size)), fmt::format("the header of {}", name));
   StoredTensors tensors;
   for (const auto& [tensor, entry] : header.items()) {
     if (tensor != "__metadata__") tensors.emplace(tensor, read_entry(tensor, entry, file.subspan(header_size), name));

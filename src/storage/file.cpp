@@ -24,7 +24,7 @@ constexpr std::size_t kFirstPipeRead = 64 * kKiB;
 // Beside `path`, since a rename cannot leave its file system.
 fs::path temporary_name(const fs::path& path) {
   static std::atomic<std::uint64_t> count;
-  return path.parent_path() / std::format(".ommat-{}-{}.tmp", getpid(), count++);
+  return path.parent_path() / fmt::format(".ommat-{}-{}.tmp", getpid(), count++);
 }
 
 }  // namespace

@@ -74,7 +74,7 @@ class Transfer {
       set(CURLOPT_POSTFIELDS, request_.body.data());
       add_header("expect:");  // Saves a round trip before a large body.
     }
-    for (const auto& [name, value] : hop.headers) add_header(std::format("{}: {}", name, value));
+    for (const auto& [name, value] : hop.headers) add_header(fmt::format("{}: {}", name, value));
     set(CURLOPT_HTTPHEADER, headers_.get());
   }
 
@@ -159,14 +159,14 @@ class Transfer {
     const curl_off_t sent = measure(CURLINFO_SIZE_UPLOAD_T);
     if (std::exchange(sent_, sent) != sent || !connected()) last_heard_ = Clock::now();
     if (Clock::now() - last_heard_ < request_.stall_timeout) return;
-    throw NetworkError(Kind::broken, std::format("{}: the server sent nothing for {:g} s; try again later", shown_,
+    throw NetworkError(Kind::broken, fmt::format("{}: the server sent nothing for {:g} s; try again later", shown_,
                                                  std::chrono::duration<double>(request_.stall_timeout).count()));
   }
 
   [[noreturn]] void fail(CURLcode code) const {
     const std::string reason = ascii::printable(reason_[0] != '\0' ? reason_.data() : curl_easy_strerror(code));
     const auto error = [&](Kind kind, std::string_view what, std::string_view next_step) {
-      return NetworkError(kind, std::format("{}: {} ({}); {}", shown_, what, reason, next_step));
+      return NetworkError(kind, fmt::format("{}: {} ({}); {}", shown_, what, reason, next_step));
     };
     switch (code) {
       case CURLE_URL_MALFORMAT:
@@ -215,7 +215,7 @@ CURLM* open_connections() {
 
 void follow(Hop& hop, int status, const std::string& target) {
   if (!is_http_url(target)) {
-    throw NetworkError(Kind::rejected, std::format("{}: redirects to {}, and only http and https are followed",
+    throw NetworkError(Kind::rejected, fmt::format("{}: redirects to {}, and only http and https are followed",
                                                    shown_url(hop.url), shown_url(target)));
   }
   if (!same_origin(hop.url, target)) {
@@ -248,7 +248,7 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
     if (location.empty() || (request.should_follow && !request.should_follow(response))) return response;
     follow(hop, response.status, resolve_url(hop.url, location));
   }
-  throw NetworkError(Kind::rejected, std::format("{}: redirects more than {} times; check the address",
+  throw NetworkError(Kind::rejected, fmt::format("{}: redirects more than {} times; check the address",
                                                  shown_url(request.url), kMaxRedirects));
 }
 

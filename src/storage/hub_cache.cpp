@@ -51,7 +51,7 @@ void lock(const Descriptor& file, const std::stop_token& stop) {
 bool matches(const fs::path& path, const RemoteFile& file, const std::stop_token& stop) {
   const bool git_object = is_sha1(file.etag);
   Hasher hasher(git_object ? Hasher::Algorithm::sha1 : Hasher::Algorithm::sha256);
-  if (git_object) hasher.add(as_bytes(std::format("blob {}{}", file.size, '\0')));
+  if (git_object) hasher.add(as_bytes(fmt::format("blob {}{}", file.size, '\0')));
   const Descriptor content(path, O_RDONLY);
   Bytes buffer(kMiB);
   while (const std::size_t count = content.read(buffer, stop)) hasher.add({buffer.data(), count});

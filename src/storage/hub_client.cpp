@@ -89,7 +89,7 @@ void Client::download(const RemoteFile& file, const Descriptor& part,
   request.on_head = [&](const HttpResponse& head) {
     if (head.status != 206) {
       start_over();  // The server ignored the range.
-    } else if (!head.header("content-range").starts_with(std::format("bytes {}-", held))) {
+    } else if (!head.header("content-range").starts_with(fmt::format("bytes {}-", held))) {
       start_over();
       throw NetworkError(NetworkError::Kind::broken, shown + ": the server sent another range than was asked for");
     }
@@ -109,7 +109,7 @@ void Client::download(const RemoteFile& file, const Descriptor& part,
 
   const auto attempt = [&] {
     request.headers.erase("range");
-    if (held > 0) request.headers["range"] = std::format("bytes={}-", held);
+    if (held > 0) request.headers["range"] = fmt::format("bytes={}-", held);
     HttpResponse response = http_.send(request);
     const bool range_refused = response.status == 416 && held > 0;
     if (range_refused) start_over();
@@ -124,7 +124,7 @@ void Client::download(const RemoteFile& file, const Descriptor& part,
 
 HttpRequest Client::request_for(HttpMethod method, const std::string& revision, const std::string& name) const {
   HttpRequest request{.method = method,
-                      .url = std::format("{}/{}/resolve/{}/{}", endpoint_, model_.repository, percent_encode(revision),
+                      .url = fmt::format("{}/{}/resolve/{}/{}", endpoint_, model_.repository, percent_encode(revision),
                                          percent_encode(name, /*kept=*/"/")),
                       .headers = {{"accept-encoding", "identity"}},
                       .stall_timeout = stall_timeout_,

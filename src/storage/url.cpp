@@ -2,7 +2,7 @@
 
 #include <curl/curl.h>
 
-#include <format>
+#include <fmt/format.h>
 #include <memory>
 #include <optional>
 
@@ -70,7 +70,7 @@ std::string percent_encode(std::string_view text, std::string_view kept) {
     if (plain || kept.find(c) != std::string_view::npos) {
       result += c;
     } else {
-      result += std::format("%{:02X}", static_cast<unsigned char>(c));
+      result += fmt::format("%{:02X}", static_cast<unsigned char>(c));
     }
   }
   return result;

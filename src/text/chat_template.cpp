@@ -1,6 +1,7 @@
 #include "text/chat_template.h"
 
 #include "base/error.h"
+#include "base/json.h"
 #include "text/bridge.h"
 
 namespace ommat {

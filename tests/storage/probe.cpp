@@ -22,7 +22,7 @@ namespace {
 void resolve(const std::string& name, const std::stop_token& stop) {
   HubOptions options{.stop = stop};
   options.on_progress = [](const DownloadProgress& progress) {
-    std::cerr << std::format("progress {} {} {}\n", progress.file, progress.done, progress.total);
+    std::cerr << fmt::format("progress {} {} {}\n", progress.file, progress.done, progress.total);
   };
   options.on_config = [](const std::filesystem::path& folder) {
     const Bytes config = read_file(folder / "config.json", 1 << 20);

@@ -27,7 +27,7 @@ std::ptrdiff_t count_entries(const fs::path& folder) { return std::distance(fs::
 // Of the mapping that starts at `start`.
 std::size_t resident_kib(const void* start) {
   std::ifstream maps("/proc/self/smaps");
-  const std::string heading = std::format("{:x}-", reinterpret_cast<std::uintptr_t>(start));
+  const std::string heading = fmt::format("{:x}-", reinterpret_cast<std::uintptr_t>(start));
   std::string word;
   while (maps >> word && !word.starts_with(heading)) {
   }

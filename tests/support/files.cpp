@@ -24,6 +24,6 @@ std::filesystem::path TempFolder::write(const std::string& name, std::string_vie
   return file;
 }
 
-std::filesystem::path source_folder() { return OMMAT_SOURCE_DIR; }
+std::filesystem::path tiny_model(const std::string& name) { return std::filesystem::path(OMMAT_TINY_MODELS) / name; }
 
 }  // namespace ommat::testing

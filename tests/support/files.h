@@ -21,6 +21,7 @@ class TempFolder {
   std::filesystem::path path_;
 };
 
-std::filesystem::path source_folder();
+// One of the checkpoints that tiny_models.py wrote during the build.
+std::filesystem::path tiny_model(const std::string& name);
 
 }  // namespace ommat::testing

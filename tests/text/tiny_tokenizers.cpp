@@ -1,6 +1,6 @@
 #include "text/tiny_tokenizers.h"
 
-#include <format>
+#include <fmt/format.h>
 
 namespace ommat::testing {
 namespace {
@@ -50,7 +50,7 @@ Json sentencepiece_file() {
       {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}, {"type": "ByteFallback"}, {"type": "Fuse"},
       {"type": "Strip", "content": " ", "start": 1, "stop": 0}]},
     "model": {"type": "BPE", "byte_fallback": true, "vocab": {}, "merges": []}})");
-  for (int byte = 0; byte < 256; ++byte) add_to_model(file, std::format("<0x{:02X}>", byte));
+  for (int byte = 0; byte < 256; ++byte) add_to_model(file, fmt::format("<0x{:02X}>", byte));
   for (const char* letter : {"▁", "h", "i", "<", ">", "s"}) add_to_model(file, letter);
   add_merge(file, "h", "i");
   add_merge(file, "▁", "hi");

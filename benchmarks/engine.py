@@ -1,0 +1,151 @@
+"""A new 13-tile photo through ommat, llama-server (Q8_0) and transformers, at equal threads."""
+
+import argparse
+import base64
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.llama import llama_server
+from harness.matmul import TILE_OPERATIONS, own_rates
+from harness.report import note, print_machine, print_table
+from harness.setting import BUILD, MODEL, ROOT, model_folder, new_photo, peak_memory
+
+PROMPT = "Describe this picture in great detail."
+TILES = 13
+ANSWER_TOKENS = 128
+
+
+@dataclass
+class Figures:
+    first_token: float
+    decoding: float
+    memory: float
+    prompt_tokens: int
+    encoding: float = 0
+
+
+def run_ommat(threads: int, *arguments: str | Path) -> tuple[Any, float, float]:
+    """The completion, the whole process's seconds, and its peak memory."""
+    command = [BUILD / "measure_process", BUILD / "ommat", "generate", "--json", "--threads", str(threads), *arguments]
+    completion, cost = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()
+    seconds, mebibytes = map(float, cost.split())
+    return json.loads(completion), seconds, mebibytes
+
+
+def measure_ommat(photo: Path, threads: int) -> Figures:
+    """Its time to the first token holds its start-up and exit too, while the peers are running already."""
+    completion, seconds, memory = run_ommat(
+        threads, "--model", MODEL, "--detail", "high", "--max-tokens", str(ANSWER_TOKENS), "--image", photo, PROMPT
+    )
+    usage, timings = completion["usage"], completion["ommat_timings"]
+    if timings["media_tokens_encoded"] != TILES * 64:
+        raise RuntimeError(f"ommat did not encode {TILES} tiles: {timings}")
+    decode = timings["decode_ms"] / 1000
+    rate = (usage["completion_tokens"] - 1) / decode
+    return Figures(seconds - decode, rate, memory, usage["prompt_tokens"], timings["encode_ms"] / 1000)
+
+
+def measure_start_up(model: str, threads: int) -> float:
+    """A whole process that loads the model and says one token."""
+    return statistics.median(run_ommat(threads, "--model", model, "--max-tokens", "1", "Hi")[1] for _ in range(5))
+
+
+def measure_llama(photo: Path, threads: int, flash_attention: str) -> Figures:
+    # One slot, a short context and no prompt cache give it its least memory.
+    with llama_server(threads, "-np", "1", "-c", "2048", "--cache-ram", "0", "-fa", flash_attention) as server:
+        server.chat(messages=[{"role": "user", "content": "Hi"}], max_tokens=4)
+        url = "data:image/jpeg;base64," + base64.b64encode(photo.read_bytes()).decode()
+        content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": PROMPT}]
+        start = time.perf_counter()
+        reply = server.chat(messages=[{"role": "user", "content": content}], max_tokens=ANSWER_TOKENS, temperature=0)
+        seconds = time.perf_counter() - start
+        timings, prompt_tokens = reply["timings"], reply["usage"]["prompt_tokens"]
+        if prompt_tokens // 64 != TILES:
+            raise RuntimeError(f"llama-server's {prompt_tokens} prompt tokens are not {TILES} tiles")
+        first_token = seconds - timings["predicted_ms"] / 1000
+        return Figures(first_token, timings["predicted_per_second"], peak_memory(server.pid), prompt_tokens)
+
+
+def run_module(name: str, threads: int, *arguments: object) -> Any:
+    command = [sys.executable, "-m", f"harness.{name}", *map(str, arguments)]
+    environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
+    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=ROOT / "benchmarks", env=environment)
+    return json.loads(done.stdout)
+
+
+def median_of(runs: list[Figures]) -> Figures:
+    return Figures(*(statistics.median(values) for values in zip(*(vars(run).values() for run in runs), strict=True)))
+
+
+def take_turns(rounds: int, threads: int) -> dict[str, Figures]:
+    """Contenders alternate, so that a noisy neighbour slows them alike."""
+    runs: dict[str, list[Figures]] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        photo = Path(folder) / "photo.jpg"
+        for number in range(rounds):
+            note(f"round {number + 1} of {rounds}")
+            photo.write_bytes(new_photo(number))
+            runs.setdefault("ommat", []).append(measure_ommat(photo, threads))
+            for setting in ("on", "off"):
+                name = f"llama-server Q8_0, flash attention {setting}"
+                runs.setdefault(name, []).append(measure_llama(photo, threads, setting))
+        note("transformers")
+        runs["transformers, float32"] = [Figures(**run_module("reference", threads, photo, PROMPT, 32, threads))]
+    return {name: median_of(figures) for name, figures in runs.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    model_folder()
+
+    results = take_turns(options.rounds, options.threads)
+    start_up = measure_start_up(MODEL, options.threads)
+    rates = own_rates(options.threads) | run_module("matmul", options.threads)
+
+    print_machine()
+    print(f"{MODEL}, {TILES} tiles, {options.threads} threads, medians of {options.rounds} rounds")
+    print_table(
+        ["", "Prompt tokens", "To the first token", "Decoding", "Peak memory"],
+        *(
+            [
+                name,
+                f"{f.prompt_tokens:.0f}",
+                f"{f.first_token:.1f} s",
+                f"{f.decoding:.0f} tokens/s",
+                f"{f.memory:.0f} MiB",
+            ]
+            for name, f in results.items()
+        ),
+    )
+    ours = results["ommat"]
+    llama = [figures for name, figures in results.items() if name.startswith("llama")]
+    print_table(
+        ["ommat against llama-server's best", ""],
+        ["To the first token", f"{min(f.first_token for f in llama) / ours.first_token:.2f}x as fast"],
+        ["Decoding", f"{ours.decoding / max(f.decoding for f in llama):.2f}x as fast"],
+        ["Peak memory", f"{ours.memory / min(f.memory for f in llama):.2f}x as much"],
+    )
+    print(
+        f"\nStart-up: {start_up:.2f} s, {start_up / (ours.first_token - start_up):.1%} of the rest of the photo's time"
+    )
+    encoder = TILES * TILE_OPERATIONS / ours.encoding / 1e9
+    print_table(
+        ["On the encoder's shapes", "G operations a second"],
+        *([f"Best matmul: {name}", f"{rate:.0f}"] for name, rate in rates.items()),
+        ["ommat's whole encoder", f"{encoder:.0f} ({encoder / max(rates.values()):.0%} of the best)"],
+    )
+
+
+if __name__ == "__main__":
+    main()

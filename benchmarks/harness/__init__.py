@@ -1,0 +1,1 @@
+"""What the benchmarks share: the peers, and ways to run and report them."""

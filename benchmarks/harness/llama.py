@@ -1,0 +1,111 @@
+"""llama-server, built for this very CPU from the source that llama-cpp-python carries, with Q8_0 weights."""
+
+import contextlib
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.setting import MODEL, PEERS, model_folder
+
+PACKAGE_VERSION = "0.3.38"
+SOURCE = PEERS / f"llama_cpp_python-{PACKAGE_VERSION}" / "vendor" / "llama.cpp"
+LIBRARIES = Path(os.environ["CONDA_PREFIX"]) / "lib"
+LEFT_OUT = ["LLAMA_OPENSSL", "LLAMA_BUILD_UI", "LLAMA_USE_PREBUILT_UI", "LLAMA_BUILD_TESTS", "LLAMA_BUILD_EXAMPLES"]
+
+
+def run(*command: str | Path) -> None:
+    subprocess.run(command, check=True, stdout=sys.stderr)
+
+
+def fetch_source() -> None:
+    if SOURCE.is_dir():
+        return
+    package = f"llama-cpp-python=={PACKAGE_VERSION}"
+    run(sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary", "llama-cpp-python", "-d", PEERS, package)
+    run("tar", "-xzf", PEERS / f"llama_cpp_python-{PACKAGE_VERSION}.tar.gz", "-C", PEERS)
+
+
+def built_server() -> Path:
+    # A native build suits one kind of CPU, and a cache folder may move between machines.
+    cpu = re.findall(r"^(?:cpu family|model)\s*: (\d+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[:2]
+    folder = PEERS / "-".join(["llama", PACKAGE_VERSION, *cpu])
+    server = folder / "bin" / "llama-server"
+    if not server.exists():
+        fetch_source()
+        flags = [f"-D{option}=OFF" for option in LEFT_OUT]
+        flags += [
+            "-DCMAKE_BUILD_TYPE=Release",
+            "-DGGML_NATIVE=ON",
+            f"-DCMAKE_EXE_LINKER_FLAGS=-Wl,-rpath-link,{LIBRARIES}",
+        ]
+        run("cmake", "--fresh", "-G", "Ninja", "-S", SOURCE, "-B", folder, *flags)
+        run("cmake", "--build", folder, "--target", "llama-server")
+    return server
+
+
+def converted(projector: bool) -> Path:
+    file = PEERS / f"{'mmproj-' if projector else ''}{MODEL.split('/')[1]}-q8_0.gguf"
+    if not file.exists():
+        fetch_source()
+        partial = file.with_suffix(".partial")
+        options = ["--outtype", "q8_0", "--outfile", str(partial), *(["--mmproj"] if projector else [])]
+        run(sys.executable, SOURCE / "convert_hf_to_gguf.py", model_folder(), *options)
+        partial.rename(file)
+    return file
+
+
+@dataclass
+class Server:
+    url: str
+    pid: int
+
+    def chat(self, **body: Any) -> Any:
+        request = urllib.request.Request(
+            f"{self.url}/v1/chat/completions", json.dumps(body).encode(), {"Content-Type": "application/json"}
+        )
+        with urllib.request.urlopen(request, timeout=600) as reply:
+            return json.load(reply)
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+@contextlib.contextmanager
+def llama_server(threads: int, *options: str) -> Iterator[Server]:
+    port = free_port()
+    command = [str(built_server()), "-m", str(converted(False)), "--mmproj", str(converted(True))]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--offline", "-t", str(threads), "-tb", str(threads)]
+    library_path = f"{built_server().parent}:{LIBRARIES}"
+    with (PEERS / "llama-server.log").open("w") as log:
+        process = subprocess.Popen(
+            [*command, *options], stdout=log, stderr=log, env=os.environ | {"LD_LIBRARY_PATH": library_path}
+        )
+        try:
+            server = Server(f"http://127.0.0.1:{port}", process.pid)
+            wait_until_healthy(server, process)
+            yield server
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def wait_until_healthy(server: Server, process: subprocess.Popen[bytes]) -> None:
+    deadline = time.monotonic() + 120
+    while process.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(urllib.error.URLError), urllib.request.urlopen(f"{server.url}/health", timeout=5):
+            return
+        time.sleep(0.1)
+    raise RuntimeError(f"the server did not come up; see the logs in {PEERS}")

@@ -1,0 +1,22 @@
+"""Tables on standard output, progress on standard error."""
+
+import subprocess
+import sys
+
+from harness.setting import BUILD
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def print_machine() -> None:
+    doctor = subprocess.run([BUILD / "ommat", "doctor"], check=True, capture_output=True, text=True).stdout
+    print(*(line for line in doctor.splitlines() if line.startswith(("cpu", "features", "kernels"))), sep="\n")
+
+
+def print_table(*rows: list[str]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    print()
+    for row in [rows[0], ["-" * width for width in widths], *rows[1:]]:
+        print("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |")

@@ -1,0 +1,1 @@
+ommat_test(engine scheduler_test.cpp)

@@ -1,0 +1,176 @@
+#include <gmock/gmock.h>
+
+#include "engine/fixture.h"
+
+namespace ommat::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+std::vector<Request> mixed_requests() {
+  const Picture first = as_picture(noise_image(1));
+  const Picture second = as_picture(noise_image(2));
+  std::vector<Request> requests = {asking({first, "What is this?"}),
+                                   asking({first, "What is that?"}, 20),
+                                   asking({"Look:", first}),
+                                   asking({second, first, "Both"}),
+                                   asking({std::string(300, 'x')}),
+                                   asking({"Hi"}, 40),
+                                   asking({"Hi"}, 40),
+                                   asking({first, "What is this?"})};
+  requests[6].sampling = {.temperature = 1.5, .seed = 3};
+  return requests;
+}
+
+TEST(Scheduler, GivesTheSameBitsInAnyCompany) {
+  const std::vector<Request> requests = mixed_requests();
+  for (const Precision precision : {Precision::fast, Precision::f32}) {
+    std::vector<Answer> alone;
+    alone.reserve(requests.size());
+    for (const Request& request : requests) alone.push_back(Rig({.kv_tokens = 1024}, precision).run(request).answer);
+
+    // Roomy, then so tight that requests wait, pages are evicted and no embedding is kept.
+    for (const SchedulerLimits& limits : {SchedulerLimits{.kv_tokens = 4096, .step_tokens = 128},
+                                          SchedulerLimits{.kv_tokens = 520, .embedding_bytes = 0, .step_tokens = 7}}) {
+      Rig rig(limits, precision, 2);
+      for (const int steps_between : {0, 9}) {
+        std::vector<const Watched*> together;
+        for (const Request& request : requests) {
+          together.push_back(&rig.add(request));
+          rig.step(steps_between);
+        }
+        rig.finish();
+        for (std::size_t i = 0; i < requests.size(); ++i) {
+          ASSERT_EQ(together[i]->tokens(), requests[i].max_tokens);
+          ASSERT_EQ(together[i]->answer.scores, alone[i].scores) << "request " << i;
+          ASSERT_EQ(together[i]->answer.text, alone[i].text);
+        }
+      }
+      EXPECT_EQ(rig.scheduler.prefix_stats().pinned, 0);
+      EXPECT_EQ(rig.scheduler.prefix_stats().evicted > 0, limits.kv_tokens == 520);
+    }
+  }
+}
+
+TEST(Scheduler, MovesAllStreamsInOneStep) {
+  Rig rig;
+  const std::vector<const Watched*> streams = {&rig.add(asking({"a"})), &rig.add(asking({"b"})),
+                                               &rig.add(asking({"c"}))};
+  rig.step(3);
+  for (const Watched* stream : streams) EXPECT_EQ(stream->tokens(), 3);
+}
+
+TEST(Scheduler, PrefillsInChunksWhileAStreamGoesOn) {
+  Rig rig({.kv_tokens = 4096, .step_tokens = 50});
+  const Watched& stream = rig.add(asking({"a"}, 900));
+  rig.step(1);
+  const Watched& reader = rig.add(asking({as_picture(noise_image(1)), std::string(300, 'x')}));
+  for (std::size_t steps = 1; reader.tokens() == 0; rig.step(1)) ASSERT_EQ(stream.tokens(), std::min(steps++, 900UL));
+  EXPECT_GT(stream.tokens(), 5 * kSquareTiles);  // five slices a tile
+}
+
+TEST(Scheduler, DoesNotEncodeATileWhosePrefixIsCached) {
+  Rig rig({.kv_tokens = 4096, .embedding_bytes = 0});
+  const Request request = asking({as_picture(noise_image(1)), "Hi"});
+  const Usage cold = rig.run(request).usage();
+  EXPECT_EQ(cold.cached_tokens, 0);
+  EXPECT_EQ(cold.media_tokens_encoded, kSquareTiles * kTileTokens);
+  const Usage warm = rig.run(request).usage();
+  EXPECT_EQ(warm.cached_tokens, warm.prompt_tokens - 1);
+  EXPECT_EQ(warm.media_tokens_encoded, 0);
+}
+
+TEST(Scheduler, ReusesEmbeddingsBehindOtherText) {
+  Rig rig;
+  rig.run(asking({as_picture(noise_image(1))}));
+  const Watched& again = rig.run(asking({"Look:", as_picture(noise_image(1))}));
+  EXPECT_EQ(again.usage().media_tokens, kSquareTiles * kTileTokens);
+  EXPECT_EQ(again.usage().media_tokens_encoded, 0);
+  EXPECT_EQ(again.answer.end.timings.encode, Duration::zero());
+}
+
+TEST(Scheduler, EncodesOnlyAChangedTileAndTheOverview) {
+  Rig rig;
+  Image image = noise_image(1);
+  rig.run(asking({as_picture(image)}));
+  for (int y = 50; y < 70; ++y) std::fill_n(image.row(y) + 150, 60, 0);
+  EXPECT_EQ(rig.run(asking({as_picture(image)})).usage().media_tokens_encoded, 2 * kTileTokens);
+}
+
+TEST(Scheduler, FourQuestionsAtOnceEncodeAndPrefillAPictureOnce) {
+  Rig rig;
+  std::vector<const Watched*> all;
+  for (const char* question : {"a", "b", "c", "d"})
+    all.push_back(&rig.add(asking({as_picture(noise_image(1)), question})));
+  rig.finish();
+  EXPECT_EQ(rig.scheduler.embedding_stats().computed, kSquareTiles);
+  // Each has only its letter and the template's 12 closing tokens to itself.
+  for (std::size_t i = 1; i < all.size(); ++i)
+    EXPECT_EQ(all[i]->usage().cached_tokens, all[i]->usage().prompt_tokens - 12);
+}
+
+TEST(Scheduler, SaltsShareNothing) {
+  Rig rig;
+  Request request = asking({as_picture(noise_image(1))});
+  rig.run(request);
+  request.cache_salt = "another";
+  const Usage usage = rig.run(request).usage();
+  EXPECT_EQ(usage.cached_tokens, 0);
+  EXPECT_EQ(usage.media_tokens_encoded, usage.media_tokens);
+}
+
+TEST(Scheduler, CancelsWithinAStepAtAnyMomentAndAnotherTakesOver) {
+  const Request request = asking({as_picture(noise_image(1))}, 30);
+  const Answer wanted = Rig().run(request).answer;
+  for (int steps = 0; steps < 105; steps += 7) {
+    Rig rig;
+    Watched& leaver = rig.add(request);
+    const Watched& stayer = rig.add(request);
+    rig.step(steps);
+    leaver.stop.request_stop();
+    rig.step(1);
+    ASSERT_EQ(leaver.error.value().fault(), Fault::cancelled);
+    rig.finish();
+    ASSERT_EQ(leaver.endings, 1);
+    ASSERT_EQ(stayer.answer.scores, wanted.scores);
+    ASSERT_EQ(rig.scheduler.prefix_stats().pinned, 0);
+  }
+}
+
+TEST(Scheduler, StoresNothingOfATileThatNobodyWants) {
+  Rig rig;
+  Watched& leaver = rig.add(asking({as_picture(noise_image(1))}));
+  rig.step(2);
+  leaver.stop.request_stop();
+  rig.step(1);
+  EXPECT_TRUE(rig.scheduler.is_idle());
+  EXPECT_EQ(rig.scheduler.embedding_stats().computed, 0);
+}
+
+TEST(Scheduler, ARequestWaitsForRoomUnlessItCanNeverFit) {
+  Rig rig({.kv_tokens = 100});
+  const Watched& first = rig.add(asking({"a"}, 60));
+  const Watched& second = rig.add(asking({"b"}, 60));
+  const Watched& huge = rig.add(asking({"c"}, 100));
+  EXPECT_EQ(huge.error.value().fault(), Fault::context_exceeded);
+  rig.step(60);
+  EXPECT_EQ(first.tokens(), 60);
+  EXPECT_EQ(second.tokens(), 0);
+  rig.finish();
+  EXPECT_EQ(second.tokens(), 60);
+}
+
+TEST(Scheduler, AnEmbeddingOfTheWrongSizeFailsOnlyItsRequest) {
+  Rig rig;
+  const Request request = asking({as_picture(noise_image(1))});
+  Prompt prompt = rig.maker.weigh(request);
+  rig.maker.load_tiles(prompt, request);
+  prompt.tiles[0].tokens = 8;
+  const Watched& wrong = rig.add(request, prompt);
+  const Watched& fine = rig.run(asking({"Hi"}));
+  EXPECT_THAT(wrong.error.value().what(), ::testing::AllOf(HasSubstr("9 rows"), HasSubstr("8 rows")));
+  EXPECT_EQ(fine.tokens(), 8);
+}
+
+}  // namespace
+}  // namespace ommat::testing

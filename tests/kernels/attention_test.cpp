@@ -1,0 +1,98 @@
+#include "kernels/attention.h"
+
+#include <array>
+#include <numeric>
+
+#include "kernels/fixture.h"
+#include "kernels/paged_attention.h"
+
+namespace ommat::testing {
+namespace {
+
+OMMAT_KERNEL_SUITE(Attention);
+
+// softmax(q K' / sqrt(size)) V
+std::vector<double> attend_plainly(const float* query, ConstMatrix keys, ConstMatrix values) {
+  std::vector<double> weights;
+  weights.reserve(keys.rows);
+  for (std::size_t r = 0; r < keys.rows; ++r) {
+    weights.push_back(dot(query, keys.row(r), keys.cols) / std::sqrt(static_cast<double>(keys.cols)));
+  }
+  const double peak = std::ranges::max(weights);
+  double total = 0;
+  for (double& weight : weights) total += weight = std::exp(weight - peak);
+  std::vector<double> out(values.cols);
+  for (std::size_t i = 0; i < values.rows * values.cols; ++i) {
+    out[i % values.cols] += weights[i / values.cols] / total * values.row(i / values.cols)[i % values.cols];
+  }
+  return out;
+}
+
+// Values are within 2. Sixteen bits, as integers or as float16, keep about three decimals of the scores and of them.
+constexpr std::array kPrecisions = {std::pair{Precision::f32, 5e-6}, std::pair{Precision::fast, 4e-3}};
+
+TEST_P(Attention, OverAllRowsEqualsTheDefinition) {
+  for (const auto& [rows, heads, size] :
+       std::vector<std::array<std::size_t, 3>>{{1, 1, 1}, {7, 2, 5}, {64, 2, 64}, {101, 3, 72}}) {
+    Values qkv = noise(random, rows, 3 * heads * size, 2);
+    for (const auto& [precision, tolerance] : kPrecisions) {
+      Values out{rows, heads * size};
+      Values alone = out;
+      attend_all(three, qkv.view(), heads, precision, out.view());
+      attend_all(one, qkv.view(), heads, precision, alone.view());
+      ASSERT_EQ(out.all, alone.all);
+      for (std::size_t i = 0; i < rows * heads; ++i) {
+        const auto part = [&](std::size_t n) { return qkv.view().col_range((n * heads + i % heads) * size, size); };
+        const std::vector<double> wanted = attend_plainly(part(0).row(i / heads), part(1), part(2));
+        for (std::size_t c = 0; c < size; ++c)
+          ASSERT_NEAR(out.all[i * size + c], wanted[c], tolerance) << rows << " rows";
+      }
+    }
+  }
+}
+
+TEST_P(Attention, HugeScoresPickOneRow) {
+  Values qkv{2, 3, {1000, 1000, 7, -1000, -1000, 9}};
+  Values out{2, 1};
+  attend_all(one, qkv.view(), 1, Precision::f32, out.view());
+  EXPECT_EQ(out.all, (std::vector<float>{7, 9}));
+}
+
+TEST_P(Attention, OverPagesEqualsTheDefinitionAndIgnoresCompany) {
+  const std::vector<std::array<std::size_t, 4>> shapes = {{1, 1, 1, 2}, {9, 2, 2, 10}, {37, 3, 3, 64}, {21, 1, 7, 80}};
+  for (const auto& [rows, kv_heads, group, size] : shapes) {
+    Values queries = noise(random, rows, kv_heads * group * size, 2);
+    Values keys = noise(random, rows, kv_heads * size, 2);
+    Values values = noise(random, rows, kv_heads * size, 2);
+    std::vector<Page> pages(2 * rows);
+    std::iota(pages.begin(), pages.end(), 0);
+    for (std::size_t i = 1; i < pages.size(); ++i) std::swap(pages[i], pages[random.below(i + 1)]);
+    std::vector<Context> contexts;
+    for (std::size_t r = 0; r < rows; ++r) contexts.emplace_back(pages.data(), r + 1);
+
+    for (const auto& [precision, tolerance] : kPrecisions) {
+      const KvMemory memory({.layers = 2, .heads = kv_heads, .head_size = size, .precision = precision}, pages.size());
+      Values decoded{rows, queries.cols};
+      for (std::size_t r = 0; r < rows; ++r) {
+        store_kv(memory, 1, pages[r], &keys.at(r, 0), &values.at(r, 0));
+        store_kv(memory, 0, pages[r], &values.at(r, 0), &keys.at(r, 0));
+        attend_pages(one, queries.view().row_range(r, 1), {&contexts[r], 1}, memory, 1, decoded.view().row_range(r, 1));
+      }
+      Values out{rows, queries.cols};
+      attend_pages(three, queries.view(), contexts, memory, 1, out.view());
+      ASSERT_EQ(out.all, decoded.all);
+
+      for (std::size_t i = 0; i < rows * kv_heads * group; ++i) {
+        const auto seen = [&](Values& all) {
+          return all.view().row_range(0, i / (kv_heads * group) + 1).col_range(i / group % kv_heads * size, size);
+        };
+        const std::vector<double> wanted = attend_plainly(&queries.all[i * size], seen(keys), seen(values));
+        for (std::size_t c = 0; c < size; ++c)
+          ASSERT_NEAR(out.all[i * size + c], wanted[c], tolerance) << rows << " rows";
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ommat::testing

@@ -1,0 +1,45 @@
+#include "kernels/compute.h"
+
+#include "kernels/cpu.h"
+#include "support/errors.h"
+
+namespace ommat::testing {
+namespace {
+
+TEST(Compute, RunsEveryTaskOnceWhetherWorkersSpinOrSleep) {
+  Compute compute(5);
+  for (std::size_t job = 0; job < 2000; ++job) {
+    if (job % 500 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    std::vector<int> runs(job % 23);
+    compute.for_each(runs.size(), [&](std::size_t task, Scratch&) { ++runs[task]; });
+    ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
+  }
+}
+
+TEST(Compute, WakesItsWorkers) {
+  Compute compute(2);
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  std::atomic<int> started = 0;
+  // Each task waits for the other, so one thread alone would never finish.
+  compute.for_each(2, [&](std::size_t, Scratch&) {
+    for (++started; started < 2;) std::this_thread::yield();
+  });
+  EXPECT_EQ(started, 2);
+}
+
+TEST(Compute, PassesOnATasksErrorAndCarriesOn) {
+  Compute compute(3);
+  const auto fail = [](std::size_t task, Scratch&) {
+    if (task == 7) throw failure("task 7");
+  };
+  EXPECT_THAT([&] { compute.for_each(20, fail); }, fails_with("task 7"));
+  EXPECT_NO_THROW(compute.for_each(7, fail));
+}
+
+TEST(Cpu, NamesTheKernelsThatItHas) {
+  EXPECT_EQ(instruction_sets().back(), "portable");
+  EXPECT_THAT([] { use_instruction_set("mmx"); }, fails_with("'mmx'", "portable"));
+}
+
+}  // namespace
+}  // namespace ommat::testing

@@ -1,0 +1,134 @@
+#include "kernels/linear.h"
+
+#include <array>
+#include <numbers>
+
+#include "kernels/fixture.h"
+
+namespace ommat::testing {
+namespace {
+
+OMMAT_KERNEL_SUITE(Linear);
+
+constexpr std::array kFormats = {WeightFormat::f32, WeightFormat::int16, WeightFormat::grouped_int8,
+                                 WeightFormat::int8};
+
+// Values within 1 are off by up to half a step, at random, so a sum of n products is off by about step x sqrt(n) / 6
+// for each rounded side. This allows some six times that.
+double tolerance(WeightFormat format, std::size_t inputs) {
+  const double root = std::sqrt(static_cast<double>(inputs));
+  if (format == WeightFormat::f32) return 2e-7 * root * root + 1e-6;
+  if (format == WeightFormat::int16) return 1.5 * (root / 32000) * root + 1e-4;
+  return (format == WeightFormat::int8 ? 1.5 : 1.1) / 127 * root;
+}
+
+Weights pack(Compute& compute, Arena& arena, WeightFormat format, const Values& weight) {
+  const LayerTensors layer{weight.tensor()};
+  return pack_weights(compute, arena, format, {&layer, 1});
+}
+
+TEST_P(Linear, EqualsTheDefinitionAtRaggedSizes) {
+  const std::vector<std::array<std::size_t, 3>> sizes = {{1, 1, 1},    {2, 3, 5},    {3, 31, 17},
+                                                         {4, 64, 32},  {5, 65, 33},  {6, 200, 7},
+                                                         {7, 129, 70}, {13, 96, 48}, {97, 1100, 41}};
+  for (const WeightFormat format : kFormats) {
+    for (const auto& [rows, inputs, outputs] : sizes) {
+      Values x = noise(random, rows, inputs);
+      Values first = noise(random, outputs, inputs);
+      Values second = noise(random, 3, inputs);
+      Values bias = noise(random, 1, outputs);
+      Arena arena;
+      const std::vector<LayerTensors> layers = {{first.tensor(), bias.tensor()}, {second.tensor()}};
+      Values out = noise(random, rows, outputs + 3);
+      Values before = out;
+      linear(three, x.view(), pack_weights(three, arena, format, layers), out.view(), Finish::add);
+
+      for (std::size_t r = 0; r < rows; ++r) {
+        for (std::size_t c = 0; c < out.cols; ++c) {
+          const double wanted = c < outputs ? dot(&x.at(r, 0), &first.at(c, 0), inputs) + bias.at(0, c)
+                                            : dot(&x.at(r, 0), &second.at(c - outputs, 0), inputs);
+          ASSERT_NEAR(out.at(r, c), before.at(r, c) + wanted, tolerance(format, inputs))
+              << "format " << static_cast<int>(format) << ", " << rows << " x " << inputs << " x " << outputs;
+        }
+      }
+    }
+  }
+}
+
+// A layer of one input of weight 1 passes its input through, which leaves the activation alone to be judged.
+TEST_P(Linear, ActivationsEqualTheirDefinitions) {
+  Values x = noise(random, 4000, 1, 12);
+  for (std::size_t r = 0; r < 8; ++r)
+    x.at(r, 0) = std::array{0.0F, 1e-20F, -1e-20F, 90.0F, -90.0F, 1e6F, -1e6F, 1e15F}[r];
+  const Values ones{11, 1, std::vector<float>(11, 1)};
+  const Values halves{11, 1, std::vector<float>(11, 0.5)};
+  for (const auto& [format, relative] : {std::pair{WeightFormat::f32, 5e-7}, {WeightFormat::int16, 1e-4}}) {
+    Arena arena;
+    Values gelu{x.rows, 11};
+    Values swiglu{x.rows, 11};
+    linear(one, x.view(), pack(one, arena, format, ones), gelu.view(), Finish::gelu_tanh);
+    const std::vector<LayerTensors> pair = {{ones.tensor()}, {halves.tensor()}};
+    linear(one, x.view(), pack_weights(one, arena, format, pair, Join::swiglu), swiglu.view());
+    for (std::size_t i = 0; i < gelu.all.size(); ++i) {
+      const double v = x.all[i / 11];
+      const double inner = std::sqrt(2 / std::numbers::pi) * (v + 0.044715 * v * v * v);
+      ASSERT_NEAR(gelu.all[i], v * (1 + std::tanh(inner)) / 2, relative * std::abs(v)) << v;
+      ASSERT_NEAR(swiglu.all[i], v / (1 + std::exp(-v)) * v / 2, relative * v * v + 1e-37) << v;
+    }
+  }
+}
+
+TEST_P(Linear, SwigluPairsEachGateWithItsOwnOutput) {
+  Values x = noise(random, 3, 20);
+  Values gate = noise(random, 37, 20);
+  Values up = noise(random, 37, 20);
+  Values up_bias = noise(random, 1, 37);
+  Arena arena;
+  const std::vector<LayerTensors> pair = {{gate.tensor()}, {up.tensor(), up_bias.tensor()}};
+  Values out{3, 37};
+  linear(one, x.view(), pack_weights(one, arena, WeightFormat::f32, pair, Join::swiglu), out.view());
+  for (std::size_t i = 0; i < out.all.size(); ++i) {
+    const double g = dot(&x.at(i / 37, 0), &gate.at(i % 37, 0), 20);
+    const double u = dot(&x.at(i / 37, 0), &up.at(i % 37, 0), 20) + up_bias.all[i % 37];
+    ASSERT_NEAR(out.all[i], g / (1 + std::exp(-g)) * u, 1e-5);
+  }
+}
+
+// Equal signs and sizes give the largest sum that rows of a given length can.
+TEST_P(Linear, CannotOverflow) {
+  for (const WeightFormat format : kFormats) {
+    for (const std::size_t inputs : {1, 4, 768, 65'536}) {
+      Values x{2, inputs, std::vector<float>(2 * inputs, -3)};
+      std::fill_n(&x.at(1, 0), inputs, 0.0F);
+      const Values weight{1, inputs, std::vector<float>(inputs, -5)};
+      Arena arena;
+      Values out{2, 1};
+      linear(one, x.view(), pack(one, arena, format, weight), out.view());
+      EXPECT_NEAR(out.all[0] / (15 * static_cast<double>(inputs)), 1, 0.01) << inputs;
+      EXPECT_EQ(out.all[1], 0);
+    }
+  }
+}
+
+TEST_P(Linear, ARowHasTheSameBitsInAnyCompany) {
+  Values x = noise(random, 29, 150);
+  x.at(4, 7) = 5000;
+  const Values weight = noise(random, 75, 150);
+  for (const WeightFormat format : kFormats) {
+    Arena arena;
+    const Weights weights = pack(three, arena, format, weight);
+    Values together{x.rows, 75};
+    linear(three, x.view(), weights, together.view());
+    for (const std::size_t run : {1, 2, 3, 4, 5, 6, 7, 8, 11}) {
+      Values apart{x.rows, 75};
+      for (std::size_t r = 0; r < x.rows; r += run) {
+        const std::size_t rows = std::min(run, x.rows - r);
+        linear(one, x.view().row_range(r, rows), weights, apart.view().row_range(r, rows));
+      }
+      ASSERT_EQ(apart.all, together.all) << "runs of " << run;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ommat::testing

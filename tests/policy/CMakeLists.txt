@@ -1,0 +1,1 @@
+ommat_test(policy embedding_cache_test.cpp prefix_cache_test.cpp sampler_test.cpp)

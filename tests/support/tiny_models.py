@@ -1,0 +1,192 @@
+"""Small checkpoints with seeded random weights and awkward sizes: tiny_models.py FOLDER writes them all.
+
+Norms and biases are far from their defaults, so that a missed term shows. Every value is exact in float16 and
+bfloat16, so one reference serves all three ways of storing them.
+"""
+
+import json
+import struct
+import sys
+from pathlib import Path
+
+import numpy as np
+
+SPECIAL = ["<|begin|>", "<|end|>", "<fake_token_around_image>", "<image>", "<end_of_utterance>", "<global-img>"]
+SPECIAL += [f"<row_{row}_col_{column}>" for row in range(1, 7) for column in range(1, 7)]
+MERGES = [("Ċ", "Ċ"), ("Ġ", "t"), ("h", "e"), ("Ġt", "he"), ("i", "s"), ("Ġ", "is")]
+VOCABULARY = 256 + len(MERGES) + len(SPECIAL)
+END = 256 + len(MERGES) + SPECIAL.index("<|end|>")
+
+VISION_TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}{{ m.role }}:{% for part in m.content %}"
+    "{{ '<image>' if part.type == 'image' else part.text }}{% endfor %}{{ eos_token }}\n{% endfor %}"
+    "{% if add_generation_prompt %}assistant:{% endif %}"
+)
+TEXT_TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}{{ m.role }}\n{{ m.content | trim }}{{ eos_token }}{% endfor %}"
+    "{% if add_generation_prompt %}assistant\n{% endif %}"
+)
+
+TEXT = {
+    "model_type": "llama",
+    "vocab_size": VOCABULARY,
+    "hidden_size": 72,
+    "intermediate_size": 100,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 20,
+    "max_position_embeddings": 1024,
+    "rms_norm_eps": 1e-3,
+    "rope_theta": 500,
+    "eos_token_id": END,
+}
+LLAMA3_ROPE = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+VISION = {"hidden_size": 36, "intermediate_size": 50, "num_hidden_layers": 2, "num_attention_heads": 3}
+CONFIGS = {
+    "vision": {
+        "model_type": "idefics3",
+        "image_token_id": 256 + len(MERGES) + SPECIAL.index("<image>"),
+        "scale_factor": 2,
+        "tie_word_embeddings": False,
+        "pad_token_id": 0,
+        "eos_token_id": END,
+        "text_config": TEXT,
+        "vision_config": VISION | {"image_size": 42, "patch_size": 7},
+    },
+    "llama3": TEXT
+    | {
+        "tie_word_embeddings": True,
+        "attention_bias": True,
+        "mlp_bias": True,
+        "rope_scaling": LLAMA3_ROPE | {"original_max_position_embeddings": 64},
+    },
+    "linear-rope": TEXT | {"rope_parameters": {"rope_type": "linear", "factor": 4.0, "rope_theta": 2000.0}},
+}
+
+
+def byte_alphabet():
+    """The printable character that a byte-level tokenizer spells each byte with."""
+    plain = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    moved = [byte for byte in range(256) if byte not in plain]
+    return [chr(byte if byte in plain else 256 + moved.index(byte)) for byte in range(256)]
+
+
+def tokenizer():
+    words = byte_alphabet() + ["".join(pair) for pair in MERGES]
+    flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
+    return {
+        "version": "1.0",
+        "added_tokens": [{"id": len(words) + i, "content": token} | flags for i, token in enumerate(SPECIAL)],
+        "pre_tokenizer": byte_level,
+        "decoder": byte_level,
+        "model": {"type": "BPE", "vocab": {word: i for i, word in enumerate(words)}, "merges": MERGES},
+    }
+
+
+def text_shapes(config, prefix):
+    width, hidden, head = config["hidden_size"], config["intermediate_size"], config["head_dim"]
+    queries, keys = config["num_attention_heads"] * head, config["num_key_value_heads"] * head
+    layers = {
+        "self_attn.q_proj": (queries, width),
+        "self_attn.k_proj": (keys, width),
+        "self_attn.v_proj": (keys, width),
+        "self_attn.o_proj": (width, queries),
+        "mlp.gate_proj": (hidden, width),
+        "mlp.up_proj": (hidden, width),
+        "mlp.down_proj": (width, hidden),
+    }
+    shapes = {f"{prefix}embed_tokens.weight": (VOCABULARY, width), f"{prefix}norm.weight": (width,)}
+    if not config.get("tie_word_embeddings"):
+        shapes["lm_head.weight"] = (VOCABULARY, width)
+    for index in range(config["num_hidden_layers"]):
+        at = f"{prefix}layers.{index}."
+        shapes |= {f"{at}{norm}.weight": (width,) for norm in ("input_layernorm", "post_attention_layernorm")}
+        shapes |= {f"{at}{name}.weight": shape for name, shape in layers.items()}
+        if config.get("mlp_bias"):
+            shapes |= {f"{at}{name}.bias": shape[:1] for name, shape in layers.items()}
+    return shapes
+
+
+def vision_shapes(config):
+    width, hidden = VISION["hidden_size"], VISION["intermediate_size"]
+    layers = {"embeddings.patch_embedding": (width, 3, 7, 7), "post_layernorm": (width,)}
+    for index in range(VISION["num_hidden_layers"]):
+        at = f"encoder.layers.{index}."
+        layers |= {f"{at}self_attn.{name}_proj": (width, width) for name in ("q", "k", "v", "out")}
+        layers |= {f"{at}layer_norm1": (width,), f"{at}layer_norm2": (width,)}
+        layers |= {f"{at}mlp.fc1": (hidden, width), f"{at}mlp.fc2": (width, hidden)}
+    shapes = {f"model.vision_model.{name}.weight": shape for name, shape in layers.items()}
+    shapes |= {f"model.vision_model.{name}.bias": shape[:1] for name, shape in layers.items()}
+    shapes["model.vision_model.embeddings.position_embedding.weight"] = (36, width)
+    shapes["model.connector.modality_projection.proj.weight"] = (TEXT["hidden_size"], 4 * width)
+    return shapes | text_shapes(config["text_config"], "model.text_model.")
+
+
+def random_tensors(shapes):
+    random = np.random.RandomState(1)  # its stream is frozen across NumPy's versions
+    tensors = {}
+    for name, shape in shapes.items():
+        values = random.randint(-127, 128, shape).astype(np.float32)
+        if len(shape) > 1:
+            tensors[name] = values / 2 ** round(np.log2(64 * np.sqrt(np.prod(shape[1:]))))
+        else:
+            tensors[name] = values / 512 if name.endswith("bias") else 1 + values // 2 / 128
+    return tensors
+
+
+def write_safetensors(file, tensors, dtype):
+    header, data = {"__metadata__": {"format": "pt"}}, b""
+    for name, values in tensors.items():
+        stored = {"F32": values, "F16": values.astype("<f2"), "BF16": (values.view("<u4") >> 16).astype("<u2")}[dtype]
+        header[name] = {"dtype": dtype, "shape": values.shape, "data_offsets": [len(data), len(data) + stored.nbytes]}
+        data += stored.tobytes()
+    text = json.dumps(header).encode()
+    file.write_bytes(struct.pack("<Q", len(text)) + text + data)
+
+
+def write_model(folder, name, dtype="F32", shards=1):
+    folder.mkdir(parents=True, exist_ok=True)
+    config = CONFIGS[name]
+    files = {
+        "config.json": config,
+        "tokenizer.json": tokenizer(),
+        "tokenizer_config.json": {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "bos_token": "<|begin|>",
+            "eos_token": "<|end|>",
+            "pad_token": "<|end|>",
+        },
+    }
+    if name == "vision":
+        (folder / "chat_template.jinja").write_text(VISION_TEMPLATE)
+        files["processor_config.json"] = {"processor_class": "Idefics3Processor", "image_seq_len": 9}
+        files["preprocessor_config.json"] = {
+            "image_processor_type": "Idefics3ImageProcessor",
+            "size": {"longest_edge": 168},
+            "max_image_size": {"longest_edge": 42},
+            "image_mean": [0.4, 0.5, 0.6],
+            "image_std": [0.2, 0.3, 0.4],
+            "resample": 1,
+        }
+    else:
+        files["tokenizer_config.json"]["chat_template"] = TEXT_TEMPLATE
+
+    tensors = random_tensors(vision_shapes(config) if name == "vision" else text_shapes(config, "model."))
+    names = (
+        [f"model-{i + 1:05}-of-{shards:05}.safetensors" for i in range(shards)] if shards > 1 else ["model.safetensors"]
+    )
+    homes = {tensor: names[i % shards] for i, tensor in enumerate(tensors)}
+    for shard in names:
+        write_safetensors(folder / shard, {key: value for key, value in tensors.items() if homes[key] == shard}, dtype)
+    if shards > 1:
+        files["model.safetensors.index.json"] = {"metadata": {}, "weight_map": homes}
+    for file, content in files.items():
+        (folder / file).write_text(json.dumps(content, indent=1))
+    return folder
+
+
+if __name__ == "__main__":
+    for model in CONFIGS:
+        write_model(Path(sys.argv[1]) / model, model)
