@@ -13,10 +13,14 @@ dependencies:
   # Libraries
   - cli11=2
   - fmt=12
+  - libboost-headers=1
   - libcurl=8
   - libhwy=1.4
   - nlohmann_json=3.12
   - openssl=3
+  - prometheus-cpp=1
+  - spdlog=1
+  - tomlplusplus=3
   # Picture codecs; libheif's other build links x265, which is under the GPL
   - giflib
   - libavif=1
@@ -31,5 +35,7 @@ dependencies:
   - gmock=1
   - python=3.12
   - numpy=2
+  - nodejs>=22
+  - openai
   - pillow
   - pytest

@@ -1,5 +1,5 @@
 # The rooms of src/, from the ground up. A room may use only rooms in earlier rows.
-set(OMMAT_ROWS "base" "policy" "kernels,text,media,storage" "models" "admission" "engine" "cli")
+set(OMMAT_ROWS "base" "policy" "kernels,text,media,storage" "models" "admission" "engine,upstream" "server" "cli")
 string(REPLACE "," ";" OMMAT_ROOMS "${OMMAT_ROWS}")
 
 function(ommat_row_of room result)

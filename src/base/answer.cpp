@@ -2,6 +2,22 @@
 
 namespace ommat {
 
+bool Answer::add(const Event& event) {
+  const auto choice = [this](std::size_t index) -> Choice& {
+    if (index >= choices.size()) choices.resize(index + 1);
+    return choices[index];
+  };
+  if (const auto* error = std::get_if<Error>(&event)) throw *error;
+  if (const auto* delta = std::get_if<Delta>(&event)) {
+    choice(delta->choice).text += delta->text;
+    if (delta->scores) choice(delta->choice).scores.push_back(*delta->scores);
+  }
+  if (const auto* called = std::get_if<Called>(&event)) choice(called->choice).tool_calls.push_back(called->call);
+  if (const auto* ended = std::get_if<ChoiceEnded>(&event)) choice(ended->choice).reason = ended->reason;
+  if (const auto* finished = std::get_if<Finished>(&event)) end = *finished;
+  return std::holds_alternative<Finished>(event);
+}
+
 EventSink AnswerReader::sink() const {
   return [queue = queue_](Event event) {
     const std::scoped_lock lock(queue->mutex);
@@ -19,18 +35,10 @@ Event AnswerReader::next() {
 }
 
 Answer AnswerReader::read(const std::function<void(const Delta&)>& on_delta) {
-  Answer answer;
-  for (;;) {
-    Event event = next();
-    if (const auto* error = std::get_if<Error>(&event)) throw *error;
-    if (const auto* end = std::get_if<Finished>(&event)) {
-      answer.end = *end;
-      return answer;
-    }
-    auto& delta = std::get<Delta>(event);
-    if (on_delta) on_delta(delta);
-    answer.text += delta.text;
-    if (delta.scores) answer.scores.push_back(std::move(*delta.scores));
+  for (Answer answer;;) {
+    const Event event = next();
+    if (answer.add(event)) return answer;
+    if (const auto* delta = std::get_if<Delta>(&event); delta != nullptr && on_delta) on_delta(*delta);
   }
 }
 

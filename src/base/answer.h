@@ -13,8 +13,17 @@ namespace ommat {
 
 // All of a request's events, put together.
 struct Answer {
-  std::string text;
-  std::vector<TokenScores> scores;
+  struct Choice {
+    std::string text;
+    std::vector<TokenScores> scores;
+    std::vector<ToolCall> tool_calls;
+    FinishReason reason = FinishReason::stop;
+  };
+
+  // Takes in the next event, and says whether it was the last. Throws it if it is an Error.
+  bool add(const Event& event);
+
+  std::vector<Choice> choices = {{}};
   Finished end;
 };
 

@@ -38,11 +38,12 @@ double milliseconds(Duration duration) {
 }  // namespace
 
 Json completion_json(std::string_view model, const Answer& answer, bool with_logprobs) {
-  const auto& [reason, usage, timings] = answer.end;
+  const auto& [usage, timings] = answer.end;
+  const auto& [text, scores, tool_calls, reason] = answer.choices.front();
   std::random_device entropy;
   const Json choice = {{"index", 0},
-                       {"message", {{"role", "assistant"}, {"content", answer.text}, {"refusal", nullptr}}},
-                       {"logprobs", with_logprobs ? logprobs_json(answer.scores) : Json()},
+                       {"message", {{"role", "assistant"}, {"content", text}, {"refusal", nullptr}}},
+                       {"logprobs", with_logprobs ? logprobs_json(scores) : Json()},
                        {"finish_reason", reason == FinishReason::stop ? "stop" : "length"}};
   return {{"id", fmt::format("chatcmpl-{:08x}{:08x}{:08x}", entropy(), entropy(), entropy())},
           {"object", "chat.completion"},

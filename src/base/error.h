@@ -12,6 +12,7 @@ enum class Fault {
   bad_input,         // the caller must change something: a file, an option, a model's name
   context_exceeded,  // bad input of one kind: more tokens than the model or its KV memory holds
   failure,           // the same call may work later or elsewhere: the network, the disk
+  overloaded,        // a failure of one kind: no room now, so wait and try again
   cancelled,
 };
 

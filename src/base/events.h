@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/request.h"
 #include "base/time.h"
 #include "base/token.h"
 
@@ -27,8 +28,9 @@ struct TokenScores {
   bool operator==(const TokenScores&) const = default;
 };
 
-// One more token of the answer. Its text is valid UTF-8, and so may be empty.
+// More of one choice. Its text is valid UTF-8, and may be empty while a character or a stop string is undecided.
 struct Delta {
+  std::size_t choice = 0;
   std::string text;
   std::optional<TokenScores> scores;
 };
@@ -48,16 +50,28 @@ struct Timings {
   Duration decode{};  // from the first token to the last
 };
 
-enum class FinishReason { stop, length };
+// A whole tool call of one choice.
+struct Called {
+  std::size_t choice = 0;
+  ToolCall call;
+};
 
-struct Finished {
+enum class FinishReason { stop, length, tool_calls, content_filter };
+
+struct ChoiceEnded {
+  std::size_t choice = 0;
   FinishReason reason = FinishReason::stop;
+};
+
+// The prompt counts once, and the completions of all choices together.
+struct Finished {
   Usage usage;
   Timings timings;
 };
 
-// A request's events are any number of Deltas, then one Finished or one Error.
-using Event = std::variant<Delta, Finished, Error>;
+// Each choice has any number of Deltas and Calleds, then its ChoiceEnded. The last event of all is one Finished, or at
+// any point one Error.
+using Event = std::variant<Delta, Called, ChoiceEnded, Finished, Error>;
 
 // Called on the backend's own thread, so it must not block.
 using EventSink = std::function<void(Event)>;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -19,6 +20,11 @@ inline constexpr std::uint64_t kMaxPictureBytes = 512 * kMiB;
 inline constexpr std::size_t kMaxPictures = 256;
 inline constexpr std::size_t kMaxPromptBytes = 4 * kMiB;
 inline constexpr int kMaxTopLogprobs = 20;
+inline constexpr std::size_t kMaxChoices = 16;
+inline constexpr std::size_t kMaxStopStrings = 16;
+inline constexpr std::size_t kMaxStopBytes = 256;
+
+enum class Lane { interactive, bulk };
 
 enum class Detail { low, automatic, high };
 
@@ -32,13 +38,40 @@ struct Picture {
   std::string name;  // for error messages only
   std::shared_ptr<const Bytes> file;
   Detail detail = Detail::automatic;
+  std::string url;  // where the server is to get `file`, which a backend always finds filled
 };
 
 using Part = std::variant<std::string, Picture>;
 
+struct ToolCall {
+  std::string id;
+  std::string name;
+  std::string arguments;  // JSON text
+
+  bool operator==(const ToolCall&) const = default;
+};
+
 struct Message {
-  std::string role;
+  std::string role;  // system, user, assistant or tool
   std::vector<Part> parts;
+  std::vector<ToolCall> tool_calls;  // of an assistant
+  std::string tool_call_id;          // of a tool's result
+};
+
+struct Tool {
+  std::string name;
+  std::string description;
+  std::string parameters;  // a JSON Schema, as text
+  bool strict = false;
+};
+
+struct ToolUse {
+  enum class Choice { automatic, none, required, named };
+
+  std::vector<Tool> tools;
+  Choice choice = Choice::automatic;
+  std::string name;  // for Choice::named
+  bool parallel = true;
 };
 
 struct Sampling {
@@ -68,7 +101,12 @@ struct Request {
   std::optional<int> top_logprobs;        // with none, no log-probabilities are computed
   bool ignore_eos = false;
   std::string cache_salt;  // requests with different salts share no cache entry
-  std::shared_ptr<Constraint> constraint;
+  Lane lane = Lane::interactive;
+  std::size_t choices = 1;            // choice i draws with the seed plus i
+  std::vector<std::string> stop;      // the answer ends before the first of these
+  std::optional<std::string> schema;  // a JSON Schema, as text, that the answer must satisfy
+  ToolUse tool_use;
+  std::function<std::unique_ptr<Constraint>()> constraint;  // makes one for each choice
 };
 
 }  // namespace ommat

@@ -10,7 +10,7 @@ inline constexpr int kExitInterrupted = 130;
 
 constexpr int exit_code(Fault fault) {
   if (fault == Fault::cancelled) return kExitInterrupted;
-  return fault == Fault::failure ? kExitFailed : kExitBadInput;
+  return fault == Fault::failure || fault == Fault::overloaded ? kExitFailed : kExitBadInput;
 }
 
 }  // namespace ommat

@@ -1,1 +1,1 @@
-ommat_room(policy SOURCES embedding_cache.cpp prefix_cache.cpp sampler.cpp USES base)
+ommat_room(policy SOURCES batcher.cpp embedding_cache.cpp prefix_cache.cpp sampler.cpp USES base)

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/backend.h"
+#include "base/units.h"
+#include "kernels/precision.h"
+#include "policy/batcher.h"
+
+namespace ommat {
+
+struct EngineOptions {
+  Precision precision = Precision::fast;
+  int threads = 1;
+  std::optional<std::uint64_t> kv_bytes;  // by default 1 GiB, or one whole context if that is more
+  std::uint64_t embedding_bytes = 512 * kMiB;
+  std::size_t max_sequences = 32;  // running at once; each choice is one
+  BatcherLimits batcher;
+  std::vector<std::string> pinned_systems;  // system prompts that are prefilled at the start, shared and never evicted
+};
+
+// Loads the checkpoint in `folder`, to answer under `name`. `stop` interrupts the loading.
+std::unique_ptr<Backend> open_local_backend(const std::filesystem::path& folder, const std::string& name,
+                                            const EngineOptions& options, const std::stop_token& stop = {});
+
+}  // namespace ommat

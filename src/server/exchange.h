@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+namespace ommat {
+
+using ReplyHeaders = std::vector<std::pair<std::string, std::string>>;
+
+// An HTTP request, read whole.
+struct Incoming {
+  using Fields = std::map<std::string, std::string, std::less<>>;
+
+  std::string method;
+  std::string path;
+  Fields query;    // percent-decoded
+  Fields headers;  // names in lower case
+  std::string body;
+};
+
+// The way back to one client. Any thread may call it, no call blocks, and calls after the end or after the client has
+// left do nothing. Dropping it unanswered sends a 500.
+class Reply {
+ public:
+  virtual ~Reply() = default;
+
+  // Sets headers for whichever answer follows, replacing any of the same name.
+  virtual void set_headers(const ReplyHeaders& headers) = 0;
+
+  virtual void send(int status, std::string content_type, std::string body) = 0;
+
+  // A 200 with text/event-stream. Each write is whole events. In a silence the transport adds keep-alives itself.
+  virtual void begin_stream() = 0;
+  virtual void write(std::string events) = 0;
+  virtual void end_stream() = 0;
+
+  // Stopped when the client leaves before the end, or is dropped for reading too slowly.
+  [[nodiscard]] virtual std::stop_token client_gone() const = 0;
+};
+
+// Who is calling. On a server without keys there is one caller, whose name is empty.
+struct Caller {
+  std::string name;
+};
+
+// One authenticated call of a /v1 route. A route runs on a worker thread, never on the network's, and may throw an
+// ApiError or an Error before it has begun its reply.
+struct Exchange {
+  Incoming incoming;
+  Caller caller;
+  std::shared_ptr<Reply> reply;
+};
+
+}  // namespace ommat
