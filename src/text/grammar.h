@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/request.h"
+#include "base/token.h"
+#include "base/units.h"
+#include "text/tokenizer.h"
+
+struct ommat_grammar;
+struct ommat_grammars;
+
+namespace ommat {
+
+inline constexpr std::size_t kMaxSchemaBytes = 256 * kKiB;
+inline constexpr std::size_t kMaxGrammarBytes = 1 * kMiB;
+
+// The texts that an answer may be. Cheap to copy, and any number of threads may use it at once.
+class Grammar {
+ public:
+  // Its mask() allows an end token exactly when the text so far is complete, and no other special token unless the
+  // grammar names it. mask() and accept() throw when they pass the limits on work.
+  [[nodiscard]] std::unique_ptr<Constraint> start() const;
+
+ private:
+  friend class Grammars;
+  explicit Grammar(std::shared_ptr<const ommat_grammar> start) : start_(std::move(start)) {}
+
+  std::shared_ptr<const ommat_grammar> start_;
+};
+
+// Compiles grammars for one vocabulary. Any number of threads may use it at once.
+class Grammars {
+ public:
+  // `tokenizer` outlives this and all that it makes. The first grammar builds the token trie, so start-up does not.
+  Grammars(const Tokenizer& tokenizer, std::vector<TokenId> end_tokens);
+
+  // These throw Fault::bad_input, and name what is invalid or unsupported.
+  [[nodiscard]] Grammar json_schema(std::string_view schema) const;
+  [[nodiscard]] Grammar lark(std::string_view source) const;
+
+ private:
+  [[nodiscard]] Grammar compile(std::string_view source, std::string_view name) const;
+
+  const Tokenizer& tokenizer_;
+  std::vector<TokenId> end_tokens_;
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<const ommat_grammars> compiler_;
+};
+
+}  // namespace ommat
