@@ -5,49 +5,54 @@
 #include <limits>
 
 #include "base/answer.h"
-#include "engine/engine.h"
+#include "engine/local_backend.h"
 #include "kernels/cpu.h"
+#include "policy/sampler.h"
 #include "storage/file.h"
 #include "storage/hub.h"
 
 namespace ommat {
 namespace {
 
-// Keeps every step's logits, and forces the tokens of `script` if there is one.
-struct Recorder : Constraint {
-  void mask(std::span<float> now) override {
-    logits.emplace_back(now.begin(), now.end());
-    if (script == nullptr) return;
-    std::ranges::fill(now, -std::numeric_limits<float>::infinity());
-    now[script->tokens.at(tokens.size())] = 0;
-  }
-  void accept(TokenId token) override { tokens.push_back(token); }
-
-  const Recorder* script = nullptr;
+struct Transcript {
   std::vector<std::vector<float>> logits;
   std::vector<TokenId> tokens;
 };
 
-using Recorders = std::vector<std::shared_ptr<Recorder>>;
+// Keeps every step's logits, and forces the tokens of `script` if there is one.
+class Recorder final : public Constraint {
+ public:
+  Recorder(Transcript& record, const Transcript* script) : record_(record), script_(script) {}
 
-Recorders record(const ModelFiles& files, Precision precision, const std::vector<Picture>& pictures,
-                 const Recorders& scripts) {
-  const PromptMaker maker(files, precision);
-  Engine engine(files, maker.format(), {precision, default_threads(), {.kv_tokens = maker.context_length()}});
-  Recorders recorders;
+  void mask(std::span<float> logits) override {
+    record_.logits.emplace_back(logits.begin(), logits.end());
+    if (script_ == nullptr) return;
+    std::ranges::fill(logits, -std::numeric_limits<float>::infinity());
+    logits[script_->tokens.at(record_.tokens.size())] = 0;
+  }
+  void accept(TokenId token) override { record_.tokens.push_back(token); }
+
+ private:
+  Transcript& record_;
+  const Transcript* script_;
+};
+
+std::vector<Transcript> record(const std::filesystem::path& folder, Precision precision,
+                               const std::vector<Picture>& pictures, const std::vector<Transcript>& scripts) {
+  std::vector<Transcript> transcripts(pictures.size());
   std::vector<AnswerReader> readers(pictures.size());
+  const auto backend = open_local_backend(folder, "", {.precision = precision, .threads = default_threads()});
   for (std::size_t i = 0; i < pictures.size(); ++i) {
-    recorders.push_back(std::make_shared<Recorder>());
-    if (!scripts.empty()) recorders[i]->script = scripts[i].get();
-    const Request request{.messages = {{"user", {pictures[i], "Describe this picture in detail."}}},
-                          .max_tokens = 32,
-                          .constraint = recorders[i]};
-    Prompt prompt = maker.weigh(request);
-    maker.load_tiles(prompt, request);
-    engine.submit(request, std::move(prompt), readers[i].sink());
+    const auto recorder = [&] {
+      return std::make_unique<Recorder>(transcripts[i], scripts.empty() ? nullptr : &scripts[i]);
+    };
+    const auto ticket = backend->weigh(
+        {.messages = {{"user", {pictures[i], "Describe this picture in detail."}}}, .constraint = recorder});
+    ticket->load({});
+    ticket->start(32, readers[i].sink(), {});
   }
   for (AnswerReader& reader : readers) reader.read();
-  return recorders;
+  return transcripts;
 }
 
 double divergence(std::span<const float> p, std::span<const float> q) {
@@ -59,22 +64,22 @@ double divergence(std::span<const float> p, std::span<const float> q) {
 }
 
 void compare(const std::vector<std::string>& arguments) {
-  const ModelFiles files(resolve_model(arguments.at(0)));
+  const std::filesystem::path folder = resolve_model(arguments.at(0));
   const Detail detail = detail_named(arguments.at(1)).value();
   std::vector<Picture> pictures;
   for (const std::string& file : std::span(arguments).subspan(2)) {
     pictures.push_back({file, std::make_shared<Bytes>(read_file(file, kMaxPictureBytes)), detail});
   }
-  const Recorders exact = record(files, Precision::f32, pictures, {});
-  const Recorders fast = record(files, Precision::fast, pictures, exact);
+  const std::vector<Transcript> exact = record(folder, Precision::f32, pictures, {});
+  const std::vector<Transcript> fast = record(folder, Precision::fast, pictures, exact);
 
   double total = 0;
   int tokens = 0;
   int same = 0;
   for (std::size_t i = 0; i < exact.size(); ++i) {
-    for (std::size_t step = 0; step < exact[i]->tokens.size(); ++step, ++tokens) {
-      total += divergence(exact[i]->logits[step], fast[i]->logits[step]);
-      same += top_tokens(fast[i]->logits[step], 1).front() == exact[i]->tokens[step] ? 1 : 0;
+    for (std::size_t step = 0; step < exact[i].tokens.size(); ++step, ++tokens) {
+      total += divergence(exact[i].logits[step], fast[i].logits[step]);
+      same += top_tokens(fast[i].logits[step], 1).front() == exact[i].tokens[step] ? 1 : 0;
     }
   }
   fmt::println(R"({{"tokens": {}, "same_top_token": {}, "mean_kl": {}}})", tokens, same, total / tokens);

@@ -39,6 +39,15 @@ void check_text(const Request& request) {
 
 void check_settings(const Request& request, std::size_t vocabulary) {
   check_sampling(request.sampling, vocabulary);
+  if (request.choices < 1 || request.choices > kMaxChoices)
+    throw bad_input("n is {}; give a number from 1 to {}", request.choices, kMaxChoices);
+  const auto is_usable = [](const std::string& stop) {
+    return !stop.empty() && stop.size() <= kMaxStopBytes && is_utf8(stop);
+  };
+  if (request.stop.size() > kMaxStopStrings || !std::ranges::all_of(request.stop, is_usable)) {
+    throw bad_input("stop takes up to {} strings of 1 to {} bytes of UTF-8; give fewer or shorter ones",
+                    kMaxStopStrings, kMaxStopBytes);
+  }
   if (request.max_tokens == 0U) throw bad_input("max_tokens is 0; ask for at least 1");
   if (const int top = request.top_logprobs.value_or(0); top < 0 || top > kMaxTopLogprobs) {
     throw bad_input("top_logprobs is {}; give a number from 0 to {}", top, kMaxTopLogprobs);
@@ -105,15 +114,24 @@ PromptMaker::PromptMaker(const ModelFiles& files, Precision precision)
       context_length_(files.family.context_length(files.config)),
       identity_(Hasher().add_field(files.folder.string()).add_number(static_cast<int>(precision)).fingerprint()) {}
 
-Prompt PromptMaker::weigh(const Request& request) const {
+Prompt PromptMaker::weigh(const Request& request, std::size_t kv_tokens) const {
   check_text(request);
   check_settings(request, format_.tokenizer().size());
   const std::vector<PictureLayout> layouts = lay_out(pictures_in(request), format_);
-  Prompt prompt{.tokens = format_.tokenize(request.messages, layouts)};
+  Prompt prompt{.tokens = format_.tokenize(request, layouts)};
   if (prompt.tokens.empty()) throw bad_input("the prompt has no tokens; give some text");
   if (format_.media_token()) prompt.tiles = place_tiles(prompt.tokens, layouts, *format_.media_token());
-  prompt.max_tokens = room_for_answer(prompt, request.max_tokens, context_length_);
+  prompt.max_tokens = room_for_answer(prompt, request.max_tokens, std::min(context_length_, kv_tokens));
   return prompt;
+}
+
+std::vector<TokenId> PromptMaker::system_prefix(const std::string& system) const {
+  const auto followed_by = [&](const char* question) {
+    return weigh({.messages = {{"system", {system}}, {"user", {question}}}}).tokens;
+  };
+  std::vector<TokenId> tokens = followed_by("a");
+  tokens.erase(std::ranges::mismatch(tokens, followed_by("(")).in1, tokens.end());
+  return tokens;
 }
 
 void PromptMaker::load_tiles(Prompt& prompt, const Request& request, const std::stop_token& stop) const {
@@ -132,6 +150,7 @@ void PromptMaker::load_tiles(Prompt& prompt, const Request& request, const std::
       Hasher hasher;
       hasher.add(identity_).add_field(request.cache_salt).add_number(cut[i].size.width).add_number(cut[i].size.height);
       tile.fingerprint = hasher.add(cut[i].pixels).fingerprint();
+      if (request.on_tile) request.on_tile(index, cut[i]);
       tile.pixels = std::make_shared<const Image>(std::move(cut[i]));
     }
   }

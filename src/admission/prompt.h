@@ -35,7 +35,10 @@ class PromptMaker {
   PromptMaker(const ModelFiles& files, Precision precision);
 
   // Checks a request and counts its tokens, from its pictures' headers alone. The tiles have no pixels yet.
-  [[nodiscard]] Prompt weigh(const Request& request) const;
+  [[nodiscard]] Prompt weigh(const Request& request, std::size_t kv_tokens = SIZE_MAX) const;
+
+  // The tokens that every conversation with this system prompt starts with.
+  [[nodiscard]] std::vector<TokenId> system_prefix(const std::string& system) const;
 
   // Decodes the pictures, and gives each tile its pixels and its fingerprint.
   void load_tiles(Prompt& prompt, const Request& request, const std::stop_token& stop = {}) const;

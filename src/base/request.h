@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/image.h"
 #include "base/token.h"
 #include "base/units.h"
 
@@ -84,7 +85,7 @@ struct Sampling {
   float presence_penalty = 0;
 };
 
-// Narrows what one sequence may say next, as a grammar does. It is called on the engine's thread.
+// Narrows what one sequence may say next, as a grammar does. It is called on one of the engine's threads at a time.
 class Constraint {
  public:
   virtual ~Constraint() = default;
@@ -106,7 +107,8 @@ struct Request {
   std::vector<std::string> stop;      // the answer ends before the first of these
   std::optional<std::string> schema;  // a JSON Schema, as text, that the answer must satisfy
   ToolUse tool_use;
-  std::function<std::unique_ptr<Constraint>()> constraint;  // makes one for each choice
+  std::function<std::unique_ptr<Constraint>()> constraint;              // makes one for each choice
+  std::function<void(std::size_t picture, const Image& tile)> on_tile;  // sees what a local model will see
 };
 
 }  // namespace ommat

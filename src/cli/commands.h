@@ -17,7 +17,8 @@ inline constexpr const char* kDefaultModel = "HuggingFaceTB/SmolVLM2-500M-Video-
 inline constexpr std::size_t kDefaultMaxTokens = 512;
 
 struct ModelOptions {
-  std::string name = kDefaultModel;
+  std::optional<std::string> name;
+  std::vector<std::string> upstreams;
   Precision precision = Precision::fast;
   int threads = 1;
 };
@@ -29,6 +30,7 @@ struct GenerateOptions {
   std::vector<std::string> images;
   Detail detail = Detail::automatic;
   Request request;  // all but its messages
+  std::optional<std::filesystem::path> schema;
   bool json = false;
   std::optional<std::filesystem::path> save_inputs;
 };

@@ -8,6 +8,9 @@
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "cli/interrupt.h"
+#if __has_include("cli/serve.h")
+#include "cli/serve.h"
+#endif
 #include "cli/terminal.h"
 #include "kernels/compute.h"
 #include "kernels/cpu.h"
@@ -47,11 +50,15 @@ CLI::Option* add_number(CLI::App& command, const std::string& flag, Target& valu
 
 void add_model_options(CLI::App& command, ModelOptions& model) {
   model.threads = default_threads();
-  command.add_option("--model", model.name, fmt::format("A Hugging Face name or a folder (default: {})", model.name))
+  command
+      .add_option("--model", model.name, fmt::format("A Hugging Face name or a folder (default: {})", kDefaultModel))
       ->type_name("NAME_OR_FOLDER");
   add_choice(command, "--precision", model.precision, {{"fast", Precision::fast}, {"f32", Precision::f32}},
              "fast (the default) rounds to integers; f32 gives the answers of transformers");
   add_number(command, "--threads", model.threads, 1, kMaxThreads, "Compute threads (default: one for each core)");
+  command.add_option("--upstream", model.upstreams, "Ask this OpenAI-compatible server instead; repeat it for several")
+      ->allow_extra_args(false)
+      ->type_name("URL");
 }
 
 void add_answer_options(CLI::App& command, Request& request) {
@@ -81,15 +88,31 @@ CLI::App* add_generate(CLI::App& app, GenerateOptions& options) {
   command.add_option("--system", options.system, "A system prompt");
   add_model_options(command, options.model);
   add_answer_options(command, options.request);
+  command.add_option("--schema", options.schema, "Answer in JSON that satisfies this JSON Schema")->type_name("FILE");
   CLI::Option* json = command.add_flag("--json", options.json, "Print an OpenAI chat completion object instead");
   add_number(command, "--top-logprobs", options.request.top_logprobs, 0, kMaxTopLogprobs,
              "Add each token's log-probability and its N best rivals")
       ->needs(json);
   command.add_option("--save-inputs", options.save_inputs, "Write the tiles that the model sees into a folder, as PNG")
-      ->type_name("DIR");
+      ->type_name("DIR")
+      ->excludes("--upstream");
   command.footer("Example:\n  ommat generate --image photo.jpg \"What is in this picture?\"");
   return &command;
 }
+
+#if __has_include("cli/serve.h")
+CLI::App* add_serve(CLI::App& app, ServeOptions& options) {
+  CLI::App& command = *app.add_subcommand("serve", "Answer OpenAI's API over HTTP");
+  command.add_option("--host", options.host, "The address to listen on (default: 127.0.0.1)")->type_name("ADDRESS");
+  add_number(command, "--port", options.port, 0, 65535, "The port to listen on (default: 8000); 0 picks a free one");
+  command.add_option("--config", options.config, "Keys, limits and pinned prompts, in TOML")->type_name("FILE");
+  command.add_option("--state", options.state, "A folder for what must outlive the server")->type_name("DIR");
+  command.add_flag("--no-auth", options.no_auth, "Listen beyond loopback although there are no keys");
+  add_model_options(command, options.model);
+  command.footer("Example:\n  ommat serve --host 0.0.0.0 --config team.toml");
+  return &command;
+}
+#endif
 
 int run(int argc, char** argv) {
   const std::stop_token stop = stop_on_interrupt();
@@ -98,6 +121,10 @@ int run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   GenerateOptions generate_options;
   const CLI::App* generate_command = add_generate(app, generate_options);
+#if __has_include("cli/serve.h")
+  ServeOptions serve_options;
+  const CLI::App* serve_command = add_serve(app, serve_options);
+#endif
   const CLI::App* doctor_command = app.add_subcommand("doctor", "Show the CPU, kernels, threads and cache in use");
 
   try {
@@ -112,6 +139,10 @@ int run(int argc, char** argv) {
     use_instruction_set(kernels);
   if (generate_command->parsed()) {
     generate(generate_options, stop);
+#if __has_include("cli/serve.h")
+  } else if (serve_command->parsed()) {
+    serve(serve_options, stop);
+#endif
   } else if (doctor_command->parsed()) {
     doctor();
   } else {

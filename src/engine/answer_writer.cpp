@@ -2,13 +2,30 @@
 
 namespace ommat {
 
-AnswerWriter::AnswerWriter(const Request& request, std::size_t max_tokens, const ChatFormat& format)
+namespace {
+
+Sampling for_choice(Sampling sampling, std::size_t choice) {
+  sampling.seed += choice;
+  return sampling;
+}
+
+void append(ToolCallReader::Piece& to, const ToolCallReader::Piece& more) {
+  to.text += more.text;
+  to.calls.insert(to.calls.end(), more.calls.begin(), more.calls.end());
+}
+
+}  // namespace
+
+AnswerWriter::AnswerWriter(const Request& request, std::size_t choice, std::size_t max_tokens, const ChatFormat& format)
     : format_(format),
-      sampler_(request.sampling),
-      constraint_(request.constraint),
+      choice_(choice),
+      sampler_(for_choice(request.sampling, choice)),
+      constraint_(request.constraint ? request.constraint() : nullptr),
       top_logprobs_(request.top_logprobs),
       ignore_eos_(request.ignore_eos),
-      max_tokens_(max_tokens) {}
+      max_tokens_(max_tokens),
+      stops_(request.stop),
+      tools_(format.tool_reader(request.tool_use)) {}
 
 AnswerWriter::Step AnswerWriter::write(std::span<float> logits) {
   std::vector<float> original;
@@ -16,16 +33,20 @@ AnswerWriter::Step AnswerWriter::write(std::span<float> logits) {
   Step step{.token = choose(logits)};
   ++written_;
 
-  if (!ignore_eos_ && format_.ends_answer(step.token)) {
-    step.finish = FinishReason::stop;
-    if (std::string rest = utf8_.finish(); !rest.empty()) step.delta = {.text = std::move(rest)};
-    return step;
-  }
-  step.delta = {.text = text_of(step.token)};
-  if (top_logprobs_) step.delta->scores = score(step.token, original);
-  if (written_ == max_tokens_) {
-    step.finish = FinishReason::length;
-    step.delta->text += utf8_.finish();
+  Piece piece;
+  const bool says_end = !ignore_eos_ && format_.ends_answer(step.token);
+  if (!says_end) read_token(step.token, piece);
+  const bool ends = says_end || stops_.stopped() || written_ == max_tokens_;
+  if (ends) read_rest(piece);
+
+  Delta delta{.choice = choice_, .text = std::move(piece.text)};
+  if (top_logprobs_ && !says_end) delta.scores = score(step.token, original);
+  if (!says_end || !delta.text.empty()) step.events.emplace_back(std::move(delta));
+  for (ToolCall& call : piece.calls) step.events.emplace_back(Called{choice_, std::move(call)});
+  has_called_ = has_called_ || !piece.calls.empty();
+  if (ends) {
+    const FinishReason whole = has_called_ ? FinishReason::tool_calls : FinishReason::stop;
+    step.events.emplace_back(ChoiceEnded{choice_, says_end || stops_.stopped() ? whole : FinishReason::length});
   }
   return step;
 }
@@ -49,12 +70,26 @@ TokenScores AnswerWriter::score(TokenId chosen, std::span<const float> logits) c
   return scores;
 }
 
-std::string AnswerWriter::text_of(TokenId token) {
-  if (format_.tokenizer().is_special(token)) return "";
+void AnswerWriter::read_token(TokenId token, Piece& out) {
   std::string_view bytes = format_.tokenizer().bytes(token);
+  if (format_.tokenizer().is_special(token)) {
+    if (!tools_) return;
+    read_text(stops_.flush(), false, out);
+    return read_text(bytes, true, out);
+  }
   // The space after "Assistant:" belongs to the template, which writes it again when the answer comes back as history.
   if (written_ == 1 && format_.has_template() && bytes.starts_with(' ')) bytes.remove_prefix(1);
-  return utf8_.push(bytes);
+  read_text(stops_.push(utf8_.push(bytes)), false, out);
+}
+
+void AnswerWriter::read_text(std::string_view text, bool is_special_token, Piece& out) {
+  append(out, tools_ ? tools_->push(text, is_special_token) : Piece{.text = std::string(text)});
+}
+
+void AnswerWriter::read_rest(Piece& out) {
+  read_text(stops_.push(utf8_.finish()), false, out);
+  read_text(stops_.flush(), false, out);
+  if (tools_) append(out, tools_->finish());
 }
 
 }  // namespace ommat

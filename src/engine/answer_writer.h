@@ -8,21 +8,23 @@
 #include "base/events.h"
 #include "base/request.h"
 #include "base/utf8.h"
+#include "engine/stop_strings.h"
 #include "models/chat_format.h"
 #include "policy/sampler.h"
 
 namespace ommat {
 
-// Turns one sequence's logits into its tokens, their text and their scores.
+// Turns one choice's logits into its tokens and its events.
 class AnswerWriter {
  public:
   struct Step {
     TokenId token = 0;
-    std::optional<Delta> delta;
-    std::optional<FinishReason> finish;
+    std::vector<Event> events;  // a ChoiceEnded or an Error comes last
+
+    [[nodiscard]] bool is_last() const { return !events.empty() && std::holds_alternative<ChoiceEnded>(events.back()); }
   };
 
-  AnswerWriter(const Request& request, std::size_t max_tokens, const ChatFormat& format);
+  AnswerWriter(const Request& request, std::size_t choice, std::size_t max_tokens, const ChatFormat& format);
 
   // Changes `logits`.
   Step write(std::span<float> logits);
@@ -30,18 +32,28 @@ class AnswerWriter {
   [[nodiscard]] std::size_t tokens_written() const { return written_; }
 
  private:
+  using Piece = ToolCallReader::Piece;
+
   TokenId choose(std::span<float> logits);
   [[nodiscard]] TokenScores score(TokenId chosen, std::span<const float> logits) const;
-  std::string text_of(TokenId token);
+  void read_token(TokenId token, Piece& out);
+  void read_text(std::string_view text, bool is_special_token, Piece& out);
+  void read_rest(Piece& out);
 
   const ChatFormat& format_;
+  std::size_t choice_;
   Sampler sampler_;
-  std::shared_ptr<Constraint> constraint_;
+  std::unique_ptr<Constraint> constraint_;
   std::optional<int> top_logprobs_;
   bool ignore_eos_;
   std::size_t max_tokens_;
   std::size_t written_ = 0;
+  bool has_called_ = false;
+
+  // A token's bytes pass through these in order.
   Utf8Stream utf8_;
+  StopStrings stops_;
+  std::optional<ToolCallReader> tools_;
 };
 
 }  // namespace ommat

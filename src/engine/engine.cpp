@@ -1,20 +1,55 @@
 #include "engine/engine.h"
 
+#include <algorithm>
+
 namespace ommat {
+namespace {
 
-Engine::Engine(const ModelFiles& files, const ChatFormat& format, const EngineOptions& options, std::stop_token stop)
-    : format_(format),
-      compute_(options.threads),
-      network_(load_network(files, options.precision, compute_, std::move(stop))),
-      scheduler_(network_, compute_, options.limits),
-      thread_([this](const std::stop_token& closing) { run(closing); }) {}
+constexpr std::uint64_t kDefaultKvBytes = kGiB;
+constexpr std::uint64_t kMaxKvTokens = 1U << 31;
 
-void Engine::submit(const Request& request, Prompt prompt, EventSink sink, std::stop_token stop) {
-  check_sampling(request.sampling, network_.decoder->shape().vocabulary);
-  auto sequence = std::make_unique<Sequence>(request, std::move(prompt), format_, std::move(sink), std::move(stop));
+// While a batch fills, this is how soon the engine notices that a waiting client has left.
+constexpr auto kLongestNap = std::chrono::milliseconds(20);
+
+SchedulerLimits limits_for(const EngineOptions& options, const KvShape& shape, std::size_t context_length) {
+  std::uint64_t tokens = options.kv_bytes.value_or(kDefaultKvBytes) / shape.page_bytes();
+  if (!options.kv_bytes) tokens = std::max<std::uint64_t>(tokens, context_length);
+  if (tokens < 2) {
+    throw bad_input("{} of KV memory holds no prompt, as a token takes {}; give more", format_size(*options.kv_bytes),
+                    format_size(shape.page_bytes()));
+  }
+  return {.kv_tokens = std::min(tokens, kMaxKvTokens),
+          .embedding_bytes = options.embedding_bytes,
+          .max_sequences = options.max_sequences,
+          .batcher = options.batcher};
+}
+
+}  // namespace
+
+Engine::Engine(const ModelFiles& files, const PromptMaker& maker, const EngineOptions& options,
+               const std::stop_token& stop)
+    : compute_(options.threads),
+      network_(load_network(files, options.precision, compute_, stop)),
+      scheduler_(network_, compute_, limits_for(options, network_.decoder->shape().kv, maker.context_length())) {
+  for (const std::string& system : options.pinned_systems) {
+    if (stop.stop_requested()) throw cancelled();
+    if (const std::vector<TokenId> tokens = maker.system_prefix(system); !tokens.empty())
+      scheduler_.pin(tokens, maker.format());
+  }
+  kv_tokens_ = scheduler_.capacity();
+  stats_ = scheduler_.stats();
+  thread_ = std::jthread([this](const std::stop_token& closing) { run(closing); });
+}
+
+void Engine::submit(std::vector<std::unique_ptr<Sequence>> sequences) {
   const std::scoped_lock lock(mutex_);
-  inbox_.push_back(std::move(sequence));
+  std::ranges::move(sequences, std::back_inserter(inbox_));
   arrived_.notify_one();
+}
+
+BackendStats Engine::stats() const {
+  const std::scoped_lock lock(mutex_);
+  return stats_;
 }
 
 void Engine::run(const std::stop_token& closing) {
@@ -22,7 +57,13 @@ void Engine::run(const std::stop_token& closing) {
     std::vector<std::unique_ptr<Sequence>> arrivals;
     {
       std::unique_lock lock(mutex_);
-      arrived_.wait(lock, closing, [&] { return !inbox_.empty() || !scheduler_.is_idle(); });
+      stats_ = scheduler_.stats();
+      const auto has_arrivals = [this] { return !inbox_.empty(); };
+      if (scheduler_.is_idle()) {
+        arrived_.wait(lock, closing, has_arrivals);
+      } else if (const std::optional<Instant> due = scheduler_.next_batch()) {
+        arrived_.wait_until(lock, closing, std::min(*due, Clock::now() + kLongestNap), has_arrivals);
+      }
       arrivals.swap(inbox_);
       open = !closing.stop_requested();
     }

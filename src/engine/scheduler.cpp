@@ -3,12 +3,6 @@
 #include <algorithm>
 
 namespace ommat {
-namespace {
-
-// While prompts are being read, running streams get one part of the time for every two that those take.
-constexpr int kPromptTimePerStreamTime = 2;
-
-}  // namespace
 
 Scheduler::Scheduler(Network& network, Compute& compute, const SchedulerLimits& limits)
     : decoder_(*network.decoder),
@@ -16,21 +10,49 @@ Scheduler::Scheduler(Network& network, Compute& compute, const SchedulerLimits& 
       limits_(limits),
       memory_(decoder_.shape().kv, limits.kv_tokens),
       prefixes_(limits.kv_tokens),
-      tiles_(network.encoder.get(), decoder_.shape().width, limits.embedding_bytes) {}
+      tiles_(network.encoder.get(), decoder_.shape().width, limits.embedding_bytes),
+      queue_(limits.batcher) {}
+
+void Scheduler::pin(const std::vector<TokenId>& tokens, const ChatFormat& format) {
+  std::optional<Error> failed;
+  const auto sink = [&](const Event& event) {
+    if (const auto* error = std::get_if<Error>(&event)) failed = *error;
+  };
+  auto sequence = std::make_unique<Sequence>(Request(), 0, Prompt{.tokens = tokens, .max_tokens = 1}, format, sink,
+                                             std::stop_token());
+  sequence->path.scope = kSharedScope;
+  add(std::move(sequence));
+  start(queue_.flush({}, Clock::now()));
+  while (!is_idle()) step();
+  if (failed) throw bad_input("a pinned system prompt cannot be kept: {}", failed->what());
+  pins_.emplace_back(tokens.begin(), tokens.end());
+  hold_pins();
+}
+
+// Starts the trie afresh. The pins went into an empty one in this order, so they get the pages that they filled.
+void Scheduler::hold_pins() {
+  prefixes_ = PrefixCache(limits_.kv_tokens);
+  for (const std::vector<Symbol>& symbols : pins_) {
+    PrefixCache::Path path;
+    prefixes_.insert(path, symbols, Clock::now()).value();
+  }
+  pinned_by_operator_ = prefixes_.stats().pinned;
+}
 
 void Scheduler::add(std::unique_ptr<Sequence> sequence) {
   const TokenId highest = std::ranges::max(sequence->prompt.tokens);
   if (static_cast<std::size_t>(highest) >= decoder_.shape().vocabulary) {
     sequence->sink(bad_input("the prompt has token {}, but the model knows only {}; is tokenizer.json its own?",
                              highest, decoder_.shape().vocabulary));
-  } else if (sequence->pages_at_most() > limits_.kv_tokens) {
+  } else if (sequence->pages_at_most() > capacity()) {
     sequence->sink(
         Error(Fault::context_exceeded,
               fmt::format("the prompt and its answer need {} tokens of KV memory, which holds {}; ask for less",
-                          sequence->pages_at_most(), limits_.kv_tokens)));
+                          sequence->pages_at_most(), capacity())));
   } else {
-    sequence->id = next_id_++;
-    waiting_.push_back(std::move(sequence));
+    const Batcher::Id id = sequence->id = next_id_++;
+    queue_.add(id, sequence->pages_at_most(), sequence->lane, Clock::now());
+    waiting_.emplace(id, std::move(sequence));
   }
 }
 
@@ -38,62 +60,87 @@ void Scheduler::step() {
   drop_cancelled();
   admit();
 
+  const bool has_interactive = running_in(Lane::interactive) != 0;
+  const bool has_bulk = running_in(Lane::bulk) != 0;
+  if (!has_interactive || !has_bulk) bulk_.reset();
+  const Lane lane = !has_interactive || bulk_.is_lessers_turn() ? Lane::bulk : Lane::interactive;
   const Instant start = Clock::now();
+  step_lane(lane);
+  remove_ended();
+  if (!has_interactive || !has_bulk) return;
+  lane == Lane::bulk ? bulk_.lesser_ran(Clock::now() - start) : bulk_.greater_ran(Clock::now() - start);
+}
+
+void Scheduler::step_lane(Lane lane) {
+  const Instant start = Clock::now();
+  LaneState& state = lanes_.at(static_cast<std::size_t>(lane));
   Batch batch;
   for (const auto& sequence : running_) {
-    if (sequence->is_decoding()) add_rows(batch, *sequence, 1);
+    if (sequence->lane == lane && sequence->is_decoding()) add_rows(batch, *sequence, 1);
   }
   const bool has_streams = !batch.rows.empty();
-  const bool streams_only = has_streams && owed_to_streams_ > Duration::zero();
-  if (!streams_only) add_prefill(batch);
-  run(batch);
-  const auto fail = [this](Sequence& owner, const Error& error) { end(owner, error); };
-  const bool encoded = !streams_only && tiles_.advance(compute_, running_, fail);
-  remove_ended();
-
-  const Duration took = Clock::now() - start;
-  if (streams_only) {
-    owed_to_streams_ -= took;
-  } else {
-    owed_to_streams_ =
-        has_streams && (encoded || !batch.prefilling.empty()) ? took / kPromptTimePerStreamTime : Duration();
+  const bool has_prompts = batch.rows.size() < running_in(lane);
+  if (!has_streams || !has_prompts) state.streams.reset();
+  if (!has_prompts || state.streams.is_lessers_turn()) {
+    run(batch);
+    if (has_prompts) state.streams.lesser_ran(Clock::now() - start);
+    return;
   }
+
+  // Prefill and the encoder take turns while both have work, which keeps a step to the length of one.
+  const auto encode = [&] {
+    return tiles_.advance(compute_, running_, lane, [this](Sequence& owner, const Error& error) { end(owner, error); });
+  };
+  if (!std::exchange(state.encoder_is_next, false) || !encode()) {
+    add_prefill(batch, lane);
+    state.encoder_is_next = !batch.prefilling.empty();
+    if (batch.prefilling.empty()) encode();
+  }
+  run(batch);
+  if (has_streams) state.streams.greater_ran(Clock::now() - start);
 }
 
 void Scheduler::drop_cancelled() {
-  const auto drop = [this](const auto& sequences) {
-    for (const auto& sequence : sequences) {
-      if (sequence->stop.stop_requested()) end(*sequence, cancelled());
-    }
+  const auto drop = [this](Sequence& sequence) {
+    if (sequence.stop.stop_requested()) end(sequence, cancelled());
   };
-  drop(waiting_);
-  drop(running_);
+  for (const auto& [id, sequence] : waiting_) drop(*sequence);
+  for (const auto& sequence : running_) drop(*sequence);
   remove_ended();
 }
 
 // Room is promised for a sequence's whole length, so none that has started ever has to give way.
 void Scheduler::admit() {
-  std::size_t promised = 0;
-  for (const auto& sequence : running_) promised += sequence->pages_at_most() - sequence->computed();
-  while (!waiting_.empty() && running_.size() < limits_.max_sequences &&
-         prefixes_.stats().pinned + promised + waiting_.front()->pages_at_most() <= limits_.kv_tokens) {
-    Sequence& sequence = *running_.emplace_back(std::move(waiting_.front()));
-    waiting_.pop_front();
+  if (waiting_.empty()) return;
+  std::size_t taken = prefixes_.stats().pinned;
+  for (const auto& sequence : running_) taken += sequence->pages_at_most() - sequence->computed();
+  Batcher::Room room{.requests = limits_.max_sequences - running_.size(), .tokens = limits_.kv_tokens - taken};
+
+  // Bulk work leaves a quarter of each for interactive requests, unless it could not run at all otherwise.
+  const auto beside_a_quarter = [](std::size_t free, std::size_t all) { return free - std::min(free, all / 4); };
+  room.bulk_requests = beside_a_quarter(room.requests, limits_.max_sequences);
+  room.bulk_tokens = beside_a_quarter(room.tokens, capacity());
+  start(queue_.take(room, Clock::now()));
+  if (running_.empty()) start(queue_.take({.requests = 1, .tokens = room.tokens}, Clock::now()));
+}
+
+void Scheduler::start(const std::vector<Batcher::Entry>& batch) {
+  for (const Batcher::Entry& entry : batch) {
+    Sequence& sequence = *running_.emplace_back(std::move(waiting_.extract(entry.id).mapped()));
     const Instant now = Clock::now();
     sequence.timings.queue = now - sequence.arrival;
     // The last token is always computed, for its logits.
-    sequence.path =
-        prefixes_.lookup(sequence.path.scope, std::span(sequence.symbols).first(sequence.symbols.size() - 1), now);
+    const auto known = std::span(sequence.symbols).first(sequence.symbols.size() - 1);
+    sequence.path = prefixes_.lookup(sequence.path.scope, known, now);
     sequence.usage.cached_tokens = sequence.computed();
-    promised += sequence.pages_at_most() - sequence.computed();
   }
 }
 
-void Scheduler::add_prefill(Batch& batch) {
+void Scheduler::add_prefill(Batch& batch, Lane lane) {
   std::size_t budget = limits_.step_tokens;
   for (const auto& pointer : running_) {
     Sequence& sequence = *pointer;
-    if (sequence.is_decoding()) continue;
+    if (sequence.lane != lane || sequence.is_decoding()) continue;
 
     // Pages that an earlier sequence adds in this very step will do: each layer stores all keys before it reads any.
     const auto rest = std::span(sequence.symbols).subspan(sequence.computed());
@@ -140,45 +187,64 @@ void Scheduler::run(const Batch& batch) {
       sequence->prompt.tiles[tile].pixels.reset();
     }
   }
-  for (std::size_t i = 0; i < batch.sampling.size(); ++i) write_token(*batch.sampling[i], {logits.row(i), logits.cols});
+
+  std::vector<AnswerWriter::Step> steps(batch.sampling.size());
+  compute_.for_each(steps.size(), [&](std::size_t i, Scratch&) {
+    try {
+      steps[i] = batch.sampling[i]->writer.write({logits.row(i), logits.cols});
+    } catch (const std::exception& error) {
+      steps[i].events.emplace_back(as_error(error));
+    }
+  });
+  for (std::size_t i = 0; i < steps.size(); ++i) hand_on(*batch.sampling[i], std::move(steps[i]));
 }
 
-void Scheduler::write_token(Sequence& sequence, std::span<float> logits) {
-  AnswerWriter::Step step;
-  try {
-    step = sequence.writer.write(logits);
-  } catch (const std::exception& error) {
-    return end(sequence, as_error(error));
-  }
+void Scheduler::hand_on(Sequence& sequence, AnswerWriter::Step step) {
   const Instant now = Clock::now();
   if (sequence.writer.tokens_written() == 1) sequence.first_token = now;
   sequence.symbols.emplace_back(step.token);
-  if (step.delta) sequence.sink(std::move(*step.delta));
-  if (!step.finish) return;
+  const bool is_last = step.is_last();
+  for (Event& event : step.events) {
+    std::holds_alternative<Error>(event) ? end(sequence, std::move(event)) : sequence.sink(std::move(event));
+  }
+  if (!is_last) return;
   sequence.usage.completion_tokens = sequence.writer.tokens_written();
   sequence.timings.decode = now - sequence.first_token;
-  end(sequence, Finished{*step.finish, sequence.usage, sequence.timings});
+  end(sequence, Finished{sequence.usage, sequence.timings});
 }
 
 void Scheduler::end(Sequence& sequence, Event last) {
   if (std::exchange(sequence.ended, true)) return;
+  queue_.cancel(sequence.id, Clock::now());
   tiles_.withdraw(sequence);
   prefixes_.release(sequence.path, Clock::now());
   sequence.sink(std::move(last));
 }
 
 void Scheduler::remove_ended() {
-  const auto has_ended = [](const auto& sequence) { return sequence->ended; };
-  std::erase_if(waiting_, has_ended);
-  std::erase_if(running_, has_ended);
+  std::erase_if(waiting_, [](const auto& entry) { return entry.second->ended; });
+  std::erase_if(running_, [](const auto& sequence) { return sequence->ended; });
 }
 
 void Scheduler::fail_all(const Error& error) {
-  for (const auto& sequence : waiting_) end(*sequence, error);
+  for (const auto& [id, sequence] : waiting_) end(*sequence, error);
   for (const auto& sequence : running_) end(*sequence, error);
   remove_ended();
-  // A step that broke off may have left pages in the trie that it never filled.
-  prefixes_ = PrefixCache(limits_.kv_tokens);
+  hold_pins();  // a step that broke off may have left pages in the trie that it never filled
+}
+
+std::size_t Scheduler::running_in(Lane lane) const {
+  return static_cast<std::size_t>(std::ranges::count(running_, lane, &Sequence::lane));
+}
+
+BackendStats Scheduler::stats() const {
+  const PrefixCache::Stats& prefixes = prefixes_.stats();
+  const EmbeddingCache::Stats& embeddings = tiles_.stats();
+  return {.waiting = {queue_.waiting(Lane::interactive), queue_.waiting(Lane::bulk)},
+          .running = {running_in(Lane::interactive), running_in(Lane::bulk)},
+          .prefixes = {prefixes.lookups, prefixes.asked, prefixes.hit, prefixes.evicted, prefixes.resident,
+                       prefixes.pinned},
+          .embeddings = {embeddings.hits, embeddings.computed, embeddings.evicted, embeddings.bytes}};
 }
 
 }  // namespace ommat

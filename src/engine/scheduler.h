@@ -1,21 +1,26 @@
 #pragma once
 
-#include <deque>
+#include <array>
+#include <map>
 #include <memory>
 #include <vector>
 
+#include "base/backend.h"
 #include "engine/sequence.h"
 #include "engine/tile_worker.h"
 #include "models/model.h"
+#include "policy/batcher.h"
 #include "policy/prefix_cache.h"
+#include "policy/time_share.h"
 
 namespace ommat {
 
 struct SchedulerLimits {
   std::size_t kv_tokens = 0;
   std::size_t embedding_bytes = kDefaultEmbeddingBudget;
-  std::size_t max_sequences = 64;  // running at once
-  std::size_t step_tokens = 128;   // of prefill in one step
+  std::size_t max_sequences = 32;  // running at once
+  std::size_t step_tokens = 96;    // of prefill in one step
+  BatcherLimits batcher;
 };
 
 // Moves all requests forward together, a short step at a time. It has no thread; one thread at a time may call it.
@@ -23,20 +28,36 @@ class Scheduler {
  public:
   Scheduler(Network& network, Compute& compute, const SchedulerLimits& limits);
 
+  // Prefills a prefix that every caller shares and that is never evicted. Pins come before any add().
+  void pin(const std::vector<TokenId>& tokens, const ChatFormat& format);
+
+  // The most tokens that one sequence can have in KV memory.
+  [[nodiscard]] std::size_t capacity() const { return limits_.kv_tokens - pinned_by_operator_; }
+
   // The sequence waits until KV memory has room for the longest that it may become.
   void add(std::unique_ptr<Sequence> sequence);
 
-  // One token for each running sequence, a chunk of prefill and a slice of the encoder.
+  // For one lane: a token for each of its streams, and a chunk of prefill or a slice of the encoder.
   void step();
 
   // Ends every sequence with `error`.
   void fail_all(const Error& error);
 
   [[nodiscard]] bool is_idle() const { return waiting_.empty() && running_.empty(); }
-  [[nodiscard]] const PrefixCache::Stats& prefix_stats() const { return prefixes_.stats(); }
-  [[nodiscard]] const EmbeddingCache::Stats& embedding_stats() const { return tiles_.stats(); }
+  // If a step could do nothing yet, because the first batch is still filling: when it will be due.
+  [[nodiscard]] std::optional<Instant> next_batch() const {
+    return running_.empty() ? queue_.deadline() : std::nullopt;
+  }
+  [[nodiscard]] BackendStats stats() const;
 
  private:
+  // What one lane's steps carry over.
+  struct LaneState {
+    // While prompts are being read, running streams get a third of the time, and not just one token a slice.
+    TimeShare streams{/*ratio=*/2, /*least_turn=*/Duration::zero()};
+    bool encoder_is_next = false;
+  };
+
   struct Batch {
     std::vector<BatchRow> rows;
     std::vector<Sequence*> prefilling;
@@ -45,12 +66,16 @@ class Scheduler {
 
   void drop_cancelled();
   void admit();
-  void add_prefill(Batch& batch);
+  void start(const std::vector<Batcher::Entry>& batch);
+  void step_lane(Lane lane);
+  void add_prefill(Batch& batch, Lane lane);
   void add_rows(Batch& batch, Sequence& sequence, std::size_t count);
   void run(const Batch& batch);
-  void write_token(Sequence& sequence, std::span<float> logits);
+  void hand_on(Sequence& sequence, AnswerWriter::Step step);
   void end(Sequence& sequence, Event last);
   void remove_ended();
+  void hold_pins();
+  [[nodiscard]] std::size_t running_in(Lane lane) const;
 
   Decoder& decoder_;
   Compute& compute_;
@@ -58,11 +83,16 @@ class Scheduler {
   KvMemory memory_;
   PrefixCache prefixes_;
   TileWorker tiles_;
+  std::vector<std::vector<Symbol>> pins_;
+  std::size_t pinned_by_operator_ = 0;
 
-  std::deque<std::unique_ptr<Sequence>> waiting_;
+  Batcher queue_;
+  std::map<Batcher::Id, std::unique_ptr<Sequence>> waiting_;
   std::vector<std::unique_ptr<Sequence>> running_;
   std::uint64_t next_id_ = 0;
-  Duration owed_to_streams_{};
+  std::array<LaneState, 2> lanes_;
+  // Bulk work never starves, yet an interactive request of under a second does not meet it at all.
+  TimeShare bulk_{/*ratio=*/8, /*least_turn=*/std::chrono::milliseconds(125)};
 };
 
 }  // namespace ommat

@@ -4,10 +4,11 @@
 
 namespace ommat {
 
-Sequence::Sequence(const Request& request, Prompt made, const ChatFormat& format, EventSink events,
+Sequence::Sequence(const Request& request, std::size_t choice, Prompt made, const ChatFormat& format, EventSink events,
                    std::stop_token cancel)
-    : prompt(std::move(made)),
-      writer(request, prompt.max_tokens, format),
+    : lane(request.lane),
+      prompt(std::move(made)),
+      writer(request, choice, prompt.max_tokens, format),
       sink(std::move(events)),
       stop(std::move(cancel)),
       symbols(prompt.tokens.begin(), prompt.tokens.end()),

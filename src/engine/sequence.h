@@ -13,9 +13,10 @@
 
 namespace ommat {
 
-// One request inside the engine.
+// One choice of one request inside the engine.
 struct Sequence {
-  Sequence(const Request& request, Prompt made, const ChatFormat& format, EventSink events, std::stop_token cancel);
+  Sequence(const Request& request, std::size_t choice, Prompt made, const ChatFormat& format, EventSink events,
+           std::stop_token cancel);
 
   // How many of its tokens are in KV memory.
   [[nodiscard]] std::size_t computed() const { return path.pages.size(); }
@@ -27,6 +28,7 @@ struct Sequence {
   [[nodiscard]] std::size_t tile_from(std::size_t position) const;
 
   std::uint64_t id = 0;
+  Lane lane;
   Prompt prompt;
   AnswerWriter writer;
   EventSink sink;

@@ -29,49 +29,57 @@ std::size_t TileWorker::gather(Sequence& sequence, std::size_t end) {
 
 void TileWorker::withdraw(Sequence& sequence) {
   if (!sequence.awaited_tile) return;
-  cache_.withdraw(sequence.prompt.tiles[*sequence.awaited_tile].fingerprint, sequence.id);
-  sequence.awaited_tile.reset();
-  if (running_ && !cache_.owner(running_->tile.fingerprint)) running_.reset();
+  const Fingerprint& key = sequence.prompt.tiles[*std::exchange(sequence.awaited_tile, std::nullopt)].fingerprint;
+  cache_.withdraw(key, sequence.id);
+  if (!cache_.owner(key)) passes_.erase(key);
 }
 
-bool TileWorker::advance(Compute& compute, std::span<const std::unique_ptr<Sequence>> sequences,
-                         const std::function<void(Sequence&, const Error&)>& on_failure) {
-  if (!running_) {
-    const auto next = std::ranges::find_if(sequences, [](const auto& s) { return s->awaited_tile.has_value(); });
-    if (next == sequences.end()) return false;
-    running_ = {.tile = (*next)->prompt.tiles[*(*next)->awaited_tile]};
+// A pass that has begun is finished before another starts.
+TileWorker::Running* TileWorker::pass_for(std::span<const std::unique_ptr<Sequence>> sequences, Lane lane) {
+  const Tile* first = nullptr;
+  for (const auto& sequence : sequences) {
+    if (sequence->lane != lane || !sequence->awaited_tile) continue;
+    const Tile& tile = sequence->prompt.tiles[*sequence->awaited_tile];
+    if (const auto begun = passes_.find(tile.fingerprint); begun != passes_.end()) return &begun->second;
+    if (first == nullptr) first = &tile;
   }
-  Sequence& owner = with_id(sequences, *cache_.owner(running_->tile.fingerprint));
+  return first == nullptr ? nullptr : &(passes_[first->fingerprint] = {.tile = *first});
+}
+
+bool TileWorker::advance(Compute& compute, std::span<const std::unique_ptr<Sequence>> sequences, Lane lane,
+                         const std::function<void(Sequence&, const Error&)>& on_failure) {
+  Running* running = pass_for(sequences, lane);
+  if (running == nullptr) return false;
+  const Fingerprint key = running->tile.fingerprint;
+  Sequence& owner = with_id(sequences, *cache_.owner(key));
   try {
     const Instant start = Clock::now();
-    if (!running_->pass) running_->pass = encoder_->begin(*running_->tile.pixels);
-    const std::optional<ConstMatrix> rows = running_->pass->advance(compute);
+    if (!running->pass) running->pass = encoder_->begin(*running->tile.pixels);
+    const std::optional<ConstMatrix> rows = running->pass->advance(compute);
     owner.timings.encode += Clock::now() - start;
-    if (rows) {
-      deliver(*rows, sequences);
-      owner.usage.media_tokens_encoded += rows->rows;
-    }
+    if (!rows) return true;
+    deliver(running->tile, *rows, sequences);
+    owner.usage.media_tokens_encoded += rows->rows;
   } catch (const std::exception& error) {
-    running_.reset();
     on_failure(owner, as_error(error));
   }
+  passes_.erase(key);
   return true;
 }
 
-void TileWorker::deliver(ConstMatrix rows, std::span<const std::unique_ptr<Sequence>> sequences) {
-  if (rows.rows != running_->tile.tokens || rows.cols != width_) {
+void TileWorker::deliver(const Tile& tile, ConstMatrix rows, std::span<const std::unique_ptr<Sequence>> sequences) {
+  if (rows.rows != tile.tokens || rows.cols != width_) {
     throw failure(
         "the encoder gave {} rows of {} for a tile, but the prompt has room for {} rows of {}; are the "
         "checkpoint's files from one model?",
-        rows.rows, rows.cols, running_->tile.tokens, width_);
+        rows.rows, rows.cols, tile.tokens, width_);
   }
   auto embedding = std::make_shared<Embedding>(Embedding{.rows = rows.rows, .width = rows.cols});
   for (std::size_t r = 0; r < rows.rows; ++r) std::copy_n(rows.row(r), rows.cols, &embedding->values[r * rows.cols]);
-  for (const std::uint64_t id : cache_.complete(running_->tile.fingerprint, embedding)) {
+  for (const std::uint64_t id : cache_.complete(tile.fingerprint, embedding)) {
     Sequence& waiter = with_id(sequences, id);
     waiter.embeddings[*std::exchange(waiter.awaited_tile, std::nullopt)] = embedding;
   }
-  running_.reset();
 }
 
 }  // namespace ommat

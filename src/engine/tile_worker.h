@@ -1,7 +1,7 @@
 #pragma once
 
+#include <map>
 #include <memory>
-#include <optional>
 #include <span>
 
 #include "engine/sequence.h"
@@ -22,9 +22,9 @@ class TileWorker {
   // Takes the sequence out of the line for the tile that it awaits.
   void withdraw(Sequence& sequence);
 
-  // Runs one slice for the first of `sequences` that awaits a tile, if there is one. If the encoder fails, calls
+  // Runs one slice for a sequence of `lane` that awaits a tile, if there is one. If the encoder fails, calls
   // `on_failure` for the sequence that owns the pass, and the next in line takes over.
-  bool advance(Compute& compute, std::span<const std::unique_ptr<Sequence>> sequences,
+  bool advance(Compute& compute, std::span<const std::unique_ptr<Sequence>> sequences, Lane lane,
                const std::function<void(Sequence&, const Error&)>& on_failure);
 
   [[nodiscard]] const EmbeddingCache::Stats& stats() const { return cache_.stats(); }
@@ -35,12 +35,13 @@ class TileWorker {
     std::unique_ptr<EncoderPass> pass;
   };
 
-  void deliver(ConstMatrix rows, std::span<const std::unique_ptr<Sequence>> sequences);
+  Running* pass_for(std::span<const std::unique_ptr<Sequence>> sequences, Lane lane);
+  void deliver(const Tile& tile, ConstMatrix rows, std::span<const std::unique_ptr<Sequence>> sequences);
 
   Encoder* encoder_;
   std::size_t width_;
   EmbeddingCache cache_;
-  std::optional<Running> running_;
+  std::map<Fingerprint, Running> passes_;  // a bulk one stands paused while an interactive one runs
 };
 
 }  // namespace ommat

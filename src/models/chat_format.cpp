@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/json.h"
+#include "models/tool_prompt.h"
 #include "storage/file.h"
 
 namespace ommat {
@@ -52,25 +53,29 @@ std::map<std::string, std::string> special_tokens_in(const std::filesystem::path
 }
 
 // As in transformers, generation_config.json wins: the text_config of SmolVLM names a token that it never says.
-std::vector<double> end_tokens_in(const ModelFiles& files) {
+std::vector<TokenId> end_tokens_in(const ModelFiles& files, std::optional<TokenId> tokenizers_own) {
+  std::vector<TokenId> tokens;
   for (const Config& config : {Config::read_if_present(files.folder / "generation_config.json"), files.config}) {
-    if (config.has("eos_token_id")) return config.numbers("eos_token_id");
+    for (const double id : config.numbers("eos_token_id")) {
+      if (id >= 0 && id < Config::kMaxSize) tokens.push_back(static_cast<TokenId>(id));
+    }
+    if (!tokens.empty()) return tokens;
   }
-  return {};
+  if (tokenizers_own) tokens.push_back(*tokenizers_own);
+  return tokens;
 }
+
+bool may_call(const ToolUse& use) { return !use.tools.empty() && use.choice != ToolUse::Choice::none; }
 
 }  // namespace
 
 ChatFormat::ChatFormat(const ModelFiles& files)
     : tokenizer_(read_tokenizer(files.folder / "tokenizer.json")),
       template_(read_template(files.folder)),
-      special_tokens_(special_tokens_in(files.folder)) {
-  for (const double id : end_tokens_in(files)) {
-    if (id >= 0 && id < Config::kMaxSize) end_tokens_.push_back(static_cast<TokenId>(id));
-  }
-  if (const auto eos = tokenizer_.find(special_tokens_["eos_token"]); eos && end_tokens_.empty()) {
-    end_tokens_.push_back(*eos);
-  }
+      special_tokens_(special_tokens_in(files.folder)),
+      end_tokens_(end_tokens_in(files, tokenizer_.find(special_tokens_["eos_token"]))),
+      grammars_(tokenizer_, end_tokens_),
+      tools_(template_ ? ToolFormat::of(*template_, tokenizer_, special_tokens_) : std::nullopt) {
   if (files.family.load_preprocessor == nullptr) return;
 
   preprocessor_ = files.family.load_preprocessor(files);
@@ -87,8 +92,25 @@ ChatFormat::ChatFormat(const ModelFiles& files)
 
 bool ChatFormat::ends_answer(TokenId token) const { return std::ranges::count(end_tokens_, token) != 0; }
 
-std::vector<TokenId> ChatFormat::tokenize(std::span<const Message> messages,
-                                          std::span<const PictureLayout> layouts) const {
+std::optional<Grammar> ChatFormat::grammar_for(const Request& request) const {
+  if (may_call(request.tool_use)) {
+    const std::optional<std::string> source = tools_.value().grammar(request.tool_use, request.schema);
+    return source ? std::optional(grammars_.lark(*source)) : std::nullopt;
+  }
+  return request.schema ? std::optional(grammars_.json_schema(*request.schema)) : std::nullopt;
+}
+
+std::optional<ToolCallReader> ChatFormat::tool_reader(const ToolUse& use) const {
+  return may_call(use) ? std::optional(tools_.value().reader(use)) : std::nullopt;
+}
+
+std::vector<TokenId> ChatFormat::tokenize(const Request& request, std::span<const PictureLayout> layouts) const {
+  const std::vector<Message>& messages = request.messages;
+  if (may_call(request.tool_use) && !tools_) {
+    throw bad_input(
+        "this model's chat template has no tool calls in a form that ommat reads; leave tools out, or ask for a JSON "
+        "Schema instead");
+  }
   if (!template_) {
     // A base model continues the text.
     std::string text;
@@ -100,18 +122,32 @@ std::vector<TokenId> ChatFormat::tokenize(std::span<const Message> messages,
   }
   Json variables = special_tokens_;
   variables["add_generation_prompt"] = true;
-  for (const Message& message : messages) {
-    variables["messages"].push_back({{"role", tokenizer_.quote(message.role)}, {"content", content_of(message)}});
-  }
+  for (const Message& message : messages) variables["messages"].push_back(for_template(message));
+  if (tools_ && !request.tool_use.tools.empty())
+    variables["tools"] = tools_for_template(request.tool_use.tools, tokenizer_);
   const std::string prompt = template_->render(variables);
   return tokenizer_.encode(preprocessor_ ? expand_pictures(prompt, layouts) : prompt);
+}
+
+Json ChatFormat::for_template(const Message& message) const {
+  Json json = {{"role", tokenizer_.quote(message.role)}, {"content", content_of(message)}};
+  if (!message.tool_call_id.empty()) json["tool_call_id"] = tokenizer_.quote(message.tool_call_id);
+  if (tools_ && !message.tool_calls.empty())
+    json["tool_calls"] = tool_calls_for_template(message.tool_calls, tokenizer_);
+  return json;
 }
 
 // The templates of vision models take a list of parts, and those of text models a string.
 Json ChatFormat::content_of(const Message& message) const {
   Json parts = Json::array();
   std::string joined;
-  for (const Part& part : message.parts) {
+  // A template without tools would drop earlier calls in silence, so it gets them as text.
+  std::vector<Part> all = message.parts;
+  if (!tools_) {
+    for (const ToolCall& call : message.tool_calls) all.emplace_back(fmt::format("{}({})", call.name, call.arguments));
+  }
+  if (all.empty()) all.emplace_back("");
+  for (const Part& part : all) {
     const auto* text = std::get_if<std::string>(&part);
     if (text == nullptr) {
       parts.push_back({{"type", "image"}});

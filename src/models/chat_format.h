@@ -9,7 +9,9 @@
 
 #include "base/request.h"
 #include "models/family.h"
+#include "models/tool_format.h"
 #include "text/chat_template.h"
+#include "text/grammar.h"
 #include "text/tokenizer.h"
 
 namespace ommat {
@@ -19,9 +21,12 @@ class ChatFormat {
  public:
   explicit ChatFormat(const ModelFiles& files);
 
-  // `layouts` has an entry for each picture in `messages`, in order. Special tokens that users spell stay text.
-  [[nodiscard]] std::vector<TokenId> tokenize(std::span<const Message> messages,
-                                              std::span<const PictureLayout> layouts) const;
+  // `layouts` has an entry for each picture in the request, in order. Special tokens that users spell stay text.
+  [[nodiscard]] std::vector<TokenId> tokenize(const Request& request, std::span<const PictureLayout> layouts) const;
+
+  // What the request's schema and tools allow the answer to be, if they narrow it.
+  [[nodiscard]] std::optional<Grammar> grammar_for(const Request& request) const;
+  [[nodiscard]] std::optional<ToolCallReader> tool_reader(const ToolUse& use) const;
 
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
   [[nodiscard]] bool has_template() const { return template_.has_value(); }
@@ -32,6 +37,7 @@ class ChatFormat {
   [[nodiscard]] std::optional<TokenId> media_token() const { return media_token_; }
 
  private:
+  [[nodiscard]] Json for_template(const Message& message) const;
   [[nodiscard]] Json content_of(const Message& message) const;
   [[nodiscard]] std::string expand_pictures(std::string_view prompt, std::span<const PictureLayout> layouts) const;
 
@@ -39,6 +45,8 @@ class ChatFormat {
   std::optional<ChatTemplate> template_;
   std::map<std::string, std::string> special_tokens_;  // for the template: bos_token and the like
   std::vector<TokenId> end_tokens_;
+  Grammars grammars_;
+  std::optional<ToolFormat> tools_;
   std::unique_ptr<Preprocessor> preprocessor_;
   std::optional<TokenId> media_token_;
 };

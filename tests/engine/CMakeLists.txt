@@ -1,1 +1,1 @@
-ommat_test(engine scheduler_test.cpp)
+ommat_test(engine backend_test.cpp scheduler_test.cpp)

@@ -37,7 +37,8 @@ struct Watched {
   std::stop_source stop;
 
   [[nodiscard]] const Usage& usage() const { return answer.end.usage; }
-  [[nodiscard]] std::size_t tokens() const { return answer.scores.size(); }
+  [[nodiscard]] const Answer::Choice& choice() const { return answer.choices.front(); }
+  [[nodiscard]] std::size_t tokens() const { return choice().scores.size(); }
 };
 
 // A scheduler on the tiny vision model, which the test steps by hand.
@@ -57,18 +58,13 @@ class Rig {
 
   Watched& add(const Request& request, Prompt prompt) {
     Watched& watched = watched_.emplace_back();
-    const auto sink = [&watched](Event event) {
-      if (const auto* delta = std::get_if<Delta>(&event)) {
-        watched.answer.text += delta->text;
-        if (delta->scores) watched.answer.scores.push_back(*delta->scores);
-        return;
-      }
-      ++watched.endings;
-      if (const auto* error = std::get_if<Error>(&event)) watched.error = *error;
-      if (const auto* end = std::get_if<Finished>(&event)) watched.answer.end = *end;
+    const auto sink = [&watched](const Event& event) {
+      const auto* error = std::get_if<Error>(&event);
+      if (error != nullptr) watched.error = *error;
+      if (error != nullptr || watched.answer.add(event)) ++watched.endings;
     };
     scheduler.add(
-        std::make_unique<Sequence>(request, std::move(prompt), maker.format(), sink, watched.stop.get_token()));
+        std::make_unique<Sequence>(request, 0, std::move(prompt), maker.format(), sink, watched.stop.get_token()));
     return watched;
   }
 

@@ -18,6 +18,7 @@ std::vector<Request> mixed_requests() {
                                    asking({"Hi"}, 40),
                                    asking({"Hi"}, 40),
                                    asking({first, "What is this?"})};
+  requests[0].lane = requests[5].lane = Lane::bulk;
   requests[6].sampling = {.temperature = 1.5, .seed = 3};
   return requests;
 }
@@ -25,9 +26,9 @@ std::vector<Request> mixed_requests() {
 TEST(Scheduler, GivesTheSameBitsInAnyCompany) {
   const std::vector<Request> requests = mixed_requests();
   for (const Precision precision : {Precision::fast, Precision::f32}) {
-    std::vector<Answer> alone;
+    std::vector<Answer::Choice> alone;
     alone.reserve(requests.size());
-    for (const Request& request : requests) alone.push_back(Rig({.kv_tokens = 1024}, precision).run(request).answer);
+    for (const Request& request : requests) alone.push_back(Rig({.kv_tokens = 1024}, precision).run(request).choice());
 
     // Roomy, then so tight that requests wait, pages are evicted and no embedding is kept.
     for (const SchedulerLimits& limits : {SchedulerLimits{.kv_tokens = 4096, .step_tokens = 128},
@@ -42,12 +43,12 @@ TEST(Scheduler, GivesTheSameBitsInAnyCompany) {
         rig.finish();
         for (std::size_t i = 0; i < requests.size(); ++i) {
           ASSERT_EQ(together[i]->tokens(), requests[i].max_tokens);
-          ASSERT_EQ(together[i]->answer.scores, alone[i].scores) << "request " << i;
-          ASSERT_EQ(together[i]->answer.text, alone[i].text);
+          ASSERT_EQ(together[i]->choice().scores, alone[i].scores) << "request " << i;
+          ASSERT_EQ(together[i]->choice().text, alone[i].text);
         }
       }
-      EXPECT_EQ(rig.scheduler.prefix_stats().pinned, 0);
-      EXPECT_EQ(rig.scheduler.prefix_stats().evicted > 0, limits.kv_tokens == 520);
+      EXPECT_EQ(rig.scheduler.stats().prefixes.pinned, 0);
+      EXPECT_EQ(rig.scheduler.stats().prefixes.evicted > 0, limits.kv_tokens == 520);
     }
   }
 }
@@ -103,7 +104,7 @@ TEST(Scheduler, FourQuestionsAtOnceEncodeAndPrefillAPictureOnce) {
   for (const char* question : {"a", "b", "c", "d"})
     all.push_back(&rig.add(asking({as_picture(noise_image(1)), question})));
   rig.finish();
-  EXPECT_EQ(rig.scheduler.embedding_stats().computed, kSquareTiles);
+  EXPECT_EQ(rig.scheduler.stats().embeddings.computed, kSquareTiles);
   // Each has only its letter and the template's 12 closing tokens to itself.
   for (std::size_t i = 1; i < all.size(); ++i)
     EXPECT_EQ(all[i]->usage().cached_tokens, all[i]->usage().prompt_tokens - 12);
@@ -121,7 +122,7 @@ TEST(Scheduler, SaltsShareNothing) {
 
 TEST(Scheduler, CancelsWithinAStepAtAnyMomentAndAnotherTakesOver) {
   const Request request = asking({as_picture(noise_image(1))}, 30);
-  const Answer wanted = Rig().run(request).answer;
+  const Answer::Choice wanted = Rig().run(request).choice();
   for (int steps = 0; steps < 105; steps += 7) {
     Rig rig;
     Watched& leaver = rig.add(request);
@@ -132,8 +133,8 @@ TEST(Scheduler, CancelsWithinAStepAtAnyMomentAndAnotherTakesOver) {
     ASSERT_EQ(leaver.error.value().fault(), Fault::cancelled);
     rig.finish();
     ASSERT_EQ(leaver.endings, 1);
-    ASSERT_EQ(stayer.answer.scores, wanted.scores);
-    ASSERT_EQ(rig.scheduler.prefix_stats().pinned, 0);
+    ASSERT_EQ(stayer.choice().scores, wanted.scores);
+    ASSERT_EQ(rig.scheduler.stats().prefixes.pinned, 0);
   }
 }
 
@@ -144,7 +145,7 @@ TEST(Scheduler, StoresNothingOfATileThatNobodyWants) {
   leaver.stop.request_stop();
   rig.step(1);
   EXPECT_TRUE(rig.scheduler.is_idle());
-  EXPECT_EQ(rig.scheduler.embedding_stats().computed, 0);
+  EXPECT_EQ(rig.scheduler.stats().embeddings.computed, 0);
 }
 
 TEST(Scheduler, ARequestWaitsForRoomUnlessItCanNeverFit) {
@@ -170,6 +171,51 @@ TEST(Scheduler, AnEmbeddingOfTheWrongSizeFailsOnlyItsRequest) {
   const Watched& fine = rig.run(asking({"Hi"}));
   EXPECT_THAT(wrong.error.value().what(), ::testing::AllOf(HasSubstr("9 rows"), HasSubstr("8 rows")));
   EXPECT_EQ(fine.tokens(), 8);
+}
+
+Request in_bulk(Request request) {
+  request.lane = Lane::bulk;
+  return request;
+}
+
+TEST(Scheduler, AFullBulkLaneLeavesRoomAndTimeForAnInteractiveRequest) {
+  Rig rig({.kv_tokens = 4096, .max_sequences = 4});
+  for (std::uint64_t seed = 0; seed < 6; ++seed) rig.add(in_bulk(asking({as_picture(noise_image(seed))})));
+  rig.step(2);  // in the middle of a tile
+  EXPECT_EQ(rig.scheduler.stats().running.bulk, 3);
+  EXPECT_EQ(rig.scheduler.stats().waiting.bulk, 3);
+
+  Picture small = as_picture(noise_image(9));
+  small.detail = Detail::low;
+  const Watched& urgent = rig.add(asking({small}, 1));
+  rig.step(6);  // five slices and one prefill
+  EXPECT_EQ(urgent.endings, 1);
+  EXPECT_EQ(rig.scheduler.stats().embeddings.computed, 1);
+  rig.step(3);  // the paused tile goes on where it was
+  EXPECT_EQ(rig.scheduler.stats().embeddings.computed, 2);
+}
+
+TEST(Scheduler, ABulkRequestMayTakeAllOfAnIdleEngine) {
+  EXPECT_EQ(Rig({.kv_tokens = 100}).run(in_bulk(asking({"a"}, 75))).tokens(), 75);
+}
+
+TEST(Scheduler, APinIsSharedNeverEvictedAndOutlivesAFailure) {
+  Request request = asking({"Hi"});
+  request.messages.insert(request.messages.begin(), {"system", {"You inspect parcels."}});
+  const Answer::Choice wanted = Rig().run(request).choice();
+
+  Rig rig({.kv_tokens = 150});
+  const std::vector<TokenId> prefix = rig.maker.system_prefix("You inspect parcels.");
+  ASSERT_EQ(prefix.size(), std::string("<system:You inspect parcels.>\nuser:").size());
+  rig.scheduler.pin(prefix, rig.maker.format());
+  for (const char* salt : {"a", "b"}) {
+    rig.run(asking({salt}, 90));
+    request.cache_salt = salt;
+    const Watched& watched = rig.run(request);
+    EXPECT_EQ(watched.usage().cached_tokens, prefix.size());
+    EXPECT_EQ(watched.choice().scores, wanted.scores);
+    rig.scheduler.fail_all(failure("a step broke off"));
+  }
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-ommat_test(policy embedding_cache_test.cpp prefix_cache_test.cpp sampler_test.cpp)
+ommat_test(policy batcher_test.cpp embedding_cache_test.cpp prefix_cache_test.cpp sampler_test.cpp)

@@ -1,0 +1,76 @@
+#include "engine/local_backend.h"
+
+#include "engine/choices.h"
+#include "engine/engine.h"
+
+namespace ommat {
+namespace {
+
+class LocalTicket final : public Ticket {
+ public:
+  LocalTicket(Request request, const PromptMaker& maker, Engine& engine)
+      : request_(std::move(request)),
+        maker_(maker),
+        engine_(engine),
+        prompt_(maker.weigh(request_, engine.kv_tokens())) {
+    check_sampling(request_.sampling, engine.vocabulary());
+    if (const std::optional<Grammar> grammar = maker.format().grammar_for(request_)) {
+      request_.constraint = [grammar] { return grammar->start(); };
+    }
+  }
+
+  [[nodiscard]] std::size_t prompt_tokens() const override { return prompt_.tokens.size(); }
+  [[nodiscard]] std::size_t max_tokens() const override { return prompt_.max_tokens; }
+
+  void load(const std::stop_token& stop) override { maker_.load_tiles(prompt_, request_, stop); }
+
+  void start(std::size_t max_tokens, EventSink sink, std::stop_token stop) override {
+    prompt_.max_tokens = std::clamp<std::size_t>(max_tokens, 1, prompt_.max_tokens);
+    const JoinedChoices joined = join_choices(request_.choices, std::move(sink), std::move(stop));
+    try {
+      std::vector<std::unique_ptr<Sequence>> sequences;
+      sequences.reserve(request_.choices);
+      for (std::size_t choice = 0; choice < request_.choices; ++choice) {
+        sequences.push_back(
+            std::make_unique<Sequence>(request_, choice, prompt_, maker_.format(), joined.sink, joined.stop));
+      }
+      prompt_.tiles.clear();
+      engine_.submit(std::move(sequences));
+    } catch (const std::exception& error) {
+      joined.sink(as_error(error));
+    }
+  }
+
+ private:
+  Request request_;
+  const PromptMaker& maker_;
+  Engine& engine_;
+  Prompt prompt_;
+};
+
+class LocalBackend final : public Backend {
+ public:
+  LocalBackend(const ModelFiles& files, std::string name, const EngineOptions& options, const std::stop_token& stop)
+      : name_(std::move(name)), maker_(files, options.precision), engine_(files, maker_, options, stop) {}
+
+  [[nodiscard]] std::string model_name() const override { return name_; }
+  [[nodiscard]] BackendStats stats() const override { return engine_.stats(); }
+
+  [[nodiscard]] std::unique_ptr<Ticket> weigh(Request request) override {
+    return std::make_unique<LocalTicket>(std::move(request), maker_, engine_);
+  }
+
+ private:
+  std::string name_;
+  PromptMaker maker_;
+  Engine engine_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> open_local_backend(const std::filesystem::path& folder, const std::string& name,
+                                            const EngineOptions& options, const std::stop_token& stop) {
+  return std::make_unique<LocalBackend>(ModelFiles(folder), name, options, stop);
+}
+
+}  // namespace ommat
