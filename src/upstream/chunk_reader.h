@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/events.h"
+#include "base/json_fwd.h"
+#include "upstream/endpoint.h"
+
+namespace ommat::upstream {
+
+// Turns the chunks of one chat completion into events.
+class ChunkReader {
+ public:
+  // `sink` gets every event but the last. `prompt_tokens` is reported if the upstream gives no usage.
+  ChunkReader(const Endpoint& from, std::size_t choices, std::size_t prompt_tokens, const EventSink& sink);
+
+  // Takes one event's data. Throws if that is an error, is malformed or belongs to another completion.
+  void read(std::string_view data);
+
+  [[nodiscard]] bool handed_on() const { return first_output_.has_value(); }
+  [[nodiscard]] bool has_completion_id() const { return !id_.empty(); }
+  [[nodiscard]] bool all_choices_ended() const;
+  [[nodiscard]] Finished finished() const;
+
+ private:
+  struct Choice {
+    std::map<std::size_t, ToolCall> calls;  // by index; whole only when the choice ends
+    bool ended = false;
+  };
+
+  void read_chunk(const Json& chunk);
+  void read_choice(const Json& json);
+  void read_text(std::size_t choice, const Json& json);
+  void read_call(Choice& choice, const Json& fragment);
+  void read_totals(const Json& chunk);
+  void end_choice(std::size_t index, std::string_view reason);
+  void count_bytes(std::size_t bytes);
+  void hand_on(Event event);
+
+  const Endpoint& from_;
+  const EventSink& sink_;
+  std::vector<Choice> choices_;
+  std::string id_;
+  std::size_t bytes_ = 0;
+  Usage usage_;
+  std::optional<std::size_t> reported_completion_tokens_;
+  std::optional<Timings> reported_timings_;
+  Instant began_ = Clock::now();
+  std::optional<Instant> first_output_;
+  Instant last_output_;
+};
+
+}  // namespace ommat::upstream

@@ -1,0 +1,131 @@
+#include "upstream/endpoint.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/json.h"
+#include "base/units.h"
+#include "base/utf8.h"
+#include "storage/ascii.h"
+#include "storage/url.h"
+
+namespace ommat::upstream {
+namespace {
+
+constexpr std::size_t kMaxListBytes = 4 * kMiB;
+constexpr std::size_t kMaxQuoteBytes = 1000;
+constexpr auto kConnectTimeout = std::chrono::seconds(5);
+constexpr auto kListTimeout = std::chrono::seconds(10);
+
+// How OpenAI, ommat, vLLM, SGLang and llama-server say it, in a code, a type or a message.
+constexpr std::array<std::string_view, 5> kContextWords = {"context_length_exceeded", "context length", "context size",
+                                                           "exceed_context_size", "maximum model length"};
+
+std::string text_at(const Json& object, const char* key) {
+  const auto found = object.find(key);
+  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
+}
+
+Json json_or_null(std::string_view text) {
+  try {
+    return parse_json(text, "the answer");
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+std::string base_of(const std::string& url) {
+  if (!is_http_url(url) || url.find_first_of("?#") != std::string::npos) {
+    throw bad_input("{}: an upstream is an http or https URL with no query, such as http://gpu-1:8000", shown_url(url));
+  }
+  const std::string base = url.substr(0, url.find_last_not_of('/') + 1);
+  return base.ends_with("/v1") ? base : base + "/v1";
+}
+
+}  // namespace
+
+Endpoint::Endpoint(const std::string& url, std::string api_key)
+    : base_(base_of(url)), name_(shown_url(base_)), api_key_(std::move(api_key)) {}
+
+HttpRequest Endpoint::request(HttpMethod method, std::string_view path) const {
+  HttpRequest request{.method = method, .url = base_ + std::string(path), .connect_timeout = kConnectTimeout};
+  request.should_follow = [](const HttpResponse&) { return false; };
+  if (!api_key_.empty()) request.headers["authorization"] = "Bearer " + api_key_;
+  return request;
+}
+
+std::vector<ListedModel> Endpoint::list_models(const std::stop_token& stop) const {
+  std::string text;
+  HttpRequest ask = request(HttpMethod::get, "/models");
+  ask.stop = stop;
+  ask.stall_timeout = kListTimeout;
+  ask.on_body = [&](ByteView piece) {
+    text += as_text(piece);
+    if (text.size() > kMaxListBytes) {
+      throw failure("{}: its list of models is over {}; check the address", name_, format_size(kMaxListBytes));
+    }
+  };
+  if (const HttpResponse response = HttpClient().send(ask); !response.ok()) throw refusal(response);
+
+  std::vector<ListedModel> models;
+  const Json list = json_or_null(text);
+  if (const auto data = list.find("data"); data != list.end()) {
+    for (const Json& entry : *data) {
+      ListedModel model{.name = text_at(entry, "id")};
+      const auto length = entry.find("max_model_len");
+      if (length != entry.end() && length->is_number_unsigned() && *length > 1) {
+        model.context_length = length->get<std::size_t>();
+      }
+      if (!model.name.empty()) models.push_back(std::move(model));
+    }
+  }
+  if (models.empty()) throw failure("{}: lists no models; is it an OpenAI-compatible server?", name_);
+  return models;
+}
+
+Error Endpoint::refusal(const HttpResponse& response) const {
+  return refusal(response.status, json_or_null(response.error_body));
+}
+
+Error Endpoint::refusal(int status, const Json& body) const {
+  const Json& error = body.contains("error") ? body.at("error") : body;
+  std::string words = error.is_string() ? error.get<std::string>() : text_at(error, "message");
+  if (words.empty()) words = text_at(error, "detail");
+  words = words.empty() ? "it gave no reason" : quote(words);
+  const std::string kind = text_at(error, "code") + " " + text_at(error, "type");
+  if (const auto code = error.find("code"); status == 0 && code != error.end() && code->is_number_unsigned()) {
+    status = code->get<int>();
+  }
+  if (status == 0 && kind.ends_with("invalid_request_error")) status = 400;
+
+  if (status == 400 || status == 413 || status == 422) {
+    const std::string all = ascii::lower(kind + " " + words);
+    const bool is_context = std::ranges::any_of(kContextWords, [&](auto sign) { return all.find(sign) != all.npos; });
+    return {is_context ? Fault::context_exceeded : Fault::bad_input, "the upstream refused the request: " + words};
+  }
+  if (status == 429 || status == 503) {
+    return {Fault::overloaded, fmt::format("{}: is busy ({}); try again later", name_, words)};
+  }
+  // Such a message may quote a part of the key.
+  if (status == 401 || status == 403) {
+    return failure("{}: {} (HTTP {}); check the upstream's API key", name_,
+                   api_key_.empty() ? "wants a key" : "refused the key", status);
+  }
+  if (status / 100 == 3) return failure("{}: redirects (HTTP {}); give the address that it leads to", name_, status);
+  if (status == 0) return failure("{}: failed while answering ({}); see its log", name_, words);
+  return failure("{}: answered HTTP {} ({}); check the address and its log", name_, status, words);
+}
+
+std::string Endpoint::quote(std::string words) const {
+  constexpr std::string_view kHidden = "[key]";
+  words.resize(std::min(words.size(), kMaxErrorBodyBytes));
+  if (!api_key_.empty()) {
+    for (auto at = words.find(api_key_); at != std::string::npos; at = words.find(api_key_, at + kHidden.size())) {
+      words.replace(at, api_key_.size(), kHidden);
+    }
+  }
+  std::ranges::replace_if(words, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
+  return Utf8Stream().push(std::string_view(words).substr(0, kMaxQuoteBytes));
+}
+
+}  // namespace ommat::upstream

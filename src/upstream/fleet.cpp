@@ -1,0 +1,260 @@
+#include "upstream/fleet.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "storage/pause.h"
+
+namespace ommat::upstream {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kDownFor = 10s;
+constexpr std::size_t kExtraTries = 3;  // beyond one for each server
+constexpr std::chrono::milliseconds kFirstBackoff = 250ms;
+constexpr std::chrono::milliseconds kLongestBackoff = 5s;
+// Bounds how late a promotion is noticed.
+constexpr auto kTick = 100ms;
+
+std::size_t& count_of(BackendStats::Lanes& lanes, Lane lane) {
+  return lane == Lane::interactive ? lanes.interactive : lanes.bulk;
+}
+
+std::size_t less_or_zero(std::size_t from, std::size_t taken) { return from - std::min(from, taken); }
+
+}  // namespace
+
+// Its destructor waits for a running `on_stop`, which takes the mutex. So the last owner never holds that.
+struct Fleet::Job {
+  Errand errand;
+  Batcher::Id id = 0;
+  std::vector<Fingerprint> ranks;  // rendezvous hashing: adding or losing a server moves only that server's share
+  std::vector<std::size_t> tries;  // on each server
+  std::size_t all_tries = 0;
+  std::size_t server = 0;
+  bool queued = false;
+  Instant queued_at;
+  Duration waited{};
+  std::stop_source stop;
+  std::optional<std::stop_callback<std::function<void()>>> on_stop;
+};
+
+Fleet::Fleet(const UpstreamOptions& options) : max_in_flight_(options.max_in_flight) {
+  for (const std::string& url : options.urls) servers_.emplace_back(url, options);
+  dispatcher_ = std::thread([this] { dispatch(); });
+}
+
+Fleet::~Fleet() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+    std::vector<Job*> jobs;
+    jobs.reserve(jobs_.size());
+    for (const auto& [id, job] : jobs_) jobs.push_back(job.get());
+    for (Job* job : jobs) withdraw(*job, Clock::now());
+  }
+  changed_.notify_one();
+  work_ready_.notify_all();
+  dispatcher_.join();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void Fleet::mark_down(std::size_t server) {
+  const std::scoped_lock lock(mutex_);
+  servers_[server].down_until = Clock::now() + kDownFor;
+}
+
+void Fleet::submit(Errand errand, const std::stop_token& stop) {
+  const auto job = std::make_shared<Job>();
+  job->errand = std::move(errand);
+  job->tries.resize(size());
+  for (const Server& server : servers_) {
+    job->ranks.push_back(Hasher().add(job->errand.affinity).add_field(server.endpoint.name()).fingerprint());
+  }
+  {
+    const std::scoped_lock lock(mutex_);
+    job->id = next_id_++;
+    jobs_[job->id] = job;
+    enqueue(*job, Clock::now());
+  }
+  job->on_stop.emplace(stop, [this, &job = *job] {
+    const std::scoped_lock lock(mutex_);
+    withdraw(job, Clock::now());
+  });
+}
+
+BackendStats Fleet::stats() const {
+  const std::scoped_lock lock(mutex_);
+  BackendStats stats{.prefixes = prefixes_};
+  for (const Server& server : servers_) {
+    stats.waiting.interactive += server.queue.waiting(Lane::interactive);
+    stats.waiting.bulk += server.queue.waiting(Lane::bulk);
+    stats.running.interactive += server.running.interactive;
+    stats.running.bulk += server.running.bulk;
+  }
+  return stats;
+}
+
+std::size_t Fleet::choose(const Job& job, Instant now) const {
+  const auto order = [&](std::size_t i) {
+    return std::tuple(servers_[i].down_until > now, job.tries[i], job.ranks[i]);
+  };
+  std::size_t best = 0;
+  for (std::size_t i = 1; i < size(); ++i) {
+    if (order(i) < order(best)) best = i;
+  }
+  return best;
+}
+
+void Fleet::enqueue(Job& job, Instant now) {
+  job.server = choose(job, now);
+  job.queued = true;
+  job.queued_at = now;
+  servers_[job.server].queue.add(job.id, job.errand.prompt_tokens, job.errand.request.lane, now);
+  changed_.notify_one();
+}
+
+void Fleet::withdraw(Job& job, Instant now) {
+  job.stop.request_stop();
+  if (!std::exchange(job.queued, false)) return;
+  servers_[job.server].queue.cancel(job.id, now);
+  withdrawn_.push_back(std::move(jobs_.extract(job.id).mapped()));
+  changed_.notify_one();
+}
+
+// A quarter of a server's places are kept for the interactive lane.
+void Fleet::admit(Server& server, Instant now) {
+  const std::size_t kept = max_in_flight_ == 1 ? 0 : (max_in_flight_ + 3) / 4;
+  while (true) {
+    const std::size_t running = server.running.interactive + server.running.bulk;
+    const auto batch = server.queue.take(
+        {.requests = max_in_flight_ - running, .bulk_requests = less_or_zero(max_in_flight_ - kept, running)}, now);
+    if (batch.empty()) return;
+    for (const Batcher::Entry& entry : batch) {
+      const SharedJob& job = jobs_.at(entry.id);
+      job->queued = false;
+      job->waited += now - job->queued_at;
+      ++count_of(server.running, job->errand.request.lane);
+      ready_.push_back(job);
+      if (ready_.size() > idle_workers_ && workers_.size() < max_in_flight_ * size()) {
+        workers_.emplace_back([this] { work(); });
+        ++idle_workers_;
+      }
+      work_ready_.notify_one();
+    }
+  }
+}
+
+void Fleet::dispatch() {
+  std::unique_lock lock(mutex_);
+  while (!closing_ || !withdrawn_.empty()) {
+    if (!withdrawn_.empty()) {
+      std::vector<SharedJob> jobs = std::exchange(withdrawn_, {});
+      lock.unlock();
+      for (const SharedJob& job : jobs) job->errand.sink(cancelled());
+      jobs.clear();
+      lock.lock();
+      continue;
+    }
+    const Instant now = Clock::now();
+    std::optional<Instant> wake;
+    for (Server& server : servers_) {
+      admit(server, now);
+      if (const std::optional<Instant> due = server.queue.deadline()) {
+        wake = std::min(wake.value_or(now + kTick), *due > now ? *due : now + kTick);
+      }
+    }
+    if (wake) {
+      changed_.wait_until(lock, *wake);
+    } else {
+      changed_.wait(lock);
+    }
+  }
+}
+
+void Fleet::work() {
+  HttpClient client;
+  std::unique_lock lock(mutex_);
+  while (true) {
+    work_ready_.wait(lock, [this] { return closing_ || !ready_.empty(); });
+    if (ready_.empty()) return;
+    SharedJob job = std::move(ready_.front());
+    ready_.pop_front();
+    --idle_workers_;
+    const Instant now = Clock::now();
+    const bool went_down = servers_[job->server].down_until > now && servers_[choose(*job, now)].down_until <= now;
+    lock.unlock();
+    if (went_down) {
+      release(*job, /*to_retry=*/true);
+    } else {
+      run(*job, client);
+    }
+    job.reset();
+    lock.lock();
+    ++idle_workers_;
+  }
+}
+
+void Fleet::run(Job& job, HttpClient& client) {
+  Relay relay(client, servers_[job.server].endpoint, job.errand, job.stop.get_token());
+  Outcome outcome = relay.run();
+  if (outcome.server_down) mark_down(job.server);
+
+  if (const std::optional<std::chrono::milliseconds> wait = plan_retry(job, outcome)) {
+    relay.abandon();
+    try {
+      pause_for(*wait, job.stop.get_token());
+      release(job, /*to_retry=*/true);
+      return;
+    } catch (const Error& interruption) {
+      outcome.last = interruption;
+    }
+  }
+  if (auto* finished = std::get_if<Finished>(&outcome.last)) {
+    finished->timings.queue += job.waited;
+    const std::scoped_lock lock(mutex_);
+    ++prefixes_.lookups;
+    prefixes_.asked += finished->usage.prompt_tokens;
+    prefixes_.hit += finished->usage.cached_tokens;
+  }
+  release(job, /*to_retry=*/false);
+  job.errand.sink(std::move(outcome.last));
+  relay.abandon();
+}
+
+// The wait before the next try, if there is to be one.
+std::optional<std::chrono::milliseconds> Fleet::plan_retry(Job& job, const Outcome& outcome) {
+  const auto* error = std::get_if<Error>(&outcome.last);
+  if (error == nullptr || outcome.handed_on) return std::nullopt;
+  // The cap was ours, and the context has less room than that. So the context alone will keep the answer within it.
+  if (error->fault() == Fault::context_exceeded && job.errand.max_tokens && !job.errand.request.max_tokens) {
+    job.errand.max_tokens.reset();
+    return 0ms;
+  }
+  ++job.tries[job.server];
+  if (!outcome.is_transient || ++job.all_tries >= size() + kExtraTries) return std::nullopt;
+
+  const std::scoped_lock lock(mutex_);
+  const std::size_t tries_there = job.tries[choose(job, Clock::now())];
+  if (tries_there == 0) return 0ms;
+  if (outcome.retry_after > kLongestBackoff) return std::nullopt;
+  const auto doubled = kFirstBackoff * (1 << std::min(tries_there - 1, kExtraTries));
+  return std::max(doubled, outcome.retry_after);
+}
+
+void Fleet::release(Job& job, bool to_retry) {
+  std::unique_lock lock(mutex_);
+  --count_of(servers_[job.server].running, job.errand.request.lane);
+  changed_.notify_one();
+  if (to_retry && !job.stop.stop_requested()) {
+    enqueue(job, Clock::now());
+    return;
+  }
+  jobs_.erase(job.id);
+  lock.unlock();
+  if (to_retry) job.errand.sink(cancelled());
+}
+
+}  // namespace ommat::upstream

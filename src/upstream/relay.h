@@ -1,0 +1,66 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "base/events.h"
+#include "base/hash.h"
+#include "policy/event_stream.h"
+#include "upstream/chunk_reader.h"
+#include "upstream/endpoint.h"
+
+namespace ommat::upstream {
+
+// A request on its way to the fleet.
+struct Errand {
+  Request request;
+  std::string model;
+  std::size_t prompt_tokens = 0;
+  std::optional<std::size_t> max_tokens;
+  Fingerprint affinity{};
+  EventSink sink;
+};
+
+struct Outcome {
+  Event last;              // Finished or an Error
+  bool handed_on = false;  // other events went before it, which another try would double
+  bool is_transient = false;
+  bool server_down = false;
+  std::chrono::milliseconds retry_after{};
+};
+
+// One try of an errand on one server, over as many connections as resuming takes.
+class Relay {
+ public:
+  Relay(HttpClient& client, Endpoint& server, const Errand& errand, std::stop_token stop);
+
+  // Sends the errand's sink every event but the last. It does not throw.
+  Outcome run();
+
+  // Tells a server that waits for a resume that none will come. It does not throw.
+  void abandon();
+
+ private:
+  Outcome follow();
+  void take(ByteView piece);
+  [[nodiscard]] Outcome refused(const HttpResponse& response) const;
+  [[nodiscard]] Outcome ended(const std::string& cause) const;
+
+  HttpClient& client_;
+  Endpoint& server_;
+  const Errand& errand_;
+  std::stop_token stop_;
+  std::string stream_key_;
+  HttpRequest post_;
+  EventStreamParser parser_;
+  ChunkReader reader_;
+  std::optional<std::uint64_t> last_number_;
+  int resumes_without_news_ = 0;
+  bool answered_ = false;  // with a 200
+  bool left_working_ = true;
+  bool done_ = false;
+};
+
+}  // namespace ommat::upstream

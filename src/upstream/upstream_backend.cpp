@@ -1,0 +1,125 @@
+#include "upstream/upstream_backend.h"
+
+#include <algorithm>
+#include <future>
+
+#include "media/picture.h"
+#include "upstream/chat_body.h"
+#include "upstream/fleet.h"
+#include "upstream/weighing.h"
+
+namespace ommat {
+namespace upstream {
+namespace {
+
+constexpr std::size_t kMaxServers = 256;
+constexpr std::size_t kMostInFlight = 1024;
+// For servers that do not tell theirs.
+constexpr std::size_t kAssumedContext = 32768;
+
+class UpstreamTicket final : public Ticket {
+ public:
+  UpstreamTicket(Fleet& fleet, Errand errand, std::size_t max_tokens)
+      : fleet_(fleet), errand_(std::move(errand)), prompt_tokens_(errand_.prompt_tokens), max_tokens_(max_tokens) {}
+
+  [[nodiscard]] std::size_t prompt_tokens() const override { return prompt_tokens_; }
+  [[nodiscard]] std::size_t max_tokens() const override { return max_tokens_; }
+
+  // The pixels are not kept: the files go on as they came. But a broken one is refused before a reply has begun.
+  void load(const std::stop_token& stop) override {
+    for (const Picture* picture : pictures_in(errand_.request)) {
+      if (stop.stop_requested()) throw cancelled();
+      decode_picture(*picture->file, picture->name);
+    }
+    errand_.affinity = affinity_of(errand_.request);
+  }
+
+  void start(std::size_t max_tokens, EventSink sink, std::stop_token stop) override {
+    // What the context has left is only a guess here, so the upstream is left to work it out.
+    if (errand_.request.max_tokens || max_tokens < max_tokens_) errand_.max_tokens = max_tokens;
+    errand_.sink = std::move(sink);
+    fleet_.submit(std::move(errand_), stop);
+  }
+
+ private:
+  Fleet& fleet_;
+  Errand errand_;
+  std::size_t prompt_tokens_;
+  std::size_t max_tokens_;
+};
+
+class UpstreamBackend final : public Backend {
+ public:
+  UpstreamBackend(const UpstreamOptions& options, const std::stop_token& stop)
+      : fleet_(options), model_(options.model.value_or("")) {
+    std::vector<std::future<std::vector<ListedModel>>> lists;
+    lists.reserve(fleet_.size());
+    for (std::size_t server = 0; server < fleet_.size(); ++server) {
+      lists.push_back(std::async(std::launch::async, &Endpoint::list_models, &fleet_.endpoint(server), stop));
+    }
+    std::vector<Error> failures;
+    for (std::size_t server = 0; server < fleet_.size(); ++server) {
+      std::vector<ListedModel> models;
+      try {
+        models = lists[server].get();
+      } catch (const Error& error) {
+        if (error.fault() == Fault::cancelled) throw;
+        failures.push_back(error);
+        fleet_.mark_down(server);
+        continue;
+      }
+      adopt(fleet_.endpoint(server), models);
+    }
+    if (failures.size() == fleet_.size()) throw Error(failures.front());
+  }
+
+  [[nodiscard]] std::string model_name() const override { return model_; }
+
+  [[nodiscard]] std::unique_ptr<Ticket> weigh(Request request) override {
+    check_request(request);
+    check_schemas(request);
+    if (context_length_ && request.max_tokens >= *context_length_) {
+      throw Error(Fault::context_exceeded,
+                  fmt::format("the prompt and an answer of {} tokens exceed the context of {}; ask for fewer",
+                              *request.max_tokens, *context_length_));
+    }
+    // An estimate refuses nothing. If the prompt is too long, the upstream says so.
+    const std::size_t prompt_tokens = estimate_prompt_tokens(request);
+    const std::size_t context = context_length_.value_or(kAssumedContext);
+    const std::size_t max_tokens = request.max_tokens.value_or(context - std::min(prompt_tokens, context - 1));
+    return std::make_unique<UpstreamTicket>(
+        fleet_, Errand{.request = std::move(request), .model = model_, .prompt_tokens = prompt_tokens}, max_tokens);
+  }
+
+  [[nodiscard]] BackendStats stats() const override { return fleet_.stats(); }
+
+ private:
+  void adopt(const Endpoint& server, const std::vector<ListedModel>& models) {
+    if (model_.empty()) model_ = models.front().name;
+    const auto found = std::ranges::find(models, model_, &ListedModel::name);
+    if (found == models.end()) {
+      throw bad_input("{}: has no model '{}', but has '{}'; name one that every upstream has", server.name(),
+                      server.quote(model_), server.quote(models.front().name));
+    }
+    if (found->context_length) context_length_ = std::min(*found->context_length, context_length_.value_or(SIZE_MAX));
+  }
+
+  Fleet fleet_;
+  std::string model_;
+  std::optional<std::size_t> context_length_;  // the least that any server told
+};
+
+}  // namespace
+}  // namespace upstream
+
+std::unique_ptr<Backend> open_upstream_backend(const UpstreamOptions& options, const std::stop_token& stop) {
+  if (options.urls.empty() || options.urls.size() > upstream::kMaxServers) {
+    throw bad_input("{} upstreams are given; give 1 to {}", options.urls.size(), upstream::kMaxServers);
+  }
+  if (options.max_in_flight == 0 || options.max_in_flight > upstream::kMostInFlight) {
+    throw bad_input("max_in_flight is {}; give a number from 1 to {}", options.max_in_flight, upstream::kMostInFlight);
+  }
+  return std::make_unique<upstream::UpstreamBackend>(options, stop);
+}
+
+}  // namespace ommat
