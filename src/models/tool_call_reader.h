@@ -1,14 +1,31 @@
 #pragma once
 
+#include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/request.h"
+#include "base/token.h"
 
 namespace ommat {
 
-struct CallSyntax {};
+// How a model writes calls: `open`, then {"name": ..., "<arguments_key>": {...}} or an array of these, then `close`.
+struct CallSyntax {
+  struct Tag {
+    std::string text;                // may be empty
+    std::optional<TokenId> special;  // a special token's look-alike in plain text is no tag
+  };
+
+  // With no opening tag, a call can only be the start of an answer.
+  [[nodiscard]] bool is_bare() const { return open.text.empty(); }
+
+  Tag open;
+  Tag close;
+  bool array = false;
+  std::string arguments_key = "arguments";
+};
 
 // Tells one answer's tool calls from its text. The result does not depend on how the text is cut.
 class ToolCallReader {
@@ -25,6 +42,50 @@ class ToolCallReader {
 
   // Gives what was held back.
   Piece finish();
+
+ private:
+  enum class State { text, json, closing };
+
+  // What has come since an opening tag.
+  struct Candidate {
+    std::string json;
+    std::string head;  // its start without blanks, until that has named a tool
+    bool named = false;
+    int depth = 0;
+    bool quoted = false;
+    bool escaped = false;
+    std::vector<std::string> arguments;  // as the model wrote them, since parsing would round long numbers
+    std::size_t closed = 0;              // bytes of the closing tag
+  };
+
+  void read(char c);
+  void read_special(std::string_view spelling);
+  void read_text(char c);
+  // These two say whether `c` can belong to a call.
+  bool read_json(char c);
+  bool read_closing(char c);
+  bool extend_head(char c);
+
+  [[nodiscard]] std::optional<std::vector<ToolCall>> parse_candidate() const;
+  void end_candidate();
+  void give_up();
+  void say(std::string_view text);
+
+  CallSyntax syntax_;
+  std::vector<std::string> names_;  // of the tools that may be called
+  std::vector<std::string> heads_;  // how a call of each starts
+  bool parallel_;
+
+  State state_ = State::text;
+  Candidate candidate_;
+  std::string held_;        // the text that a candidate, or the start of a tag, stands for if it is no call
+  std::string blanks_;      // held back too, since those beside calls are only their layout
+  bool amid_text_ = false;  // text has come since the start or the last call
+  std::size_t called_ = 0;
+  Piece ready_;
 };
+
+// The tools that `use` lets the model call.
+std::vector<const Tool*> callable_tools(const ToolUse& use);
 
 }  // namespace ommat

@@ -3,7 +3,9 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 
+#include "base/json_fwd.h"
 #include "base/request.h"
 #include "models/tool_call_reader.h"
 #include "text/chat_template.h"
@@ -24,10 +26,16 @@ class ToolFormat {
 
   [[nodiscard]] ToolCallReader reader(const ToolUse& use) const { return {syntax_, use}; }
 
+  // Some templates describe calls to the model, but leave a message's tool_calls out. For those, this is the text to
+  // add to the message's content, and for the others "". `calls` come from tool_calls_for_template().
+  [[nodiscard]] std::string calls_as_content(const Json& calls) const;
+
  private:
-  explicit ToolFormat(CallSyntax syntax) : syntax_(std::move(syntax)) {}
+  ToolFormat(CallSyntax syntax, bool template_writes_calls)
+      : syntax_(std::move(syntax)), template_writes_calls_(template_writes_calls) {}
 
   CallSyntax syntax_;
+  bool template_writes_calls_;
 };
 
 }  // namespace ommat

@@ -11,6 +11,13 @@ namespace ommat {
 
 inline constexpr std::size_t kMaxTools = 128;
 inline constexpr std::size_t kMaxToolNameBytes = 64;
+inline constexpr std::size_t kMaxToolsBytes = 512 * kKiB;  // of all descriptions and parameters, or all arguments
+
+// Throws unless the names are well formed and distinct, and the limits hold.
+void check_tools(const std::vector<Tool>& tools);
+
+// The JSON Schema of a tool's arguments. A tool without one takes no arguments.
+Json parameters_of(const Tool& tool);
 
 // These give the shapes that transformers gives a chat template, with all of the user's text quoted.
 Json tools_for_template(const std::vector<Tool>& tools, const Tokenizer& tokenizer);

@@ -16,10 +16,10 @@ add_custom_command(
   COMMAND "${CMAKE_COMMAND}" -E copy "${OMMAT_CARGO_TARGET_DIR}/release/libommat_text.a" "${archive}"
   DEPENDS "${crate}/Cargo.toml" ${crate_sources}
   WORKING_DIRECTORY "${crate}"
-  COMMENT "Building the tokenizer and template libraries with cargo"
+  COMMENT "Building the tokenizer, template and grammar libraries with cargo"
   VERBATIM)
 
-ommat_room(text SOURCES chat_template.cpp tokenizer.cpp USES base)
+ommat_room(text SOURCES chat_template.cpp grammar.cpp schema.cpp tokenizer.cpp USES base)
 add_custom_target(ommat_text_rust DEPENDS "${archive}")
 add_dependencies(ommat_text ommat_text_rust)
 target_link_libraries(ommat_text PRIVATE "${archive}" Threads::Threads ${CMAKE_DL_LIBS} m)

@@ -10,6 +10,8 @@ extern "C" {
 
 struct ommat_tokenizer;
 struct ommat_template;
+struct ommat_grammars;
+struct ommat_grammar;
 
 struct ommat_bytes {
   const char* data;
@@ -41,6 +43,16 @@ std::size_t ommat_tokenizer_size(const ommat_tokenizer* tokenizer);
 ommat_reply ommat_template_new(ommat_bytes source, ommat_template** created);
 void ommat_template_free(ommat_template* chat_template);
 ommat_reply ommat_template_render(const ommat_template* chat_template, ommat_bytes context_json);
+
+ommat_reply ommat_grammars_new(const ommat_tokenizer* tokenizer, const std::int32_t* end_tokens, std::size_t count,
+                               ommat_grammars** created);
+void ommat_grammars_free(ommat_grammars* grammars);
+ommat_reply ommat_grammar_new(const ommat_grammars* grammars, ommat_bytes lark, ommat_grammar** created);
+ommat_reply ommat_grammar_copy(const ommat_grammar* grammar, ommat_grammar** created);
+void ommat_grammar_free(ommat_grammar* grammar);
+// Replies with a bit for each id, lowest first. End tokens have none set: the bit past the vocabulary stands for them.
+ommat_reply ommat_grammar_allowed(ommat_grammar* grammar);
+ommat_reply ommat_grammar_accept(ommat_grammar* grammar, std::int32_t id);
 }
 
 namespace ommat::bridge {

@@ -4,12 +4,12 @@
 #include <memory>
 #include <mutex>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "base/request.h"
 #include "base/token.h"
 #include "base/units.h"
+#include "text/schema.h"
 #include "text/tokenizer.h"
 
 struct ommat_grammar;
@@ -17,7 +17,6 @@ struct ommat_grammars;
 
 namespace ommat {
 
-inline constexpr std::size_t kMaxSchemaBytes = 256 * kKiB;
 inline constexpr std::size_t kMaxGrammarBytes = 1 * kMiB;
 
 // The texts that an answer may be. Cheap to copy, and any number of threads may use it at once.
@@ -29,15 +28,19 @@ class Grammar {
 
  private:
   friend class Grammars;
-  explicit Grammar(std::shared_ptr<const ommat_grammar> start) : start_(std::move(start)) {}
+  class Walk;
+
+  Grammar() = default;
 
   std::shared_ptr<const ommat_grammar> start_;
+  std::size_t vocabulary_size_ = 0;
+  std::vector<TokenId> end_tokens_;
 };
 
 // Compiles grammars for one vocabulary. Any number of threads may use it at once.
 class Grammars {
  public:
-  // `tokenizer` outlives this and all that it makes. The first grammar builds the token trie, so start-up does not.
+  // `tokenizer` outlives this. The first grammar builds the token trie, so start-up does not.
   Grammars(const Tokenizer& tokenizer, std::vector<TokenId> end_tokens);
 
   // These throw Fault::bad_input, and name what is invalid or unsupported.
@@ -45,6 +48,7 @@ class Grammars {
   [[nodiscard]] Grammar lark(std::string_view source) const;
 
  private:
+  [[nodiscard]] const ommat_grammars* compiler() const;
   [[nodiscard]] Grammar compile(std::string_view source, std::string_view name) const;
 
   const Tokenizer& tokenizer_;

@@ -44,6 +44,8 @@ class Tokenizer {
   [[nodiscard]] const std::vector<TokenId>& leading_tokens() const { return leading_tokens_; }
 
  private:
+  friend class Grammars;
+
   std::string name_;
   std::unique_ptr<ommat_tokenizer, void (*)(ommat_tokenizer*)> handle_;
   std::vector<TokenId> leading_tokens_;

@@ -22,6 +22,15 @@ VISION_TEMPLATE = (
     "{{ '<image>' if part.type == 'image' else part.text }}{% endfor %}{{ eos_token }}\n{% endfor %}"
     "{% if add_generation_prompt %}assistant:{% endif %}"
 )
+TOOLS_TEMPLATE = (
+    "{{ bos_token }}{% if tools %}tools:{% for tool in tools %}{{ tool.function | tojson }}{% endfor %}"
+    "{{ eos_token }}\n{% endif %}"
+    "{% for m in messages %}{{ m.role }}:{% for part in m.content %}"
+    "{{ '<image>' if part.type == 'image' else part.text }}{% endfor %}"
+    "{% for call in m.tool_calls %}<tool_call>"
+    "{{ {'name': call.function.name, 'arguments': call.function.arguments} | tojson }}</tool_call>{% endfor %}"
+    "{{ eos_token }}\n{% endfor %}{% if add_generation_prompt %}assistant:{% endif %}"
+)
 TEXT_TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}{{ m.role }}\n{{ m.content | trim }}{{ eos_token }}{% endfor %}"
     "{% if add_generation_prompt %}assistant\n{% endif %}"
@@ -63,6 +72,7 @@ CONFIGS = {
     },
     "linear-rope": TEXT | {"rope_parameters": {"rope_type": "linear", "factor": 4.0, "rope_theta": 2000.0}},
 }
+CONFIGS["tools"] = CONFIGS["vision"]
 
 
 def byte_alphabet():
@@ -159,8 +169,9 @@ def write_model(folder, name, dtype="F32", shards=1):
             "pad_token": "<|end|>",
         },
     }
-    if name == "vision":
-        (folder / "chat_template.jinja").write_text(VISION_TEMPLATE)
+    sees = "vision_config" in config
+    if sees:
+        (folder / "chat_template.jinja").write_text(TOOLS_TEMPLATE if name == "tools" else VISION_TEMPLATE)
         files["processor_config.json"] = {"processor_class": "Idefics3Processor", "image_seq_len": 9}
         files["preprocessor_config.json"] = {
             "image_processor_type": "Idefics3ImageProcessor",
@@ -173,7 +184,7 @@ def write_model(folder, name, dtype="F32", shards=1):
     else:
         files["tokenizer_config.json"]["chat_template"] = TEXT_TEMPLATE
 
-    tensors = random_tensors(vision_shapes(config) if name == "vision" else text_shapes(config, "model."))
+    tensors = random_tensors(vision_shapes(config) if sees else text_shapes(config, "model."))
     names = (
         [f"model-{i + 1:05}-of-{shards:05}.safetensors" for i in range(shards)] if shards > 1 else ["model.safetensors"]
     )

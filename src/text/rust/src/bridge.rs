@@ -5,6 +5,7 @@ use std::sync::Once;
 
 use crate::Result;
 use crate::chat_template::ChatTemplate;
+use crate::grammar::{Compiler, Grammar};
 use crate::tokenizer::Tokenizer;
 
 #[repr(C)]
@@ -122,4 +123,40 @@ extern "C" fn ommat_template_free(_: Box<ChatTemplate>) {}
 #[unsafe(no_mangle)]
 extern "C" fn ommat_template_render(template: &ChatTemplate, context: Bytes) -> Reply {
     reply(|| Ok(template.render(context.text()?)?.into()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ommat_grammars_new(
+    tokenizer: &Tokenizer,
+    end_tokens: *const i32,
+    count: usize,
+    created: &mut *mut Compiler,
+) -> Reply {
+    create(created, || Compiler::new(&tokenizer.vocabulary, unsafe { std::slice::from_raw_parts(end_tokens, count) }))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ommat_grammars_free(_: Box<Compiler>) {}
+
+#[unsafe(no_mangle)]
+extern "C" fn ommat_grammar_new(compiler: &Compiler, lark: Bytes, created: &mut *mut Grammar) -> Reply {
+    create(created, || compiler.compile(lark.text()?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ommat_grammar_copy(grammar: &Grammar, created: &mut *mut Grammar) -> Reply {
+    create(created, || Ok(grammar.copy()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ommat_grammar_free(_: Box<Grammar>) {}
+
+#[unsafe(no_mangle)]
+extern "C" fn ommat_grammar_allowed(grammar: &mut Grammar) -> Reply {
+    reply(|| grammar.allowed())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ommat_grammar_accept(grammar: &mut Grammar, id: i32) -> Reply {
+    reply(|| grammar.accept(id.try_into()?).map(|()| Vec::new()))
 }

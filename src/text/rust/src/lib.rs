@@ -1,9 +1,10 @@
-//! Hugging Face `tokenizers` and `minijinja` behind the C interface of `src/text/bridge.h`.
+//! Hugging Face `tokenizers`, `minijinja` and `llguidance` behind the C interface of `src/text/bridge.h`.
 
 mod added_tokens;
 mod bridge;
 mod chat_template;
 mod decoder;
+mod grammar;
 mod python_json;
 mod quoting;
 mod tokenizer;

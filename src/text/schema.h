@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "base/json_fwd.h"
+#include "base/units.h"
+
+namespace ommat {
+
+inline constexpr std::size_t kMaxSchemaBytes = 256 * kKiB;
+inline constexpr std::size_t kMaxSubschemas = 5000;
+
+// In both, `name` says in an error whose schema it is.
+Json parse_schema(std::string_view text, std::string_view name);
+
+// A Lark expression for the JSON texts that satisfy `schema`, with no blanks but an optional one after ':' and ','.
+// Throws if the schema has a keyword that would not be enforced.
+std::string schema_to_lark(Json schema, std::string_view name);
+
+}  // namespace ommat
