@@ -14,8 +14,6 @@ namespace {
 
 constexpr std::string_view kDataUrlName = "the data: URL";
 
-bool is_data_url(std::string_view text) { return ascii::lower(text.substr(0, 5)) == "data:"; }
-
 bool has_scheme(std::string_view text) {
   const std::size_t separator = text.find("://");
   return separator != std::string_view::npos && text.find('/') == separator + 1;
@@ -33,30 +31,6 @@ int base64_digit(char c) {
   if (c == '+' || c == '-') return 62;
   if (c == '/' || c == '_') return 63;
   return -1;
-}
-
-Bytes decode_data_url(std::string_view url, std::uint64_t max_bytes) {
-  const std::size_t comma = url.find(',');
-  if (comma == std::string_view::npos || !ascii::lower(url.substr(0, comma)).ends_with(";base64")) {
-    throw bad_input("{}: is not base64; write it as data:image/png;base64,...", kDataUrlName);
-  }
-  const std::string payload = percent_decode(url.substr(comma + 1));
-  Bytes content;
-  std::uint32_t pending = 0;
-  int pending_bits = 0;
-  for (const char c : std::string_view(payload).substr(0, payload.find_last_not_of("= \t\r\n") + 1)) {
-    if (c == ' ' || c == '\t' || c == '\r' || c == '\n') continue;
-    const int digit = base64_digit(c);
-    if (digit < 0) throw bad_input("{}: holds '{}', which is not base64", kDataUrlName, ascii::printable({&c, 1}));
-    pending = pending << 6 | static_cast<std::uint32_t>(digit);
-    pending_bits += 6;
-    if (pending_bits < 8) continue;
-    if (content.size() == max_bytes) throw too_large(kDataUrlName, max_bytes);
-    pending_bits -= 8;
-    content.push_back(static_cast<std::uint8_t>(pending >> pending_bits));
-  }
-  if (pending_bits == 6) throw bad_input("{}: its base64 is cut short; copy all of it", kDataUrlName);
-  return content;
 }
 
 Bytes download(const std::string& url, std::uint64_t max_bytes, const std::stop_token& stop) {
@@ -82,6 +56,32 @@ Bytes download(const std::string& url, std::uint64_t max_bytes, const std::stop_
 }
 
 }  // namespace
+
+bool is_data_url(std::string_view text) { return ascii::lower(text.substr(0, 5)) == "data:"; }
+
+Bytes decode_data_url(std::string_view url, std::uint64_t max_bytes) {
+  const std::size_t comma = url.find(',');
+  if (comma == std::string_view::npos || !ascii::lower(url.substr(0, comma)).ends_with(";base64")) {
+    throw bad_input("{}: is not base64; write it as data:image/png;base64,...", kDataUrlName);
+  }
+  const std::string payload = percent_decode(url.substr(comma + 1));
+  Bytes content;
+  std::uint32_t pending = 0;
+  int pending_bits = 0;
+  for (const char c : std::string_view(payload).substr(0, payload.find_last_not_of("= \t\r\n") + 1)) {
+    if (c == ' ' || c == '\t' || c == '\r' || c == '\n') continue;
+    const int digit = base64_digit(c);
+    if (digit < 0) throw bad_input("{}: holds '{}', which is not base64", kDataUrlName, ascii::printable({&c, 1}));
+    pending = pending << 6 | static_cast<std::uint32_t>(digit);
+    pending_bits += 6;
+    if (pending_bits < 8) continue;
+    if (content.size() == max_bytes) throw too_large(kDataUrlName, max_bytes);
+    pending_bits -= 8;
+    content.push_back(static_cast<std::uint8_t>(pending >> pending_bits));
+  }
+  if (pending_bits == 6) throw bad_input("{}: its base64 is cut short; copy all of it", kDataUrlName);
+  return content;
+}
 
 Bytes fetch(const std::string& path_or_url, std::uint64_t max_bytes, const std::stop_token& stop) {
   if (is_http_url(path_or_url)) return download(path_or_url, max_bytes, stop);
