@@ -24,11 +24,8 @@ Json token_json(const ScoredToken& token) {
 
 Json logprobs_json(const std::vector<TokenScores>& scores) {
   Json content = Json::array();
-  for (const TokenScores& position : scores) {
-    Json& top = content.emplace_back(token_json(position.chosen))["top_logprobs"] = Json::array();
-    for (const ScoredToken& token : position.top) top.push_back(token_json(token));
-  }
-  return {{"content", std::move(content)}, {"refusal", nullptr}};
+  for (const TokenScores& position : scores) content.push_back(scores_json(position));
+  return {{"refusal", nullptr}, {"content", std::move(content)}};
 }
 
 double milliseconds(Duration duration) {
@@ -38,30 +35,63 @@ double milliseconds(Duration duration) {
 }  // namespace
 
 Json completion_json(std::string_view model, const Answer& answer, bool with_logprobs) {
-  const auto& [usage, timings] = answer.end;
-  const auto& [text, scores, tool_calls, reason] = answer.choices.front();
+  Json choices = Json::array();
+  for (const Answer::Choice& choice : answer.choices) {
+    choices.push_back(choice_json(choices.size(), choice));
+    choices.back()["logprobs"] = with_logprobs ? logprobs_json(choice.scores) : Json();
+  }
+  Json completion = completion_head("chat.completion", model);
+  completion["choices"] = std::move(choices);
+  completion["usage"] = usage_json(answer.end.usage);
+  completion["ommat_timings"] = timings_json(answer.end);
+  return completion;
+}
+
+std::string random_id(std::string_view prefix) {
   std::random_device entropy;
-  const Json choice = {{"index", 0},
-                       {"message", {{"role", "assistant"}, {"content", text}, {"refusal", nullptr}}},
-                       {"logprobs", with_logprobs ? logprobs_json(scores) : Json()},
-                       {"finish_reason", reason == FinishReason::stop ? "stop" : "length"}};
-  return {{"id", fmt::format("chatcmpl-{:08x}{:08x}{:08x}", entropy(), entropy(), entropy())},
-          {"object", "chat.completion"},
-          {"created", std::time(nullptr)},
-          {"model", model},
-          {"choices", Json::array({choice})},
-          {"usage",
-           {{"prompt_tokens", usage.prompt_tokens},
-            {"completion_tokens", usage.completion_tokens},
-            {"total_tokens", usage.prompt_tokens + usage.completion_tokens},
-            {"prompt_tokens_details", {{"cached_tokens", usage.cached_tokens}}}}},
-          {"ommat_timings",
-           {{"queue_ms", milliseconds(timings.queue)},
-            {"encode_ms", milliseconds(timings.encode)},
-            {"prefill_ms", milliseconds(timings.prefill)},
-            {"decode_ms", milliseconds(timings.decode)},
-            {"media_tokens", usage.media_tokens},
-            {"media_tokens_encoded", usage.media_tokens_encoded}}}};
+  return fmt::format("{}{:08x}{:08x}{:08x}{:08x}", prefix, entropy(), entropy(), entropy(), entropy());
+}
+
+Json completion_head(std::string_view object, std::string_view model) {
+  return {{"id", random_id("chatcmpl-")}, {"object", object}, {"created", std::time(nullptr)}, {"model", model}};
+}
+
+Json choice_json(std::size_t index, const Answer::Choice& choice) {
+  Json message = {{"role", "assistant"}, {"content", choice.text}, {"refusal", nullptr}};
+  if (choice.text.empty() && !choice.tool_calls.empty()) message["content"] = nullptr;
+  for (const ToolCall& call : choice.tool_calls) message["tool_calls"].push_back(tool_call_json(call));
+  return {{"index", index}, {"message", std::move(message)}, {"finish_reason", name_of(choice.reason)}};
+}
+
+Json scores_json(const TokenScores& scores) {
+  Json position = token_json(scores.chosen);
+  Json& top = position["top_logprobs"] = Json::array();
+  for (const ScoredToken& token : scores.top) top.push_back(token_json(token));
+  return position;
+}
+
+Json tool_call_json(const ToolCall& call) {
+  return {{"id", call.id}, {"type", "function"}, {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
+}
+
+Json usage_json(const Usage& usage) {
+  return {{"prompt_tokens", usage.prompt_tokens},
+          {"completion_tokens", usage.completion_tokens},
+          {"total_tokens", usage.prompt_tokens + usage.completion_tokens},
+          {"prompt_tokens_details", {{"cached_tokens", usage.cached_tokens}}}};
+}
+
+Json timings_json(const Finished& end) {
+  const auto& [usage, timings] = end;
+  return {{"queue_ms", milliseconds(timings.queue)},     {"encode_ms", milliseconds(timings.encode)},
+          {"prefill_ms", milliseconds(timings.prefill)}, {"decode_ms", milliseconds(timings.decode)},
+          {"media_tokens", usage.media_tokens},          {"media_tokens_encoded", usage.media_tokens_encoded}};
+}
+
+std::string_view name_of(FinishReason reason) {
+  if (reason == FinishReason::length) return "length";
+  if (reason == FinishReason::tool_calls) return "tool_calls";
+  return reason == FinishReason::content_filter ? "content_filter" : "stop";
 }
 
 }  // namespace ommat

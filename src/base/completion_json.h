@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "base/answer.h"
@@ -9,5 +10,22 @@ namespace ommat {
 
 // OpenAI's chat completion object, with `ommat_timings` beside `usage`.
 Json completion_json(std::string_view model, const Answer& answer, bool with_logprobs);
+
+// The rest are its pieces, from which the server also makes chunks and responses.
+
+// The prefix and 32 hexadecimal digits that cannot be guessed.
+std::string random_id(std::string_view prefix);
+
+// A new id, the kind of object, the time and the model.
+Json completion_head(std::string_view object, std::string_view model);
+
+// Without its `logprobs`.
+Json choice_json(std::size_t index, const Answer::Choice& choice);
+
+Json scores_json(const TokenScores& scores);
+Json tool_call_json(const ToolCall& call);
+Json usage_json(const Usage& usage);
+Json timings_json(const Finished& end);
+std::string_view name_of(FinishReason reason);
 
 }  // namespace ommat

@@ -10,7 +10,9 @@
 
 namespace ommat {
 
+namespace openai {
 class Store;
+}
 
 // Bounds on the responses and stream events that are kept in memory.
 struct StoreLimits {
@@ -31,7 +33,7 @@ class OpenAiApi {
 
  private:
   Gateway& gateway_;
-  std::shared_ptr<Store> store_;
+  std::shared_ptr<openai::Store> store_;
 };
 
 }  // namespace ommat

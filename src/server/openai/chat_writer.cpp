@@ -1,0 +1,113 @@
+#include "base/completion_json.h"
+#include "server/openai/writer.h"
+
+namespace ommat::openai {
+namespace {
+
+Json head_json(std::string_view object, std::string_view model, const Request& request) {
+  Json head = completion_head(object, model);
+  head["service_tier"] = tier_name(request.lane);
+  return head;
+}
+
+Json with_totals(Json head, const Finished& end) {
+  head["usage"] = usage_json(end.usage);
+  head["ommat_timings"] = timings_json(end);
+  return head;
+}
+
+class CompletionWriter final : public Writer {
+ public:
+  CompletionWriter(const Request& request, std::string_view model)
+      : head_(head_json("chat.completion", model, request)), scores_(request.top_logprobs ? request.choices : 0) {
+    answer_.choices.resize(request.choices);
+  }
+
+  void begin(std::size_t /*max_tokens*/, EventLog& /*log*/) override {}
+  void fail(const ApiError& /*error*/, bool /*was_cancelled*/, EventLog& /*log*/) override {}
+
+  void add(const Event& event, EventLog& /*log*/) override {
+    const auto* delta = std::get_if<Delta>(&event);
+    if (delta == nullptr) {
+      answer_.add(event);
+      return;
+    }
+    answer_.choices.at(delta->choice).text += delta->text;
+    if (delta->scores && !scores_.empty()) scores_.at(delta->choice).add(to_text(scores_json(*delta->scores)));
+  }
+
+  [[nodiscard]] std::string object() const override {
+    ArrayText choices;
+    for (std::size_t i = 0; i < answer_.choices.size(); ++i) {
+      const std::string logprobs =
+          scores_.empty() ? "null" : with_member(R"({"refusal":null})", "content", scores_.at(i).text());
+      choices.add(with_member(to_text(choice_json(i, answer_.choices[i])), "logprobs", logprobs));
+    }
+    return with_member(to_text(with_totals(head_, answer_.end)), "choices", choices.text());
+  }
+
+ private:
+  Json head_;
+  Answer answer_;
+  std::vector<ArrayText> scores_;  // of each choice, if they were asked for
+};
+
+class ChunkWriter final : public Writer {
+ public:
+  ChunkWriter(const ChatBody& body, std::string_view model)
+      : head_(head_json("chat.completion.chunk", model, body.request)),
+        include_usage_(body.include_usage),
+        calls_(body.request.choices) {
+    if (include_usage_) head_["usage"] = nullptr;
+  }
+
+  void begin(std::size_t /*max_tokens*/, EventLog& log) override {
+    for (std::size_t i = 0; i < calls_.size(); ++i) log.append(chunk(i, {{"role", "assistant"}, {"content", ""}}));
+  }
+
+  void add(const Event& event, EventLog& log) override {
+    if (const auto* delta = std::get_if<Delta>(&event)) {
+      if (delta->text.empty() && !delta->scores) return;
+      Json logprobs;
+      if (delta->scores) logprobs = {{"refusal", nullptr}, {"content", Json::array({scores_json(*delta->scores)})}};
+      log.append(chunk(delta->choice, {{"content", delta->text}}, std::move(logprobs)));
+    } else if (const auto* called = std::get_if<Called>(&event)) {
+      Json call = tool_call_json(called->call);
+      call["index"] = calls_.at(called->choice)++;
+      log.append(chunk(called->choice, {{"tool_calls", Json::array({std::move(call)})}}));
+    } else if (const auto* ended = std::get_if<ChoiceEnded>(&event)) {
+      log.append(chunk(ended->choice, Json::object(), nullptr, name_of(ended->reason)));
+    } else if (const auto* finished = std::get_if<Finished>(&event)) {
+      if (include_usage_) log.append(with_member(to_text(with_totals(head_, *finished)), "choices", "[]"));
+      log.append("[DONE]");
+    }
+  }
+
+  void fail(const ApiError& error, bool /*was_cancelled*/, EventLog& log) override {
+    log.append(to_text(error.to_json()));
+  }
+
+  [[nodiscard]] std::string object() const override { return {}; }
+
+ private:
+  [[nodiscard]] std::string chunk(std::size_t index, Json delta, Json logprobs = {}, Json reason = {}) const {
+    const Json choice = {{"index", index},
+                         {"delta", std::move(delta)},
+                         {"logprobs", std::move(logprobs)},
+                         {"finish_reason", std::move(reason)}};
+    return with_member(to_text(head_), "choices", "[" + to_text(choice) + "]");
+  }
+
+  Json head_;
+  bool include_usage_;
+  std::vector<std::size_t> calls_;  // how many each choice has made
+};
+
+}  // namespace
+
+std::unique_ptr<Writer> chat_writer(const ChatBody& body, std::string_view model) {
+  if (body.stream) return std::make_unique<ChunkWriter>(body, model);
+  return std::make_unique<CompletionWriter>(body.request, model);
+}
+
+}  // namespace ommat::openai

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/request.h"
+
+namespace ommat::openai {
+
+// The body of POST /v1/responses.
+struct ResponseBody {
+  Request request;  // its messages are the `input` alone
+  std::string instructions;
+  std::optional<std::string> previous_id;
+  bool stream = false;
+  bool background = false;
+  bool store = true;
+  std::string settings;  // a JSON object of the fields that a response repeats
+};
+
+ResponseBody read_response_body(std::string_view text, std::string_view served_model);
+
+}  // namespace ommat::openai

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/request.h"
+#include "server/openai/field.h"
+
+// What the bodies of chat completions and of responses have in common.
+namespace ommat::openai {
+
+inline constexpr std::size_t kMaxMessages = 4096;
+inline constexpr std::size_t kMaxTools = 128;
+
+// Chat puts a thing's details in a member ({"type": "function", "function": {...}}), and Responses beside its type.
+enum class Dialect { chat, responses };
+
+// Throws a 404 unless `asked` is the served model's name, or its last part.
+void check_model(std::string_view asked, std::string_view served);
+
+// Reads the model, sampling, stop strings, lane and tools, and checks the fields that change nothing.
+Request read_shared_fields(Object& body, Dialect dialect, std::string_view served_model);
+
+std::optional<std::size_t> read_max_tokens(const Field& field);
+int read_top_logprobs(const Field& field);
+
+// The schema that a `response_format` or a `text.format` asks for.
+std::optional<std::string> read_format(const Field& field, Dialect dialect);
+
+// A string, or an array of text and picture parts.
+std::vector<Part> read_content(const Field& field, Dialect dialect);
+
+}  // namespace ommat::openai
