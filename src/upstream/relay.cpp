@@ -19,6 +19,7 @@ constexpr auto kFarewellTimeout = 1s;
 // The first is at once and the waits double, so the last is 6.2 s after the break: an ommat waits for 10.
 constexpr int kMaxResumes = 6;
 constexpr auto kFirstResumeWait = 200ms;
+constexpr std::chrono::milliseconds kLongestAskedWait = 5s;
 constexpr std::uint64_t kMaxRetryAfterMs = 3'600'000;
 
 // Whoever knows it may read or cancel the stream.
@@ -94,7 +95,8 @@ Outcome Relay::follow() {
     // Without the completion's id, a fresh answer could not be told from the rest of this one.
     const bool can_resume = parser_.can_resume() && reader_.has_completion_id();
     if (done_ || !can_resume || resumes_without_news_ == kMaxResumes) return ended(cause);
-    if (resumes_without_news_ > 0) pause_for(kFirstResumeWait * (1 << (resumes_without_news_ - 1)), stop_);
+    const auto backoff = kFirstResumeWait * ((1 << resumes_without_news_) / 2);
+    pause_for(std::max(backoff, std::min(parser_.retry().value_or(0ms), kLongestAskedWait)), stop_);
     ++resumes_without_news_;
     left_working_ = true;
     parser_.reconnect();
