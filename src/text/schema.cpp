@@ -57,6 +57,7 @@ class KeywordCheck {
       throw bad_input("{}: has a JSON {} at {:.200}, where a schema belongs; give an object", name_, schema.type_name(),
                       path);
     }
+    count_properties(schema);
     Json kept = Json::object();
     for (const auto& [keyword, value] : schema.items()) {
       if (is_among(keyword, kAnnotations) || keyword.starts_with("x-")) continue;
@@ -67,6 +68,14 @@ class KeywordCheck {
   }
 
  private:
+  void count_properties(const Json& schema) {
+    if (schema.contains("properties")) described_ += schema["properties"].size();
+    if (schema.contains("required")) required_ += schema["required"].size();
+    if (std::max(described_, required_) > kMaxSchemaProperties) {
+      throw bad_input("{}: has more than the limit of {} properties; make it smaller", name_, kMaxSchemaProperties);
+    }
+  }
+
   void strip_inside(const std::string& keyword, Json& value, const std::string& path) {
     const bool named = is_among(keyword, kHoldNamedSchemas);
     if (!named && !is_among(keyword, kHoldSchemas)) {
@@ -82,6 +91,8 @@ class KeywordCheck {
 
   std::string_view name_;
   std::size_t subschemas_ = 0;
+  std::size_t described_ = 0;
+  std::size_t required_ = 0;
 };
 
 }  // namespace

@@ -11,6 +11,8 @@ namespace ommat {
 
 inline constexpr std::size_t kMaxSchemaBytes = 256 * kKiB;
 inline constexpr std::size_t kMaxSubschemas = 5000;
+// In all of a schema. The time to compile an object grows with the square of its properties.
+inline constexpr std::size_t kMaxSchemaProperties = 1000;
 
 // In both, `name` says in an error whose schema it is.
 Json parse_schema(std::string_view text, std::string_view name);
