@@ -1,5 +1,6 @@
 #include "cli/interrupt.h"
 
+#include <atomic>
 #include <csignal>
 #include <cstdlib>
 #include <thread>
@@ -7,6 +8,13 @@
 #include "cli/exit_code.h"
 
 namespace ommat {
+namespace {
+
+std::atomic<int> first_signal = 0;
+
+}  // namespace
+
+bool stopped_by_sigterm() { return first_signal == SIGTERM; }
 
 std::stop_token stop_on_interrupt() {
   sigset_t signals;
@@ -20,6 +28,7 @@ std::stop_token stop_on_interrupt() {
   std::thread([signals, source] {
     int signal = 0;
     sigwait(&signals, &signal);
+    first_signal = signal;
     source.request_stop();
     sigwait(&signals, &signal);
     std::_Exit(kExitInterrupted);

@@ -8,4 +8,7 @@ namespace ommat {
 // thread starts.
 std::stop_token stop_on_interrupt();
 
+// Whether the token was stopped by SIGTERM and not by Ctrl-C.
+bool stopped_by_sigterm();
+
 }  // namespace ommat

@@ -28,6 +28,9 @@ struct ApiError : std::exception {
   bool can_never_pass = false;  // sends x-should-retry: false
 };
 
+// A 503.
+ApiError unavailable(std::string code, std::string message, Duration retry_after = std::chrono::seconds(1));
+
 // An ApiError as it is, and an Error by its fault.
 ApiError to_api_error(const std::exception& thrown);
 

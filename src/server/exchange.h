@@ -31,6 +31,9 @@ class Reply {
   // Sets headers for whichever answer follows, replacing any of the same name.
   virtual void set_headers(const ReplyHeaders& headers) = 0;
 
+  // Names the reason of the error that follows, for the log and the metrics. It must never be a user's text.
+  virtual void set_refusal(const std::string& /*code*/) {}
+
   virtual void send(int status, std::string content_type, std::string body) = 0;
 
   // A 200 with text/event-stream. Each write is whole events. In a silence the transport adds keep-alives itself.

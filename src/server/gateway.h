@@ -21,8 +21,9 @@ class Gateway {
   virtual void count(const Exchange& exchange) = 0;
 
   // Salts the request with the caller, gets its pictures, weighs it, checks the queue and the key's limits, and decodes
-  // its media, perhaps on another thread. A refusal is sent on exchange.reply. Otherwise it calls `on_admitted` with the
-  // cap on a choice's tokens, and the sink that this returns gets the request's events. Stopping `stop` cancels the work.
+  // its media, perhaps on another thread. A refusal is sent on exchange.reply. Otherwise it calls `on_admitted` with
+  // the cap on a choice's tokens, and the sink that this returns gets the request's events. Stopping `stop` cancels the
+  // work.
   virtual void submit(const Exchange& exchange, Request request, std::stop_token stop,
                       std::function<EventSink(std::size_t max_tokens)> on_admitted) = 0;
 };

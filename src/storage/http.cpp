@@ -1,6 +1,7 @@
 #include "storage/http.h"
 
 #include <curl/curl.h>
+#include <sys/socket.h>
 
 #include <array>
 #include <exception>
@@ -36,6 +37,7 @@ class Transfer {
     if (!handle_) throw std::bad_alloc();
     set_message(hop);
     set_transport();
+    if (request_.may_connect) set_guard();
     curl_multi_add_handle(connections_, handle_.get());
   }
   Transfer(const Transfer&) = delete;
@@ -55,6 +57,7 @@ class Transfer {
         return response_;
       }
       check_for_stall();
+      check_deadline();
       curl_multi_poll(connections_, nullptr, 0, kPollMilliseconds, nullptr);
     }
   }
@@ -69,6 +72,7 @@ class Transfer {
     set(CURLOPT_URL, hop.url.c_str());
     set(CURLOPT_USERAGENT, "ommat/" OMMAT_VERSION);
     if (hop.method == HttpMethod::head) set(CURLOPT_NOBODY, 1L);
+    if (hop.method == HttpMethod::remove) set(CURLOPT_CUSTOMREQUEST, "DELETE");
     if (hop.method == HttpMethod::post) {
       set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body.size()));
       set(CURLOPT_POSTFIELDS, request_.body.data());
@@ -104,6 +108,29 @@ class Transfer {
       set(CURLOPT_PROXY_CAINFO, bundle->c_str());
     }
     if (const auto folder = first_variable({"SSL_CERT_DIR"})) set(CURLOPT_CAPATH, folder->c_str());
+  }
+
+  void set_guard() {
+    set(CURLOPT_PROXY, "");
+    set(CURLOPT_FRESH_CONNECT, 1L);
+    set(CURLOPT_OPENSOCKETFUNCTION, &open_socket);
+    set(CURLOPT_OPENSOCKETDATA, this);
+  }
+
+  // After a refusal, libcurl tries the host's next address.
+  static curl_socket_t open_socket(void* self, curlsocktype /*purpose*/, curl_sockaddr* target) {
+    auto& transfer = *static_cast<Transfer*>(self);
+    try {
+      const std::optional<IpAddress> address = address_of(target->addr);
+      if (address && transfer.request_.may_connect(*address)) {
+        transfer.address_accepted_ = true;
+        return ::socket(target->family, target->socktype | SOCK_CLOEXEC, target->protocol);
+      }
+      transfer.address_refused_ = true;
+    } catch (...) {
+      transfer.thrown_ = std::current_exception();
+    }
+    return CURL_SOCKET_BAD;
   }
 
   // An exception must not unwind through libcurl.
@@ -163,7 +190,15 @@ class Transfer {
                                                  std::chrono::duration<double>(request_.stall_timeout).count()));
   }
 
+  void check_deadline() const {
+    if (!request_.deadline || Clock::now() < *request_.deadline) return;
+    throw NetworkError(Kind::broken, shown_ + ": the download took too long; try a smaller file or a faster host");
+  }
+
   [[noreturn]] void fail(CURLcode code) const {
+    if (address_refused_ && !address_accepted_) {
+      throw NetworkError(Kind::forbidden, shown_ + ": leads to an address that is not allowed");
+    }
     const std::string reason = ascii::printable(reason_[0] != '\0' ? reason_.data() : curl_easy_strerror(code));
     const auto error = [&](Kind kind, std::string_view what, std::string_view next_step) {
       return NetworkError(kind, fmt::format("{}: {} ({}); {}", shown_, what, reason, next_step));
@@ -198,6 +233,8 @@ class Transfer {
   HttpResponse response_;
   bool head_ended_ = false;
   bool heard_enough_ = false;  // An error's body might never end.
+  bool address_accepted_ = false;
+  bool address_refused_ = false;
   curl_off_t sent_ = 0;
   Clock::time_point last_heard_ = Clock::now();
   std::exception_ptr thrown_;

@@ -4,12 +4,14 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "storage/address.h"
 
 namespace ommat {
 
@@ -29,7 +31,7 @@ struct HttpResponse {
   [[nodiscard]] std::string_view header(std::string_view lower_case_name) const;
 };
 
-enum class HttpMethod { get, head, post };
+enum class HttpMethod { get, head, post, remove };
 
 // The callbacks run on the caller's thread. What they throw ends the transfer and comes out of send().
 struct HttpRequest {
@@ -40,7 +42,12 @@ struct HttpRequest {
 
   std::chrono::milliseconds connect_timeout = std::chrono::seconds(15);
   std::chrono::milliseconds stall_timeout = std::chrono::seconds(30);  // The longest silence once connected.
+  std::optional<std::chrono::steady_clock::time_point> deadline;       // For the whole, redirects included.
   std::stop_token stop;
+
+  // Judges each address just before it is connected to, at every redirect too. With it, no proxy is used and no
+  // connection is reused, since either would go round it.
+  std::function<bool(const IpAddress&)> may_connect;
 
   // Sees each redirect; false makes that the answer. Without it all are followed.
   std::function<bool(const HttpResponse&)> should_follow;
@@ -56,6 +63,7 @@ class NetworkError : public Error {
     unreachable,  // no connection was made
     broken,       // it was reset, cut short or went silent
     rejected,     // trying again would not help: a bad certificate, a bad redirect
+    forbidden,    // may_connect refused every address
   };
 
   NetworkError(Kind kind, const std::string& message) : Error(Fault::failure, message), kind_(kind) {}

@@ -1,0 +1,55 @@
+#include "server/access.h"
+
+#include <openssl/crypto.h>
+
+#include "server/api_error.h"
+#include "storage/address.h"
+#include "storage/ascii.h"
+
+namespace ommat {
+namespace {
+
+std::string_view header(const Incoming& request, std::string_view name) {
+  const auto found = request.headers.find(name);
+  return found == request.headers.end() ? std::string_view() : found->second;
+}
+
+std::string_view without_port(std::string_view host) {
+  return host.starts_with('[') ? host.substr(1, host.find(']') - 1) : host.substr(0, host.find(':'));
+}
+
+}  // namespace
+
+Caller authenticate(const Incoming& request, const std::vector<ApiKey>& keys) {
+  constexpr std::string_view kScheme = "bearer ";
+  const std::string_view authorization = header(request, "authorization");
+  if (ascii::lower(authorization.substr(0, kScheme.size())) != kScheme) {
+    throw ApiError(401, "invalid_api_key", "the request has no API key; send the header 'Authorization: Bearer KEY'");
+  }
+  // Digests have one length, and all are compared in full, so the time taken tells nothing about any key.
+  const Fingerprint digest = Hasher().add(as_bytes(ascii::trim(authorization.substr(kScheme.size())))).fingerprint();
+  const ApiKey* match = nullptr;
+  for (const ApiKey& key : keys) {
+    if (CRYPTO_memcmp(key.digest.data(), digest.data(), digest.size()) == 0) match = &key;
+  }
+  if (match == nullptr) throw ApiError(401, "invalid_api_key", "the API key is not one of this server's; check it");
+  return {match->name};
+}
+
+void refuse_foreign_origin(const Incoming& request) {
+  // A page cannot set this header, and it stays true behind a proxy that rewrites Host.
+  if (!request.headers.contains("origin") || header(request, "sec-fetch-site") == "same-origin") return;
+  const std::string origin = ascii::lower(header(request, "origin"));
+  const std::string host = ascii::lower(header(request, "host"));
+  if (origin == "http://" + host || origin == "https://" + host) return;
+  throw ApiError(403, "foreign_origin", "a server without keys does not answer other sites' pages; give it [[keys]]");
+}
+
+void refuse_foreign_host(const Incoming& request) {
+  const std::string host = ascii::lower(without_port(header(request, "host")));
+  if (host.empty() || host == "localhost" || host.ends_with(".localhost") || parse_address(host)) return;
+  throw ApiError(403, "foreign_host",
+                 "a server without keys answers only as localhost or by its address; give it [[keys]], or --no-auth");
+}
+
+}  // namespace ommat

@@ -1,0 +1,217 @@
+#include "server/backend_gateway.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/hash.h"
+#include "server/api_error.h"
+#include "server/downloads.h"
+#include "server/log.h"
+
+namespace ommat {
+namespace {
+
+constexpr const char* kShuttingDown = "the server is shutting down; send the request again";
+// Far past any context, and small enough that no sum of reservations overflows.
+constexpr std::size_t kMaxCountedTokens = std::size_t{1} << 32;
+
+bool has_pictures(const Request& request) {
+  return std::ranges::any_of(request.messages, [](const Message& message) {
+    return std::ranges::any_of(message.parts, [](const Part& part) { return std::holds_alternative<Picture>(part); });
+  });
+}
+
+// Empty stays empty for the one caller of a server without keys, so an upstream is sent no salt that it may not know.
+std::string salt_for(const Caller& caller, const std::string& own_salt) {
+  if (caller.name.empty() && own_salt.empty()) return "";
+  return Hasher().add_field(caller.name).add_field(own_salt).hex();
+}
+
+// Passes a stop on. It copies the source, since the stop may end the job that owns this.
+struct StopRelay {
+  void operator()() const { std::stop_source(target).request_stop(); }
+
+  std::stop_source target;
+};
+
+}  // namespace
+
+// One request on its way. Only one thread has it at a time.
+class BackendGateway::Job : public std::enable_shared_from_this<Job> {
+ public:
+  Job(BackendGateway& gateway, const Exchange& exchange, Request request, std::stop_token stop,
+      std::function<EventSink(std::size_t)> on_admitted)
+      : gateway_(gateway),
+        caller_(exchange.caller),
+        reply_(exchange.reply),
+        request_(std::move(request)),
+        lane_(request_.lane),
+        on_admitted_(std::move(on_admitted)),
+        downloaded_(gateway.bodies_),
+        on_stop_(std::move(stop), StopRelay{stop_}),
+        on_closing_(gateway.closing_.get_token(), StopRelay{stop_}) {
+    ++gateway_.in_flight_;
+  }
+
+  // Runs a stage. What it throws is the request's refusal.
+  void attempt(void (Job::*stage)()) {
+    try {
+      if (stop_.stop_requested()) throw cancelled();
+      (this->*stage)();
+    } catch (const std::exception& thrown) {
+      ticket_.reset();
+      on_admitted_ = nullptr;
+      release(/*used_tokens=*/0);
+      const bool closing = gateway_.closing_.stop_requested();
+      send_error(*reply_, closing ? unavailable("shutting_down", kShuttingDown) : to_api_error(thrown));
+      --gateway_.in_flight_;
+    }
+  }
+
+  void begin() {
+    request_.cache_salt = salt_for(caller_, request_.cache_salt);
+    to_download_ = pictures_to_download(request_, gateway_.config_.downloads);
+    if (to_download_.empty()) return admit();
+
+    gateway_.queue_.check(lane_);
+    const std::size_t cap = std::min(request_.max_tokens.value_or(1), kMaxCountedTokens);
+    gateway_.quotas_.refuse_if_hopeless(caller_, 1 + cap * request_.choices);
+    place_.emplace(gateway_.download_queue_, lane_);
+    continue_on(gateway_.downloaders_, &Job::fetch);
+  }
+
+ private:
+  void continue_on(WorkerPool& pool, void (Job::*stage)()) {
+    pool.post([self = shared_from_this(), stage] { self->attempt(stage); }, lane_);
+  }
+
+  void fetch() {
+    download(to_download_, gateway_.config_.downloads, downloaded_, stop_.get_token());
+    place_.reset();
+    admit();
+  }
+
+  void admit() {
+    const bool decodes = has_pictures(request_);
+    const bool capped = request_.max_tokens.has_value();
+    const std::size_t choices = std::max<std::size_t>(request_.choices, 1);
+    ticket_ = gateway_.backend_->weigh(std::move(request_));
+    prompt_tokens_ = ticket_->prompt_tokens();
+    max_tokens_ = std::min(ticket_->max_tokens(), kMaxCountedTokens);
+    if (!capped) {
+      const std::uint64_t limit = gateway_.quotas_.limits_of(caller_).tokens;
+      const std::uint64_t share = (limit - std::min<std::uint64_t>(limit, prompt_tokens_)) / choices;
+      max_tokens_ = std::min<std::uint64_t>(
+          {max_tokens_, gateway_.config_.default_max_tokens, std::max<std::uint64_t>(share, 1)});
+    }
+    place_.emplace(gateway_.queue_, lane_);
+    reservation_ = gateway_.quotas_.reserve(caller_, prompt_tokens_ + max_tokens_ * choices, *reply_);
+    if (!decodes) return start();
+    continue_on(gateway_.decoders_, &Job::start);
+  }
+
+  void start() {
+    ticket_->load(stop_.get_token());
+    sink_ = on_admitted_(max_tokens_);
+    EventSink sink = [self = shared_from_this()](Event event) { self->receive(std::move(event)); };
+    on_admitted_ = nullptr;
+    reply_.reset();
+    // From here on, the job is the backend thread's.
+    const std::unique_ptr<Ticket> ticket = std::move(ticket_);
+    ticket->start(max_tokens_, std::move(sink), stop_.get_token());
+  }
+
+  // The books are closed before the last event goes on, so that the client's next request finds them right.
+  void receive(Event event) {
+    const auto* finished = std::get_if<Finished>(&event);
+    auto* error = std::get_if<Error>(&event);
+    const bool last = finished != nullptr || error != nullptr;
+    if (error == nullptr && !std::exchange(answering_, true)) {
+      place_.reset();
+      gateway_.metrics_.count_first_token(lane_, Clock::now() - arrival_);
+    }
+    if (std::holds_alternative<Delta>(event)) {
+      ++deltas_;
+      gateway_.metrics_.count_completion_tokens(1);
+    }
+    if (finished != nullptr) complete(*finished);
+    if (error != nullptr) fail(*error);
+    sink_(std::move(event));
+    if (!last) return;
+    sink_ = nullptr;
+    --gateway_.in_flight_;
+  }
+
+  void complete(const Finished& finished) {
+    const Usage& usage = finished.usage;
+    release(std::min(usage.prompt_tokens, kMaxCountedTokens) + std::min(usage.completion_tokens, kMaxCountedTokens));
+    Metrics& metrics = gateway_.metrics_;
+    metrics.count_prompt(usage);
+    metrics.count_completion_tokens(usage.completion_tokens - std::min(usage.completion_tokens, deltas_));
+    metrics.count_queue_time(lane_, finished.timings.queue);
+    metrics.count_end(lane_, Metrics::Outcome::completed, Clock::now() - arrival_);
+  }
+
+  void fail(Error& error) {
+    const bool was_cancelled = error.fault() == Fault::cancelled;
+    // Whoever leaves just before the first token has still cost the prompt.
+    release(was_cancelled || answering_ ? prompt_tokens_ + deltas_ : 0);
+    if (answering_) gateway_.metrics_.count_prompt({.prompt_tokens = prompt_tokens_});
+    gateway_.metrics_.count_end(lane_, was_cancelled ? Metrics::Outcome::cancelled : Metrics::Outcome::failed,
+                                Clock::now() - arrival_);
+    if (error.fault() == Fault::failure) log_line(fmt::format("a generation failed: {:?}", error.what()));
+    if (was_cancelled && gateway_.closing_.stop_requested()) error = Error(Fault::overloaded, kShuttingDown);
+  }
+
+  void release(std::uint64_t used_tokens) {
+    place_.reset();
+    downloaded_.release();
+    if (reservation_) gateway_.quotas_.settle(*reservation_, used_tokens);
+  }
+
+  BackendGateway& gateway_;
+  Instant arrival_ = Clock::now();
+  Caller caller_;
+  std::shared_ptr<Reply> reply_;
+  Request request_;
+  Lane lane_;
+  std::function<EventSink(std::size_t)> on_admitted_;
+  std::vector<Picture*> to_download_;
+  ByteBudget::Lease downloaded_;
+  std::optional<WaitingRoom::Place> place_;
+  std::unique_ptr<Ticket> ticket_;
+  std::size_t prompt_tokens_ = 0;
+  std::size_t max_tokens_ = 0;
+  std::optional<RateLimiter::Id> reservation_;
+  EventSink sink_;
+  bool answering_ = false;
+  std::size_t deltas_ = 0;
+  std::stop_source stop_;
+  std::stop_callback<StopRelay> on_stop_;
+  std::stop_callback<StopRelay> on_closing_;
+};
+
+BackendGateway::BackendGateway(std::unique_ptr<Backend> backend, const ServerConfig& config, Quotas& quotas,
+                               Metrics& metrics, ByteBudget& bodies)
+    : config_(config),
+      quotas_(quotas),
+      metrics_(metrics),
+      bodies_(bodies),
+      model_name_(backend->model_name()),
+      download_queue_(config.max_queue),
+      queue_(config.max_queue),
+      backend_(std::move(backend)),
+      decoders_(config.max_decodes),
+      downloaders_(config.downloads.at_once) {}
+
+BackendGateway::~BackendGateway() { cancel_all(); }
+
+void BackendGateway::count(const Exchange& exchange) { quotas_.reserve(exchange.caller, 0, *exchange.reply); }
+
+void BackendGateway::submit(const Exchange& exchange, Request request, std::stop_token stop,
+                            std::function<EventSink(std::size_t max_tokens)> on_admitted) {
+  std::make_shared<Job>(*this, exchange, std::move(request), std::move(stop), std::move(on_admitted))
+      ->attempt(&Job::begin);
+}
+
+}  // namespace ommat

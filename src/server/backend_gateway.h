@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "base/backend.h"
+#include "server/config.h"
+#include "server/gateway.h"
+#include "server/metrics.h"
+#include "server/quotas.h"
+#include "server/waiting_room.h"
+#include "server/worker_pool.h"
+
+namespace ommat {
+
+// Takes each request through its stages: download, weigh, queue, rate limit, decode, start. Downloads and decoding have
+// threads of their own, so neither holds up a request of text alone.
+class BackendGateway final : public Gateway {
+ public:
+  BackendGateway(std::unique_ptr<Backend> backend, const ServerConfig& config, Quotas& quotas, Metrics& metrics,
+                 ByteBudget& bodies);
+  ~BackendGateway() override;
+
+  [[nodiscard]] std::string model_name() const override { return model_name_; }
+  void count(const Exchange& exchange) override;
+  void submit(const Exchange& exchange, Request request, std::stop_token stop,
+              std::function<EventSink(std::size_t max_tokens)> on_admitted) override;
+
+  [[nodiscard]] BackendStats stats() const { return backend_->stats(); }
+  // Submitted, and neither refused nor ended.
+  [[nodiscard]] std::size_t in_flight() const { return in_flight_; }
+
+  // Ends every request, and any that comes later, with the error that the server is shutting down.
+  void cancel_all() { closing_.request_stop(); }
+
+ private:
+  class Job;
+
+  const ServerConfig& config_;
+  Quotas& quotas_;
+  Metrics& metrics_;
+  ByteBudget& bodies_;
+  std::string model_name_;
+  std::stop_source closing_;
+  std::atomic<std::size_t> in_flight_ = 0;
+  WaitingRoom download_queue_;
+  WaitingRoom queue_;  // from admission to the first token
+  // Each of these holds jobs, which use all that is above it.
+  std::unique_ptr<Backend> backend_;
+  WorkerPool decoders_;
+  WorkerPool downloaders_;
+};
+
+}  // namespace ommat

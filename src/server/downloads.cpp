@@ -1,0 +1,90 @@
+#include "server/downloads.h"
+
+#include "base/error.h"
+#include "server/api_error.h"
+#include "storage/ascii.h"
+#include "storage/http.h"
+#include "storage/url.h"
+
+namespace ommat {
+namespace {
+
+constexpr std::size_t kMaxUrlBytes = 16 * kKiB;
+
+// Always a 400: the official clients would otherwise send the whole request twice more.
+ApiError download_failed(const std::string& message) { return {400, "media_download_failed", message}; }
+
+void get(HttpClient& client, const HttpRequest& request) {
+  const std::string name = shown_url(request.url);
+  try {
+    const HttpResponse response = client.send(request);
+    if (response.ok()) return;
+    throw download_failed(fmt::format("{}: the server answered HTTP {}; check the address", name, response.status));
+  } catch (const NetworkError& error) {
+    if (error.kind() != NetworkError::Kind::forbidden) throw download_failed(error.what());
+    throw ApiError(400, "media_url_forbidden",
+                   name +
+                       ": leads to a private or local address; send the picture as a data: URL, or ask the operator "
+                       "to add its network to 'allow_networks' under [media]");
+  }
+}
+
+}  // namespace
+
+std::vector<Picture*> pictures_to_download(Request& request, const DownloadLimits& limits) {
+  std::vector<Picture*> pictures;
+  for (Message& message : request.messages) {
+    for (Part& part : message.parts) {
+      auto* picture = std::get_if<Picture>(&part);
+      if (picture == nullptr || picture->file) continue;
+      const std::string& url = picture->url;
+      if (!is_http_url(url) || url.size() > kMaxUrlBytes || url.find('\0') != std::string::npos) {
+        throw ApiError(400, "media_url_forbidden",
+                       fmt::format("{}: is not an http or https URL of at most {}; send a file as a data: URL",
+                                   shown_url(url), format_size(kMaxUrlBytes)));
+      }
+      pictures.push_back(picture);
+    }
+  }
+  if (pictures.size() > limits.max_urls) {
+    throw ApiError(400, "too_many_media_urls",
+                   fmt::format("the request has {} media URLs, and the limit is {}; send the rest as data: URLs",
+                               pictures.size(), limits.max_urls));
+  }
+  return pictures;
+}
+
+void download(const std::vector<Picture*>& pictures, const DownloadLimits& limits, ByteBudget::Lease& memory,
+              const std::stop_token& stop) {
+  const Instant deadline = Clock::now() + limits.timeout;
+  const auto patience = ceil<std::chrono::milliseconds>(limits.timeout);
+  HttpClient client;
+  std::uint64_t total = 0;
+  for (Picture* picture : pictures) {
+    const auto check_size = [&](std::uint64_t more) {
+      if (more <= limits.max_bytes - total) return;
+      throw ApiError(400, "media_too_large",
+                     fmt::format("{}: takes the request's downloads past {}; use smaller or fewer pictures",
+                                 shown_url(picture->url), format_size(limits.max_bytes)));
+    };
+    Bytes file;
+    HttpRequest request{.stall_timeout = patience, .deadline = deadline, .stop = stop};
+    for (const char c : picture->url) request.url += c == ' ' ? "%20" : std::string(1, c);
+    request.may_connect = [&](const IpAddress& address) { return is_permitted(address, limits.allowed); };
+    request.on_head = [&](const HttpResponse& head) {
+      const std::uint64_t declared = ascii::to_number(head.header("content-length")).value_or(0);
+      check_size(declared);
+      file.reserve(declared);
+    };
+    request.on_body = [&](ByteView piece) {
+      check_size(piece.size());
+      total += piece.size();
+      memory.grow_to(total);
+      file.insert(file.end(), piece.begin(), piece.end());
+    };
+    get(client, request);
+    picture->file = std::make_shared<const Bytes>(std::move(file));
+  }
+}
+
+}  // namespace ommat

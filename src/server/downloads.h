@@ -1,0 +1,29 @@
+#pragma once
+
+#include <stop_token>
+#include <vector>
+
+#include "base/request.h"
+#include "base/time.h"
+#include "server/byte_budget.h"
+#include "storage/address.h"
+
+namespace ommat {
+
+struct DownloadLimits {
+  std::vector<Network> allowed;  // besides the public internet
+  std::size_t at_once = 16;      // requests
+  // The rest are for all of one request's URLs together.
+  std::size_t max_urls = 32;
+  std::uint64_t max_bytes = 64 * kMiB;
+  Duration timeout = std::chrono::seconds(30);
+};
+
+// The request's pictures that are still to be got. Throws if there are too many, or one is not http or https.
+std::vector<Picture*> pictures_to_download(Request& request, const DownloadLimits& limits);
+
+// Fills each picture's file from its URL, which is a stranger's.
+void download(const std::vector<Picture*>& pictures, const DownloadLimits& limits, ByteBudget::Lease& memory,
+              const std::stop_token& stop);
+
+}  // namespace ommat

@@ -1,0 +1,87 @@
+#include "server/server.h"
+
+#include <malloc.h>
+
+#include <condition_variable>
+#include <csignal>
+#include <cstdio>
+#include <thread>
+
+#include "server/backend_gateway.h"
+#include "server/log.h"
+#include "server/router.h"
+
+namespace ommat {
+namespace {
+
+constexpr Duration kTick = std::chrono::seconds(1);
+// For cancelled requests' errors to reach their clients.
+constexpr Duration kLastWords = std::chrono::seconds(2);
+
+// Left alone, glibc gives each thread a heap of its own and, once a large block is freed, serves ever larger ones from
+// the heaps. Each heap then keeps the size of the largest picture that it ever saw.
+void keep_memory_flat() {
+#ifdef __GLIBC__
+  mallopt(M_ARENA_MAX, 2);
+  mallopt(M_MMAP_THRESHOLD, static_cast<int>(kMiB));
+  mallopt(M_TRIM_THRESHOLD, static_cast<int>(4 * kMiB));
+#endif
+}
+
+// False once it is stopped.
+bool sleep_for(Duration duration, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, duration, [] { return false; });
+  return !stop.stop_requested();
+}
+
+void wait_until(const std::function<bool()>& done, Duration longest) {
+  const Instant deadline = Clock::now() + longest;
+  while (!done() && Clock::now() < deadline) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+}
+
+}  // namespace
+
+Server::Server(ServerConfig config, const std::string& host, int port, bool no_auth)
+    : config_(std::move(config)),
+      no_auth_(no_auth),
+      bodies_(config_.body_memory),
+      http_(host, port, config_.http, bodies_) {
+  if (no_auth && !config_.keys.empty())
+    throw bad_input("--no-auth contradicts the config's [[keys]]; drop one of them");
+  if (!no_auth && config_.keys.empty() && !http_.on_loopback()) {
+    throw bad_input("--host {} would let anyone on the network in; add [[keys]] with --config, or give --no-auth",
+                    host);
+  }
+  keep_memory_flat();
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);  // The log's reader may go away.
+}
+
+void Server::run(std::unique_ptr<Backend> backend, const std::stop_token& stop,
+                 const std::function<bool()>& should_drain) {
+  Quotas quotas(config_);
+  Metrics metrics;
+  BackendGateway gateway(std::move(backend), config_, quotas, metrics, bodies_);
+  OpenAiApi api(gateway, config_.store);
+  Router router(config_, no_auth_, api, quotas, metrics, [&] {
+    return Metrics::Snapshot{gateway.stats(), gateway.in_flight(), http_.open_connections(), bodies_.held()};
+  });
+  const std::unique_ptr<HttpServer, void (*)(HttpServer*)> serving(&http_, [](HttpServer* http) { http->stop(); });
+  http_.start(router);
+  std::fputs(fmt::format("listening on {}\n", http_.url()).c_str(), stderr);
+
+  while (sleep_for(kTick, stop)) api.expire();
+
+  router.drain();
+  const auto idle = [&] { return http_.open_requests() == 0 && gateway.in_flight() == 0; };
+  if (should_drain()) {
+    log_line(fmt::format("draining: the running requests have {:g} s to finish",
+                         std::chrono::duration<double>(config_.drain_timeout).count()));
+    wait_until(idle, config_.drain_timeout);
+  }
+  gateway.cancel_all();
+  wait_until(idle, kLastWords);
+}
+
+}  // namespace ommat

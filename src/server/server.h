@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "base/backend.h"
+#include "server/config.h"
+#include "server/http_server.h"
+
+namespace ommat {
+
+// The whole server. It binds its port when it is made, so that a taken port shows before a model is loaded.
+class Server {
+ public:
+  // Without keys, only `no_auth` lets it listen beyond loopback.
+  Server(ServerConfig config, const std::string& host, int port, bool no_auth);
+
+  // Serves until `stop`. If `should_drain` then says so, the running requests get the drain timeout to finish.
+  void run(std::unique_ptr<Backend> backend, const std::stop_token& stop, const std::function<bool()>& should_drain);
+
+ private:
+  ServerConfig config_;
+  bool no_auth_;
+  ByteBudget bodies_;
+  HttpServer http_;
+};
+
+}  // namespace ommat
