@@ -164,7 +164,7 @@ TEST_F(Tools, AutomaticAllowsTextOrTheSchemaOrValidCalls) {
   for (const auto& [source, good, bad] :
        {std::tuple(kTagged, tagged(kGet) + "\n" + tagged(kTime), tagged(wrong)),
         {kSpecialTags, "<|call|>" + kGet + "<|/call|>", "<|call|>" + wrong + "<|/call|>"},
-        {kDescribedArray, tagged("[" + kGet + ", " + kTime + "]"), tagged("[" + wrong + "]")},
+        {kDescribedArray, tagged(fmt::format("[{}, {}]", kGet, kTime)), tagged("[" + wrong + "]")},
         {kUnclosedArray, "<|call|>[" + kGet + "]", "<|call|>[" + wrong + "]"},
         {kBare, kBareTime, R"({"name": "get", "parameters": {}})"}}) {
     SCOPED_TRACE(source);
