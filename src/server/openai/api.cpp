@@ -258,8 +258,7 @@ void OpenAiApi::handle(const Exchange& exchange) {
   }
 }
 
-void OpenAiApi::expire() {
-  const Instant now = Clock::now();
+void OpenAiApi::expire(Instant now) {
   store_->expire(now);
   for (const std::shared_ptr<openai::Run>& run : store_->running()) {
     if (run->is_abandoned(now)) run->forget();

@@ -29,7 +29,7 @@ class OpenAiApi {
   void handle(const Exchange& exchange);
 
   // Forgets what is too old, and cancels abandoned streams. Call it about once a second.
-  void expire();
+  void expire(Instant now = Clock::now());
 
  private:
   Gateway& gateway_;

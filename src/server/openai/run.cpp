@@ -153,7 +153,7 @@ void Run::follow(std::shared_ptr<Reply> reply, std::size_t skipped) {
 }
 
 void Run::cancel() {
-  advance([&] { fail({409, "cancelled", "the request was cancelled; send a new one"}, /*was_cancelled=*/true); });
+  advance([&] { fail({400, "cancelled", "the request was cancelled; send a new one"}, /*was_cancelled=*/true); });
 }
 
 void Run::forget() {

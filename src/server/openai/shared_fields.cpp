@@ -134,7 +134,9 @@ Picture read_picture(const Field& part, const Field& url, const Field& detail) {
     throw url.invalid("must be an http, https or data: URL; send a file as data:image/png;base64,...");
   }
   try {
-    picture.file = std::make_shared<const Bytes>(decode_data_url(url.text(), kMaxPictureBytes));
+    Bytes file = decode_data_url(url.text(), kMaxPictureBytes);
+    file.shrink_to_fit();  // a stored response may hold it for long
+    picture.file = std::make_shared<const Bytes>(std::move(file));
   } catch (const Error& error) {
     throw url.invalid(error.what());
   }
