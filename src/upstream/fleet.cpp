@@ -1,6 +1,7 @@
 #include "upstream/fleet.h"
 
 #include <algorithm>
+#include <system_error>
 #include <tuple>
 #include <utility>
 
@@ -138,12 +139,19 @@ void Fleet::admit(Server& server, Instant now) {
       job->waited += now - job->queued_at;
       ++count_of(server.running, job->errand.request.lane);
       ready_.push_back(job);
-      if (ready_.size() > idle_workers_ && workers_.size() < max_in_flight_ * size()) {
-        workers_.emplace_back([this] { work(); });
-        ++idle_workers_;
-      }
+      if (ready_.size() > idle_workers_ && workers_.size() < max_in_flight_ * size()) add_worker();
       work_ready_.notify_one();
     }
+  }
+}
+
+// If the system has no thread to spare, the job waits for one of the workers that there are.
+void Fleet::add_worker() {
+  try {
+    workers_.emplace_back([this] { work(); });
+    ++idle_workers_;
+  } catch (const std::system_error&) {
+    if (workers_.empty()) throw;
   }
 }
 

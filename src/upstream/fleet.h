@@ -51,6 +51,7 @@ class Fleet {
   void enqueue(Job& job, Instant now);
   void withdraw(Job& job, Instant now);
   void admit(Server& server, Instant now);
+  void add_worker();
 
   void dispatch();
   void work();
