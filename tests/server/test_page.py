@@ -1,0 +1,174 @@
+"""The page at /, in Chromium. Set OMMAT_SCREENSHOTS to a folder to keep pictures of it."""
+
+import base64
+import os
+import re
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from servers import PATIENCE, wait_for
+from upstreams import MockUpstream, answer, ask, chunk, frames, picture_part, png, text_of, text_part
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+KEYS = '[[keys]]\nname = "a"\nkey = "sk-page"\n'
+SEND_FILE = """([kind, name, encoded]) => {
+  const data = new DataTransfer();
+  data.items.add(new File([Uint8Array.from(atob(encoded), c => c.charCodeAt(0))], name, {type: "image/png"}));
+  document.body.dispatchEvent(kind === "drop" ? new DragEvent(kind, {dataTransfer: data, bubbles: true})
+                                              : new ClipboardEvent(kind, {clipboardData: data, bubbles: true}));
+}"""
+
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        pytest.skip("no chromium on PATH; install it to test the page")
+    with sync_playwright() as playwright:
+        is_root = os.geteuid() == 0  # Chromium's sandbox does not start for root
+        yield playwright.chromium.launch(executable_path=program, args=QUIET, chromium_sandbox=not is_root)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a server's page, and checks at the end that it threw nothing and asked nobody else."""
+    problems = []
+    with browser.new_context(viewport={"width": 1200, "height": 860}) as context:
+        context.set_default_timeout(PATIENCE * 1000)
+
+        def open_page(server):
+            page = context.new_page()
+            page.on("pageerror", lambda error: problems.append(error))
+            page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
+            page.on("request", lambda sent: sent.url.startswith(server.url) or problems.append(sent.url))
+            page.goto(server.url)
+            return page
+
+        yield open_page
+    assert problems == []
+
+
+@pytest.fixture(scope="module")
+def mock():
+    with MockUpstream() as upstream:
+        yield upstream
+
+
+@pytest.fixture(scope="module")
+def scripted(start_server, mock):
+    """A server whose answers the test writes."""
+    server = start_server("--upstream", mock.url, model=None)
+    yield server
+    server.stop()
+
+
+def figure(page, name):
+    return page.locator(f'dt:text-is("{name}") + dd')
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def screenshot(page, name):
+    if folder := os.environ.get("OMMAT_SCREENSHOTS"):
+        page.screenshot(path=Path(folder) / f"{name}.png", full_page=True)
+
+
+def test_a_picture_and_a_question_give_the_apis_answer_and_its_figures(visit, start_server, root):
+    server = start_server(config="[server]\ndefault_max_tokens = 24")
+    page = visit(server)
+    with page.expect_file_chooser() as chooser:
+        press(page, "Choose a picture")
+    chooser.value.set_files(root / "docs" / "example.png")
+    expect(page.get_by_alt_text("The chosen picture")).to_be_visible()
+    page.get_by_label("Detail").select_option("low")
+    page.get_by_role("textbox", name="Question").fill("What is it?")
+    press(page, "Ask")
+    expect(page.get_by_role("status")).to_have_text(re.compile("Done|Cut off"))
+
+    content = [picture_part((root / "docs" / "example.png").read_bytes(), "low"), text_part("What is it?")]
+    reply = ask(server, content, model=page.locator("#model").text_content(), temperature=0)
+    assert page.locator("#answer").text_content() == text_of(reply)
+    usage = reply.json()["usage"]
+    expect(figure(page, "Prompt tokens")).to_have_text(str(usage["prompt_tokens"]))
+    expect(figure(page, "Answer tokens")).to_have_text(str(usage["completion_tokens"]))
+    metrics = server.metrics()
+    hits = metrics["ommat_prefix_cache_hit_tokens_total"] / metrics["ommat_prefix_cache_asked_tokens_total"]
+    assert hits > 0
+    expect(figure(page, "Prefix cache hits")).to_have_text(f"{int(100 * hits + 0.5)}%")
+    screenshot(page, "wide-light")
+
+    page.set_viewport_size({"width": 320, "height": 700})
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    screenshot(page, "narrow-dark")
+
+
+@pytest.mark.parametrize("way", ["drop", "paste"])
+def test_a_picture_can_be_dropped_or_pasted_and_removed(visit, scripted, mock, way):
+    mock.reset()
+    page = visit(scripted)
+    page.evaluate(SEND_FILE, [way, "<b>.png", base64.b64encode(png(0)).decode()])
+    expect(page.get_by_text("<b>.png")).to_be_visible()
+    page.get_by_role("textbox", name="Question").press("Control+Enter")
+    expect(page.get_by_role("status")).to_contain_text("Done")
+    press(page, "Remove")
+    press(page, "Ask")
+    wait_for(lambda: len(mock.calls) == 2)
+    with_picture, without = (call.body["messages"][0]["content"] for call in mock.calls)
+    assert with_picture == [picture_part(png(0)), text_part(without)]
+
+
+def test_the_answer_streams_as_text_and_can_be_stopped(visit, scripted, mock):
+    markup, closed = "<img src=x onerror=alert(1)> <b>é</b>", threading.Event()
+    mock.script = lambda call: (call.stream(*frames(answer(markup)[:2]), end="open"), closed.set())
+    page = visit(scripted)
+    press(page, "Ask")
+    expect(page.locator("#answer")).to_have_text(markup)
+    expect(page.locator("#answer *")).to_have_count(0)
+    expect(figure(page, "Running")).to_have_text("1")
+    press(page, "Stop")
+    expect(page.get_by_role("status")).to_have_text("Stopped")
+    assert closed.wait(PATIENCE)
+    expect(figure(page, "Running")).to_have_text("0")
+    expect(page.get_by_role("button", name="Ask")).to_be_focused()
+
+
+def test_errors_are_shown_before_and_during_an_answer(visit, scripted, mock):
+    mock.script = lambda call: call.stream(*frames([chunk({"content": "So far"}), {"error": {"message": "<i>hot"}}]))
+    page = visit(scripted)
+    press(page, "Ask")
+    expect(page.get_by_role("alert")).to_contain_text("<i>hot")
+    expect(page.locator("#answer")).to_have_text("So far")
+    page.emulate_media(color_scheme="dark")
+    screenshot(page, "error-dark")
+
+    page.locator("#file").set_input_files({"name": "a.png", "mimeType": "image/png", "buffer": png(0)[:200]})
+    press(page, "Ask")
+    expect(page.get_by_role("alert")).to_contain_text("HTTP 400")
+    expect(figure(page, "Refusals")).to_have_text("1")
+
+
+def test_a_key_is_asked_for_and_a_server_that_is_gone_is_noticed(visit, start_server, mock):
+    mock.reset()
+    server = start_server("--upstream", mock.url, model=None, config=KEYS + "[server]\nmetrics_need_key = true")
+    page = visit(server)
+    expect(page.locator("#liveness")).to_contain_text("An API key is needed")
+    press(page, "Ask")
+    expect(page.get_by_role("alert")).to_contain_text("needs an API key")
+    page.get_by_label("API key").fill("sk-page")
+    press(page, "Ask")
+    expect(page.locator("#answer")).to_have_text("ok")
+    expect(page.get_by_role("alert")).to_be_hidden()
+    expect(figure(page, "Running")).to_have_text("0")
+
+    server.stop()
+    expect(figure(page, "Running")).to_have_text("–")
+    press(page, "Ask")
+    expect(page.get_by_role("alert")).to_contain_text("Is it still running?")
