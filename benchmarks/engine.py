@@ -1,18 +1,17 @@
 """A new 13-tile photo through ommat, llama-server (Q8_0) and transformers, at equal threads."""
 
 import argparse
-import base64
 import json
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness.client import picture_part
 from harness.llama import llama_server
 from harness.matmul import TILE_OPERATIONS, own_rates
 from harness.report import note, print_machine, print_table
@@ -61,12 +60,8 @@ def measure_start_up(model: str, threads: int) -> float:
 def measure_llama(photo: Path, threads: int, flash_attention: str) -> Figures:
     # One slot, a short context and no prompt cache give it its least memory.
     with llama_server(threads, "-np", "1", "-c", "2048", "--cache-ram", "0", "-fa", flash_attention) as server:
-        server.chat(messages=[{"role": "user", "content": "Hi"}], max_tokens=4)
-        url = "data:image/jpeg;base64," + base64.b64encode(photo.read_bytes()).decode()
-        content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": PROMPT}]
-        start = time.perf_counter()
-        reply = server.chat(messages=[{"role": "user", "content": content}], max_tokens=ANSWER_TOKENS, temperature=0)
-        seconds = time.perf_counter() - start
+        server.ask("Hi", max_tokens=4)
+        reply, seconds = server.ask(picture_part(photo.read_bytes()), PROMPT, max_tokens=ANSWER_TOKENS)
         timings, prompt_tokens = reply["timings"], reply["usage"]["prompt_tokens"]
         if prompt_tokens // 64 != TILES:
             raise RuntimeError(f"llama-server's {prompt_tokens} prompt tokens are not {TILES} tiles")

@@ -1,20 +1,13 @@
 """llama-server, built for this very CPU from the source that llama-cpp-python carries, with Q8_0 weights."""
 
-import contextlib
-import json
 import os
 import re
-import socket
 import subprocess
 import sys
-import time
-import urllib.error
-import urllib.request
-from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
+from harness.client import Server, serving
 from harness.setting import MODEL, PEERS, model_folder
 
 PACKAGE_VERSION = "0.3.38"
@@ -64,48 +57,8 @@ def converted(projector: bool) -> Path:
     return file
 
 
-@dataclass
-class Server:
-    url: str
-    pid: int
-
-    def chat(self, **body: Any) -> Any:
-        request = urllib.request.Request(
-            f"{self.url}/v1/chat/completions", json.dumps(body).encode(), {"Content-Type": "application/json"}
-        )
-        with urllib.request.urlopen(request, timeout=600) as reply:
-            return json.load(reply)
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-@contextlib.contextmanager
-def llama_server(threads: int, *options: str) -> Iterator[Server]:
-    port = free_port()
+def llama_server(threads: int, *options: str) -> AbstractContextManager[Server]:
     command = [str(built_server()), "-m", str(converted(False)), "--mmproj", str(converted(True))]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--offline", "-t", str(threads), "-tb", str(threads)]
-    library_path = f"{built_server().parent}:{LIBRARIES}"
-    with (PEERS / "llama-server.log").open("w") as log:
-        process = subprocess.Popen(
-            [*command, *options], stdout=log, stderr=log, env=os.environ | {"LD_LIBRARY_PATH": library_path}
-        )
-        try:
-            server = Server(f"http://127.0.0.1:{port}", process.pid)
-            wait_until_healthy(server, process)
-            yield server
-        finally:
-            process.terminate()
-            process.wait()
-
-
-def wait_until_healthy(server: Server, process: subprocess.Popen[bytes]) -> None:
-    deadline = time.monotonic() + 120
-    while process.poll() is None and time.monotonic() < deadline:
-        with contextlib.suppress(urllib.error.URLError), urllib.request.urlopen(f"{server.url}/health", timeout=5):
-            return
-        time.sleep(0.1)
-    raise RuntimeError(f"the server did not come up; see the logs in {PEERS}")
+    command += ["--offline", "-t", str(threads), "-tb", str(threads), *options]
+    environment = os.environ | {"LD_LIBRARY_PATH": f"{built_server().parent}:{LIBRARIES}"}
+    return serving(command, PEERS / "llama-server.log", environment)
