@@ -62,6 +62,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
       ticket_.reset();
       on_admitted_ = nullptr;
       release(/*used_tokens=*/0);
+      gateway_.quotas_.describe(caller_, *reply_);
       const bool closing = gateway_.closing_.stop_requested();
       send_error(*reply_, closing ? unavailable("shutting_down", kShuttingDown) : to_api_error(thrown));
       --gateway_.in_flight_;

@@ -54,12 +54,11 @@ ConfigTable ConfigTable::parse(std::string_view text, const std::string& file) {
     const auto root = std::make_shared<const toml::table>(toml::parse(text));
     return ConfigTable(std::make_shared<Node>(Node{root, root.get(), file}));
   } catch (const toml::parse_error& error) {
-    // The parser's words go on to quote the file.
-    std::string_view reason = error.description();
-    reason = reason.substr(0, std::min(reason.find_first_of("'\","), reason.find(" from ")));
-    throw bad_input(
-        "{}:{}: is not valid TOML at column {} ({}); a setting reads name = \"text\" or name = 123, in UTF-8", file,
-        error.source().begin.line, error.source().begin.column, ascii::trim(reason));
+    // After its colon, the parser's message quotes the file.
+    const std::string_view words = error.description();
+    throw bad_input("{}:{}: is not valid TOML at column {} ({}); put text in straight quotes, and save it as UTF-8",
+                    file, error.source().begin.line, error.source().begin.column,
+                    ascii::lower(words.substr(0, words.find_first_of(":'"))));
   }
 }
 

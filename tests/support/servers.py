@@ -157,4 +157,5 @@ class RawClient:
 
 def chat(content="Hello", **fields):
     """The body of a short chat completion."""
-    return {"messages": [{"role": "user", "content": content}], "max_tokens": 4, "ignore_eos": True} | fields
+    messages = [{"role": "user", "content": content}]
+    return {"messages": messages, "max_tokens": 4, "temperature": 0, "ignore_eos": True} | fields
