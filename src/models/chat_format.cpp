@@ -132,8 +132,15 @@ std::vector<TokenId> ChatFormat::tokenize(const Request& request, std::span<cons
 Json ChatFormat::for_template(const Message& message) const {
   Json json = {{"role", tokenizer_.quote(message.role)}, {"content", content_of(message)}};
   if (!message.tool_call_id.empty()) json["tool_call_id"] = tokenizer_.quote(message.tool_call_id);
-  if (tools_ && !message.tool_calls.empty())
-    json["tool_calls"] = tool_calls_for_template(message.tool_calls, tokenizer_);
+  if (!tools_ || message.tool_calls.empty()) return json;
+
+  json["tool_calls"] = tool_calls_for_template(message.tool_calls, tokenizer_);
+  const std::string calls = tools_->calls_as_content(json["tool_calls"]);
+  if (Json& content = json["content"]; content.is_string()) {
+    content.get_ref<std::string&>() += calls;
+  } else if (!calls.empty()) {
+    content.push_back({{"type", "text"}, {"text", calls}});
+  }
   return json;
 }
 
