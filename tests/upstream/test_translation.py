@@ -14,9 +14,11 @@ def call_json(id, arguments):
 
 
 def test_a_plain_request_has_only_openais_fields(ommat, mock):
-    assert ommat("generate", "--upstream", mock.url + "/v1/", "--max-tokens", 5, "hi").stdout.strip() == "ok"
+    assert (
+        ommat("generate", "--upstream", mock.url + "/v1/", "--max-tokens", 5, "--seed", 3, "hi").stdout.strip() == "ok"
+    )
     stream = {"stream": True, "stream_options": {"include_usage": True}}
-    assert mock.calls[0].body == question("hi", temperature=0, top_p=1, seed=0, max_tokens=5, **stream)
+    assert mock.calls[0].body == question("hi", temperature=0, top_p=1, seed=3, max_tokens=5, **stream)
     assert "authorization" not in mock.calls[0].headers
 
 
