@@ -36,6 +36,9 @@ dependencies:
   - python=3.12
   - numpy=2
   - nodejs>=22
-  - openai
   - pillow
   - pytest
+  - pip
+  - pip:
+      - openai==3.76.1
+      - playwright==1.66.1

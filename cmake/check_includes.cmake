@@ -1,7 +1,7 @@
 # Fails if a file in FOLDER includes a header of a room outside ALLOWED (names joined by commas).
 cmake_minimum_required(VERSION 3.28)
 include("${CMAKE_CURRENT_LIST_DIR}/rooms.cmake")
-file(GLOB files "${FOLDER}/*.h" "${FOLDER}/*.cpp")
+file(GLOB_RECURSE files "${FOLDER}/*.h" "${FOLDER}/*.cpp")
 foreach(file IN LISTS files)
   file(STRINGS "${file}" lines REGEX "^[ \t]*#[ \t]*include")
   foreach(line IN LISTS lines)

@@ -8,9 +8,7 @@
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "cli/interrupt.h"
-#if __has_include("cli/serve.h")
 #include "cli/serve.h"
-#endif
 #include "cli/terminal.h"
 #include "kernels/compute.h"
 #include "kernels/cpu.h"
@@ -100,7 +98,6 @@ CLI::App* add_generate(CLI::App& app, GenerateOptions& options) {
   return &command;
 }
 
-#if __has_include("cli/serve.h")
 CLI::App* add_serve(CLI::App& app, ServeOptions& options) {
   CLI::App& command = *app.add_subcommand("serve", "Answer OpenAI's API over HTTP");
   command.add_option("--host", options.host, "The address to listen on (default: 127.0.0.1)")->type_name("ADDRESS");
@@ -112,7 +109,6 @@ CLI::App* add_serve(CLI::App& app, ServeOptions& options) {
   command.footer("Example:\n  ommat serve --host 0.0.0.0 --config team.toml");
   return &command;
 }
-#endif
 
 int run(int argc, char** argv) {
   const std::stop_token stop = stop_on_interrupt();
@@ -121,10 +117,8 @@ int run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   GenerateOptions generate_options;
   const CLI::App* generate_command = add_generate(app, generate_options);
-#if __has_include("cli/serve.h")
   ServeOptions serve_options;
   const CLI::App* serve_command = add_serve(app, serve_options);
-#endif
   const CLI::App* doctor_command = app.add_subcommand("doctor", "Show the CPU, kernels, threads and cache in use");
 
   try {
@@ -139,10 +133,8 @@ int run(int argc, char** argv) {
     use_instruction_set(kernels);
   if (generate_command->parsed()) {
     generate(generate_options, stop);
-#if __has_include("cli/serve.h")
   } else if (serve_command->parsed()) {
     serve(serve_options, stop);
-#endif
   } else if (doctor_command->parsed()) {
     doctor();
   } else {
