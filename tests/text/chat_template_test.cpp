@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "base/json.h"
 #include "support/errors.h"
 
 namespace ommat {
