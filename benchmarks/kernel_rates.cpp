@@ -35,21 +35,26 @@ double best_rate(std::size_t operations, const Work& work) {
   return static_cast<double>(operations) / std::chrono::duration<double, std::nano>(best).count();
 }
 
-double encoder_linear_rate(Compute& compute, WeightFormat format) {
-  constexpr std::array<std::array<std::size_t, 2>, 4> kShapes = {{{2304, 768}, {768, 768}, {3072, 768}, {768, 3072}}};
+// The outputs and inputs of a block's four layers.
+using Shapes = std::array<std::array<std::size_t, 2>, 4>;
+constexpr Shapes kEncoder = {{{2304, 768}, {768, 768}, {3072, 768}, {768, 3072}}};
+constexpr Shapes kDecoder = {{{960, 576}, {576, 576}, {3072, 576}, {576, 1536}}};
+
+double linear_rate(Compute& compute, WeightFormat format, const Shapes& shapes, std::size_t blocks, std::size_t rows) {
   const std::vector<float> values = noise(kPatches * 3072);
   Arena arena;
   Scratch out;
   std::vector<Weights> layers;
   std::size_t operations = 0;
-  for (const auto& [outputs, inputs] : kShapes) {
+  for (std::size_t i = 0; i < blocks * shapes.size(); ++i) {
+    const auto [outputs, inputs] = shapes[i % shapes.size()];
     const LayerTensors layer{{NumberType::f32, reinterpret_cast<const std::uint8_t*>(values.data()), outputs, inputs}};
     layers.push_back(pack_weights(compute, arena, format, {&layer, 1}));
-    operations += 2 * kPatches * outputs * inputs;
+    operations += 2 * rows * outputs * inputs;
   }
   return best_rate(operations, [&] {
     for (const Weights& layer : layers) {
-      linear(compute, {values.data(), kPatches, layer.inputs}, layer, out.matrix(kPatches, layer.outputs));
+      linear(compute, {values.data(), rows, layer.inputs}, layer, out.matrix(rows, layer.outputs));
     }
   });
 }
@@ -68,9 +73,14 @@ double encoder_attention_rate(Compute& compute, Precision precision) {
 int main(int argc, char** argv) try {
   using namespace ommat;
   Compute compute(argc > 1 ? std::stoi(argv[1]) : 1);
+  const auto encoder = [&](WeightFormat format) { return linear_rate(compute, format, kEncoder, 1, kPatches); };
+  const auto decoder = [&](std::size_t rows) {
+    return linear_rate(compute, WeightFormat::grouped_int8, kDecoder, 30, rows);
+  };
   fmt::println(R"({{"encoder_linear": {{"float32": {:.0f}, "int16": {:.0f}, "int8": {:.0f}}},)",
-               encoder_linear_rate(compute, WeightFormat::f32), encoder_linear_rate(compute, WeightFormat::int16),
-               encoder_linear_rate(compute, WeightFormat::int8));
+               encoder(WeightFormat::f32), encoder(WeightFormat::int16), encoder(WeightFormat::int8));
+  fmt::println(R"( "decoder_linear_by_rows": {{"1": {:.0f}, "4": {:.0f}, "6": {:.0f}, "8": {:.0f}, "96": {:.0f}}},)",
+               decoder(1), decoder(4), decoder(6), decoder(8), decoder(96));
   fmt::println(R"( "encoder_attention": {{"float32": {:.0f}, "int16": {:.0f}}}}})",
                encoder_attention_rate(compute, Precision::f32), encoder_attention_rate(compute, Precision::fast));
 } catch (const std::exception& error) {

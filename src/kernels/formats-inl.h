@@ -38,7 +38,18 @@ struct TileProduct {
   std::size_t depth;
   float* sums;
   std::size_t sums_stride;
+  const std::byte* upcoming = panel;  // upcoming_bytes(depth) from here are fetched into cache meanwhile
 };
+
+// Half a byte for each weight of a panel, so two tiles fetch all of an 8-bit one.
+constexpr std::size_t upcoming_bytes(std::size_t depth) { return depth * kPanelColumns / 2; }
+
+// Prefetches the share of `inputs` inputs.
+template <std::size_t kInputs>
+HWY_INLINE void fetch_upcoming(const std::byte*& upcoming) {
+  for (std::size_t at = 0; at < upcoming_bytes(kInputs); at += kCacheLine) hwy::Prefetch(upcoming + at);
+  upcoming += upcoming_bytes(kInputs);
+}
 
 // Deals a column's values out to their steps of a panel, kBytes to each.
 template <std::size_t kBytes>
@@ -176,7 +187,9 @@ struct Int16 {
   static HWY_NOINLINE void multiply(const TileProduct& tile) {
     TileSums<IntVector, kRows> sums;
     const std::byte* weights = tile.panel;
+    const std::byte* upcoming = tile.upcoming;
     for (std::size_t at = 0; at < row_bytes(tile.depth); at += 16) {
+      fetch_upcoming<8>(upcoming);
       OMMAT_UNROLL for (std::size_t i = 0; i < 16; i += 4, weights += 8 * kLanes) {
         step(tile, at + i, load_as(ds, weights), load_as(ds, weights + 4 * kLanes), sums);
       }
@@ -223,10 +236,13 @@ struct GroupedInt8 : Int16 {
       const ShortVector left = multipliers(panel);
       const ShortVector right = multipliers(panel + kLanes);
       panel += kPanelColumns;
+      const std::byte* upcoming = panel + kPrefetchBytes;
       HWY_UNROLL(1)
-      for (const std::size_t end = at + row_bytes(kGroup); at < end; at += 4, panel += 2 * kPanelColumns) {
-        hwy::Prefetch(panel + kPrefetchBytes);
-        body(at, hn::Mul(values(panel), left), hn::Mul(values(panel + kPanelColumns), right));
+      for (const std::size_t end = at + row_bytes(kGroup); at < end; at += 16) {
+        fetch_upcoming<16>(upcoming);
+        OMMAT_UNROLL for (std::size_t i = 0; i < 16; i += 4, panel += 2 * kPanelColumns) {
+          body(at + i, hn::Mul(values(panel), left), hn::Mul(values(panel + kPanelColumns), right));
+        }
       }
     }
   }
@@ -292,7 +308,9 @@ struct Int8 {
     const hn::Repartition<std::int8_t, Ints> signed_bytes;
     TileSums<FloatVector, kRows> sums;
     const std::byte* weights = tile.panel;
+    const std::byte* upcoming = tile.upcoming;
     for (std::size_t start = 0; start < row_bytes(tile.depth); start += sizeof(InputChunk)) {
+      fetch_upcoming<kChunk>(upcoming);
       const auto chunk = [&](std::size_t r) { return tile.rows + r * tile.row_bytes + start; };
       IntVector exact[kRows][2];
       OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {

@@ -1,6 +1,7 @@
 #include "kernels/linear.h"
 
 #include <type_traits>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/linear.cpp"
@@ -84,11 +85,18 @@ class Product {
   void multiply_rows(std::size_t panel, const std::byte* values, std::size_t first, std::size_t end) const {
     const float* scales = weights_.scales + panel * kPanelColumns;
     HWY_ALIGN float sums[kTileRows * kPanelColumns];
-    for (std::size_t row = first; row < end; row += kTileRows) {
-      const std::size_t rows = std::min(kTileRows, end - row);
-      multiply<PanelFormat>(rows,
-                            {rows_ + row * row_bytes(), row_bytes(), values, scales, depth_, sums, kPanelColumns});
+    TileProduct tile{nullptr, row_bytes(), values, scales, depth_, sums, kPanelColumns};
+    // The last few tiles fetch the next panel between them. Eight rows go as four and four, which both keep the
+    // multipliers busy.
+    const std::byte* next = weights_.values + (panel + 1) * Format::panel_bytes(depth_);
+    const std::size_t fetchers = Format::panel_bytes(depth_) / upcoming_bytes(depth_);
+    for (std::size_t row = first, left = divide_up(end - first, kTileRows); left > 0; --left) {
+      const std::size_t rows = divide_up(end - row, left);
+      tile.rows = rows_ + row * row_bytes();
+      if (left <= fetchers) tile.upcoming = std::exchange(next, next + upcoming_bytes(depth_));
+      multiply<PanelFormat>(rows, tile);
       finish_tile(sums, panel, row, rows);
+      row += rows;
     }
   }
 
