@@ -76,7 +76,8 @@ TokenId Sampler::draw(std::span<const float> logits, float peak) {
   const double target = random_.unit() * mass;
   double passed = 0;
   for (const TokenId token : kept) {
-    if ((passed += weights[token]) > target) return token;
+    passed += weights[token];
+    if (passed > target) return token;
   }
   throw failure("the model gave scores that are not numbers; are its weights damaged?");
 }

@@ -67,8 +67,8 @@ TEST_P(Attention, OverPagesEqualsTheDefinitionAndIgnoresCompany) {
     std::vector<Page> pages(2 * rows);
     std::iota(pages.begin(), pages.end(), 0);
     for (std::size_t i = 1; i < pages.size(); ++i) std::swap(pages[i], pages[random.below(i + 1)]);
-    std::vector<Context> contexts;
-    for (std::size_t r = 0; r < rows; ++r) contexts.emplace_back(pages.data(), r + 1);
+    std::vector<Context> contexts(rows);
+    for (std::size_t r = 0; r < rows; ++r) contexts[r] = {pages.data(), r + 1};
 
     for (const auto& [precision, tolerance] : kPrecisions) {
       const KvMemory memory({.layers = 2, .heads = kv_heads, .head_size = size, .precision = precision}, pages.size());

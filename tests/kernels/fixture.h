@@ -25,7 +25,7 @@ class OnEachInstructionSet : public ::testing::TestWithParam<std::string> {
 };
 
 #define OMMAT_KERNEL_SUITE(Suite)                                            \
-  using Suite = ::ommat::testing::OnEachInstructionSet;                      \
+  class Suite : public ::ommat::testing::OnEachInstructionSet {};            \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(instruction_sets()), \
                            [](const auto& set) { return set.param.substr(0, set.param.find('-')); })
 

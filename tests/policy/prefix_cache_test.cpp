@@ -99,7 +99,8 @@ class PlainCache {
     std::size_t added = 0;
     std::string path = held;
     for (const char letter : more) {
-      if (!nodes.contains(path += letter)) {
+      path += letter;
+      if (!nodes.contains(path)) {
         if (nodes.size() == capacity_ && !evict()) {
           *this = before;
           return std::nullopt;
