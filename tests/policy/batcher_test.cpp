@@ -67,7 +67,8 @@ std::string take_plainly(std::vector<Batcher::Entry>& all, const BatcherLimits& 
   });
   std::string batch;
   for (tokens = 0; ready && !all.empty() && batch.size() < limits.max_batch; all.erase(all.begin())) {
-    if ((tokens += all.front().tokens) > limits.max_tokens && !batch.empty()) break;
+    tokens += all.front().tokens;
+    if (tokens > limits.max_tokens && !batch.empty()) break;
     batch += static_cast<char>(all.front().id);
   }
   return batch;
