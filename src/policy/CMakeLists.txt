@@ -1,1 +1,3 @@
-ommat_room(policy SOURCES batcher.cpp embedding_cache.cpp event_stream.cpp prefix_cache.cpp rate_limiter.cpp sampler.cpp USES base)
+ommat_room(policy
+  SOURCES batcher.cpp embedding_cache.cpp event_stream.cpp prefix_cache.cpp rate_limiter.cpp sampler.cpp
+  USES base)

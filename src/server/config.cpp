@@ -88,7 +88,7 @@ void read_server(const ConfigTable& table, ServerConfig& config) {
 
 void read_engine(const ConfigTable& table, EngineOptions& engine) {
   table.allow_only({"kv_memory", "embedding_cache", "max_sequences"});
-  set(engine.kv_bytes, table.size("kv_memory", kKiB, kMaxMemory));
+  engine.kv_bytes = table.size("kv_memory", kKiB, kMaxMemory);
   set(engine.embedding_bytes, table.size("embedding_cache", 0, kMaxMemory));
   set(engine.max_sequences, table.number("max_sequences", 1, 1024));
 }

@@ -125,6 +125,7 @@ class HttpServer::Listener {
 HttpServer::HttpServer(const std::string& host, int port, const HttpLimits& limits, ByteBudget& bodies)
     : listener_(std::make_unique<Listener>(host, port, limits, bodies)) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a thread that cannot be stopped must end the process.
 HttpServer::~HttpServer() { stop(); }
 
 std::string HttpServer::url() const {
