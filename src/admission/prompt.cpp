@@ -2,64 +2,15 @@
 
 #include <algorithm>
 
-#include "base/utf8.h"
 #include "media/picture.h"
-#include "policy/sampler.h"
+#include "policy/request_check.h"
 
 namespace ommat {
 namespace {
 
-std::vector<const Picture*> pictures_in(const Request& request) {
-  std::vector<const Picture*> pictures;
-  for (const Message& message : request.messages) {
-    for (const Part& part : message.parts) {
-      if (const auto* picture = std::get_if<Picture>(&part)) pictures.push_back(picture);
-    }
-  }
-  return pictures;
-}
-
-void check_text(const Request& request) {
-  if (request.messages.empty()) throw bad_input("the request has no messages; give at least one");
-  std::size_t bytes = 0;
-  for (const Message& message : request.messages) {
-    for (const Part& part : message.parts) {
-      const auto* text = std::get_if<std::string>(&part);
-      if (text == nullptr) continue;
-      if (!is_utf8(*text))
-        throw bad_input("the {} message is not valid UTF-8; convert it, for one with iconv", message.role);
-      bytes += text->size();
-    }
-  }
-  if (bytes > kMaxPromptBytes) {
-    throw Error(Fault::context_exceeded, fmt::format("the messages hold {} of text, over the limit of {}; shorten them",
-                                                     format_size(bytes), format_size(kMaxPromptBytes)));
-  }
-}
-
-void check_settings(const Request& request, std::size_t vocabulary) {
-  check_sampling(request.sampling, vocabulary);
-  if (request.choices < 1 || request.choices > kMaxChoices)
-    throw bad_input("n is {}; give a number from 1 to {}", request.choices, kMaxChoices);
-  const auto is_usable = [](const std::string& stop) {
-    return !stop.empty() && stop.size() <= kMaxStopBytes && is_utf8(stop);
-  };
-  if (request.stop.size() > kMaxStopStrings || !std::ranges::all_of(request.stop, is_usable)) {
-    throw bad_input("stop takes up to {} strings of 1 to {} bytes of UTF-8; give fewer or shorter ones",
-                    kMaxStopStrings, kMaxStopBytes);
-  }
-  if (request.max_tokens == 0U) throw bad_input("max_tokens is 0; ask for at least 1");
-  if (const int top = request.top_logprobs.value_or(0); top < 0 || top > kMaxTopLogprobs) {
-    throw bad_input("top_logprobs is {}; give a number from 0 to {}", top, kMaxTopLogprobs);
-  }
-}
-
 std::vector<PictureLayout> lay_out(const std::vector<const Picture*>& pictures, const ChatFormat& format) {
   if (!pictures.empty() && format.preprocessor() == nullptr) {
     throw bad_input("{}: this model reads only text; choose a vision model, such as SmolVLM", pictures.front()->name);
-  }
-  if (pictures.size() > kMaxPictures) {
-    throw bad_input("the request has {} pictures, over the limit of {}; send fewer", pictures.size(), kMaxPictures);
   }
   std::vector<PictureLayout> layouts;
   layouts.reserve(pictures.size());
@@ -115,8 +66,8 @@ PromptMaker::PromptMaker(const ModelFiles& files, Precision precision)
       identity_(Hasher().add_field(files.folder.string()).add_number(static_cast<int>(precision)).fingerprint()) {}
 
 Prompt PromptMaker::weigh(const Request& request, std::size_t kv_tokens) const {
-  check_text(request);
-  check_settings(request, format_.tokenizer().size());
+  check_request(request, format_.tokenizer().size(),
+                std::min(kMaxPromptBytes, context_length_ * kMaxBytesPerContextToken));
   const std::vector<PictureLayout> layouts = lay_out(pictures_in(request), format_);
   Prompt prompt{.tokens = format_.tokenize(request, layouts)};
   if (prompt.tokens.empty()) throw bad_input("the prompt has no tokens; give some text");

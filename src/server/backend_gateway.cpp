@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/hash.h"
+#include "policy/request_check.h"
 #include "server/api_error.h"
 #include "server/downloads.h"
 #include "server/log.h"
@@ -14,12 +15,6 @@ namespace {
 constexpr const char* kShuttingDown = "the server is shutting down; send the request again";
 // Far past any context, and small enough that no sum of reservations overflows.
 constexpr std::size_t kMaxCountedTokens = std::size_t{1} << 32;
-
-bool has_pictures(const Request& request) {
-  return std::ranges::any_of(request.messages, [](const Message& message) {
-    return std::ranges::any_of(message.parts, [](const Part& part) { return std::holds_alternative<Picture>(part); });
-  });
-}
 
 // Empty stays empty for the one caller of a server without keys, so an upstream is sent no salt that it may not know.
 std::string salt_for(const Caller& caller, const std::string& own_salt) {
@@ -93,7 +88,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
   }
 
   void admit() {
-    const bool decodes = has_pictures(request_);
+    const bool decodes = !pictures_in(request_).empty();
     const bool capped = request_.max_tokens.has_value();
     const std::size_t choices = std::max<std::size_t>(request_.choices, 1);
     ticket_ = gateway_.backend_->weigh(std::move(request_));

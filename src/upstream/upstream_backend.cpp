@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <future>
+#include <limits>
 
 #include "media/picture.h"
+#include "policy/request_check.h"
 #include "upstream/chat_body.h"
 #include "upstream/fleet.h"
 #include "upstream/weighing.h"
@@ -76,7 +78,8 @@ class UpstreamBackend final : public Backend {
   [[nodiscard]] std::string model_name() const override { return model_; }
 
   [[nodiscard]] std::unique_ptr<Ticket> weigh(Request request) override {
-    check_request(request);
+    check_request(request, /*vocabulary=*/std::numeric_limits<TokenId>::max());
+    if (request.constraint) throw bad_input("a token constraint cannot be sent to an upstream; give a JSON Schema");
     check_schemas(request);
     if (context_length_ && request.max_tokens >= *context_length_) {
       throw Error(Fault::context_exceeded,

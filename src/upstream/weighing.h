@@ -1,17 +1,10 @@
 #pragma once
 
-#include <vector>
-
 #include "base/hash.h"
 #include "base/request.h"
 
 // What can be said of a request without the model's tokenizer.
 namespace ommat::upstream {
-
-std::vector<const Picture*> pictures_in(const Request& request);
-
-// Throws at what no upstream could take.
-void check_request(const Request& request);
 
 // Reads the pictures' headers, and throws if they are broken.
 std::size_t estimate_prompt_tokens(const Request& request);

@@ -88,6 +88,7 @@ def test_special_tokens_in_text_stay_text(build, tiny_model, model):
         (["--top-logprobs", "3", "Hi"], ["--json"]),
         (["--max-tokens", "1024", "Hi"], ["context of 1024", "at most"]),
         (["x" * 1024], ["context holds 1024"]),
+        (["x" * (32 * 1024 + 1)], ["limit of 32.0 KiB"]),
         ([b"caf\xe9"], ["UTF-8"]),
         (["--image", "absent.png", "Hi"], ["absent.png"]),
         (["--image", ROOT / "LICENSE", "Hi"], ["LICENSE", "JPEG"]),

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "base/request.h"
+
+namespace ommat {
+
+// No real text averages more, so a longer one is refused without the time and memory of tokenizing it.
+inline constexpr std::size_t kMaxBytesPerContextToken = 32;
+
+// In the order of the messages.
+std::vector<const Picture*> pictures_in(const Request& request);
+
+// Of the messages, the tool calls and the tools.
+std::size_t text_bytes(const Request& request);
+
+// Throws if the request is outside the limits that hold on every backend.
+void check_request(const Request& request, std::size_t vocabulary, std::size_t max_text_bytes = kMaxPromptBytes);
+
+}  // namespace ommat
