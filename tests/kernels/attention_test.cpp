@@ -9,7 +9,8 @@
 namespace ommat::testing {
 namespace {
 
-OMMAT_KERNEL_SUITE(Attention);
+using Attention = OnEachInstructionSet;
+OMMAT_INSTANTIATE(Attention);
 
 // softmax(q K' / sqrt(size)) V
 std::vector<double> attend_plainly(const float* query, ConstMatrix keys, ConstMatrix values) {

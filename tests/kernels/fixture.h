@@ -24,8 +24,7 @@ class OnEachInstructionSet : public ::testing::TestWithParam<std::string> {
   Compute three{3};
 };
 
-#define OMMAT_KERNEL_SUITE(Suite)                                            \
-  class Suite : public ::ommat::testing::OnEachInstructionSet {};            \
+#define OMMAT_INSTANTIATE(Suite)                                             \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(instruction_sets()), \
                            [](const auto& set) { return set.param.substr(0, set.param.find('-')); })
 

@@ -8,7 +8,8 @@
 namespace ommat::testing {
 namespace {
 
-OMMAT_KERNEL_SUITE(Linear);
+using Linear = OnEachInstructionSet;
+OMMAT_INSTANTIATE(Linear);
 
 constexpr std::array kFormats = {WeightFormat::f32, WeightFormat::int16, WeightFormat::grouped_int8,
                                  WeightFormat::int8};

@@ -8,7 +8,8 @@
 namespace ommat::testing {
 namespace {
 
-OMMAT_KERNEL_SUITE(Rows);
+using Rows = OnEachInstructionSet;
+OMMAT_INSTANTIATE(Rows);
 
 TEST_P(Rows, NormsEqualTheirDefinitions) {
   for (const std::size_t size : {1, 3, 16, 65, 768}) {
