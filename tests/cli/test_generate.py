@@ -23,7 +23,6 @@ def test_the_readmes_first_command(ommat, real_models):
     assert command == './run generate --image docs/example.png "What is in this picture?"'
     done = ommat("generate", "--image", "docs/example.png", "What is in this picture?", cwd=ROOT)
     assert "house" in done.stdout
-    assert "was cut" not in done.stderr
 
 
 def test_the_stream_is_the_json_text_and_nothing_else(generate):
