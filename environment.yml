@@ -30,6 +30,16 @@ dependencies:
   - libtiff=4
   - libwebp-base=1
   - zlib
+  # Video, audio and DICOM; FFmpeg's other build links x264 and x265, which are under the GPL
+  - dcmtk=3
+  - ffmpeg=8.*=lgpl*
+  - openjpeg=2
+  # Tables and journals
+  - libarrow=24
+  - libparquet=24
+  - libsqlite
+  # The Python package
+  - nanobind=2
   # Tests
   - gtest=1
   - gmock=1
@@ -37,8 +47,15 @@ dependencies:
   - numpy=2
   - nodejs>=22
   - pillow
+  - pyarrow-core
+  - pydicom=3
   - pytest
   - pip
   - pip:
+      - av==19.1.0  # its wheel has the H.264 and HEVC encoders that make the tests' videos
       - openai==3.76.1
+      - openmed==3.1.0
       - playwright==1.66.1
+      - pylibjpeg
+      - pylibjpeg-libjpeg
+      - pylibjpeg-openjpeg

@@ -1,11 +1,14 @@
-add_executable(kernel_rates kernel_rates.cpp)
-target_link_libraries(kernel_rates PRIVATE ommat_kernels)
+add_custom_target(benchmarks)
 
-add_executable(measure_process measure_process.cpp)
-target_link_libraries(measure_process PRIVATE fmt::fmt)
+# Each source is a program that a benchmark drives.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM program)
+  add_executable(${program} "${source}")
+  target_link_libraries(${program} PRIVATE ommat_cli)
+  add_dependencies(benchmarks ${program})
+endforeach()
 
-add_executable(divergence divergence.cpp)
-target_link_libraries(divergence PRIVATE ommat_engine)
+# It is the parent of the processes whose memory is measured, so it loads no library that it can do without.
+set_property(TARGET measure_process PROPERTY LINK_LIBRARIES fmt::fmt)
 add_dependencies(tests divergence)
-
-add_custom_target(benchmarks DEPENDS divergence kernel_rates measure_process)

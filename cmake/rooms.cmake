@@ -1,5 +1,6 @@
 # The rooms of src/, from the ground up. A room may use only rooms in earlier rows.
-set(OMMAT_ROWS "base" "policy" "kernels,text,media,storage" "models" "admission" "engine,upstream" "server" "cli")
+set(OMMAT_ROWS "base" "policy" "kernels,text,media,storage" "models" "admission" "engine,upstream,datasets"
+               "backends,jobs" "server" "cli,python")
 string(REPLACE "," ";" OMMAT_ROOMS "${OMMAT_ROWS}")
 
 function(ommat_row_of room result)
@@ -14,11 +15,14 @@ function(ommat_row_of room result)
   message(FATAL_ERROR "'${room}' is no room; give it a row in cmake/rooms.cmake")
 endfunction()
 
-# Makes the library ommat_ROOM from the current folder. The build fails if a file there includes a room not in USES.
+# Makes the library ommat_ROOM from every source in the current folder but main.cpp. The build fails if a file there
+# includes a room not in USES.
 function(ommat_room room)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES")
   ommat_row_of(${room} own_row)
-  add_library(ommat_${room} STATIC ${arg_SOURCES})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "*.cpp")
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(ommat_${room} STATIC ${sources})
   target_include_directories(ommat_${room} PUBLIC "${PROJECT_SOURCE_DIR}/src")
   foreach(used IN LISTS arg_USES)
     ommat_row_of(${used} used_row)

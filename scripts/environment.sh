@@ -68,6 +68,12 @@ call_manager() {
     fail "${manager##*/} could not $action $prefix from $file; mend the cause above and run this again"
 }
 
+# A solver that adds packages forgets the versions and builds that the environment's own file asked for.
+pin_versions() {
+  [[ $1 -ef $root/.env ]] || return 0
+  sed -nE 's/^  - ([a-z][^ #]*[=<>][^ #]*).*/\1/p' "$root/environment.yml" >"$1/conda-meta/pinned"
+}
+
 # Does nothing if STAMP holds HASH: another ./run may have done the work while this one waited.
 install_packages() {
   local prefix=$1 file=$2 state=$3 stamp=$4 hash=$5 manager
@@ -86,6 +92,7 @@ install_packages() {
   if [[ -d $prefix/conda-meta ]]; then
     say "updating $prefix from ${file#"$root"/}"
     rm -f "$stamp"
+    pin_versions "$prefix"
     call_manager update "$prefix" "$file"
   else
     [[ ! -e $prefix ]] || rmdir "$prefix" 2>/dev/null || fail "$prefix is not a conda environment; move it away"

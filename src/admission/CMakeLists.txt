@@ -1,1 +1,1 @@
-ommat_room(admission SOURCES prompt.cpp USES base media models policy)
+ommat_room(admission USES base media models policy)

@@ -8,11 +8,11 @@
 namespace ommat {
 namespace {
 
-std::vector<PictureLayout> lay_out(const std::vector<const Picture*>& pictures, const ChatFormat& format) {
+std::vector<MediaLayout> lay_out(const std::vector<const Picture*>& pictures, const ChatFormat& format) {
   if (!pictures.empty() && format.preprocessor() == nullptr) {
     throw bad_input("{}: this model reads only text; choose a vision model, such as SmolVLM", pictures.front()->name);
   }
-  std::vector<PictureLayout> layouts;
+  std::vector<MediaLayout> layouts;
   layouts.reserve(pictures.size());
   for (const Picture* picture : pictures) {
     layouts.push_back(
@@ -22,14 +22,15 @@ std::vector<PictureLayout> lay_out(const std::vector<const Picture*>& pictures, 
 }
 
 // Users' text never yields the media token, so every one in the prompt comes from a picture's markup.
-std::vector<Tile> place_tiles(std::span<const TokenId> tokens, std::span<const PictureLayout> layouts, TokenId media) {
+std::vector<Tile> place_tiles(std::span<const TokenId> tokens, std::span<const MediaLayout> layouts, TokenId media) {
   std::vector<Tile> tiles;
   std::size_t wanted = 0;
   for (std::size_t picture = 0; picture < layouts.size(); ++picture) {
-    for (const std::size_t count : layouts[picture].tile_tokens) {
+    for (const Size grid : layouts[picture].tiles) {
+      const auto count = static_cast<std::size_t>(grid.width) * grid.height;
       const auto rest = tokens.subspan(tiles.empty() ? 0 : std::min(tiles.back().end(), tokens.size()));
       const auto start = static_cast<std::size_t>(std::ranges::find(rest, media) - tokens.begin());
-      tiles.push_back({.start = start, .tokens = count, .picture = picture});
+      tiles.push_back({.start = start, .tokens = count, .picture = picture, .columns = grid.width});
       wanted += count;
     }
   }
@@ -68,7 +69,7 @@ PromptMaker::PromptMaker(const ModelFiles& files, Precision precision)
 Prompt PromptMaker::weigh(const Request& request, std::size_t kv_tokens) const {
   check_request(request, format_.tokenizer().size(),
                 std::min(kMaxPromptBytes, context_length_ * kMaxBytesPerContextToken));
-  const std::vector<PictureLayout> layouts = lay_out(pictures_in(request), format_);
+  const std::vector<MediaLayout> layouts = lay_out(pictures_in(request), format_);
   Prompt prompt{.tokens = format_.tokenize(request, layouts)};
   if (prompt.tokens.empty()) throw bad_input("the prompt has no tokens; give some text");
   if (format_.media_token()) prompt.tiles = place_tiles(prompt.tokens, layouts, *format_.media_token());
@@ -102,7 +103,9 @@ void PromptMaker::load_tiles(Prompt& prompt, const Request& request, const std::
       hasher.add(identity_).add_field(request.cache_salt).add_number(cut[i].size.width).add_number(cut[i].size.height);
       tile.fingerprint = hasher.add(cut[i].pixels).fingerprint();
       if (request.on_tile) request.on_tile(index, cut[i]);
-      tile.pixels = std::make_shared<const Image>(std::move(cut[i]));
+      Frames frames(1);
+      frames.front() = std::move(cut[i]);
+      tile.pixels = std::make_shared<const Frames>(std::move(frames));
     }
   }
 }

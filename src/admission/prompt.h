@@ -16,7 +16,8 @@ struct Tile {
   std::size_t start = 0;
   std::size_t tokens = 0;
   std::size_t picture = 0;  // its place among the request's
-  std::shared_ptr<const Image> pixels;
+  int columns = 1;          // of the grid that its tokens stand for
+  std::shared_ptr<const Frames> pixels;
   Fingerprint fingerprint{};
 
   [[nodiscard]] std::size_t end() const { return start + tokens; }

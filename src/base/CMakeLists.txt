@@ -1,6 +1,6 @@
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 
-ommat_room(base SOURCES answer.cpp completion_json.cpp hash.cpp json.cpp units.cpp utf8.cpp)
+ommat_room(base)
 target_link_libraries(ommat_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads PRIVATE OpenSSL::Crypto)
 target_compile_definitions(ommat_base PUBLIC OMMAT_VERSION="${PROJECT_VERSION}")

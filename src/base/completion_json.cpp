@@ -82,7 +82,8 @@ Json usage_json(const Usage& usage) {
 }
 
 Json timings_json(const Finished& end) {
-  const auto& [usage, timings] = end;
+  const Usage& usage = end.usage;
+  const Timings& timings = end.timings;
   return {{"queue_ms", milliseconds(timings.queue)},     {"encode_ms", milliseconds(timings.encode)},
           {"prefill_ms", milliseconds(timings.prefill)}, {"decode_ms", milliseconds(timings.decode)},
           {"media_tokens", usage.media_tokens},          {"media_tokens_encoded", usage.media_tokens_encoded}};

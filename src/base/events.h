@@ -63,10 +63,22 @@ struct ChoiceEnded {
   FinishReason reason = FinishReason::stop;
 };
 
+// What a model makes of a request's answer_choices.
+struct Belief {
+  std::vector<double> probabilities;  // of each among the choices, in the request's order; they add up to 1
+  double mass = 0;                    // how much of the model's belief the choices hold at all
+
+  bool operator==(const Belief&) const = default;
+};
+
+// Below this mass, the model would rather have said something else, and users are warned.
+inline constexpr double kLowChoicesMass = 0.1;
+
 // The prompt counts once, and the completions of all choices together.
 struct Finished {
   Usage usage;
   Timings timings;
+  std::optional<Belief> belief;  // with answer_choices, from a backend that can score them
 };
 
 // Each choice has any number of Deltas and Calleds, then its ChoiceEnded. The last event of all is one Finished, or at

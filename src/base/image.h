@@ -28,4 +28,7 @@ struct Image {
   Bytes pixels;
 };
 
+// The pixels of one tile: a single picture, or the frames that a model's encoder takes together.
+using Frames = std::vector<Image>;
+
 }  // namespace ommat

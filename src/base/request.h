@@ -10,10 +10,12 @@
 #include <variant>
 #include <vector>
 
+#include "base/byte_source.h"
 #include "base/bytes.h"
 #include "base/image.h"
 #include "base/token.h"
 #include "base/units.h"
+#include "base/video.h"
 
 namespace ommat {
 
@@ -22,8 +24,15 @@ inline constexpr std::size_t kMaxPictures = 256;
 inline constexpr std::size_t kMaxPromptBytes = 4 * kMiB;
 inline constexpr int kMaxTopLogprobs = 20;
 inline constexpr std::size_t kMaxChoices = 16;
+inline constexpr std::size_t kMaxAnswerChoices = 256;
+inline constexpr std::size_t kMaxAnswerChoiceBytes = 256;
+inline constexpr std::size_t kMaxTools = 128;
+inline constexpr std::size_t kMaxToolNameBytes = 64;
 inline constexpr std::size_t kMaxStopStrings = 16;
 inline constexpr std::size_t kMaxStopBytes = 256;
+
+// For a front without a limit of its own. Small models can repeat themselves until the context is full.
+inline constexpr std::size_t kDefaultMaxTokens = 512;
 
 enum class Lane { interactive, bulk };
 
@@ -35,6 +44,7 @@ inline std::optional<Detail> detail_named(std::string_view name) {
   return name == "auto" ? std::optional(Detail::automatic) : std::nullopt;
 }
 
+// A picture file, or a DICOM file with all its frames.
 struct Picture {
   std::string name;  // for error messages only
   std::shared_ptr<const Bytes> file;
@@ -42,7 +52,20 @@ struct Picture {
   std::string url;  // where the server is to get `file`, which a backend always finds filled
 };
 
-using Part = std::variant<std::string, Picture>;
+struct Video {
+  std::string name;
+  SharedSource file;
+  Detail detail = Detail::automatic;
+  FrameChoice frames;
+  std::string url;
+};
+
+struct Audio {
+  std::string name;
+  std::shared_ptr<const Bytes> file;
+};
+
+using Part = std::variant<std::string, Picture, Video, Audio>;
 
 struct ToolCall {
   std::string id;
@@ -103,9 +126,10 @@ struct Request {
   bool ignore_eos = false;
   std::string cache_salt;  // requests with different salts share no cache entry
   Lane lane = Lane::interactive;
-  std::size_t choices = 1;            // choice i draws with the seed plus i
-  std::vector<std::string> stop;      // the answer ends before the first of these
-  std::optional<std::string> schema;  // a JSON Schema, as text, that the answer must satisfy
+  std::size_t choices = 1;                  // choice i draws with the seed plus i
+  std::vector<std::string> stop;            // the answer ends before the first of these
+  std::optional<std::string> schema;        // a JSON Schema, as text, that the answer must satisfy
+  std::vector<std::string> answer_choices;  // the answer is the likeliest of these, which are scored, not generated
   ToolUse tool_use;
   std::function<std::unique_ptr<Constraint>()> constraint;              // makes one for each choice
   std::function<void(std::size_t picture, const Image& tile)> on_tile;  // sees what a local model will see

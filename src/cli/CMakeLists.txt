@@ -1,8 +1,15 @@
 find_package(CLI11 REQUIRED)
 
-ommat_room(cli
-  SOURCES doctor.cpp generate.cpp interrupt.cpp open_backend.cpp serve.cpp terminal.cpp
-  USES base engine kernels media models policy server storage upstream)
+set(uses ${OMMAT_ROOMS})
+list(REMOVE_ITEM uses cli python)
+list(FILTER uses EXCLUDE REGEX "^$")
+foreach(room IN LISTS uses)
+  if(NOT TARGET ommat_${room})
+    list(REMOVE_ITEM uses ${room})
+  endif()
+endforeach()
+ommat_room(cli USES ${uses})
+target_link_libraries(ommat_cli PUBLIC CLI11::CLI11)
 
 add_executable(ommat main.cpp)
-target_link_libraries(ommat PRIVATE ommat_cli CLI11::CLI11)
+target_link_libraries(ommat PRIVATE ommat_cli)

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <fmt/format.h>
+#include <CLI/CLI.hpp>
 #include <fstream>
 #include <set>
 #include <sstream>
@@ -41,9 +42,7 @@ std::string memory() {
   return fmt::format("{} available of {}", format_size(available * kKiB), format_size(total));
 }
 
-}  // namespace
-
-void doctor() {
+int doctor(const std::stop_token&) {
   const auto line = [](std::string_view name, std::string_view value) {
     print_result(fmt::format("{:<14}{}\n", name, value));
   };
@@ -56,6 +55,13 @@ void doctor() {
   line("threads", std::to_string(default_threads()));
   line("memory", memory());
   line("model cache", hub_cache_folder().string());
+  return 0;
+}
+
+}  // namespace
+
+Command add_doctor(CLI::App& app) {
+  return {app.add_subcommand("doctor", "Show the CPU, kernels, threads and cache in use"), doctor};
 }
 
 }  // namespace ommat

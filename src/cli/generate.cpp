@@ -1,7 +1,7 @@
 #include "base/answer.h"
 #include "base/completion_json.h"
 #include "cli/commands.h"
-#include "cli/open_backend.h"
+#include "cli/options.h"
 #include "cli/terminal.h"
 
 #include "media/picture.h"
@@ -12,23 +12,27 @@
 namespace ommat {
 namespace {
 
+struct GenerateOptions {
+  ModelOptions model;
+  AskOptions ask;
+  std::string prompt;
+  std::vector<std::string> images;
+  bool json = false;
+  std::optional<std::filesystem::path> save_inputs;
+};
+
 std::vector<Picture> read_pictures(const GenerateOptions& options, const std::stop_token& stop) {
   std::vector<Picture> pictures;
   for (const std::string& source : options.images) {
     auto file = std::make_shared<const Bytes>(fetch(source, kMaxPictureBytes, stop));
-    const Picture& picture = pictures.emplace_back(Picture{source_name(source), std::move(file), options.detail});
+    const Picture& picture = pictures.emplace_back(Picture{source_name(source), std::move(file), options.ask.detail});
     probe_picture(*picture.file, picture.name);
   }
   return pictures;
 }
 
 Request make_request(const GenerateOptions& options, const std::vector<Picture>& pictures) {
-  Request request = options.request;
-  if (options.schema) {
-    request.schema =
-        to_text(parse_json(as_text(read_file(*options.schema, kMaxPromptBytes)), options.schema->string()));
-  }
-  if (options.system) request.messages.push_back({"system", {*options.system}});
+  Request request = options.ask.make_request();
   request.messages.push_back({"user", {pictures.begin(), pictures.end()}});
   request.messages.back().parts.emplace_back(options.prompt);
   return request;
@@ -79,9 +83,7 @@ Answer stream_answer(AnswerReader& reader, StatusLine& status) {
   }
 }
 
-}  // namespace
-
-void generate(const GenerateOptions& options, const std::stop_token& stop) {
+int generate(const GenerateOptions& options, const std::stop_token& stop) {
   const std::vector<Picture> pictures = read_pictures(options, stop);
   Request request = make_request(options, pictures);
   TileWatcher tiles(options.save_inputs);
@@ -91,7 +93,7 @@ void generate(const GenerateOptions& options, const std::stop_token& stop) {
   const auto check_pictures = [&] {
     for (const Picture& picture : pictures) decode_picture(*picture.file, picture.name);
   };
-  const std::unique_ptr<Backend> backend = open_backend(options.model, {}, {}, stop, check_pictures);
+  const std::unique_ptr<Backend> backend = open_with_progress(options.model, {.before_download = check_pictures}, stop);
   const std::unique_ptr<Ticket> ticket = backend->weigh(request);
   ticket->load(stop);
 
@@ -108,6 +110,30 @@ void generate(const GenerateOptions& options, const std::stop_token& stop) {
   } else if (stream_answer(reader, status).choices.front().reason == FinishReason::length && !request.max_tokens) {
     print_note(fmt::format("the answer was cut after {} tokens; --max-tokens sets another limit", max_tokens));
   }
+  return 0;
+}
+
+}  // namespace
+
+Command add_generate(CLI::App& app) {
+  const auto owner = std::make_shared<GenerateOptions>();
+  GenerateOptions& options = *owner;
+  CLI::App& command = *app.add_subcommand("generate", "Ask a model, about pictures if you like, and stream its answer");
+  command.add_option("PROMPT", options.prompt, "The question, in quotes")->required()->type_name("");
+  command.add_option("--image", options.images, "A picture's path or URL; repeat it for several")
+      ->allow_extra_args(false)
+      ->type_name("FILE_OR_URL");
+  add_model_options(command, options.model);
+  add_ask_options(command, options.ask);
+  CLI::Option* json = command.add_flag("--json", options.json, "Print an OpenAI chat completion object instead");
+  add_number(command, "--top-logprobs", options.ask.request.top_logprobs, 0, kMaxTopLogprobs,
+             "Add each token's log-probability and its N best rivals")
+      ->needs(json);
+  command.add_option("--save-inputs", options.save_inputs, "Write the tiles that the model sees into a folder, as PNG")
+      ->type_name("DIR")
+      ->excludes("--upstream");
+  command.footer("Example:\n  ommat generate --image photo.jpg \"What is in this picture?\"");
+  return {&command, [owner](const std::stop_token& stop) { return generate(*owner, stop); }};
 }
 
 }  // namespace ommat

@@ -1,15 +1,23 @@
-#include "cli/serve.h"
-
 #include <unistd.h>
 
 #include <cerrno>
 
+#include "cli/commands.h"
 #include "cli/interrupt.h"
-#include "cli/open_backend.h"
+#include "cli/options.h"
 #include "server/server.h"
 
 namespace ommat {
 namespace {
+
+struct ServeOptions {
+  ModelOptions model;
+  std::string host = "127.0.0.1";
+  int port = 8000;
+  std::optional<std::filesystem::path> config;
+  std::optional<std::filesystem::path> state;
+  bool no_auth = false;
+};
 
 void prepare_state(const std::filesystem::path& folder) {
   std::error_code error;
@@ -18,18 +26,34 @@ void prepare_state(const std::filesystem::path& folder) {
   if (error) throw bad_input("--state {}: {}; give a folder that you can write to", folder.string(), error.message());
 }
 
-}  // namespace
-
-void serve(const ServeOptions& options, const std::stop_token& stop) {
+// Returns after SIGTERM, and throws Fault::cancelled after Ctrl-C.
+int serve(const ServeOptions& options, const std::stop_token& stop) {
   const ServerConfig config = options.config ? read_config(*options.config) : ServerConfig();
   Server server(config, options.host, options.port, options.no_auth);
   if (options.state) prepare_state(*options.state);
   try {
-    server.run(open_backend(options.model, config.engine, config.upstream, stop), stop, stopped_by_sigterm);
+    server.run(open_with_progress(options.model, {config.engine, config.upstream}, stop), stop, stopped_by_sigterm);
   } catch (const Error& error) {
     if (error.fault() != Fault::cancelled) throw;
   }
   if (!stopped_by_sigterm()) throw cancelled();
+  return 0;
+}
+
+}  // namespace
+
+Command add_serve(CLI::App& app) {
+  const auto owner = std::make_shared<ServeOptions>();
+  ServeOptions& options = *owner;
+  CLI::App& command = *app.add_subcommand("serve", "Answer OpenAI's API over HTTP");
+  command.add_option("--host", options.host, "The address to listen on (default: 127.0.0.1)")->type_name("ADDRESS");
+  add_number(command, "--port", options.port, 0, 65535, "The port to listen on (default: 8000); 0 picks a free one");
+  command.add_option("--config", options.config, "Keys, limits and pinned prompts, in TOML")->type_name("FILE");
+  command.add_option("--state", options.state, "A folder for what must outlive the server")->type_name("DIR");
+  command.add_flag("--no-auth", options.no_auth, "Listen beyond loopback although there are no keys");
+  add_model_options(command, options.model);
+  command.footer("Example:\n  ommat serve --host 0.0.0.0 --config team.toml");
+  return {&command, [owner](const std::stop_token& stop) { return serve(*owner, stop); }};
 }
 
 }  // namespace ommat

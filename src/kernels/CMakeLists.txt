@@ -1,9 +1,6 @@
 find_package(hwy REQUIRED)
 
-ommat_room(kernels
-  SOURCES attention.cpp compute.cpp cpu.cpp linear.cpp memory.cpp norm.cpp paged_attention.cpp resize.cpp
-          resize_taps.cpp rotary.cpp tensor.cpp weights.cpp
-  USES base)
+ommat_room(kernels USES base)
 target_link_libraries(ommat_kernels PRIVATE hwy::hwy)
 
 # Three paths: AVX-512 with VNNI, AVX2, and the baseline. Kernels need vectors whose size is known when compiling.

@@ -104,7 +104,7 @@ std::optional<ToolCallReader> ChatFormat::tool_reader(const ToolUse& use) const 
   return may_call(use) ? std::optional(tools_.value().reader(use)) : std::nullopt;
 }
 
-std::vector<TokenId> ChatFormat::tokenize(const Request& request, std::span<const PictureLayout> layouts) const {
+std::vector<TokenId> ChatFormat::tokenize(const Request& request, std::span<const MediaLayout> layouts) const {
   const std::vector<Message>& messages = request.messages;
   if (may_call(request.tool_use) && !tools_) {
     throw bad_input(
@@ -168,7 +168,7 @@ Json ChatFormat::content_of(const Message& message) const {
 }
 
 // Before tokenizing, since the markup's newlines merge with their neighbours.
-std::string ChatFormat::expand_pictures(std::string_view prompt, std::span<const PictureLayout> layouts) const {
+std::string ChatFormat::expand_pictures(std::string_view prompt, std::span<const MediaLayout> layouts) const {
   const std::string_view placeholder = preprocessor_->placeholder();
   std::string expanded;
   std::size_t found = 0;

@@ -22,7 +22,7 @@ class ChatFormat {
   explicit ChatFormat(const ModelFiles& files);
 
   // `layouts` has an entry for each picture in the request, in order. Special tokens that users spell stay text.
-  [[nodiscard]] std::vector<TokenId> tokenize(const Request& request, std::span<const PictureLayout> layouts) const;
+  [[nodiscard]] std::vector<TokenId> tokenize(const Request& request, std::span<const MediaLayout> layouts) const;
 
   // What the request's schema and tools allow the answer to be, if they narrow it.
   [[nodiscard]] std::optional<Grammar> grammar_for(const Request& request) const;
@@ -39,7 +39,7 @@ class ChatFormat {
  private:
   [[nodiscard]] Json for_template(const Message& message) const;
   [[nodiscard]] Json content_of(const Message& message) const;
-  [[nodiscard]] std::string expand_pictures(std::string_view prompt, std::span<const PictureLayout> layouts) const;
+  [[nodiscard]] std::string expand_pictures(std::string_view prompt, std::span<const MediaLayout> layouts) const;
 
   Tokenizer tokenizer_;
   std::optional<ChatTemplate> template_;

@@ -16,8 +16,8 @@ class TileEncoder final : public Encoder {
  public:
   TileEncoder(Loader& loader, const ModelFiles& files, std::size_t text_width);
 
-  [[nodiscard]] std::unique_ptr<EncoderPass> begin(const Image& tile) override {
-    return std::make_unique<Pass>(*this, tile);
+  [[nodiscard]] std::unique_ptr<EncoderPass> begin(const Frames& tile) override {
+    return std::make_unique<Pass>(*this, tile.front());
   }
 
  private:

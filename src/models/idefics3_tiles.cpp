@@ -37,6 +37,7 @@ class Idefics3Preprocessor final : public Preprocessor {
  public:
   Idefics3Preprocessor(const Idefics3Tile& tile, const Config& settings)
       : tokens_(tile.tokens()),
+        grid_(static_cast<int>(tile.grid / tile.merge)),
         side_(static_cast<int>(tile.side)),
         long_side_(static_cast<int>(settings.section("size").size("longest_edge", 4 * 364))),
         filter_(static_cast<Filter>(settings.size("resample", 1))),
@@ -54,12 +55,12 @@ class Idefics3Preprocessor final : public Preprocessor {
   [[nodiscard]] std::string_view placeholder() const override { return kImage; }
   [[nodiscard]] std::string_view media_token() const override { return kImage; }
 
-  [[nodiscard]] PictureLayout lay_out(Size picture, Detail detail) const override {
-    PictureLayout layout;
+  [[nodiscard]] MediaLayout lay_out(Size picture, Detail detail) const override {
+    MediaLayout layout;
     const auto add_tile = [&](std::string_view tag) {
       layout.markup += fmt::format("{}{}", kAround, tag);
       for (std::size_t i = 0; i < tokens_; ++i) layout.markup += kImage;
-      layout.tile_tokens.push_back(tokens_);
+      layout.tiles.push_back({grid_, grid_});
     };
     const Size canvas = plan(picture, detail).canvas;
     if (is_split(canvas)) {
@@ -86,6 +87,12 @@ class Idefics3Preprocessor final : public Preprocessor {
     return tiles;
   }
 
+  [[nodiscard]] std::string_view video_placeholder() const override { return "<video>"; }
+  [[nodiscard]] VideoLayout lay_out(const Clip&, const FrameChoice&, Detail) const override {
+    throw bad_input("this model reads no video; give its frames as pictures");
+  }
+  [[nodiscard]] Image fit(Image frame, const VideoLayout&) const override { return frame; }
+
  private:
   // A picture is scaled in proportion, then stretched to a whole number of tiles.
   struct Plan {
@@ -109,6 +116,7 @@ class Idefics3Preprocessor final : public Preprocessor {
   }
 
   std::size_t tokens_;
+  int grid_;  // tokens along a side
   int side_;
   int long_side_;
   Filter filter_;

@@ -54,13 +54,19 @@ class EncoderPass {
 class Encoder {
  public:
   virtual ~Encoder() = default;
-  [[nodiscard]] virtual std::unique_ptr<EncoderPass> begin(const Image& tile) = 0;
+  [[nodiscard]] virtual std::unique_ptr<EncoderPass> begin(const Frames& tile) = 0;
 };
 
-// How a picture appears in a prompt.
-struct PictureLayout {
-  std::string markup;                    // replaces the chat template's placeholder
-  std::vector<std::size_t> tile_tokens;  // how many of the markup's media tokens each tile fills
+// How a picture or a video appears in a prompt.
+struct MediaLayout {
+  std::string markup;       // replaces the chat template's placeholder
+  std::vector<Size> tiles;  // each fills a run of the markup's media tokens, which stand for a grid of this size
+};
+
+struct VideoLayout {
+  MediaLayout media;
+  std::vector<std::int64_t> frames;  // of the clip, never decreasing; each tile takes as many as every other
+  Size frame_size;                   // once fitted
 };
 
 // A model's own way from a picture to tiles, the smallest units that its encoder takes alone. Any thread may use it.
@@ -72,8 +78,13 @@ class Preprocessor {
   [[nodiscard]] virtual std::string_view placeholder() const = 0;
   [[nodiscard]] virtual std::string_view media_token() const = 0;
 
-  [[nodiscard]] virtual PictureLayout lay_out(Size picture, Detail detail) const = 0;
+  [[nodiscard]] virtual MediaLayout lay_out(Size picture, Detail detail) const = 0;
   [[nodiscard]] virtual std::vector<Image> cut(Image picture, Detail detail) const = 0;
+
+  // The same for a video, whose markup uses the same media token.
+  [[nodiscard]] virtual std::string_view video_placeholder() const = 0;
+  [[nodiscard]] virtual VideoLayout lay_out(const Clip& clip, const FrameChoice& choice, Detail detail) const = 0;
+  [[nodiscard]] virtual Image fit(Image frame, const VideoLayout& layout) const = 0;
 };
 
 // A model's weights and arithmetic. One thread at a time may use it.

@@ -9,8 +9,6 @@
 
 namespace ommat {
 
-inline constexpr std::size_t kMaxTools = 128;
-inline constexpr std::size_t kMaxToolNameBytes = 64;
 inline constexpr std::size_t kMaxToolsBytes = 512 * kKiB;  // of all descriptions and parameters, or all arguments
 
 // Throws unless the names are well formed and distinct, and the limits hold.

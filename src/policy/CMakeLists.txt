@@ -1,4 +1,1 @@
-ommat_room(policy
-  SOURCES batcher.cpp embedding_cache.cpp event_stream.cpp prefix_cache.cpp rate_limiter.cpp request_check.cpp
-          sampler.cpp
-  USES base)
+ommat_room(policy USES base)

@@ -2,9 +2,9 @@
 
 #include <openssl/crypto.h>
 
+#include "base/ascii.h"
 #include "server/api_error.h"
 #include "storage/address.h"
-#include "storage/ascii.h"
 
 namespace ommat {
 namespace {

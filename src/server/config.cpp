@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/ascii.h"
 #include "server/config_table.h"
-#include "storage/ascii.h"
 #include "storage/file.h"
 
 namespace ommat {

@@ -9,8 +9,8 @@
 #define TOML_ENABLE_FORMATTERS 0
 #include <toml++/toml.h>
 
+#include "base/ascii.h"
 #include "base/units.h"
-#include "storage/ascii.h"
 
 namespace ommat {
 namespace {
@@ -20,12 +20,10 @@ struct Unit {
   double worth;
 };
 
-constexpr Unit kBytes[] = {{"", 1},         {"b", 1},    {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30},
-                           {"tib", 0x1p40}, {"kb", 1e3}, {"mb", 1e6},     {"gb", 1e9},     {"tb", 1e12}};
 constexpr Unit kMilliseconds[] = {{"ms", 1}, {"s", 1e3}, {"m", 60e3}, {"min", 60e3}, {"h", 3600e3}, {"d", 86400e3}};
 constexpr double kLongestMilliseconds = 365 * 86400e3;
 
-// A number and its unit, such as "1.5 GiB".
+// A number and its unit, such as "1.5 h".
 std::optional<double> quantity(const toml::node& node, std::span<const Unit> units) {
   const std::string whole = node.value_or(std::string());
   const std::string_view text = ascii::trim(whole);
@@ -128,13 +126,13 @@ std::optional<std::uint64_t> ConfigTable::number(std::string_view name, std::uin
 std::optional<std::uint64_t> ConfigTable::size(std::string_view name, std::uint64_t least, std::uint64_t most) const {
   const toml::node* found = node_->table->get(name);
   if (found == nullptr) return std::nullopt;
-  const double bytes =
-      found->is_integer() ? static_cast<double>(found->as_integer()->get()) : quantity(*found, kBytes).value_or(-1);
-  if (bytes < static_cast<double>(least) || bytes > static_cast<double>(most)) {
+  const std::optional<std::uint64_t> bytes =
+      parse_size(found->is_integer() ? std::to_string(found->as_integer()->get()) : found->value_or(std::string()));
+  if (!bytes || *bytes < least || *bytes > most) {
     throw error(name,
                 fmt::format("must be a size from {} to {}, such as \"512MiB\"", format_size(least), format_size(most)));
   }
-  return static_cast<std::uint64_t>(std::llround(bytes));
+  return bytes;
 }
 
 std::optional<Duration> ConfigTable::duration(std::string_view name, bool may_be_zero) const {

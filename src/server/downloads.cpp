@@ -1,8 +1,8 @@
 #include "server/downloads.h"
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "server/api_error.h"
-#include "storage/ascii.h"
 #include "storage/http.h"
 #include "storage/url.h"
 

@@ -5,8 +5,8 @@
 #include <boost/beast/http/status.hpp>
 #include <optional>
 
+#include "base/ascii.h"
 #include "server/api_error.h"
-#include "storage/ascii.h"
 
 namespace ommat {
 

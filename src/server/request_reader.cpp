@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <boost/beast/http/basic_parser.hpp>
 
+#include "base/ascii.h"
 #include "server/api_error.h"
-#include "storage/ascii.h"
 #include "storage/url.h"
 
 namespace ommat {

@@ -2,12 +2,12 @@
 
 #include <openssl/evp.h>
 
+#include "base/ascii.h"
 #include "base/hash.h"
 #include "server/access.h"
 #include "server/api_error.h"
 #include "server/log.h"
 #include "server/page.h"
-#include "storage/ascii.h"
 
 namespace ommat {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "storage/ascii.h"
+#include "base/ascii.h"
 
 namespace ommat {
 namespace {

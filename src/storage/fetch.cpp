@@ -2,9 +2,9 @@
 
 #include <string_view>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "storage/ascii.h"
 #include "storage/file.h"
 #include "storage/http.h"
 #include "storage/url.h"

@@ -8,7 +8,7 @@
 #include <new>
 #include <utility>
 
-#include "storage/ascii.h"
+#include "base/ascii.h"
 #include "storage/url.h"
 #include "storage/variables.h"
 

@@ -6,10 +6,10 @@
 #include <set>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/units.h"
-#include "storage/ascii.h"
 #include "storage/file.h"
 #include "storage/hub_cache.h"
 #include "storage/hub_client.h"

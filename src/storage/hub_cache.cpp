@@ -5,10 +5,10 @@
 
 #include <cerrno>
 
+#include "base/ascii.h"
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/units.h"
-#include "storage/ascii.h"
 #include "storage/file.h"
 #include "storage/pause.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/units.h"
-#include "storage/ascii.h"
 #include "storage/hub_settings.h"
 #include "storage/pause.h"
 #include "storage/url.h"

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <array>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "storage/ascii.h"
 #include "storage/file.h"
 #include "storage/url.h"
 #include "storage/variables.h"

@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "storage/ascii.h"
+#include "base/ascii.h"
 
 namespace ommat {
 namespace {

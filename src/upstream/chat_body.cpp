@@ -2,10 +2,10 @@
 
 #include <openssl/evp.h>
 
+#include "base/ascii.h"
 #include "base/hash.h"
 #include "base/json.h"
 #include "media/sniff.h"
-#include "storage/ascii.h"
 
 namespace ommat::upstream {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "base/ascii.h"
 #include "base/json.h"
 #include "base/units.h"
 #include "base/utf8.h"
-#include "storage/ascii.h"
 #include "storage/url.h"
 
 namespace ommat::upstream {

@@ -4,7 +4,7 @@
 #include <random>
 #include <utility>
 
-#include "storage/ascii.h"
+#include "base/ascii.h"
 #include "storage/pause.h"
 #include "upstream/chat_body.h"
 

@@ -11,7 +11,7 @@ def build_room(root, tmp_path):
         for name, content in {
             "CMakeLists.txt": f"cmake_minimum_required(VERSION 3.28)\nproject(rooms CXX)\n"
             f'include("{root}/cmake/rooms.cmake")\nadd_library(ommat_base INTERFACE)\nadd_subdirectory(src/{room})\n',
-            f"src/{room}/CMakeLists.txt": f"ommat_room({room} SOURCES a.cpp USES {uses})\n",
+            f"src/{room}/CMakeLists.txt": f"ommat_room({room} USES {uses})\n",
             f"src/{room}/a.cpp": f'#include "{include}"\n',
             "src/base/b.h": "",
             "src/engine/b.h": "",

@@ -5,9 +5,9 @@
 #include <ctime>
 #include <utility>
 
+#include "base/ascii.h"
 #include "server/openai/run.h"
 #include "server/openai/shared_fields.h"
-#include "storage/ascii.h"
 #include "storage/url.h"
 
 namespace ommat {

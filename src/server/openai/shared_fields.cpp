@@ -3,15 +3,14 @@
 #include <algorithm>
 #include <random>
 
+#include "base/ascii.h"
 #include "base/error.h"
-#include "storage/ascii.h"
 #include "storage/fetch.h"
 #include "storage/url.h"
 
 namespace ommat::openai {
 namespace {
 
-constexpr std::size_t kMaxToolNameBytes = 64;
 constexpr std::size_t kMaxUrlBytes = 8192;
 constexpr std::size_t kMaxLabelBytes = 1024;
 constexpr std::size_t kMaxMetadataPairs = 16;

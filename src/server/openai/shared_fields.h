@@ -10,7 +10,6 @@
 namespace ommat::openai {
 
 inline constexpr std::size_t kMaxMessages = 4096;
-inline constexpr std::size_t kMaxTools = 128;
 
 // Chat puts a thing's details in a member ({"type": "function", "function": {...}}), and Responses beside its type.
 enum class Dialect { chat, responses };

@@ -1,0 +1,1 @@
+ommat_room(backends USES admission base engine kernels models storage upstream)

@@ -1,0 +1,30 @@
+#include "backends/open_backend.h"
+
+#include <cstdlib>
+
+#include "models/family.h"
+
+namespace ommat {
+
+std::unique_ptr<Backend> open_backend(const ModelOptions& model, BackendOptions options, const std::stop_token& stop) {
+  if (!model.upstreams.empty()) {
+    UpstreamOptions& upstream = options.upstream;
+    upstream.urls = model.upstreams;
+    upstream.model = model.name;
+    if (const char* key = std::getenv("OMMAT_UPSTREAM_KEY"); key != nullptr && upstream.api_key.empty())
+      upstream.api_key = key;
+    return open_upstream_backend(upstream, stop);
+  }
+
+  const std::string name = model.name.value_or(kDefaultModel);
+  const auto check = [&](const std::filesystem::path& folder) {
+    const ModelFiles of_known_architecture(folder);
+    if (options.before_download) options.before_download();
+  };
+  const HubOptions hub{.on_progress = options.on_download, .on_config = check, .stop = stop};
+  options.engine.precision = model.precision;
+  options.engine.threads = model.threads;
+  return open_local_backend(resolve_model(name, hub), name, options.engine, stop);
+}
+
+}  // namespace ommat

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "engine/local_backend.h"
+#include "kernels/cpu.h"
+#include "storage/hub.h"
+#include "upstream/upstream_backend.h"
+
+namespace ommat {
+
+inline constexpr const char* kDefaultModel = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct";
+
+// What users say about the model, on the command line or in Python.
+struct ModelOptions {
+  std::optional<std::string> name;
+  std::vector<std::string> upstreams;
+  Precision precision = Precision::fast;
+  int threads = default_threads();
+  std::optional<std::uint64_t> media_memory;  // the budget of the whole process for decoded media
+};
+
+struct BackendOptions {
+  EngineOptions engine;
+  UpstreamOptions upstream;
+  std::function<void(const DownloadProgress&)> on_download;
+  std::function<void()> before_download;  // runs only if weights are about to be fetched, and may throw to spare that
+};
+
+// The local engine, or the upstream servers if `model` names any. What `model` says wins over `options`.
+std::unique_ptr<Backend> open_backend(const ModelOptions& model, BackendOptions options, const std::stop_token& stop);
+
+}  // namespace ommat

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "base/bytes.h"
+
+namespace ommat {
+
+struct ByteRange {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+
+  [[nodiscard]] std::uint64_t end() const { return offset + size; }
+  bool operator==(const ByteRange&) const = default;
+};
+
+// A file that is read in parts, wherever it lies. Any number of threads may read it at once.
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+
+  [[nodiscard]] virtual std::uint64_t size() const = 0;
+
+  // Fills all of `into`, or throws.
+  virtual void read(std::uint64_t offset, std::span<std::uint8_t> into) const = 0;
+
+  [[nodiscard]] Bytes read(ByteRange range) const {
+    Bytes bytes(range.size);
+    read(range.offset, bytes);
+    return bytes;
+  }
+};
+
+using SharedSource = std::shared_ptr<const ByteSource>;
+
+SharedSource source_of(std::shared_ptr<const Bytes> bytes);
+
+}  // namespace ommat

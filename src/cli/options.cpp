@@ -1,0 +1,101 @@
+#include "cli/options.h"
+
+#include <limits>
+#include <random>
+
+#include "base/ascii.h"
+#include "base/json.h"
+#include "cli/terminal.h"
+#include "kernels/compute.h"
+#include "policy/sampler.h"
+#include "storage/file.h"
+
+namespace ommat {
+namespace {
+
+std::vector<std::string> split_choices(std::string_view text) {
+  std::vector<std::string> choices(1);
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == ',') {
+      choices.emplace_back();
+    } else {
+      choices.back() += text.substr(at).starts_with("\\,") ? text[++at] : text[at];
+    }
+  }
+  for (std::string& choice : choices) choice = std::string(ascii::trim(choice));
+  std::erase(choices, "");
+  if (choices.size() < 2) throw bad_input("--choices is '{}'; give two or more, with commas between them", text);
+  return choices;
+}
+
+void add_video_options(CLI::App& command, FrameChoice& frames) {
+  constexpr double kLongestSeconds = 1e7;
+  add_number(command, "--fps", frames.fps, 0.001, 1000.0,
+             "Frames to take from each second of video (default: the model's own)");
+  add_number(command, "--max-frames", frames.max_frames, 1, kMaxVideoFrames,
+             "The most frames to take from a video (default: the model's own)");
+  add_number(command, "--start", frames.start, 0.0, kLongestSeconds, "Leave out a video before this second");
+  add_number(command, "--end", frames.end, 0.0, kLongestSeconds, "Leave out a video from this second on");
+}
+
+}  // namespace
+
+void add_model_options(CLI::App& command, ModelOptions& model) {
+  command
+      .add_option("--model", model.name, fmt::format("A Hugging Face name or a folder (default: {})", kDefaultModel))
+      ->type_name("NAME_OR_FOLDER");
+  add_choice(command, "--precision", model.precision, {{"fast", Precision::fast}, {"f32", Precision::f32}},
+             "fast (the default) rounds to integers; f32 gives the answers of transformers");
+  add_number(command, "--threads", model.threads, 1, kMaxThreads, "Compute threads (default: one for each core)");
+  command.add_option("--upstream", model.upstreams, "Ask this OpenAI-compatible server instead; repeat it for several")
+      ->allow_extra_args(false)
+      ->type_name("URL");
+  add_size(command, "--media-memory", model.media_memory, "The most memory that decoded media may take at once");
+}
+
+void add_ask_options(CLI::App& command, AskOptions& ask) {
+  add_choice(
+      command, "--detail", ask.detail, {{"low", Detail::low}, {"auto", Detail::automatic}, {"high", Detail::high}},
+      "low is the least that the model takes; auto (the default) follows the picture's size; use high for small print");
+  add_video_options(command, ask.frames);
+  command.add_option("--system", ask.system, "A system prompt");
+
+  Request& request = ask.request;
+  constexpr int kMost = std::numeric_limits<int>::max();
+  Sampling& sampling = request.sampling;
+  sampling.seed = std::random_device()();
+  add_number(command, "--max-tokens", request.max_tokens, 1, kMost,
+             fmt::format("The longest answer (default: {})", kDefaultMaxTokens));
+  add_number(command, "--temperature", sampling.temperature, 0.0, kMaxTemperature,
+             "0 (the default) always takes the likeliest token");
+  add_number(command, "--top-k", sampling.top_k, 0, kMost, "Draw among the N likeliest tokens (default: 0, all)");
+  add_number(command, "--top-p", sampling.top_p, 0.0, 1.0,
+             "Draw among the likeliest tokens that hold this mass (default: 1)");
+  add_number(command, "--seed", sampling.seed, std::uint64_t{0}, std::numeric_limits<std::uint64_t>::max(),
+             "Makes a temperature above 0 repeatable")
+      ->each([&ask](const std::string&) { ask.has_seed = true; });
+  CLI::Option* schema =
+      command.add_option("--schema", ask.schema, "Answer in JSON that satisfies this JSON Schema")->type_name("FILE");
+  const auto set_choices = [&request](const std::string& given) { request.answer_choices = split_choices(given); };
+  command
+      .add_option_function<std::string>(
+          "--choices", set_choices, R"(Score these answers and take the likeliest; write \, for a comma inside one)")
+      ->type_name("A,B,C")
+      ->excludes(schema);
+}
+
+Request AskOptions::make_request() const {
+  Request made = request;
+  if (schema) made.schema = to_text(parse_json(as_text(read_file(*schema, kMaxPromptBytes)), schema->string()));
+  if (system) made.messages.push_back({"system", {*system}});
+  return made;
+}
+
+std::unique_ptr<Backend> open_with_progress(const ModelOptions& model, BackendOptions options,
+                                            const std::stop_token& stop) {
+  DownloadBar bar;
+  options.on_download = [&](const DownloadProgress& progress) { bar.update(progress); };
+  return open_backend(model, std::move(options), stop);
+}
+
+}  // namespace ommat

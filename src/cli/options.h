@@ -1,0 +1,75 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/open_backend.h"
+#include "base/error.h"
+#include "base/request.h"
+
+namespace ommat {
+
+// What users say about each question and its answer.
+struct AskOptions {
+  std::optional<std::string> system;
+  Detail detail = Detail::automatic;
+  FrameChoice frames;
+  std::optional<std::filesystem::path> schema;
+  bool has_seed = false;  // without, the request's seed is a random one
+  Request request;
+
+  // With the schema read, and the system prompt as its only message.
+  [[nodiscard]] Request make_request() const;
+};
+
+void add_model_options(CLI::App& command, ModelOptions& model);
+void add_ask_options(CLI::App& command, AskOptions& ask);
+
+// Shows a bar while the model downloads.
+std::unique_ptr<Backend> open_with_progress(const ModelOptions& model, BackendOptions options,
+                                            const std::stop_token& stop);
+
+template <typename Value>
+CLI::Option* add_choice(CLI::App& command, const std::string& flag, Value& value,
+                        const std::vector<std::pair<std::string, Value>>& choices, const std::string& help) {
+  std::string names;
+  for (const auto& [name, meaning] : choices) names += (names.empty() ? "" : "|") + name;
+  const auto set = [&value, flag, choices, names](const std::string& given) {
+    const auto found = std::ranges::find(choices, CLI::detail::to_lower(given), &std::pair<std::string, Value>::first);
+    if (found == choices.end()) throw bad_input("{} is '{}'; give one of {}", flag, given, names);
+    value = found->second;
+  };
+  return command.add_option_function<std::string>(flag, set, help)->type_name(names);
+}
+
+// Decimal and whole or nothing: CLI11 by itself reads 010 as 8, and an empty string as 0.
+template <typename Number, typename Target>
+CLI::Option* add_number(CLI::App& command, const std::string& flag, Target& value, Number least, Number most,
+                        const std::string& help) {
+  const auto set = [&value, flag, least, most](const std::string& given) {
+    Number number{};
+    const auto [end, error] = std::from_chars(given.data(), given.data() + given.size(), number);
+    if (error != std::errc() || end != given.data() + given.size() || !(number >= least && number <= most)) {
+      const char* kind = std::is_integral_v<Number> ? "a whole number" : "a number, with a point for decimals,";
+      throw bad_input("{} is '{}'; give {} from {} to {}", flag, given, kind, least, most);
+    }
+    value = number;
+  };
+  return command.add_option_function<std::string>(flag, set, help)->type_name(std::is_integral_v<Number> ? "N" : "X");
+}
+
+template <typename Target>
+CLI::Option* add_size(CLI::App& command, const std::string& flag, Target& value, const std::string& help) {
+  const auto set = [&value, flag](const std::string& given) {
+    const std::optional<std::uint64_t> bytes = parse_size(given);
+    if (!bytes) throw bad_input("{} is '{}'; give a size, such as 512MiB", flag, given);
+    value = *bytes;
+  };
+  return command.add_option_function<std::string>(flag, set, help)->type_name("SIZE");
+}
+
+}  // namespace ommat

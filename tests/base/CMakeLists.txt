@@ -1,1 +1,0 @@
-ommat_test(base base_test.cpp)

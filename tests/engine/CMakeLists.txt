@@ -1,1 +1,0 @@
-ommat_test(engine backend_test.cpp scheduler_test.cpp)

@@ -1,1 +1,0 @@
-ommat_test(server openai_test.cpp)
