@@ -34,7 +34,8 @@ class Joiner {
       total_ = one;
       return;
     }
-    auto& [usage, timings] = *total_;
+    Usage& usage = total_->usage;
+    Timings& timings = total_->timings;
     usage.cached_tokens = std::min(usage.cached_tokens, one.usage.cached_tokens);
     usage.completion_tokens += one.usage.completion_tokens;
     usage.media_tokens_encoded += one.usage.media_tokens_encoded;
