@@ -19,7 +19,7 @@ dependencies:
   - nlohmann_json=3.12
   - openssl=3
   - prometheus-cpp=1
-  - spdlog=1
+  - spdlog>=1.16  # older builds bring a copy of fmt that clashes with ours
   - tomlplusplus=3
   # Picture codecs; libheif's other build links x265, which is under the GPL
   - giflib

@@ -23,7 +23,8 @@ int main(int argc, char** argv) try {
   maker.load_tiles(prompt, request);
   std::vector<std::string> digests;
   digests.reserve(prompt.tiles.size());
-  for (const Tile& tile : prompt.tiles) digests.push_back(Hasher().add(tile.pixels->pixels).hex().substr(0, 16));
+  for (const Tile& tile : prompt.tiles)
+    digests.push_back(Hasher().add(tile.pixels->front().pixels).hex().substr(0, 16));
   fmt::println("{}\n{}", fmt::join(prompt.tokens, " "), fmt::join(digests, " "));
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);
