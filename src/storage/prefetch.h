@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <stop_token>
+#include <vector>
+
+#include "base/byte_source.h"
+#include "base/time.h"
+#include "base/units.h"
+
+namespace ommat {
+
+struct PrefetchOptions {
+  std::uint64_t budget_bytes = 512 * kMiB;
+  int subranges = 4;     // how many parts of one range are fetched at once
+  int connections = 16;  // the most parts on their way at once; each takes a thread, started when first needed
+  std::uint64_t min_subrange_bytes = 64 * kKiB;  // a range is not split into smaller parts
+};
+
+struct PrefetchStats {
+  std::uint64_t resident_bytes = 0;
+  std::uint64_t peak_resident_bytes = 0;
+  std::uint64_t fetched_bytes = 0;
+  std::uint64_t read_through_bytes = 0;
+  Duration waited{};  // by all readers together
+};
+
+// A whole file, of which some ranges are fetched ahead. A read waits for the parts of them that it touches, and reads
+// anything else from the file itself. Dropping it cancels what is on its way and frees its bytes.
+class Prefetched : public ByteSource {
+ public:
+  // Whether wait() would return, or throw, at once.
+  [[nodiscard]] virtual bool ready() const = 0;
+  // Until all its ranges are there. Throws what their fetch threw.
+  virtual void wait(const std::stop_token& stop) const = 0;
+  // How long wait() and reads have stood still for the network, reads of other ranges included.
+  [[nodiscard]] virtual Duration waited() const = 0;
+};
+
+// Fetches byte ranges ahead of need, in the order asked, while they fit the budget. Ranges that a reader waits for go
+// first and are fetched even if the budget is full, so a working set above the budget takes more memory but never
+// hangs. Ranges that alone are above the budget are not kept: they count as ready, and are read through.
+// Any number of threads may use it, and so may a forked child. What it returned may outlive it.
+class Prefetcher {
+ public:
+  explicit Prefetcher(const PrefetchOptions& options = {});
+  Prefetcher(const Prefetcher&) = delete;
+  Prefetcher& operator=(const Prefetcher&) = delete;
+  ~Prefetcher();
+
+  // Returns at once. Ranges may overlap and come in any order. A file on disk is ready at once and is not copied.
+  [[nodiscard]] std::shared_ptr<const Prefetched> fetch(SharedSource source, std::vector<ByteRange> ranges) const;
+
+  [[nodiscard]] PrefetchStats stats() const;
+
+  class Queue;
+
+ private:
+  std::shared_ptr<Queue> queue_;
+};
+
+}  // namespace ommat
