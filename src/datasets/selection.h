@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ommat {
+
+inline constexpr std::int64_t kMaxEpisodes = 20'000'000;
+
+// The part of a dataset to read. What is absent means all; an empty list of cameras means none.
+struct Selection {
+  std::optional<std::vector<std::string>> cameras;
+  std::optional<std::vector<std::int64_t>> episodes;  // by `episode_index`; order and repeats do not matter
+};
+
+// "0,3-7" gives 0, 3, 4, 5, 6, 7.
+std::vector<std::int64_t> parse_episode_list(std::string_view text);
+
+}  // namespace ommat
