@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string_view>
 
 #include "base/bytes.h"
@@ -8,7 +9,7 @@
 
 namespace ommat {
 
-enum class PictureFormat { jpeg, png, webp, gif, tiff, bmp, avif, heic };
+enum class PictureFormat { jpeg, png, webp, gif, tiff, bmp, avif, heic, dicom };
 
 inline constexpr std::int64_t kMaxPicturePixels = 200'000'000;
 inline constexpr int kMaxPictureSide = 65'535;
@@ -17,6 +18,11 @@ struct PictureInfo {
   PictureFormat format;
   Size size;  // upright
   int frames;
+  // An upper figure of what decoding holds at its peak, with one resulting Image and without the file itself.
+  std::uint64_t working_bytes = 0;
+
+  // How many frames a model sees: all of a DICOM file, and the first of an animation.
+  [[nodiscard]] int shown_frames() const { return format == PictureFormat::dicom ? frames : 1; }
 };
 
 // "JPEG", "WebP".
@@ -27,5 +33,8 @@ PictureInfo probe_picture(ByteView bytes, std::string_view name);
 
 // The first frame or primary image: upright, in 8 bits and laid on white. Its size is the one that the probe gives.
 Image decode_picture(ByteView bytes, std::string_view name);
+
+// Each of the shown frames in turn. To stop early, throw.
+void decode_picture_frames(ByteView bytes, std::string_view name, const std::function<void(Image)>& on_frame);
 
 }  // namespace ommat

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/byte_source.h"
+#include "media/deadline.h"
+
+struct AVFormatContext;
+struct AVPacket;
+struct AVStream;
+
+namespace ommat {
+
+// FFmpeg's demuxers for MP4, MOV, M4A, Matroska, WebM, WAV, MP3, FLAC, AAC and Ogg, on one source. They can open
+// nothing else and they log nothing. What the source or the deadline throws comes out of these calls as it was thrown.
+class Demuxer {
+ public:
+  // Reads the header. The source must outlive the demuxer. `name` says in an error whose bytes they are.
+  Demuxer(const ByteSource& source, std::string_view name, Deadline deadline = {});
+  ~Demuxer();
+  Demuxer(const Demuxer&) = delete;
+  Demuxer& operator=(const Demuxer&) = delete;
+
+  [[nodiscard]] AVFormatContext& format() const;
+  [[nodiscard]] bool is_mp4() const;  // or MOV, or M4A
+
+  // The stream that a player would choose, or null. Cover art is no video.
+  [[nodiscard]] AVStream* video() const;
+  [[nodiscard]] AVStream* audio() const;
+
+  // Fills in the rates, channels and durations that the header lacks, from a few packets. For audio only.
+  void complete_audio_header();
+
+  // The next packet of this stream, valid until the next call, or null at the end.
+  const AVPacket* next(AVStream& stream);
+  // The same, but an MP4's packet is not fetched: it has its times, place, size and flags, and no data.
+  const AVPacket* next_header(AVStream& stream);
+
+  // Goes to the last keyframe at or before this time, in the stream's ticks.
+  void seek(AVStream& stream, std::int64_t ticks);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// FFmpeg's words for one of its error codes.
+std::string ffmpeg_reason(int code);
+
+}  // namespace ommat

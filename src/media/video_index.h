@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/byte_source.h"
+#include "base/image.h"
+#include "base/units.h"
+#include "media/deadline.h"
+#include "media/orientation.h"
+
+struct AVCodecParameters;
+
+namespace ommat {
+
+inline constexpr int kMaxVideoSide = 16'384;
+inline constexpr std::int64_t kMaxVideoPixels = std::int64_t{8192} * 4352;
+inline constexpr std::int64_t kMaxVideoLength = 10'000'000;  // in frames
+inline constexpr std::uint64_t kMaxPacketBytes = 128 * kMiB;
+
+// What a file's header says of its video.
+struct VideoTrack {
+  std::string name;        // of the file, for errors
+  std::string_view codec;  // h264, hevc, vp8, vp9, av1, mpeg4 or mjpeg
+  Size size;               // upright
+  Orientation orientation = Orientation::upright;
+  double tick = 0;  // in seconds
+  std::shared_ptr<const AVCodecParameters> parameters;
+};
+
+// One coded frame.
+struct VideoPacket {
+  std::int64_t ticks = 0;  // when it is shown
+  std::uint64_t offset = 0;
+  std::uint32_t size = 0;
+  bool is_key = false;
+  bool is_shown = true;  // an edit list hides some that others need
+};
+
+// Where and when every frame of a video is. Frames count from 0 in the order shown. It never changes, so any number
+// of threads may share it. It takes 28 bytes a frame.
+class VideoIndex {
+ public:
+  // The packets are in the order of decoding. `last_ticks` is how long the last frame is shown.
+  VideoIndex(VideoTrack track, std::vector<VideoPacket> packets, std::int64_t last_ticks);
+
+  [[nodiscard]] const VideoTrack& track() const { return track_; }
+  [[nodiscard]] std::int64_t frames() const { return static_cast<std::int64_t>(shown_.size()); }
+
+  // On the file's own clock, in seconds, with B-frame offsets and edit lists applied. time(frames()) is the end.
+  [[nodiscard]] double time(std::int64_t frame) const;
+  // The first frame at or after this time, or frames().
+  [[nodiscard]] std::int64_t first_from(double seconds) const;
+  // The caller judges whether it is near enough.
+  [[nodiscard]] std::int64_t nearest(double seconds) const;
+
+  [[nodiscard]] bool is_keyframe(std::int64_t frame) const { return packets_[packet_of(frame)].is_key; }
+  // The frame at which decoding starts, to reach this one. Frames that agree in it are best decoded in one call.
+  [[nodiscard]] std::int64_t keyframe_of(std::int64_t frame) const;
+
+  // The one range that holds all the bytes needed to decode the frames from `first` up to, but without, `end`.
+  [[nodiscard]] ByteRange range(std::int64_t first, std::int64_t end) const;
+  // The same for any frames, as ranges in rising order. Those at most `gap` bytes apart are joined.
+  [[nodiscard]] std::vector<ByteRange> ranges(std::span<const std::int64_t> frames, std::uint64_t gap = 0) const;
+
+  // A frame needs the packets from start_of(frame) to packet_of(frame).
+  [[nodiscard]] std::span<const VideoPacket> packets() const { return packets_; }
+  [[nodiscard]] std::size_t packet_of(std::int64_t frame) const;
+  [[nodiscard]] std::size_t start_of(std::int64_t frame) const;
+
+  [[nodiscard]] std::size_t memory_bytes() const;
+
+ private:
+  VideoTrack track_;
+  std::vector<VideoPacket> packets_;
+  std::vector<std::uint32_t> shown_;  // each frame's packet
+  std::vector<std::uint32_t> keys_;   // the packets at which decoding can start
+  std::int64_t last_ticks_;
+};
+
+using SharedIndex = std::shared_ptr<const VideoIndex>;
+
+// Decodes nothing. Of an MP4 it reads only the headers, in a few reads; Matroska has no such table, and is read
+// through. A file that is cut short after its header has an index, whose ranges end beyond the file.
+SharedIndex index_video(const ByteSource& source, std::string_view name, const Deadline& deadline = {});
+
+}  // namespace ommat
