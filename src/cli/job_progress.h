@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "cli/terminal.h"
+#include "jobs/runner.h"
+#include "jobs/source.h"
+
+namespace ommat {
+
+// "45 s", "12 min", "3 h 05 min", "2.5 days".
+std::string format_seconds(double seconds);
+
+// "1 item", "1,200 items".
+std::string count_of(std::int64_t count, std::string_view noun);
+
+// Says how many stray files were passed over, if any.
+void note_skipped(const Source::Skipped& skipped);
+
+// A bar with the rate, the failures and the time left on a terminal; elsewhere, a line each minute.
+class JobBar {
+ public:
+  void update(const JobProgress& progress);
+  void clear() { line_.clear(); }
+
+ private:
+  StatusLine line_;
+  Duration logged_{};
+};
+
+}  // namespace ommat

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/request.h"
+#include "jobs/item.h"
+#include "jobs/settings.h"
+
+namespace ommat {
+
+enum class ItemUnit { frame, episode };
+
+struct SourceOptions {
+  std::string location;               // a path or a URL
+  std::optional<std::string> column;  // of a table, with the paths or URLs; found by itself otherwise
+  std::int64_t every = 1;             // every Nth file, row or episode, or every Nth frame of each episode
+  std::vector<std::string> cameras;   // with none, all
+  std::optional<std::vector<std::int64_t>> episodes;
+  std::optional<ItemUnit> unit;  // frame by default
+  std::optional<std::int64_t> limit;
+  Detail detail = Detail::automatic;
+  FrameChoice frames;
+  bool allows_text_only = false;  // a table may then lack a column of media
+};
+
+// A folder, a file, a table or a dataset, as a line of items. It is only ever read.
+class Source {
+ public:
+  enum class Kind { folder, file, table, frames, episodes };
+
+  struct Skipped {
+    std::int64_t count = 0;
+    std::string example;
+  };
+
+  virtual ~Source() = default;
+
+  [[nodiscard]] virtual Kind kind() const = 0;
+
+  // What items can carry: a table's columns, a dataset's `task`.
+  [[nodiscard]] virtual std::vector<std::string> field_names() const { return {}; }
+
+  // Visits the items in order, each with the `fields` asked for, which must be among field_names(). Returns the stray
+  // files that it passed over.
+  Skipped scan(const std::vector<std::string>& fields, const ItemVisitor& visit, const std::stop_token& stop) const;
+
+  // The share of media() that is quick only in the source's order, as decoding a video is. It may be left out.
+  virtual void read_in_order(Item&, const std::stop_token&) const {}
+
+  // On any thread. Throws Fault::bad_input if the item is at fault, and Fault::failure if the network or disk is.
+  [[nodiscard]] virtual std::vector<Part> media(const Item& item, const std::stop_token& stop) const = 0;
+
+  // Those of its options that a resumed job must repeat.
+  [[nodiscard]] Settings settings() const;
+
+  // Throws if writing into `out` would be writing into the source.
+  void check_output(const std::filesystem::path& out) const;
+
+  [[nodiscard]] const SourceOptions& options() const { return options_; }
+
+ protected:
+  explicit Source(SourceOptions options) : options_(std::move(options)) {}
+
+  // As scan(), without the limit: it ends when `visit` returns false.
+  virtual Skipped list(const std::vector<std::string>& fields, const std::function<bool(Item)>& visit,
+                       const std::stop_token& stop) const = 0;
+
+ private:
+  SourceOptions options_;
+};
+
+// Tells the kind from what is there. Options that do not apply to it are refused.
+std::unique_ptr<Source> open_source(const SourceOptions& options, const std::stop_token& stop);
+
+}  // namespace ommat
