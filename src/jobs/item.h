@@ -14,7 +14,7 @@ namespace ommat {
 using ItemFields = std::map<std::string, std::string, std::less<>>;
 
 // One thing to ask about. It is small: its media are read only when its turn comes.
-struct Item {
+struct JobItem {
   std::string id;        // the journal makes it valid UTF-8, and turns repeats of "a" into "a#2", "a#3"
   std::string stamp;     // an answer counts only for as long as this stays the same
   std::string location;  // whatever its source needs to find it again
@@ -30,7 +30,7 @@ struct Item {
   std::shared_ptr<const Image> frame;  // see Source::read_in_order; never stored
 };
 
-using ItemVisitor = std::function<void(Item)>;
+using ItemVisitor = std::function<void(JobItem)>;
 
 // Visits every item in order. It may be called more than once.
 using ItemScan = std::function<void(const ItemVisitor&)>;

@@ -33,7 +33,7 @@ struct WorkUnit {
 class Journal {
  public:
   struct Entry {
-    Item item;
+    JobItem item;
     ItemResult result;
   };
 
@@ -66,15 +66,15 @@ class Journal {
   void retry_failed();
 
   // Up to `most` items without a result, in order, from position `first` on.
-  [[nodiscard]] std::vector<Item> pending(std::int64_t first, std::size_t most) const;
-  [[nodiscard]] std::optional<Item> item_at(std::int64_t position) const;
-  [[nodiscard]] std::optional<Item> first_answered() const;
+  [[nodiscard]] std::vector<JobItem> pending(std::int64_t first, std::size_t most) const;
+  [[nodiscard]] std::optional<JobItem> item_at(std::int64_t position) const;
+  [[nodiscard]] std::optional<JobItem> first_answered() const;
 
   // All or none.
   void record(std::span<const Entry> entries);
 
   // The items that have a result, in order. `visit` may call the journal.
-  void for_each_result(const std::function<void(const Item&, const ItemResult&)>& visit) const;
+  void for_each_result(const std::function<void(const JobItem&, const ItemResult&)>& visit) const;
 
   [[nodiscard]] std::vector<WorkUnit> units() const;
 

@@ -25,13 +25,13 @@ Submit submit_to(Backend& backend);
 // What a front does with an item. The functions run on several threads at once.
 struct Work {
   // The item's requests, which are submitted together, in the bulk lane.
-  std::function<std::vector<Request>(const Item&, const std::stop_token&)> ask;
+  std::function<std::vector<Request>(const JobItem&, const std::stop_token&)> ask;
 
   // The text to keep, from an answer for each request.
-  std::function<std::string(const Item&, const std::vector<Answer>&)> conclude;
+  std::function<std::string(const JobItem&, const std::vector<Answer>&)> conclude;
 
   // Optional: the text to keep beside the message of a failed item.
-  std::function<std::string(const Item&, const Error&)> conclude_failure;
+  std::function<std::string(const JobItem&, const Error&)> conclude_failure;
 
   // Optional: where `ask` gets its media, so that the runner can read ahead in it.
   const Source* source = nullptr;

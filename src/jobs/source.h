@@ -26,7 +26,8 @@ struct SourceOptions {
   std::optional<std::int64_t> limit;
   Detail detail = Detail::automatic;
   FrameChoice frames;
-  bool allows_text_only = false;  // a table may then lack a column of media
+  std::vector<std::string> likely_columns;  // help to tell a table's header from a title above it
+  bool allows_text_only = false;            // a table may then lack a column of media
 };
 
 // A folder, a file, a table or a dataset, as a line of items. It is only ever read.
@@ -47,14 +48,20 @@ class Source {
   [[nodiscard]] virtual std::vector<std::string> field_names() const { return {}; }
 
   // Visits the items in order, each with the `fields` asked for, which must be among field_names(). Returns the stray
-  // files that it passed over.
+  // files that it passed over. Stamps cover the media and not the fields.
   Skipped scan(const std::vector<std::string>& fields, const ItemVisitor& visit, const std::stop_token& stop) const;
 
   // The share of media() that is quick only in the source's order, as decoding a video is. It may be left out.
-  virtual void read_in_order(Item&, const std::stop_token&) const {}
+  virtual void read_in_order(JobItem&, const std::stop_token&) const {}
 
   // On any thread. Throws Fault::bad_input if the item is at fault, and Fault::failure if the network or disk is.
-  [[nodiscard]] virtual std::vector<Part> media(const Item& item, const std::stop_token& stop) const = 0;
+  [[nodiscard]] virtual std::vector<Part> media(const JobItem& item, const std::stop_token& stop) const = 0;
+
+  // For a report: the item's first picture, or a frame from the middle of its video.
+  [[nodiscard]] std::optional<Image> preview(const JobItem& item, const std::stop_token& stop) const;
+
+  // What was assumed about the source, to be shown to the user.
+  [[nodiscard]] virtual std::vector<std::string> notes() const { return {}; }
 
   // Those of its options that a resumed job must repeat.
   [[nodiscard]] Settings settings() const;
@@ -68,7 +75,7 @@ class Source {
   explicit Source(SourceOptions options) : options_(std::move(options)) {}
 
   // As scan(), without the limit: it ends when `visit` returns false.
-  virtual Skipped list(const std::vector<std::string>& fields, const std::function<bool(Item)>& visit,
+  virtual Skipped list(const std::vector<std::string>& fields, const std::function<bool(JobItem)>& visit,
                        const std::stop_token& stop) const = 0;
 
  private:
