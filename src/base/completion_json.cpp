@@ -34,7 +34,8 @@ double milliseconds(Duration duration) {
 
 }  // namespace
 
-Json completion_json(std::string_view model, const Answer& answer, bool with_logprobs) {
+Json completion_json(std::string_view model, const Answer& answer, bool with_logprobs,
+                     std::span<const std::string> answer_choices) {
   Json choices = Json::array();
   for (const Answer::Choice& choice : answer.choices) {
     choices.push_back(choice_json(choices.size(), choice));
@@ -44,6 +45,9 @@ Json completion_json(std::string_view model, const Answer& answer, bool with_log
   completion["choices"] = std::move(choices);
   completion["usage"] = usage_json(answer.end.usage);
   completion["ommat_timings"] = timings_json(answer.end);
+  if (!answer_choices.empty()) {
+    completion["ommat_choices"] = choices_json(answer_choices, answer.choices.front().text, answer.end.belief);
+  }
   return completion;
 }
 
@@ -87,6 +91,18 @@ Json timings_json(const Finished& end) {
   return {{"queue_ms", milliseconds(timings.queue)},     {"encode_ms", milliseconds(timings.encode)},
           {"prefill_ms", milliseconds(timings.prefill)}, {"decode_ms", milliseconds(timings.decode)},
           {"media_tokens", usage.media_tokens},          {"media_tokens_encoded", usage.media_tokens_encoded}};
+}
+
+Json choices_json(std::span<const std::string> answer_choices, std::string_view answer,
+                  const std::optional<Belief>& belief) {
+  Json json = {{"answer", answer}, {"probability", nullptr}, {"probabilities", nullptr}, {"choices_mass", nullptr}};
+  if (!belief) return json;
+  for (std::size_t i = 0; i < answer_choices.size(); ++i) {
+    json["probabilities"][answer_choices[i]] = belief->probabilities.at(i);
+    if (answer_choices[i] == answer) json["probability"] = belief->probabilities.at(i);
+  }
+  json["choices_mass"] = belief->mass;
+  return json;
 }
 
 std::string_view name_of(FinishReason reason) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -8,8 +10,9 @@
 
 namespace ommat {
 
-// OpenAI's chat completion object, with `ommat_timings` beside `usage`.
-Json completion_json(std::string_view model, const Answer& answer, bool with_logprobs);
+// OpenAI's chat completion object, with `ommat_timings` beside `usage`, and `ommat_choices` if the request had any.
+Json completion_json(std::string_view model, const Answer& answer, bool with_logprobs,
+                     std::span<const std::string> answer_choices = {});
 
 // The rest are its pieces, from which the server also makes chunks and responses.
 
@@ -26,6 +29,9 @@ Json scores_json(const TokenScores& scores);
 Json tool_call_json(const ToolCall& call);
 Json usage_json(const Usage& usage);
 Json timings_json(const Finished& end);
+// `ommat_choices`. Without a belief, all but the answer are null.
+Json choices_json(std::span<const std::string> answer_choices, std::string_view answer,
+                  const std::optional<Belief>& belief);
 std::string_view name_of(FinishReason reason);
 
 }  // namespace ommat

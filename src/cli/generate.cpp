@@ -106,7 +106,9 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
   if (options.json) {
     const Answer answer = reader.read();
     status.clear();
-    print_result(to_text(completion_json(backend->model_name(), answer, request.top_logprobs.has_value())) + "\n");
+    print_result(to_text(completion_json(backend->model_name(), answer, request.top_logprobs.has_value(),
+                                         request.answer_choices)) +
+                 "\n");
   } else if (stream_answer(reader, status).choices.front().reason == FinishReason::length && !request.max_tokens) {
     print_note(fmt::format("the answer was cut after {} tokens; --max-tokens sets another limit", max_tokens));
   }

@@ -1,7 +1,9 @@
 #include "policy/request_check.h"
 
 #include <algorithm>
+#include <map>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/utf8.h"
 #include "policy/sampler.h"
@@ -44,7 +46,36 @@ void check_settings(const Request& request) {
   }
 }
 
+void check_choices_stand_alone(const Request& request) {
+  const auto refuse_beside = [](bool is_given, std::string_view other) {
+    if (is_given) throw bad_input("choices cannot go with {}; leave out one or the other", other);
+  };
+  refuse_beside(request.schema || request.constraint, "a schema");
+  refuse_beside(!request.tool_use.tools.empty(), "tools");
+  refuse_beside(request.choices > 1, "an n above 1");
+  refuse_beside(request.top_logprobs.has_value(), "log-probabilities of tokens");
+}
+
 }  // namespace
+
+void check_answer_choices(std::span<const std::string> choices) {
+  if (choices.size() < 2 || choices.size() > kMaxAnswerChoices) {
+    throw bad_input("the number of choices is {}; give 2 to {}", choices.size(), kMaxAnswerChoices);
+  }
+  std::map<std::string_view, std::size_t> numbers;
+  for (const std::string& choice : choices) {
+    const std::size_t number = numbers.size() + 1;
+    if (ascii::trim(choice).empty()) throw bad_input("choice {} is empty; leave it out", number);
+    if (choice.size() > kMaxAnswerChoiceBytes) {
+      throw bad_input("choice {} has {} bytes, over the limit of {}; shorten it", number, choice.size(),
+                      kMaxAnswerChoiceBytes);
+    }
+    if (!is_utf8(choice)) throw bad_input("choice {} is not valid UTF-8; convert it, for one with iconv", number);
+    if (const auto [earlier, is_new] = numbers.emplace(ascii::trim(choice), number); !is_new) {
+      throw bad_input("choice {} repeats choice {}; give each once", number, earlier->second);
+    }
+  }
+}
 
 std::vector<const Picture*> pictures_in(const Request& request) {
   std::vector<const Picture*> pictures;
@@ -74,6 +105,9 @@ void check_request(const Request& request, std::size_t vocabulary, std::size_t m
   check_messages(request, max_text_bytes);
   check_settings(request);
   check_sampling(request.sampling, vocabulary);
+  if (request.answer_choices.empty()) return;
+  check_answer_choices(request.answer_choices);
+  check_choices_stand_alone(request);
 }
 
 }  // namespace ommat

@@ -105,6 +105,7 @@ std::string chat_body(const Request& request, std::string_view model, std::optio
     body["response_format"] = {{"type", "json_schema"},
                                {"json_schema", {{"name", "answer"}, {"strict", true}, {"schema", schema_of(request)}}}};
   }
+  if (!request.answer_choices.empty()) body["answer_choices"] = request.answer_choices;
   add_tools(body, request.tool_use);
   if (request.lane == Lane::bulk) body["service_tier"] = "flex";
   if (request.ignore_eos) body["ignore_eos"] = true;

@@ -4,6 +4,8 @@
 #include <random>
 
 #include "base/json.h"
+#include "base/utf8.h"
+#include "upstream/choices.h"
 
 namespace ommat::upstream {
 namespace {
@@ -56,8 +58,12 @@ std::string new_call_id() {
 
 }  // namespace
 
-ChunkReader::ChunkReader(const Endpoint& from, std::size_t choices, std::size_t prompt_tokens, const EventSink& sink)
-    : from_(from), sink_(sink), choices_(choices), usage_{.prompt_tokens = prompt_tokens} {}
+ChunkReader::ChunkReader(const Endpoint& from, const Request& request, std::size_t prompt_tokens, const EventSink& sink)
+    : from_(from),
+      sink_(sink),
+      choices_(request.choices),
+      answer_choices_(request.answer_choices),
+      usage_{.prompt_tokens = prompt_tokens} {}
 
 void ChunkReader::read(std::string_view data) {
   const auto malformed = [&] {
@@ -81,7 +87,7 @@ void ChunkReader::read(std::string_view data) {
 bool ChunkReader::all_choices_ended() const { return std::ranges::all_of(choices_, &Choice::ended); }
 
 Finished ChunkReader::finished() const {
-  Finished end{.usage = usage_};
+  Finished end{.usage = usage_, .belief = belief_};
   end.usage.completion_tokens = reported_completion_tokens_.value_or(usage_.completion_tokens);
   if (reported_timings_) {
     end.timings = *reported_timings_;
@@ -122,6 +128,12 @@ void ChunkReader::read_text(std::size_t choice, const Json& json) {
   }
   if (deltas.empty() && text.empty()) return;
   count_bytes(text.size() + deltas.size());
+  if (!answer_choices_.empty()) {
+    held_text_ += text;
+    ++usage_.completion_tokens;
+    note_output();
+    return;
+  }
   if (deltas.empty()) deltas.push_back({.choice = choice});
   deltas.back().text = std::move(text);
   usage_.completion_tokens += deltas.size();
@@ -163,11 +175,37 @@ void ChunkReader::read_totals(const Json& chunk) {
     usage_.media_tokens = count_of(member(timings, "media_tokens")).value_or(0);
     usage_.media_tokens_encoded = count_of(member(timings, "media_tokens_encoded")).value_or(0);
   }
+  if (!answer_choices_.empty()) read_belief(member(chunk, "ommat_choices"));
+}
+
+void ChunkReader::read_belief(const Json& json) {
+  const Json& probabilities = member(json, "probabilities");
+  if (probabilities.is_null()) return;
+  const auto share = [](const Json& number) { return std::clamp(number.get<double>(), 0.0, 1.0); };
+  Belief belief{.mass = share(json.at("choices_mass"))};
+  belief.probabilities.reserve(answer_choices_.size());
+  for (const std::string& choice : answer_choices_) belief.probabilities.push_back(share(probabilities.at(choice)));
+  belief_ = std::move(belief);
+}
+
+void ChunkReader::hand_on_answer_choice() {
+  constexpr std::size_t kMaxShownBytes = 100;
+  std::optional<std::string> choice = choice_in(held_text_, answer_choices_);
+  chose_otherwise_ = !choice;
+  if (!choice) {
+    throw failure("{}: answered '{}', which is none of the choices; use a server that obeys a JSON Schema",
+                  from_.name(), Utf8Stream().push(from_.quote(held_text_).substr(0, kMaxShownBytes)));
+  }
+  hand_on(Delta{.text = std::move(*choice)});
 }
 
 void ChunkReader::end_choice(std::size_t index, std::string_view reason) {
   if (reason == "abort" || reason == "error") {
     throw failure("{}: gave up in the middle of the answer; see its log", from_.name());
+  }
+  if (!answer_choices_.empty()) {
+    hand_on_answer_choice();
+    reason = "stop";
   }
   Choice& choice = choices_[index];
   ChoiceEnded ended{.choice = index, .reason = choice.calls.empty() ? FinishReason::stop : FinishReason::tool_calls};
@@ -188,9 +226,14 @@ void ChunkReader::count_bytes(std::size_t bytes) {
   }
 }
 
-void ChunkReader::hand_on(Event event) {
+void ChunkReader::note_output() {
   last_output_ = Clock::now();
   if (!first_output_) first_output_ = last_output_;
+}
+
+void ChunkReader::hand_on(Event event) {
+  note_output();
+  handed_on_ = true;
   sink_(std::move(event));
 }
 

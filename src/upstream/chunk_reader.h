@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,12 +16,14 @@ namespace ommat::upstream {
 class ChunkReader {
  public:
   // `sink` gets every event but the last. `prompt_tokens` is reported if the upstream gives no usage.
-  ChunkReader(const Endpoint& from, std::size_t choices, std::size_t prompt_tokens, const EventSink& sink);
+  ChunkReader(const Endpoint& from, const Request& request, std::size_t prompt_tokens, const EventSink& sink);
 
   // Takes one event's data. Throws if that is an error, is malformed or belongs to another completion.
   void read(std::string_view data);
 
-  [[nodiscard]] bool handed_on() const { return first_output_.has_value(); }
+  [[nodiscard]] bool handed_on() const { return handed_on_; }
+  // Its answer was none of the request's answer_choices.
+  [[nodiscard]] bool chose_otherwise() const { return chose_otherwise_; }
   [[nodiscard]] bool has_completion_id() const { return !id_.empty(); }
   [[nodiscard]] bool all_choices_ended() const;
   [[nodiscard]] Finished finished() const;
@@ -36,13 +39,21 @@ class ChunkReader {
   void read_text(std::size_t choice, const Json& json);
   void read_call(Choice& choice, const Json& fragment);
   void read_totals(const Json& chunk);
+  void read_belief(const Json& json);
+  void hand_on_answer_choice();
   void end_choice(std::size_t index, std::string_view reason);
   void count_bytes(std::size_t bytes);
+  void note_output();
   void hand_on(Event event);
 
   const Endpoint& from_;
   const EventSink& sink_;
   std::vector<Choice> choices_;
+  std::span<const std::string> answer_choices_;
+  std::string held_text_;  // an answer among choices goes on whole, once it has been checked
+  std::optional<Belief> belief_;
+  bool chose_otherwise_ = false;
+  bool handed_on_ = false;
   std::string id_;
   std::size_t bytes_ = 0;
   Usage usage_;

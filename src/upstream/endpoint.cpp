@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "base/ascii.h"
 #include "base/json.h"
@@ -71,7 +72,7 @@ std::vector<ListedModel> Endpoint::list_models(const std::stop_token& stop) cons
   const Json list = json_or_null(text);
   if (const auto data = list.find("data"); data != list.end()) {
     for (const Json& entry : *data) {
-      ListedModel model{.name = text_at(entry, "id")};
+      ListedModel model{.name = text_at(entry, "id"), .is_ommats = text_at(entry, "owned_by") == "ommat"};
       const auto length = entry.find("max_model_len");
       if (length != entry.end() && length->is_number_unsigned() && *length > 1) {
         model.context_length = length->get<std::size_t>();
@@ -80,7 +81,13 @@ std::vector<ListedModel> Endpoint::list_models(const std::stop_token& stop) cons
     }
   }
   if (models.empty()) throw failure("{}: lists no models; is it an OpenAI-compatible server?", name_);
+  maker_ = models.front().is_ommats ? Maker::ommat : Maker::other;
   return models;
+}
+
+bool Endpoint::is_ommat(const std::stop_token& stop) const {
+  if (maker_ == Maker::unknown) std::ignore = list_models(stop);
+  return maker_ == Maker::ommat;
 }
 
 Error Endpoint::refusal(const HttpResponse& response) const {

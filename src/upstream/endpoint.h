@@ -13,6 +13,7 @@ namespace ommat::upstream {
 struct ListedModel {
   std::string name;
   std::optional<std::size_t> context_length;
+  bool is_ommats = false;
 };
 
 // One server: how to address it, and how to read its refusals. Any thread may use it.
@@ -28,6 +29,9 @@ class Endpoint {
 
   [[nodiscard]] std::vector<ListedModel> list_models(const std::stop_token& stop) const;
 
+  // By its list of models, which is asked for unless it has been read once.
+  [[nodiscard]] bool is_ommat(const std::stop_token& stop) const;
+
   [[nodiscard]] Error refusal(const HttpResponse& response) const;
   // For an object in OpenAI's error shape, or one of its dialects. The status is 0 inside a stream.
   [[nodiscard]] Error refusal(int status, const Json& body) const;
@@ -39,6 +43,9 @@ class Endpoint {
   std::atomic<bool> gave_ids = false;
 
  private:
+  enum class Maker { unknown, ommat, other };
+
+  mutable std::atomic<Maker> maker_ = Maker::unknown;
   std::string base_;
   std::string name_;
   std::string api_key_;

@@ -7,6 +7,7 @@
 #include "base/ascii.h"
 #include "storage/pause.h"
 #include "upstream/chat_body.h"
+#include "upstream/choices.h"
 
 namespace ommat::upstream {
 namespace {
@@ -42,7 +43,7 @@ Relay::Relay(HttpClient& client, Endpoint& server, const Errand& errand, std::st
       server_(server),
       errand_(errand),
       stop_(std::move(stop)),
-      reader_(server, errand.request.choices, errand.prompt_tokens, errand.sink) {}
+      reader_(server, errand.request, errand.prompt_tokens, errand.sink) {}
 
 Outcome Relay::run() {
   try {
@@ -50,7 +51,7 @@ Outcome Relay::run() {
     post_ = server_.request(HttpMethod::post, "/chat/completions");
     post_.headers.insert(
         {{"content-type", "application/json"}, {"accept", "text/event-stream"}, {"ommat-stream-key", stream_key_}});
-    post_.body = chat_body(errand_.request, errand_.model, errand_.max_tokens);
+    post_.body = body();
     post_.stall_timeout = kLongestSilence;
     post_.stop = stop_;
     post_.on_head = [this](const HttpResponse&) { answered_ = true; };
@@ -58,7 +59,8 @@ Outcome Relay::run() {
     return follow();
   } catch (const std::exception& thrown) {
     const Error error = as_error(thrown);
-    const bool is_transient = error.fault() == Fault::failure || error.fault() == Fault::overloaded;
+    const bool is_transient =
+        !reader_.chose_otherwise() && (error.fault() == Fault::failure || error.fault() == Fault::overloaded);
     return {.last = error, .handed_on = reader_.handed_on(), .is_transient = is_transient};
   }
 }
@@ -72,6 +74,14 @@ void Relay::abandon() {
     client_.send(farewell);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the server gives up by itself soon
   }
+}
+
+std::string Relay::body() const {
+  const Request& request = errand_.request;
+  std::optional<std::size_t> cap = errand_.max_tokens;
+  if (request.answer_choices.empty() || server_.is_ommat(stop_)) return chat_body(request, errand_.model, cap);
+  if (cap) cap = std::max(*cap, tokens_for_choices(request.answer_choices));
+  return chat_body(constrained_to_choices(request), errand_.model, cap);
 }
 
 Outcome Relay::follow() {

@@ -43,6 +43,7 @@ class Relay {
   void abandon();
 
  private:
+  [[nodiscard]] std::string body() const;
   Outcome follow();
   void take(ByteView piece);
   [[nodiscard]] Outcome refused(const HttpResponse& response) const;

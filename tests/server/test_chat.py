@@ -191,7 +191,7 @@ WRONG_VALUES = {
     "functions": [[WEATHER]],
     "min_p": [0.1],
     "repetition_penalty": [1.1],
-    "answer_choices": [["a", "b"]],
+    "answer_choices": [["a"], "a,b"],
     "temprature": [0],
     "temperature": [-0.1, 2.1, "1", True],
     "top_p": [1.5],

@@ -19,7 +19,9 @@ Json with_totals(Json head, const Finished& end) {
 class CompletionWriter final : public Writer {
  public:
   CompletionWriter(const Request& request, std::string_view model)
-      : head_(head_json("chat.completion", model, request)), scores_(request.top_logprobs ? request.choices : 0) {
+      : head_(head_json("chat.completion", model, request)),
+        answer_choices_(request.answer_choices),
+        scores_(request.top_logprobs ? request.choices : 0) {
     answer_.choices.resize(request.choices);
   }
 
@@ -43,11 +45,16 @@ class CompletionWriter final : public Writer {
           scores_.empty() ? "null" : with_member(R"({"refusal":null})", "content", scores_.at(i).text());
       choices.add(with_member(to_text(choice_json(i, answer_.choices[i])), "logprobs", logprobs));
     }
-    return with_member(to_text(with_totals(head_, answer_.end)), "choices", choices.text());
+    Json head = with_totals(head_, answer_.end);
+    if (!answer_choices_.empty()) {
+      head["ommat_choices"] = choices_json(answer_choices_, answer_.choices.front().text, answer_.end.belief);
+    }
+    return with_member(to_text(head), "choices", choices.text());
   }
 
  private:
   Json head_;
+  std::vector<std::string> answer_choices_;
   Answer answer_;
   std::vector<ArrayText> scores_;  // of each choice, if they were asked for
 };
@@ -57,7 +64,8 @@ class ChunkWriter final : public Writer {
   ChunkWriter(const ChatBody& body, std::string_view model)
       : head_(head_json("chat.completion.chunk", model, body.request)),
         include_usage_(body.include_usage),
-        calls_(body.request.choices) {
+        calls_(body.request.choices),
+        answer_choices_(body.request.answer_choices) {
     if (include_usage_) head_["usage"] = nullptr;
   }
 
@@ -68,6 +76,7 @@ class ChunkWriter final : public Writer {
   void add(const Event& event, EventLog& log) override {
     if (const auto* delta = std::get_if<Delta>(&event)) {
       if (delta->text.empty() && !delta->scores) return;
+      if (!answer_choices_.empty()) chosen_ += delta->text;
       Json logprobs;
       if (delta->scores) logprobs = {{"refusal", nullptr}, {"content", Json::array({scores_json(*delta->scores)})}};
       log.append(chunk(delta->choice, {{"content", delta->text}}, std::move(logprobs)));
@@ -76,8 +85,13 @@ class ChunkWriter final : public Writer {
       call["index"] = calls_.at(called->choice)++;
       log.append(chunk(called->choice, {{"tool_calls", Json::array({std::move(call)})}}));
     } else if (const auto* ended = std::get_if<ChoiceEnded>(&event)) {
-      log.append(chunk(ended->choice, Json::object(), nullptr, name_of(ended->reason)));
+      if (answer_choices_.empty()) log.append(chunk(ended->choice, Json::object(), nullptr, name_of(ended->reason)));
     } else if (const auto* finished = std::get_if<Finished>(&event)) {
+      // The chunk that ends a choice has waited for these, since a stream may have no chunk of usage.
+      if (!answer_choices_.empty()) {
+        head_["ommat_choices"] = choices_json(answer_choices_, chosen_, finished->belief);
+        log.append(chunk(0, Json::object(), nullptr, name_of(FinishReason::stop)));
+      }
       if (include_usage_) log.append(with_member(to_text(with_totals(head_, *finished)), "choices", "[]"));
       log.append("[DONE]");
     }
@@ -101,6 +115,8 @@ class ChunkWriter final : public Writer {
   Json head_;
   bool include_usage_;
   std::vector<std::size_t> calls_;  // how many each choice has made
+  std::vector<std::string> answer_choices_;
+  std::string chosen_;
 };
 
 }  // namespace

@@ -34,7 +34,9 @@ struct OpenMessage {
 class ResponseWriter final : public Writer {
  public:
   ResponseWriter(const ResponseBody& body, std::string_view id, std::string_view model)
-      : settings_(body.settings), has_stream_(body.stream || body.background) {
+      : settings_(body.settings),
+        answer_choices_(body.request.answer_choices),
+        has_stream_(body.stream || body.background) {
     state_ = {{"id", id},
               {"object", "response"},
               {"created_at", std::time(nullptr)},
@@ -92,7 +94,10 @@ class ResponseWriter final : public Writer {
   [[nodiscard]] std::size_t bytes() const override {
     // The output ends up in the object and the turn, and four times in a stream's closing events.
     constexpr std::size_t kFraming = 4 * kKiB;
-    return kFraming + (has_stream_ ? 2 : 1) * settings_.size() + (has_stream_ ? 6 : 2) * output_bytes_;
+    constexpr std::size_t kNumberBytes = 32;
+    std::size_t repeated = settings_.size();
+    for (const std::string& choice : answer_choices_) repeated += choice.size() + kNumberBytes;
+    return kFraming + (has_stream_ ? 2 : 1) * repeated + (has_stream_ ? 6 : 2) * output_bytes_;
   }
 
  private:
@@ -201,11 +206,13 @@ class ResponseWriter final : public Writer {
     }
     state_["usage"] = response_usage(end.usage);
     state_["ommat_timings"] = timings_json(end);
+    if (!answer_choices_.empty()) state_["ommat_choices"] = choices_json(answer_choices_, text_, end.belief);
     emit_response(fmt::format("response.{}", status), log);
   }
 
   Json state_;  // the object, less its settings and output
   std::string settings_;
+  std::vector<std::string> answer_choices_;
   bool has_stream_;
   bool started_ = false;
   ArrayText items_;  // those that are done

@@ -5,6 +5,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "policy/request_check.h"
 #include "storage/fetch.h"
 #include "storage/url.h"
 
@@ -34,9 +35,9 @@ std::uint64_t random_seed() {
   return entropy() >> 2;
 }
 
-Sampling read_sampling(Object& body) {
+Sampling read_sampling(Object& body, double default_temperature) {
   Sampling sampling;
-  sampling.temperature = body["temperature"].number_or(1, 0, 2);
+  sampling.temperature = body["temperature"].number_or(default_temperature, 0, 2);
   sampling.top_p = body["top_p"].number_or(1, 0, 1);
   // Other servers spell "keep all" as -1.
   if (const Field k = body["top_k"]) sampling.top_k = std::max(0, static_cast<int>(k.integer(-1, INT32_MAX)));
@@ -59,6 +60,20 @@ std::vector<std::string> read_stop(const Field& field) {
     strings.push_back(item.text(kMaxStopBytes));
   }
   return strings;
+}
+
+std::vector<std::string> read_answer_choices(const Field& field) {
+  if (!field) return {};
+  const std::vector<Field> items = field.items(kMaxAnswerChoices);
+  std::vector<std::string> choices;
+  choices.reserve(items.size());
+  for (const Field& item : items) choices.push_back(item.text(kMaxAnswerChoiceBytes));
+  try {
+    check_answer_choices(choices);
+  } catch (const Error& error) {
+    throw field.invalid(error.what());
+  }
+  return choices;
 }
 
 Tool read_function(Object& function) {
@@ -180,7 +195,9 @@ void check_model(std::string_view asked, std::string_view served) {
 Request read_shared_fields(Object& body, Dialect dialect, std::string_view served_model) {
   if (const Field model = body["model"]) check_model(model.text(), served_model);
   Request request;
-  request.sampling = read_sampling(body);
+  request.answer_choices = read_answer_choices(body["answer_choices"]);
+  // An upstream that is only constrained to the choices should give the likeliest too.
+  request.sampling = read_sampling(body, /*default_temperature=*/request.answer_choices.empty() ? 1 : 0);
   request.stop = read_stop(body["stop"]);
   request.ignore_eos = body["ignore_eos"].flag_or(false);
   request.cache_salt = body["cache_salt"].text_or("", kMaxLabelBytes);
@@ -191,7 +208,6 @@ Request read_shared_fields(Object& body, Dialect dialect, std::string_view serve
   check_harmless_fields(body);
   body["min_p"].refuse_unless({"0"});
   body["repetition_penalty"].refuse_unless({"1"});
-  body["answer_choices"].refuse_unless({});
   body["moderation"].refuse_unless({});
   return request;
 }

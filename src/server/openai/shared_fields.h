@@ -17,7 +17,7 @@ enum class Dialect { chat, responses };
 // Throws a 404 unless `asked` is the served model's name, or its last part.
 void check_model(std::string_view asked, std::string_view served);
 
-// Reads the model, sampling, stop strings, lane and tools, and checks the fields that change nothing.
+// Reads the model, sampling, stop strings, choices, lane and tools, and checks the fields that change nothing.
 Request read_shared_fields(Object& body, Dialect dialect, std::string_view served_model);
 
 std::optional<std::size_t> read_max_tokens(const Field& field);
