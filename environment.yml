@@ -38,6 +38,7 @@ dependencies:
   - libarrow=24
   - libparquet=24
   - libsqlite
+  - libutf8proc=2
   # The Python package
   - nanobind=2
   # Tests

@@ -5,17 +5,18 @@
 namespace ommat {
 namespace {
 
-constexpr std::uint64_t kDefaultKvBytes = kGiB;
 constexpr std::uint64_t kMaxKvTokens = 1U << 31;
 
 // While a batch fills, this is how soon the engine notices that a waiting client has left.
 constexpr auto kLongestNap = std::chrono::milliseconds(20);
 
 SchedulerLimits limits_for(const EngineOptions& options, const KvShape& shape, std::size_t context_length) {
-  std::uint64_t tokens = options.kv_bytes.value_or(kDefaultKvBytes) / shape.page_bytes();
-  if (!options.kv_bytes) tokens = std::max<std::uint64_t>(tokens, context_length);
+  // The prefix cache fills all that it is given, and the whole context of a large model would take tens of gigabytes.
+  const auto by_default = std::clamp<std::uint64_t>(context_length * shape.page_bytes(), kGiB, 2 * kGiB);
+  const std::uint64_t bytes = options.kv_bytes.value_or(by_default);
+  const std::uint64_t tokens = bytes / shape.page_bytes();
   if (tokens < 2) {
-    throw bad_input("{} of KV memory holds no prompt, as a token takes {}; give more", format_size(*options.kv_bytes),
+    throw bad_input("{} of KV memory holds no prompt, as a token takes {}; give more", format_size(bytes),
                     format_size(shape.page_bytes()));
   }
   return {.kv_tokens = std::min(tokens, kMaxKvTokens),

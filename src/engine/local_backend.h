@@ -9,14 +9,16 @@
 #include "base/backend.h"
 #include "base/units.h"
 #include "kernels/precision.h"
+#include "models/tuning.h"
 #include "policy/batcher.h"
 
 namespace ommat {
 
 struct EngineOptions {
   Precision precision = Precision::fast;
+  ModelTuning tuning;
   int threads = 1;
-  std::optional<std::uint64_t> kv_bytes;  // by default 1 GiB, or one whole context if that is more
+  std::optional<std::uint64_t> kv_bytes;  // by default one whole context, but from 1 GiB to 2 GiB
   std::uint64_t embedding_bytes = 512 * kMiB;
   std::size_t max_sequences = 32;  // running at once; each choice is one
   BatcherLimits batcher;

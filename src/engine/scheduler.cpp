@@ -8,9 +8,9 @@ Scheduler::Scheduler(Network& network, Compute& compute, const SchedulerLimits& 
     : decoder_(*network.decoder),
       compute_(compute),
       limits_(limits),
-      memory_(decoder_.shape().kv, limits.kv_tokens),
+      memory_(decoder_.shape().kv, limits.kv_tokens + limits.step_tokens + ChoiceScorer::kMaxBranch),
       prefixes_(limits.kv_tokens),
-      tiles_(network.encoder.get(), decoder_.shape().width, limits.embedding_bytes),
+      tiles_(network.encoder.get(), decoder_.shape().media_width, limits.embedding_bytes),
       queue_(limits.batcher) {}
 
 void Scheduler::pin(const std::vector<TokenId>& tokens, const ChatFormat& format) {
@@ -141,6 +141,10 @@ void Scheduler::add_prefill(Batch& batch, Lane lane) {
   for (const auto& pointer : running_) {
     Sequence& sequence = *pointer;
     if (sequence.lane != lane || sequence.is_decoding()) continue;
+    if (sequence.is_prefilled()) {
+      if (budget != 0) budget -= std::min(budget, add_branches(batch, sequence, budget));
+      continue;
+    }
 
     // Pages that an earlier sequence adds in this very step will do: each layer stores all keys before it reads any.
     const auto rest = std::span(sequence.symbols).subspan(sequence.computed());
@@ -149,10 +153,12 @@ void Scheduler::add_prefill(Batch& batch, Lane lane) {
     // A chunk reads all the weights however short it is, so a sequence waits for the tiles that make a whole one.
     const std::size_t chunk_end = std::min(sequence.symbols.size(), sequence.computed() + limits_.step_tokens);
     if (tiles_.gather(sequence, chunk_end) < chunk_end || budget == 0) continue;
-    const std::size_t count = std::min(budget, chunk_end - sequence.computed());
-    add_rows(batch, sequence, count);
+    std::size_t end = std::min(sequence.computed() + budget, chunk_end);
+    if (const Tile* tile = sequence.tile_at(end - 1); tile != nullptr && decoder_.shape().whole_tiles)
+      end = tile->end();
+    budget -= std::min(budget, end - sequence.computed());
+    add_rows(batch, sequence, end - sequence.computed());
     batch.prefilling.push_back(&sequence);
-    budget -= count;
   }
 }
 
@@ -162,6 +168,7 @@ void Scheduler::add_rows(Batch& batch, Sequence& sequence, std::size_t count) {
       prefixes_.insert(sequence.path, std::span(sequence.symbols).subspan(first, count), Clock::now()).value();
   for (std::size_t position = first; position < first + count; ++position) {
     BatchRow row{.context = Context(sequence.path.pages).first(position + 1),
+                 .position = sequence.grid_position(position),
                  .is_cached = position < first + count - added,
                  .wants_logits = position + 1 == sequence.symbols.size()};
     if (const auto* token = std::get_if<TokenId>(&sequence.symbols[position])) {
@@ -170,10 +177,36 @@ void Scheduler::add_rows(Batch& batch, Sequence& sequence, std::size_t count) {
       const std::size_t tile = sequence.tile_from(position);
       const Embedding& embedding = *sequence.embeddings[tile];
       row.embedding = &embedding.values[(position - sequence.prompt.tiles[tile].start) * embedding.width];
+      if (decoder_.shape().whole_tiles) row.ahead = sequence.prompt.tiles[tile].end() - position - 1;
     }
     batch.rows.push_back(row);
-    if (row.wants_logits) batch.sampling.push_back(&sequence);
+    if (row.wants_logits) batch.readers.push_back({&sequence});
   }
+}
+
+// Whole branches, until the budget is spent. Returns how many rows they took.
+std::size_t Scheduler::add_branches(Batch& batch, Sequence& sequence, std::size_t budget) const {
+  ChoiceScorer& scorer = *sequence.scorer;
+  std::map<ChoiceScorer::Node, Page> pages;
+  while (pages.size() < budget) {
+    const std::vector<ChoiceScorer::Node> branch = scorer.take_branch();
+    if (branch.empty()) break;
+    std::vector<Page>& context = batch.branches.emplace_back(sequence.path.pages);
+    context.reserve(context.size() + branch.size());
+    for (const ChoiceScorer::Node node : branch) {
+      const auto [entry, is_new] = pages.try_emplace(node, static_cast<Page>(limits_.kv_tokens + batch.branch_pages));
+      context.push_back(entry->second);
+      if (!is_new) continue;
+      ++batch.branch_pages;
+      batch.rows.push_back({.token = scorer.token(node),
+                            .context = context,
+                            .position = sequence.grid_position(context.size() - 1),
+                            .wants_logits = !scorer.has_seen(node)});
+      if (batch.rows.back().wants_logits) batch.readers.push_back({&sequence, node});
+    }
+  }
+  batch.prefilling.push_back(&sequence);
+  return pages.size();
 }
 
 void Scheduler::run(const Batch& batch) {
@@ -188,15 +221,34 @@ void Scheduler::run(const Batch& batch) {
     }
   }
 
-  std::vector<AnswerWriter::Step> steps(batch.sampling.size());
+  std::vector<AnswerWriter::Step> steps(batch.readers.size());
   compute_.for_each(steps.size(), [&](std::size_t i, Scratch&) {
+    const auto [sequence, node] = batch.readers[i];
+    if (sequence->scorer) return sequence->scorer->see(node, {logits.row(i), logits.cols});
     try {
-      steps[i] = batch.sampling[i]->writer.write({logits.row(i), logits.cols});
+      steps[i] = sequence->writer.write({logits.row(i), logits.cols});
     } catch (const std::exception& error) {
       steps[i].events.emplace_back(as_error(error));
     }
   });
-  for (std::size_t i = 0; i < steps.size(); ++i) hand_on(*batch.sampling[i], std::move(steps[i]));
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    if (Sequence& sequence = *batch.readers[i].sequence; !sequence.scorer) hand_on(sequence, std::move(steps[i]));
+  }
+  for (Sequence* sequence : batch.prefilling) {
+    if (sequence->scorer && sequence->is_prefilled()) settle_scores(*sequence);
+  }
+}
+
+void Scheduler::settle_scores(Sequence& sequence) {
+  if (!sequence.scorer->settle()) return;
+  try {
+    Belief belief = sequence.scorer->belief();
+    for (Event& event : sequence.scorer->answer()) sequence.sink(std::move(event));
+    sequence.usage.completion_tokens = 1;
+    end(sequence, Finished{sequence.usage, sequence.timings, std::move(belief)});
+  } catch (const Error& error) {
+    end(sequence, error);
+  }
 }
 
 void Scheduler::hand_on(Sequence& sequence, AnswerWriter::Step step) {

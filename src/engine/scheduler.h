@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <map>
 #include <memory>
 #include <vector>
@@ -58,10 +59,18 @@ class Scheduler {
     bool encoder_is_next = false;
   };
 
+  // Whose a row of logits is.
+  struct Reader {
+    Sequence* sequence;
+    ChoiceScorer::Node node = ChoiceScorer::kRoot;
+  };
+
   struct Batch {
     std::vector<BatchRow> rows;
-    std::vector<Sequence*> prefilling;
-    std::vector<Sequence*> sampling;  // those with a row that wants logits, in the rows' order
+    std::vector<Sequence*> prefilling;       // scoring counts as prefill
+    std::vector<Reader> readers;             // in the rows' order
+    std::deque<std::vector<Page>> branches;  // the contexts of the rows that score choices
+    std::size_t branch_pages = 0;
   };
 
   void drop_cancelled();
@@ -70,8 +79,10 @@ class Scheduler {
   void step_lane(Lane lane);
   void add_prefill(Batch& batch, Lane lane);
   void add_rows(Batch& batch, Sequence& sequence, std::size_t count);
+  std::size_t add_branches(Batch& batch, Sequence& sequence, std::size_t budget) const;
   void run(const Batch& batch);
   void hand_on(Sequence& sequence, AnswerWriter::Step step);
+  void settle_scores(Sequence& sequence);
   void end(Sequence& sequence, Event last);
   void remove_ended();
   void hold_pins();
@@ -80,7 +91,7 @@ class Scheduler {
   Decoder& decoder_;
   Compute& compute_;
   SchedulerLimits limits_;
-  KvMemory memory_;
+  KvMemory memory_;  // the pages past the trie's hold the branches of choices, for one step
   PrefixCache prefixes_;
   TileWorker tiles_;
   std::vector<std::vector<Symbol>> pins_;

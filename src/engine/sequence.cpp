@@ -18,12 +18,30 @@ Sequence::Sequence(const Request& request, std::size_t choice, Prompt made, cons
   for (const Tile& tile : prompt.tiles) {
     std::ranges::fill(std::span(symbols).subspan(tile.start, tile.tokens), Symbol(tile.fingerprint));
     usage.media_tokens += tile.tokens;
+    const auto columns = static_cast<std::size_t>(tile.columns);
+    places_saved.push_back(places_saved.back() + tile.tokens - std::max(columns, tile.tokens / columns));
   }
+  if (request.answer_choices.empty()) return;
+  scorer.emplace(request.answer_choices, format);
+  prompt.max_tokens = 1;  // its branches have pages of their own
 }
 
 std::size_t Sequence::tile_from(std::size_t position) const {
   return static_cast<std::size_t>(std::ranges::upper_bound(prompt.tiles, position, {}, &Tile::end) -
                                   prompt.tiles.begin());
+}
+
+const Tile* Sequence::tile_at(std::size_t position) const {
+  const std::size_t index = tile_from(position);
+  return index < prompt.tiles.size() && prompt.tiles[index].start <= position ? &prompt.tiles[index] : nullptr;
+}
+
+GridPosition Sequence::grid_position(std::size_t position) const {
+  const Tile* tile = tile_at(position);
+  const std::size_t inside = tile == nullptr ? 0 : position - tile->start;
+  const std::size_t columns = tile == nullptr ? 1 : static_cast<std::size_t>(tile->columns);
+  const std::size_t time = position - inside - places_saved[tile_from(position)];
+  return {time, time + inside / columns, time + inside % columns};
 }
 
 }  // namespace ommat

@@ -8,6 +8,7 @@
 #include "admission/prompt.h"
 #include "base/events.h"
 #include "engine/answer_writer.h"
+#include "engine/choice_scorer.h"
 #include "policy/embedding_cache.h"
 #include "policy/prefix_cache.h"
 
@@ -20,24 +21,30 @@ struct Sequence {
 
   // How many of its tokens are in KV memory.
   [[nodiscard]] std::size_t computed() const { return path.pages.size(); }
-  [[nodiscard]] bool is_decoding() const { return computed() >= prompt.tokens.size(); }
+  [[nodiscard]] bool is_prefilled() const { return computed() >= prompt.tokens.size(); }
+  [[nodiscard]] bool is_decoding() const { return is_prefilled() && !scorer; }
   // The answer's last token is never fed back.
   [[nodiscard]] std::size_t pages_at_most() const { return prompt.tokens.size() + prompt.max_tokens - 1; }
 
   // The first tile that ends after `position`, or the number of tiles.
   [[nodiscard]] std::size_t tile_from(std::size_t position) const;
+  // The tile that `position` lies in, if any.
+  [[nodiscard]] const Tile* tile_at(std::size_t position) const;
+  [[nodiscard]] GridPosition grid_position(std::size_t position) const;
 
   std::uint64_t id = 0;
   Lane lane;
   Prompt prompt;
   AnswerWriter writer;
+  std::optional<ChoiceScorer> scorer;  // answers in the writer's place
   EventSink sink;
   std::stop_token stop;
 
   std::vector<Symbol> symbols;  // of the prompt, and of the answer so far
   PrefixCache::Path path;
-  std::vector<SharedEmbedding> embeddings;  // for each tile, from its encoding until its prefill
-  std::optional<std::size_t> awaited_tile;  // claimed in the embedding cache
+  std::vector<SharedEmbedding> embeddings;      // for each tile, from its encoding until its prefill
+  std::optional<std::size_t> awaited_tile;      // claimed in the embedding cache
+  std::vector<std::size_t> places_saved = {0};  // by the grids of the first N tiles, against a place for each token
   bool ended = false;
 
   Instant arrival = Clock::now();

@@ -12,7 +12,7 @@ Sequence& with_id(std::span<const std::unique_ptr<Sequence>> sequences, std::uin
 }  // namespace
 
 std::size_t TileWorker::gather(Sequence& sequence, std::size_t end) {
-  const std::vector<Tile>& tiles = sequence.prompt.tiles;
+  std::vector<Tile>& tiles = sequence.prompt.tiles;
   const std::size_t first = sequence.tile_from(sequence.computed());
   if (sequence.awaited_tile < first) withdraw(sequence);  // another sequence has prefilled it since
 
@@ -23,6 +23,7 @@ std::size_t TileWorker::gather(Sequence& sequence, std::size_t end) {
       if (!embedding) sequence.awaited_tile = index;
     }
     if (!embedding) return std::max(tiles[index].start, sequence.computed());
+    tiles[index].pixels.reset();
   }
   return end;
 }
@@ -54,8 +55,8 @@ bool TileWorker::advance(Compute& compute, std::span<const std::unique_ptr<Seque
   Sequence& owner = with_id(sequences, *cache_.owner(key));
   try {
     const Instant start = Clock::now();
-    if (!running->pass) running->pass = encoder_->begin(*running->tile.pixels);
-    const std::optional<ConstMatrix> rows = running->pass->advance(compute);
+    if (!running->pass) running->pass = encoder_->encode(compute, *running->tile.pixels);
+    const std::optional<ConstMatrix> rows = running->pass->advance();
     owner.timings.encode += Clock::now() - start;
     if (!rows) return true;
     deliver(running->tile, *rows, sequences);

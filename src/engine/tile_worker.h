@@ -32,7 +32,7 @@ class TileWorker {
  private:
   struct Running {
     Tile tile;  // keeps the pixels, should its first owner leave
-    std::unique_ptr<EncoderPass> pass;
+    std::optional<EncoderPass> pass;
   };
 
   Running* pass_for(std::span<const std::unique_ptr<Sequence>> sequences, Lane lane);

@@ -84,7 +84,7 @@ class FullAttention {
 
   enum Part { queries, keys, values };
   [[nodiscard]] const float* at(Part part, std::size_t head, std::size_t row) const {
-    return qkv_.row(row) + part * out_.cols + head * head_size_;
+    return qkv_.row(row) + part * (qkv_.cols / 3) + head * head_size_;
   }
 
   void pack_keys(std::size_t head) const {
@@ -154,8 +154,13 @@ namespace ommat {
 
 HWY_EXPORT(run_attention);
 
-void attend_all(Compute& compute, ConstMatrix qkv, std::size_t heads, Precision precision, Matrix out) {
-  HWY_DYNAMIC_DISPATCH(run_attention)(compute, qkv, heads, precision, out);
+void attend_all(Compute& compute, ConstMatrix qkv, std::size_t heads, Precision precision, Matrix out,
+                std::size_t first_head, std::size_t most_heads) {
+  const std::size_t head_size = out.cols / heads;
+  const std::size_t count = std::min(most_heads, heads - first_head);
+  qkv.data += first_head * head_size;
+  HWY_DYNAMIC_DISPATCH(run_attention)(compute, qkv, count, precision,
+                                      out.col_range(first_head * head_size, count * head_size));
 }
 
 }  // namespace ommat

@@ -1,4 +1,4 @@
-// Each WeightFormat as a type: how it packs a column of weights, rounds a row of inputs, and multiplies the two.
+// A WeightFormat as a type: how it packs a column of weights, rounds a row of inputs, and multiplies the two.
 //
 // A panel holds kPanelColumns outputs, step after step along the inputs, so that multiplying reads it once from front
 // to back. Every output is summed along the inputs in one order, whatever the number of rows.
@@ -198,73 +198,6 @@ struct Int16 {
   }
 };
 
-// A weight is an 8-bit value times its group's whole multiplier. That product is an exact Int16 weight, so widening on
-// the fly (for a few rows) and widening a panel first (for many) give the same sums.
-struct GroupedInt8 : Int16 {
-  static constexpr std::size_t kGroup = 32;
-  // A group's multipliers, then its values.
-  static constexpr std::size_t kGroupBytes = (1 + kGroup) * kPanelColumns;
-  static constexpr std::size_t kPrefetchBytes = 2048;
-  static constexpr std::size_t panel_bytes(std::size_t depth) { return depth / kGroup * kGroupBytes; }
-
-  static float pack_column(const float* w, std::size_t size, std::byte* panel, std::size_t column) {
-    const float scale = column_scale(w, size);
-    const float multiplier_per_peak = 1 / (scale * kInt8Peak);
-    for (std::size_t first = 0; first < size; first += kGroup) {
-      const std::size_t count = overlap(first, kGroup, size);
-      // Rounds up. The order of the operands turns a NaN into 254.
-      const int multiplier = 1 + static_cast<int>(std::min(254.0F, peak_of(w + first, count) * multiplier_per_peak));
-      std::int8_t rounded[kGroup];
-      round_to(w + first, count, scale * static_cast<float>(multiplier), rounded, kGroup);
-      std::byte* group = panel + panel_bytes(first);
-      group[column] = static_cast<std::byte>(multiplier);
-      deal<2>(rounded, kGroup / 2, group + kPanelColumns, column);
-    }
-    return scale;
-  }
-
-  // Calls `body(at, left, right)` with the Int16 weights of each step, where `at` is the byte of a row that they meet.
-  template <typename Body>
-  static HWY_INLINE void for_each_step(const std::byte* panel, std::size_t depth, const Body& body) {
-    const auto multipliers = [](const std::byte* from) HWY_ATTR {
-      const IntVector single = hn::PromoteTo(di, load_as(hn::Rebind<std::uint8_t, Ints>(), from));
-      return hn::BitCast(ds, hn::Or(single, hn::ShiftLeft<16>(single)));
-    };
-    const auto values = [](const std::byte* from)
-                            HWY_ATTR { return hn::PromoteTo(ds, load_as(hn::Rebind<std::int8_t, Shorts>(), from)); };
-    for (std::size_t at = 0; at < row_bytes(depth);) {
-      const ShortVector left = multipliers(panel);
-      const ShortVector right = multipliers(panel + kLanes);
-      panel += kPanelColumns;
-      const std::byte* upcoming = panel + kPrefetchBytes;
-      HWY_UNROLL(1)
-      for (const std::size_t end = at + row_bytes(kGroup); at < end; at += 16) {
-        fetch_upcoming<16>(upcoming);
-        OMMAT_UNROLL for (std::size_t i = 0; i < 16; i += 4, panel += 2 * kPanelColumns) {
-          body(at + i, hn::Mul(values(panel), left), hn::Mul(values(panel + kPanelColumns), right));
-        }
-      }
-    }
-  }
-
-  static void widen(const std::byte* panel, std::size_t depth, std::byte* wide) {
-    for_each_step(panel, depth, [&](std::size_t at, ShortVector left, ShortVector right) HWY_ATTR {
-      auto* to = reinterpret_cast<std::int16_t*>(wide + at * kPanelColumns);
-      hn::StoreU(left, ds, to);
-      hn::StoreU(right, ds, to + kPanelColumns);
-    });
-  }
-
-  template <std::size_t kRows>
-  static HWY_NOINLINE void multiply(const TileProduct& tile) {
-    TileSums<IntVector, kRows> sums;
-    for_each_step(tile.panel, tile.depth, [&](std::size_t at, ShortVector left, ShortVector right) HWY_ATTR {
-      step(tile, at, left, right, sums);
-    });
-    sums.store_in(tile);
-  }
-};
-
 // The byte dot product takes one unsigned side, so weights are stored plus 128, and each chunk of inputs carries the
 // sum that takes this away again.
 struct Int8 {
@@ -341,21 +274,6 @@ HWY_INLINE void multiply(std::size_t rows, const TileProduct& tile) {
     Format::template multiply<kRows>(tile);
   } else if constexpr (kRows > 1) {
     multiply<Format, kRows - 1>(rows, tile);
-  }
-}
-
-// Calls `body` with a value of the type that stands for `format`.
-template <typename Body>
-void with_format(WeightFormat format, const Body& body) {
-  switch (format) {
-    case WeightFormat::f32:
-      return body(F32());
-    case WeightFormat::int16:
-      return body(Int16());
-    case WeightFormat::grouped_int8:
-      return body(GroupedInt8());
-    case WeightFormat::int8:
-      return body(Int8());
   }
 }
 

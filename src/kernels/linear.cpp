@@ -7,13 +7,18 @@
 #define HWY_TARGET_INCLUDE "kernels/linear.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/formats-inl.h"
+#include "kernels/grouped_formats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
 
 // A block of rounded rows stays in the second-level cache while the panels stream past it.
 inline constexpr std::size_t kRowBlockBytes = 192 * kKiB;
+inline constexpr std::size_t kRowsPerRounding = 16;
+
+HWY_INLINE FloatVector clamp(FloatVector x, Bounds bounds) {
+  return hn::Clamp(x, hn::Set(df, bounds.least), hn::Set(df, bounds.most));
+}
 
 // x times the logistic function of y, given -y log2(e).
 template <Accuracy kAccuracy>
@@ -45,8 +50,10 @@ class Product {
     auto* memory = compute.shared().get<std::byte>(scales_bytes + x.rows * row_bytes());
     row_scales_ = reinterpret_cast<float*>(memory);
     rows_ = memory + scales_bytes;
-    compute.for_each_row(x.rows, [&](std::size_t row) HWY_ATTR {
-      row_scales_[row] = Format::round_row(x.row(row), x.cols, rows_ + row * row_bytes());
+    compute.for_each(divide_up(x.rows, kRowsPerRounding), [&](std::size_t task, Scratch& scratch) HWY_ATTR {
+      for (std::size_t row = task * kRowsPerRounding; row < std::min(x.rows, (task + 1) * kRowsPerRounding); ++row) {
+        row_scales_[row] = Format::round_row(within_bounds(x.row(row), scratch), x.cols, rows_ + row * row_bytes());
+      }
     });
 
     const std::size_t tiles = divide_up(x.rows, kTileRows);
@@ -69,12 +76,21 @@ class Product {
   // A line of padding keeps rows of a power-of-two length from meeting in the same cache sets.
   [[nodiscard]] std::size_t row_bytes() const { return round_up(Format::row_bytes(depth_), kCacheLine) | kCacheLine; }
 
+  const float* within_bounds(const float* x, Scratch& scratch) const {
+    if (!weights_.input_bounds) return x;
+    auto* clamped = scratch.get<float>(weights_.inputs);
+    for_each_vector(weights_.inputs, [&](std::size_t i, std::size_t count) HWY_ATTR {
+      store(clamp(load(x + i, count), *weights_.input_bounds), clamped + i, count);
+    });
+    return clamped;
+  }
+
   void multiply_panel(std::size_t panel, std::size_t first, std::size_t end, Scratch& scratch) const {
     const std::byte* values = weights_.values + panel * Format::panel_bytes(depth_);
-    if constexpr (std::is_same_v<Format, GroupedInt8>) {
+    if constexpr (std::is_base_of_v<Grouped<Format>, Format>) {
       if (end - first > kTileRows) {
         auto* wide = scratch.get<std::byte>(Int16::panel_bytes(depth_));
-        GroupedInt8::widen(values, depth_, wide);
+        Format::widen(values, depth_, wide);
         return multiply_rows<Int16>(panel, wide, first, end);
       }
     }
@@ -109,6 +125,8 @@ class Product {
     const auto put = [&](FloatVector value, std::size_t r, std::size_t column) HWY_ATTR {
       if (column >= out_.cols) return;
       float* to = out_.row(first + r) + column;
+      if (weights_.output_bounds) value = clamp(value, *weights_.output_bounds);
+      if (finish_ == Finish::multiply) value = hn::Mul(value, load(to, out_.cols - column));
       if (finish_ == Finish::add) value = hn::Add(value, load(to, out_.cols - column));
       if (finish_ == Finish::gelu_tanh) value = gelu_tanh<Format::kAccuracy>(value);
       store(value, to, out_.cols - column);

@@ -7,7 +7,7 @@
 namespace ommat {
 
 // What happens to a layer's results on their way out, while they are still in the nearest cache.
-enum class Finish { store, add, gelu_tanh };
+enum class Finish { store, add, multiply, gelu_tanh };
 
 // out = x W' + bias, for x of [rows, weights.inputs]. A row's bits depend on no other row and on no thread count.
 void linear(Compute& compute, ConstMatrix x, const Weights& weights, Matrix out, Finish finish = Finish::store);

@@ -35,6 +35,13 @@ void rms_norm_row(const float* x, const RmsNorm& norm, float* out) {
   });
 }
 
+void add_rms_norm_row(float* x, const RmsNorm& norm, float* out, float factor) {
+  rms_norm_row(x, norm, x);
+  for_each_vector(norm.gain.size(), [&](std::size_t i, std::size_t count) HWY_ATTR {
+    store(hn::Mul(hn::Add(load(out + i, count), load(x + i, count)), hn::Set(df, factor)), out + i, count);
+  });
+}
+
 }  // namespace ommat::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -43,6 +50,7 @@ namespace ommat {
 
 HWY_EXPORT(layer_norm_row);
 HWY_EXPORT(rms_norm_row);
+HWY_EXPORT(add_rms_norm_row);
 
 void layer_norm(Compute& compute, ConstMatrix x, const LayerNorm& norm, Matrix out) {
   compute.for_each_row(x.rows,
@@ -51,6 +59,17 @@ void layer_norm(Compute& compute, ConstMatrix x, const LayerNorm& norm, Matrix o
 
 void rms_norm(Compute& compute, ConstMatrix x, const RmsNorm& norm, Matrix out) {
   compute.for_each_row(x.rows, [&](std::size_t r) { HWY_DYNAMIC_DISPATCH(rms_norm_row)(x.row(r), norm, out.row(r)); });
+}
+
+void add_rms_norm(Compute& compute, Matrix x, const RmsNorm& norm, Matrix out, float factor) {
+  compute.for_each_row(
+      x.rows, [&](std::size_t r) { HWY_DYNAMIC_DISPATCH(add_rms_norm_row)(x.row(r), norm, out.row(r), factor); });
+}
+
+void rms_norm_heads(std::span<float> heads, const RmsNorm& norm) {
+  for (std::size_t at = 0; at < heads.size(); at += norm.gain.size()) {
+    HWY_DYNAMIC_DISPATCH(rms_norm_row)(&heads[at], norm, &heads[at]);
+  }
 }
 
 }  // namespace ommat

@@ -61,8 +61,8 @@ class HeadAttention {
   HeadAttention(const KvMemory& memory, std::size_t layer, std::size_t head, Context context)
       : keys_(reinterpret_cast<const Kept*>(memory.keys(layer, head))),
         values_(reinterpret_cast<const Kept*>(memory.values(layer, head))),
-        size_(memory.shape().head_size),
-        padded_(memory.shape().padded_size()),
+        size_(memory.shape().layers[layer].head_size),
+        padded_(memory.shape().layers[layer].padded_size()),
         context_(context) {}
 
   void run(const float* queries, float* out, Scratch& scratch) const {
@@ -148,8 +148,8 @@ class HeadAttention {
 template <typename Kept>
 void attend(Compute& compute, ConstMatrix queries, std::span<const Context> contexts, const KvMemory& memory,
             std::size_t layer, Matrix out) {
-  const KvShape& shape = memory.shape();
-  const std::size_t group = queries.cols / (shape.heads * shape.head_size);
+  const KvLayer& shape = memory.shape().layers[layer];
+  const std::size_t group = queries.cols / shape.width();
   const std::size_t parts = divide_up(group, kQueries);
   // Head by head, so that a head's keys and values stay in cache over all the rows of a prompt.
   compute.for_each(shape.heads * queries.rows * parts, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
@@ -180,11 +180,12 @@ void keep_vector(const float* from, std::size_t size, std::byte* to) {
 }
 
 void run_store_kv(const KvMemory& memory, std::size_t layer, Page page, const float* keys, const float* values) {
-  const KvShape& shape = memory.shape();
-  const auto put = shape.precision == Precision::f32 ? keep_vector<float> : keep_vector<Half>;
+  const KvLayer& shape = memory.shape().layers[layer];
+  const std::size_t offset = page * memory.shape().vector_bytes(layer);
+  const auto put = memory.shape().precision == Precision::f32 ? keep_vector<float> : keep_vector<Half>;
   for (std::size_t head = 0; head < shape.heads; ++head) {
-    put(keys + head * shape.head_size, shape.head_size, memory.keys(layer, head) + page * shape.vector_bytes());
-    put(values + head * shape.head_size, shape.head_size, memory.values(layer, head) + page * shape.vector_bytes());
+    put(keys + head * shape.head_size, shape.head_size, memory.keys(layer, head) + offset);
+    put(values + head * shape.head_size, shape.head_size, memory.values(layer, head) + offset);
   }
 }
 

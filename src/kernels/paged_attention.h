@@ -9,7 +9,7 @@
 
 namespace ommat {
 
-// The pages that a token attends to, in order. The last is its own.
+// The pages that a token attends to, in order.
 using Context = std::span<const Page>;
 
 // Keeps one token's keys and values, each [heads x head size].

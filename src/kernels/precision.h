@@ -7,4 +7,7 @@ enum class Precision {
   f32,   // the twin of transformers in float32
 };
 
+// How many bits `fast` keeps of each weight of the text model.
+enum class WeightBits { eight, four };
+
 }  // namespace ommat

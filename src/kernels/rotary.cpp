@@ -3,14 +3,24 @@
 #include <cmath>
 
 namespace ommat {
+namespace {
+
+void set_angle(std::span<float> angles, std::size_t pair, std::size_t position, float frequency) {
+  // In float32 on purpose: the models were trained with this rounding.
+  const float angle = static_cast<float>(position) * frequency;
+  angles[pair] = std::cos(angle);
+  angles[angles.size() / 2 + pair] = std::sin(angle);
+}
+
+}  // namespace
 
 void rotary_angles(std::span<const float> frequencies, std::size_t position, std::span<float> angles) {
-  for (std::size_t i = 0; i < frequencies.size(); ++i) {
-    // In float32 on purpose: the models were trained with this rounding.
-    const float angle = static_cast<float>(position) * frequencies[i];
-    angles[i] = std::cos(angle);
-    angles[frequencies.size() + i] = std::sin(angle);
-  }
+  for (std::size_t i = 0; i < frequencies.size(); ++i) set_angle(angles, i, position, frequencies[i]);
+}
+
+void rotary_angles(std::span<const float> frequencies, std::span<const std::size_t> positions,
+                   std::span<float> angles) {
+  for (std::size_t i = 0; i < frequencies.size(); ++i) set_angle(angles, i, positions[i], frequencies[i]);
 }
 
 void rotate_heads(std::span<float> heads, std::span<const float> angles) {

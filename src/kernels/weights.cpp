@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "kernels/weights.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/formats-inl.h"
+#include "kernels/grouped_formats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {

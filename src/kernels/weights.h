@@ -15,6 +15,7 @@ enum class WeightFormat {
   f32,
   int16,         // 16-bit weights and inputs, one scale a row
   grouped_int8,  // 8-bit weights with a multiplier for each 32, widened to int16 on use: half the memory traffic
+  grouped_int4,  // the same with 16 levels
   int8,          // 8-bit weights and inputs, one input scale for each 64: for CPUs with a byte dot product
 };
 
@@ -30,6 +31,11 @@ enum class Join {
   swiglu,        // two layers, whose output is silu(first) x second
 };
 
+struct Bounds {
+  float least = 0;
+  float most = 0;
+};
+
 // A linear layer laid out for the instruction set in use, in panels of a few outputs each. An Arena owns the memory.
 struct Weights {
   WeightFormat format = WeightFormat::f32;
@@ -40,6 +46,8 @@ struct Weights {
   std::byte* values = nullptr;
   float* scales = nullptr;
   float* bias = nullptr;
+  std::optional<Bounds> input_bounds;  // values are clamped to these
+  std::optional<Bounds> output_bounds;
 };
 
 // The integer formats' guarantee against overflow holds up to this many inputs.

@@ -35,11 +35,11 @@ const Family& family_of(const Config& config) {
 
 }  // namespace
 
-ModelFiles::ModelFiles(std::filesystem::path where)
-    : folder(std::move(where)), config(read_config(folder)), family(family_of(config)) {}
+ModelFiles::ModelFiles(std::filesystem::path where, ModelTuning tuned)
+    : folder(std::move(where)), config(read_config(folder)), family(family_of(config)), tuning(tuned) {}
 
 Network load_network(const ModelFiles& files, Precision precision, Compute& compute, std::stop_token stop) {
-  auto loader = std::make_unique<Loader>(files.folder, precision, compute, std::move(stop));
+  auto loader = std::make_unique<Loader>(files.folder, precision, files.tuning.weights, compute, std::move(stop));
   Network network = files.family.load_network(*loader, files);
   network.memory = std::move(loader);
   return network;

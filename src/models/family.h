@@ -8,6 +8,7 @@
 
 #include "models/config.h"
 #include "models/model.h"
+#include "models/tuning.h"
 
 namespace ommat {
 
@@ -16,11 +17,12 @@ struct Family;
 // A checkpoint's folder whose architecture is known.
 struct ModelFiles {
   // Throws if config.json is missing, damaged or of an architecture that no family runs.
-  explicit ModelFiles(std::filesystem::path where);
+  explicit ModelFiles(std::filesystem::path where, ModelTuning tuned = {});
 
   std::filesystem::path folder;
   Config config;
   const Family& family;
+  ModelTuning tuning;
 };
 
 // All that the rest of ommat knows of an architecture.

@@ -16,9 +16,7 @@ class TileEncoder final : public Encoder {
  public:
   TileEncoder(Loader& loader, const ModelFiles& files, std::size_t text_width);
 
-  [[nodiscard]] std::unique_ptr<EncoderPass> begin(const Frames& tile) override {
-    return std::make_unique<Pass>(*this, tile.front());
-  }
+  [[nodiscard]] EncoderPass encode(Compute& compute, const Frames& tile) override;
 
  private:
   struct Block {
@@ -28,28 +26,6 @@ class TileEncoder final : public Encoder {
     LayerNorm mlp_norm;
     Weights up;
     Weights down;
-  };
-
-  // Only x outlives a slice, so a paused pass holds nothing else.
-  class Pass final : public EncoderPass {
-   public:
-    Pass(TileEncoder& encoder, const Image& tile) : encoder_(encoder), tile_(tile) {}
-
-    std::optional<ConstMatrix> advance(Compute& compute) override {
-      const Matrix x = x_.matrix(encoder_.tile_.patches(), encoder_.width_);
-      const std::size_t slice = slices_done_++;
-      if (slice == 0) encoder_.embed_patches(compute, tile_, x);
-      if (slice == 2 * encoder_.blocks_.size()) return encoder_.connect(compute, x);
-      const Block& block = encoder_.blocks_[slice / 2];
-      slice % 2 == 0 ? encoder_.add_attention(compute, block, x) : encoder_.add_mlp(compute, block, x);
-      return std::nullopt;
-    }
-
-   private:
-    TileEncoder& encoder_;
-    const Image& tile_;
-    Scratch x_;
-    std::size_t slices_done_ = 0;
   };
 
   void embed_patches(Compute& compute, const Image& tile, Matrix x);
@@ -70,6 +46,19 @@ class TileEncoder final : public Encoder {
 
   Scratch narrow_, wide_;
 };
+
+EncoderPass TileEncoder::encode(Compute& compute, const Frames& tile) {
+  Scratch memory;
+  const Matrix x = memory.matrix(tile_.patches(), width_);
+  embed_patches(compute, tile.front(), x);
+  for (const Block& block : blocks_) {
+    add_attention(compute, block, x);
+    co_await kEndOfSlice;
+    add_mlp(compute, block, x);
+    co_await kEndOfSlice;
+  }
+  co_return connect(compute, x);
+}
 
 // A convolution whose stride is its size is a linear layer on patches in (channel, y, x) order.
 void TileEncoder::embed_patches(Compute& compute, const Image& tile, Matrix x) {
@@ -161,8 +150,8 @@ Network load(Loader& loader, const ModelFiles& files) {
   const Config text = files.config.section("text_config");
   text.require("model_type", "llama");
   Network network;
-  network.decoder = load_llama(loader, text, "model.text_model.", files.config.flag("tie_word_embeddings", false));
-  network.encoder = std::make_unique<TileEncoder>(loader, files, network.decoder->shape().width);
+  network.decoder = load_llama(loader, text, {"model.text_model.", files.config.flag("tie_word_embeddings", false)});
+  network.encoder = std::make_unique<TileEncoder>(loader, files, network.decoder->shape().media_width);
   return network;
 }
 

@@ -12,7 +12,7 @@ namespace {
 
 class Llama final : public Decoder {
  public:
-  Llama(Loader& loader, const Config& config, const std::string& prefix, bool tied);
+  Llama(Loader& loader, const Config& config, const LlamaVariant& variant);
 
   [[nodiscard]] const Shape& shape() const override { return shape_; }
   Matrix forward(Compute& compute, std::span<const BatchRow> rows, const KvMemory& memory) override;
@@ -25,18 +25,25 @@ class Llama final : public Decoder {
     RmsNorm mlp_norm;
     Weights gate_up;
     Weights down;
+    RmsNorm query_norm;
+    RmsNorm key_norm;
   };
 
   struct Activations {
     Matrix x, normed, qkv, context, hidden;
   };
 
-  void embed(std::span<const BatchRow> rows, Matrix x, Matrix angles) const;
+  void embed(std::span<const BatchRow> rows, Matrix x) const;
+  void set_angles(const BatchRow& row, std::span<float> angles);
+  void add_deep_media(std::span<const BatchRow> rows, Matrix x, std::size_t layer) const;
   void rotate_and_store(const BatchRow& row, float* qkv, std::span<const float> angles, const KvMemory& memory,
                         std::size_t layer) const;
   void keep_rows_with_logits(std::span<const BatchRow> rows, Activations& a);
 
+  LlamaVariant variant_;
   Shape shape_;
+  std::size_t width_ = 0;
+  std::size_t head_size_ = 0;
   std::size_t query_width_ = 0;
   std::size_t kv_width_ = 0;
   std::size_t hidden_width_ = 0;
@@ -48,17 +55,20 @@ class Llama final : public Decoder {
 
   Scratch x_, normed_, qkv_, context_, hidden_, angles_, logits_;
   std::vector<Context> contexts_;
+  std::vector<std::size_t> positions_;  // of one token, for each pair
 };
 
 Matrix Llama::forward(Compute& compute, std::span<const BatchRow> rows, const KvMemory& memory) {
   const std::size_t n = rows.size();
-  Activations a{x_.matrix(n, shape_.width), normed_.matrix(n, shape_.width),
-                qkv_.matrix(n, query_width_ + 2 * kv_width_), context_.matrix(n, query_width_),
-                hidden_.matrix(n, hidden_width_)};
-  const Matrix angles = angles_.matrix(n, shape_.kv.head_size);
+  Activations a{x_.matrix(n, width_), normed_.matrix(n, width_), qkv_.matrix(n, query_width_ + 2 * kv_width_),
+                context_.matrix(n, query_width_), hidden_.matrix(n, hidden_width_)};
+  const Matrix angles = angles_.matrix(n, head_size_);
   contexts_.clear();
-  for (const BatchRow& row : rows) contexts_.push_back(row.context);
-  embed(rows, a.x, angles);
+  for (std::size_t r = 0; r < n; ++r) {
+    contexts_.push_back(rows[r].context);
+    set_angles(rows[r], {angles.row(r), angles.cols});
+  }
+  embed(rows, a.x);
 
   for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     const Block& block = blocks_[layer];
@@ -74,6 +84,7 @@ Matrix Llama::forward(Compute& compute, std::span<const BatchRow> rows, const Kv
     rms_norm(compute, a.x, block.mlp_norm, a.normed);
     linear(compute, a.normed, block.gate_up, a.hidden);
     linear(compute, a.hidden, block.down, a.x, Finish::add);  // x += SwiGLU(RMS(x))
+    if (layer < variant_.deep_layers) add_deep_media(rows, a.x, layer);
   }
 
   const Matrix logits = logits_.matrix(a.x.rows, shape_.vocabulary);
@@ -82,19 +93,39 @@ Matrix Llama::forward(Compute& compute, std::span<const BatchRow> rows, const Kv
   return logits;
 }
 
-void Llama::embed(std::span<const BatchRow> rows, Matrix x, Matrix angles) const {
+void Llama::embed(std::span<const BatchRow> rows, Matrix x) const {
   for (std::size_t r = 0; r < rows.size(); ++r) {
     if (rows[r].embedding != nullptr) {
       std::copy_n(rows[r].embedding, x.cols, x.row(r));
     } else {
       embeddings_.read_row(static_cast<std::size_t>(rows[r].token), x.row(r));
     }
-    rotary_angles(frequencies_, rows[r].context.size() - 1, {angles.row(r), angles.cols});
+  }
+}
+
+void Llama::set_angles(const BatchRow& row, std::span<float> angles) {
+  const bool sees_grids = variant_.row_pairs + variant_.column_pairs != 0;
+  positions_.assign(frequencies_.size(), sees_grids ? row.position.time : row.context.size() - 1);
+  for (std::size_t pair = 0; pair < positions_.size(); ++pair) {
+    if (pair % 3 == 1 && pair / 3 < variant_.row_pairs) positions_[pair] = row.position.row;
+    if (pair % 3 == 2 && pair / 3 < variant_.column_pairs) positions_[pair] = row.position.column;
+  }
+  rotary_angles(frequencies_, positions_, angles);
+}
+
+void Llama::add_deep_media(std::span<const BatchRow> rows, Matrix x, std::size_t layer) const {
+  for (std::size_t r = 0; r < rows.size(); ++r) {
+    if (rows[r].embedding == nullptr) continue;
+    std::transform(x.row(r), x.row(r) + width_, rows[r].embedding + (layer + 1) * width_, x.row(r), std::plus());
   }
 }
 
 void Llama::rotate_and_store(const BatchRow& row, float* qkv, std::span<const float> angles, const KvMemory& memory,
                              std::size_t layer) const {
+  if (variant_.norms_heads) {
+    rms_norm_heads({qkv, query_width_}, blocks_[layer].query_norm);
+    rms_norm_heads({qkv + query_width_, kv_width_}, blocks_[layer].key_norm);
+  }
   rotate_heads({qkv, query_width_ + kv_width_}, angles);
   if (!row.is_cached) store_kv(memory, layer, row.context.back(), qkv + query_width_, qkv + query_width_ + kv_width_);
 }
@@ -113,28 +144,30 @@ void Llama::keep_rows_with_logits(std::span<const BatchRow> rows, Activations& a
   for (Matrix* matrix : {&a.x, &a.normed, &a.qkv, &a.context, &a.hidden}) matrix->rows = kept;
 }
 
-Llama::Llama(Loader& loader, const Config& config, const std::string& prefix, bool tied) {
+Llama::Llama(Loader& loader, const Config& config, const LlamaVariant& variant) : variant_(variant) {
   config.require("hidden_act", "silu");
-  const std::size_t width = config.size("hidden_size", 4096);
+  const std::string& prefix = variant.prefix;
+  const std::size_t width = width_ = config.size("hidden_size", 4096);
   const std::size_t heads = config.size("num_attention_heads", 32);
-  shape_ = {.width = width,
+  const std::size_t layers = config.size("num_hidden_layers", 32);
+  head_size_ = config.size("head_dim", width / heads);
+  const KvLayer kv{.heads = config.size("num_key_value_heads", heads), .head_size = head_size_};
+  if (heads % kv.heads != 0) throw config.wrong("num_key_value_heads", "must divide num_attention_heads");
+  if (head_size_ % 2 != 0) throw config.wrong("head_dim", "must be even");
+  if (layers <= variant.deep_layers) throw config.wrong("num_hidden_layers", "must be more than the encoder feeds");
+  shape_ = {.media_width = width * (1 + variant.deep_layers),
             .vocabulary = config.size("vocab_size", 32000),
-            .kv = {.layers = config.size("num_hidden_layers", 32),
-                   .heads = config.size("num_key_value_heads", heads),
-                   .head_size = config.size("head_dim", width / heads),
-                   .precision = loader.precision()}};
-  if (heads % shape_.kv.heads != 0) throw config.wrong("num_key_value_heads", "must divide num_attention_heads");
-  if (shape_.kv.head_size % 2 != 0) throw config.wrong("head_dim", "must be even");
-  query_width_ = heads * shape_.kv.head_size;
-  kv_width_ = shape_.kv.heads * shape_.kv.head_size;
+            .kv = {.precision = loader.precision()}};
+  query_width_ = heads * head_size_;
+  kv_width_ = kv.width();
   hidden_width_ = config.size("intermediate_size", 11008);
-  frequencies_ = rotary_frequencies(config, shape_.kv.head_size);
+  frequencies_ = rotary_frequencies(config, head_size_, variant.rope_theta);
   const double epsilon = config.positive("rms_norm_eps", 1e-6);
   const bool attention_bias = config.flag("attention_bias", false);
   const bool mlp_bias = config.flag("mlp_bias", false);
 
   embeddings_ = loader.checkpoint().require(prefix + "embed_tokens.weight", {shape_.vocabulary, width});
-  for (std::size_t layer = 0; layer < shape_.kv.layers; ++layer) {
+  for (std::size_t layer = 0; layer < layers; ++layer) {
     const std::string at = fmt::format("{}layers.{}.", prefix, layer);
     blocks_.push_back({
         .attention_norm = loader.rms_norm(at + "input_layernorm", width, epsilon),
@@ -149,17 +182,19 @@ Llama::Llama(Loader& loader, const Config& config, const std::string& prefix, bo
                                  Join::swiglu),
         .down = loader.linear(Role::decoder, {{at + "mlp.down_proj", {width, hidden_width_}, mlp_bias}}),
     });
+    shape_.kv.layers.push_back(kv);
+    if (!variant.norms_heads) continue;
+    blocks_.back().query_norm = loader.rms_norm(at + "self_attn.q_norm", head_size_, epsilon);
+    blocks_.back().key_norm = loader.rms_norm(at + "self_attn.k_norm", head_size_, epsilon);
   }
   final_norm_ = loader.rms_norm(prefix + "norm", width, epsilon);
-  // As in transformers, a head that the checkpoint holds wins over a config that calls it tied.
-  const bool shares = tied && !loader.checkpoint().has("lm_head.weight");
-  head_ = loader.linear(Role::decoder, {{shares ? prefix + "embed_tokens" : "lm_head", {shape_.vocabulary, width}}});
+  head_ = loader.head(prefix + "embed_tokens", {shape_.vocabulary, width}, variant.tied);
 }
 
 }  // namespace
 
-std::unique_ptr<Decoder> load_llama(Loader& loader, const Config& config, const std::string& prefix, bool tied) {
-  return std::make_unique<Llama>(loader, config, prefix, tied);
+std::unique_ptr<Decoder> load_llama(Loader& loader, const Config& config, const LlamaVariant& variant) {
+  return std::make_unique<Llama>(loader, config, variant);
 }
 
 std::size_t llama_context_length(const Config& config) { return config.size("max_position_embeddings", 2048); }
@@ -170,7 +205,7 @@ const Family kLlama = {
     .load_network =
         [](Loader& loader, const ModelFiles& files) {
           return Network{
-              .decoder = load_llama(loader, files.config, "model.", files.config.flag("tie_word_embeddings", false))};
+              .decoder = load_llama(loader, files.config, {"model.", files.config.flag("tie_word_embeddings", false)})};
         },
 };
 

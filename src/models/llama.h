@@ -9,8 +9,21 @@
 
 namespace ommat {
 
-// `prefix` comes before "embed_tokens" and "layers" in the tensors' names.
-std::unique_ptr<Decoder> load_llama(Loader& loader, const Config& config, const std::string& prefix, bool tied);
+// How a text model differs from plain Llama.
+struct LlamaVariant {
+  std::string prefix;  // comes before "embed_tokens" and "layers" in the tensors' names
+  bool tied = false;
+  bool norms_heads = false;  // of queries and keys, before they turn
+  // A media token's embedding goes on with a row to add to the output of each of the first layers.
+  std::size_t deep_layers = 0;
+  // Of the pairs of a head, the second of every three turns by row and the third by column, up to so many. With
+  // none, a token's position is its place in the sequence.
+  std::size_t row_pairs = 0;
+  std::size_t column_pairs = 0;
+  double rope_theta = 10'000;  // if the config has none
+};
+
+std::unique_ptr<Decoder> load_llama(Loader& loader, const Config& config, const LlamaVariant& variant);
 
 std::size_t llama_context_length(const Config& config);
 

@@ -32,9 +32,15 @@ Weights Loader::linear(Role role, std::initializer_list<Layer> layers, Join join
   return weights;
 }
 
+// As in transformers, a head that the checkpoint holds wins over a config that calls it tied.
+Weights Loader::head(const std::string& embeddings, const Shape& shape, bool tied) {
+  return linear(Role::head, {{tied && !checkpoint_.has("lm_head.weight") ? embeddings : "lm_head", shape}});
+}
+
 WeightFormat Loader::format_for(Role role) const {
   if (precision_ == Precision::f32) return WeightFormat::f32;
-  if (role == Role::decoder) return WeightFormat::grouped_int8;
+  if (role == Role::decoder && bits_ == WeightBits::four) return WeightFormat::grouped_int4;
+  if (role == Role::decoder || role == Role::head) return WeightFormat::grouped_int8;
   return role == Role::encoder && has_byte_dot_product() ? WeightFormat::int8 : WeightFormat::int16;
 }
 

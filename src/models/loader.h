@@ -19,6 +19,7 @@ enum class Role {
   encoder,  // bound by arithmetic, and tolerant
   bridge,   // small, and all of a picture passes through it
   decoder,  // bound by memory while decoding, and sensitive to rounded inputs
+  head,     // the same, and each of its errors lands in a logit
 };
 
 // Binds a checkpoint's tensors by name, so that a missing or misshapen one fails at load. It owns their memory.
@@ -30,8 +31,9 @@ class Loader {
     bool has_bias = false;
   };
 
-  Loader(const std::filesystem::path& folder, Precision precision, Compute& compute, std::stop_token stop)
-      : checkpoint_(folder), precision_(precision), compute_(compute), stop_(std::move(stop)) {}
+  Loader(const std::filesystem::path& folder, Precision precision, WeightBits bits, Compute& compute,
+         std::stop_token stop)
+      : checkpoint_(folder), precision_(precision), bits_(bits), compute_(compute), stop_(std::move(stop)) {}
 
   [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
   [[nodiscard]] Precision precision() const { return precision_; }
@@ -40,12 +42,15 @@ class Loader {
   [[nodiscard]] LayerNorm layer_norm(const std::string& name, std::size_t width, double epsilon) const;
   [[nodiscard]] RmsNorm rms_norm(const std::string& name, std::size_t width, double epsilon) const;
   [[nodiscard]] Weights linear(Role role, std::initializer_list<Layer> layers, Join join = Join::side_by_side);
+  // The layer that makes the logits: "lm_head", or else the embeddings if the two are tied.
+  [[nodiscard]] Weights head(const std::string& embeddings, const Shape& shape, bool tied);
 
  private:
   [[nodiscard]] WeightFormat format_for(Role role) const;
 
   Checkpoint checkpoint_;
   Precision precision_;
+  WeightBits bits_;
   Compute& compute_;
   std::stop_token stop_;
   Arena arena_;

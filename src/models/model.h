@@ -13,16 +13,27 @@
 #include "kernels/kv_memory.h"
 #include "kernels/matrix.h"
 #include "kernels/paged_attention.h"
+#include "models/encoder_pass.h"
 #include "models/loader.h"
 
 namespace ommat {
+
+// A token's place for a model that sees pictures as grids. Text advances all three together; a tile keeps one time,
+// counts rows and columns from there, and takes as many places as its longer side.
+struct GridPosition {
+  std::size_t time = 0;
+  std::size_t row = 0;
+  std::size_t column = 0;
+};
 
 // One token of one sequence in a forward pass.
 struct BatchRow {
   TokenId token = 0;
   const float* embedding = nullptr;  // a media token brings its own
   Context context;                   // its length gives the token's position
-  bool is_cached = false;            // its page is filled already, or by another row of this pass
+  GridPosition position;
+  std::size_t ahead = 0;   // with whole_tiles: how many of its tile's pages come after the end of `context`
+  bool is_cached = false;  // its page is filled already, or by another row of this pass
   bool wants_logits = false;
 };
 
@@ -30,9 +41,10 @@ struct BatchRow {
 class Decoder {
  public:
   struct Shape {
-    std::size_t width = 0;
+    std::size_t media_width = 0;  // of a media token's embedding
     std::size_t vocabulary = 0;
     KvShape kv;
+    bool whole_tiles = false;  // a tile's tokens see each other, so no pass may end inside one
   };
 
   virtual ~Decoder() = default;
@@ -42,19 +54,11 @@ class Decoder {
   virtual Matrix forward(Compute& compute, std::span<const BatchRow> rows, const KvMemory& memory) = 0;
 };
 
-// One tile on its way through a vision encoder. It advances in short slices, so other work can go between them.
-class EncoderPass {
- public:
-  virtual ~EncoderPass() = default;
-
-  // After the last slice, returns a row for each of the tile's tokens, valid until the encoder next runs.
-  virtual std::optional<ConstMatrix> advance(Compute& compute) = 0;
-};
-
 class Encoder {
  public:
   virtual ~Encoder() = default;
-  [[nodiscard]] virtual std::unique_ptr<EncoderPass> begin(const Frames& tile) = 0;
+  // The tile must outlive the pass.
+  [[nodiscard]] virtual EncoderPass encode(Compute& compute, const Frames& tile) = 0;
 };
 
 // How a picture or a video appears in a prompt.

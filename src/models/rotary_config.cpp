@@ -19,22 +19,36 @@ float stretch_slow_pair(float frequency, const Config& rope) {
 
 }  // namespace
 
-std::vector<float> rotary_frequencies(const Config& config, std::size_t head_size) {
-  const Config rope = config.section(config.has("rope_scaling") ? "rope_scaling" : "rope_parameters");
-  const auto base = static_cast<float>(rope.positive("rope_theta", config.positive("rope_theta", 10'000)));
+std::vector<float> rotary_frequencies_in(const Config& rope, std::size_t head_size, double theta) {
+  const auto base = static_cast<float>(rope.positive("rope_theta", theta));
   const char* type_key = rope.has("rope_type") ? "rope_type" : "type";
   const std::string type = rope.text(type_key, "default");
-  if (type != "default" && type != "linear" && type != "llama3") {
-    throw rope.wrong(type_key, R"(ommat runs only "default", "linear" and "llama3"; choose another model)");
+  // An "axial" one is plain along each axis.
+  if (type != "default" && type != "axial" && type != "linear" && type != "llama3" && type != "proportional") {
+    throw rope.wrong(type_key,
+                     R"(ommat runs only "default", "linear", "llama3" and "proportional"; choose another model)");
   }
 
   std::vector<float> frequencies;
   for (std::size_t pair = 0; pair < head_size; pair += 2) {
     float frequency = 1 / std::pow(base, static_cast<float>(pair) / static_cast<float>(head_size));
     if (type == "linear") frequency /= static_cast<float>(rope.positive("factor"));
+    if (type == "proportional") {
+      const bool turns =
+          static_cast<double>(pair + 2) <= rope.positive("partial_rotary_factor", 1) * static_cast<double>(head_size);
+      frequency = turns ? frequency / static_cast<float>(rope.positive("factor", 1)) : 0;
+    }
     frequencies.push_back(type == "llama3" ? stretch_slow_pair(frequency, rope) : frequency);
   }
   return frequencies;
+}
+
+Config rotary_settings(const Config& config) {
+  return config.section(config.has("rope_scaling") ? "rope_scaling" : "rope_parameters");
+}
+
+std::vector<float> rotary_frequencies(const Config& config, std::size_t head_size, double theta) {
+  return rotary_frequencies_in(rotary_settings(config), head_size, config.positive("rope_theta", theta));
 }
 
 }  // namespace ommat

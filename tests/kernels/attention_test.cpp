@@ -72,7 +72,7 @@ TEST_P(Attention, OverPagesEqualsTheDefinitionAndIgnoresCompany) {
     for (std::size_t r = 0; r < rows; ++r) contexts[r] = {pages.data(), r + 1};
 
     for (const auto& [precision, tolerance] : kPrecisions) {
-      const KvMemory memory({.layers = 2, .heads = kv_heads, .head_size = size, .precision = precision}, pages.size());
+      const KvMemory memory({.layers = {{3, 40}, {kv_heads, size}}, .precision = precision}, pages.size());
       Values decoded{rows, queries.cols};
       for (std::size_t r = 0; r < rows; ++r) {
         store_kv(memory, 1, pages[r], &keys.at(r, 0), &values.at(r, 0));

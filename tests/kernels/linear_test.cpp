@@ -12,7 +12,7 @@ using Linear = OnEachInstructionSet;
 OMMAT_INSTANTIATE(Linear);
 
 constexpr std::array kFormats = {WeightFormat::f32, WeightFormat::int16, WeightFormat::grouped_int8,
-                                 WeightFormat::int8};
+                                 WeightFormat::grouped_int4, WeightFormat::int8};
 
 // Values within 1 are off by up to half a step, at random, so a sum of n products is off by about step x sqrt(n) / 6
 // for each rounded side. This allows some six times that.
@@ -20,6 +20,7 @@ double tolerance(WeightFormat format, std::size_t inputs) {
   const double root = std::sqrt(static_cast<double>(inputs));
   if (format == WeightFormat::f32) return 2e-7 * root * root + 1e-6;
   if (format == WeightFormat::int16) return 1.5 * (root / 32000) * root + 1e-4;
+  if (format == WeightFormat::grouped_int4) return 0.16 * root;
   return (format == WeightFormat::int8 ? 1.5 : 1.1) / 127 * root;
 }
 
@@ -95,6 +96,46 @@ TEST_P(Linear, SwigluPairsEachGateWithItsOwnOutput) {
   }
 }
 
+TEST_P(Linear, ClampsBothSidesAndMultipliesIntoItsOutput) {
+  Values x = noise(random, 19, 37);
+  Values weight = noise(random, 41, 37);
+  Values out = noise(random, 19, 41);
+  Values before = out;
+  Arena arena;
+  Weights weights = pack(one, arena, WeightFormat::f32, weight);
+  weights.input_bounds = {-0.25F, 0.5F};
+  weights.output_bounds = {-1, 0.75F};
+  linear(three, x.view(), weights, out.view(), Finish::multiply);
+  for (float& value : x.all) value = std::clamp(value, -0.25F, 0.5F);
+  for (std::size_t i = 0; i < out.all.size(); ++i) {
+    const double product = dot(&x.at(i / 41, 0), &weight.at(i % 41, 0), 37);
+    ASSERT_NEAR(out.all[i], before.all[i] * std::clamp(product, -1.0, 0.75), 1e-5);
+  }
+}
+
+// Sixteen even levels under a group's peak, as in llama.cpp's Q4_0, are the mark to beat.
+TEST_P(Linear, FourBitWeightsAreCloserThanEvenLevels) {
+  constexpr std::size_t kSide = 256;
+  Values weight{kSide, kSide};
+  for (int i = 0; i < 6; ++i)
+    std::ranges::transform(weight.all, noise(random, kSide, kSide).all, weight.all.begin(), std::plus());
+  Values identity{kSide, kSide};
+  for (std::size_t i = 0; i < kSide; ++i) identity.at(i, i) = 1;
+  Arena arena;
+  Values kept{kSide, kSide};
+  linear(one, identity.view(), pack(one, arena, WeightFormat::grouped_int4, weight), kept.view());
+
+  double ours = 0;
+  double even = 0;
+  for (std::size_t i = 0; i < weight.all.size(); ++i) {
+    const auto group = std::span(weight.all).subspan(i / 32 * 32, 32);
+    const double step = std::ranges::max(group, {}, [](float value) { return std::abs(value); }) / -8.0;
+    even += std::pow(std::min(7.0, std::round(weight.all[i] / step)) * step - weight.all[i], 2);
+    ours += std::pow(kept.at(i % kSide, i / kSide) - weight.all[i], 2);
+  }
+  EXPECT_LT(ours, 0.85 * even);
+}
+
 // Equal signs and sizes give the largest sum that rows of a given length can.
 TEST_P(Linear, CannotOverflow) {
   for (const WeightFormat format : kFormats) {
@@ -105,7 +146,8 @@ TEST_P(Linear, CannotOverflow) {
       Arena arena;
       Values out{2, 1};
       linear(one, x.view(), pack(one, arena, format, weight), out.view());
-      EXPECT_NEAR(out.all[0] / (15 * static_cast<double>(inputs)), 1, 0.01) << inputs;
+      EXPECT_NEAR(out.all[0] / (15 * static_cast<double>(inputs)), 1, format == WeightFormat::grouped_int4 ? 0.1 : 0.01)
+          << inputs;
       EXPECT_EQ(out.all[1], 0);
     }
   }

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/events.h"
+#include "models/chat_format.h"
+
+namespace ommat {
+
+// Finds the probability of each of a request's answer_choices: that of the whole answer with its end, summed over its
+// spellings. Their tokens form a tree that hangs from the prompt, and the model walks its branches in rounds.
+class ChoiceScorer {
+ public:
+  // A place in the tree. The root is the prompt's last token.
+  using Node = std::size_t;
+  static constexpr Node kRoot = 0;
+
+  // No branch is longer: a token has a byte or more, and a capital letter may have more bytes than its small one.
+  static constexpr std::size_t kMaxBranch = 2 * kMaxAnswerChoiceBytes;
+
+  ChoiceScorer(std::vector<std::string> choices, const ChatFormat& format);
+
+  [[nodiscard]] TokenId token(Node node) const { return nodes_[node].token; }
+  [[nodiscard]] bool has_seen(Node node) const { return nodes_[node].ending.has_value(); }
+
+  // The nodes of the next branch of this round, from the root's child down. Empty when all are handed out.
+  std::vector<Node> take_branch();
+
+  // Takes in the model's logits after a node. Threads may call it at once for different nodes.
+  void see(Node node, std::span<const float> logits);
+
+  // Once every branch taken has been seen: plans the next round if one is due, and says whether all is known.
+  bool settle();
+
+  // The answer's events, up to its ChoiceEnded.
+  [[nodiscard]] std::vector<Event> answer() const;
+  [[nodiscard]] Belief belief() const;
+
+ private:
+  struct Place {
+    TokenId token = 0;
+    Node parent = kRoot;
+    std::map<TokenId, Node> children;
+    double step = 0;               // the log-probability of its token, or 0 until its parent is seen
+    std::optional<double> ending;  // that of the answer's end after it
+  };
+
+  // Exact once the node is seen, and an upper bound before.
+  [[nodiscard]] double log_probability(Node spelling) const;
+  [[nodiscard]] std::vector<double> log_totals() const;
+
+  std::vector<TokenId> end_tokens_;
+  std::vector<std::string> choices_;
+  std::vector<Place> nodes_ = {{}};
+  std::vector<std::vector<Node>> spellings_;  // of each choice
+  std::vector<Node> round_;
+};
+
+}  // namespace ommat

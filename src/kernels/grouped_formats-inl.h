@@ -1,0 +1,226 @@
+// The formats that keep few bits of a weight, for decoding, which is bound by memory.
+#if defined(OMMAT_GROUPED_FORMATS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef OMMAT_GROUPED_FORMATS_INL_H
+#undef OMMAT_GROUPED_FORMATS_INL_H
+#else
+#define OMMAT_GROUPED_FORMATS_INL_H
+#endif
+
+#include <limits>
+
+#include "kernels/formats-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ommat::HWY_NAMESPACE {
+
+inline constexpr std::size_t kGroup = 32;
+inline constexpr std::size_t kPrefetchBytes = 2048;
+
+// A weight is a small value times its group's whole multiplier. That product is an exact Int16 weight, so widening on
+// the fly (for a few rows) and widening a panel first (for many) give the same sums. Format::for_each_step calls
+// `body(at, left, right)` with the Int16 weights of each step, where `at` is the byte of a row that they meet.
+template <typename Format>
+struct Grouped : Int16 {
+  static void widen(const std::byte* panel, std::size_t depth, std::byte* wide) {
+    Format::for_each_step(panel, depth, [&](std::size_t at, ShortVector left, ShortVector right) HWY_ATTR {
+      auto* to = reinterpret_cast<std::int16_t*>(wide + at * kPanelColumns);
+      hn::StoreU(left, ds, to);
+      hn::StoreU(right, ds, to + kPanelColumns);
+    });
+  }
+
+  template <std::size_t kRows>
+  static HWY_NOINLINE void multiply(const TileProduct& tile) {
+    TileSums<IntVector, kRows> sums;
+    Format::for_each_step(tile.panel, tile.depth, [&](std::size_t at, ShortVector left, ShortVector right) HWY_ATTR {
+      step(tile, at, left, right, sums);
+    });
+    sums.store_in(tile);
+  }
+};
+
+struct GroupedInt8 : Grouped<GroupedInt8> {
+  // A group's multipliers, then its values.
+  static constexpr std::size_t kGroupBytes = (1 + kGroup) * kPanelColumns;
+  static constexpr std::size_t panel_bytes(std::size_t depth) { return depth / kGroup * kGroupBytes; }
+
+  static float pack_column(const float* w, std::size_t size, std::byte* panel, std::size_t column) {
+    const float scale = column_scale(w, size);
+    const float multiplier_per_peak = 1 / (scale * kInt8Peak);
+    for (std::size_t first = 0; first < size; first += kGroup) {
+      const std::size_t count = overlap(first, kGroup, size);
+      // Rounds up. The order of the operands turns a NaN into 254.
+      const int multiplier = 1 + static_cast<int>(std::min(254.0F, peak_of(w + first, count) * multiplier_per_peak));
+      std::int8_t rounded[kGroup];
+      round_to(w + first, count, scale * static_cast<float>(multiplier), rounded, kGroup);
+      std::byte* group = panel + panel_bytes(first);
+      group[column] = static_cast<std::byte>(multiplier);
+      deal<2>(rounded, kGroup / 2, group + kPanelColumns, column);
+    }
+    return scale;
+  }
+
+  template <typename Body>
+  static HWY_INLINE void for_each_step(const std::byte* panel, std::size_t depth, const Body& body) {
+    const auto multipliers = [](const std::byte* from) HWY_ATTR {
+      const IntVector single = hn::PromoteTo(di, load_as(hn::Rebind<std::uint8_t, Ints>(), from));
+      return hn::BitCast(ds, hn::Or(single, hn::ShiftLeft<16>(single)));
+    };
+    const auto values = [](const std::byte* from)
+                            HWY_ATTR { return hn::PromoteTo(ds, load_as(hn::Rebind<std::int8_t, Shorts>(), from)); };
+    for (std::size_t at = 0; at < row_bytes(depth);) {
+      const ShortVector left = multipliers(panel);
+      const ShortVector right = multipliers(panel + kLanes);
+      panel += kPanelColumns;
+      const std::byte* upcoming = panel + kPrefetchBytes;
+      HWY_UNROLL(1)
+      for (const std::size_t end = at + row_bytes(kGroup); at < end; at += 16) {
+        fetch_upcoming<16>(upcoming);
+        OMMAT_UNROLL for (std::size_t i = 0; i < 16; i += 4, panel += 2 * kPanelColumns) {
+          body(at + i, hn::Mul(values(panel), left), hn::Mul(values(panel + kPanelColumns), right));
+        }
+      }
+    }
+  }
+};
+
+// Four bits choose one of sixteen levels. The multiplier has a sign, so that a group's peak can take the longer side.
+struct GroupedInt4 : Grouped<GroupedInt4> {
+  // By Lloyd's algorithm on groups of nearly normal weights, with one level held at zero.
+  static constexpr std::int8_t kLevels[16] = {-127, -99, -76, -59, -45, -32, -21, -10, 0, 10, 21, 32, 45, 61, 79, 107};
+  // Multipliers to try, as shares of the one that puts the group's peak on the lowest level.
+  static constexpr float kTrials[] = {1, 0.94F, 1.06F, -1.12F};
+
+  // A group's multipliers, then its codes: a 16-bit lane holds those of four steps.
+  static constexpr std::size_t kGroupBytes = (1 + kGroup / 2) * kPanelColumns;
+  static constexpr std::size_t panel_bytes(std::size_t depth) { return depth / kGroup * kGroupBytes; }
+
+  // Rounding may lengthen a column, which must stay too short to overflow a sum.
+  static float pack_column(const float* w, std::size_t size, std::byte* panel, std::size_t column) {
+    float scale = std::max(column_scale(w, size), peak_of(w, size) / (kInt8Peak * kInt8Peak));
+    for (;; scale *= 1.1F) {
+      float squares = 0;
+      for (std::size_t first = 0; first < size; first += kGroup) {
+        float scaled[kGroup] = {};
+        for (std::size_t i = 0; i < overlap(first, kGroup, size); ++i) scaled[i] = w[first + i] * (1 / scale);
+        squares += pack_group(scaled, panel + panel_bytes(first), column);
+      }
+      if (!(squares > 65'000.0F * 65'000.0F)) return scale;
+    }
+  }
+
+  template <typename Body>
+  static HWY_INLINE void for_each_step(const std::byte* panel, std::size_t depth, const Body& body) {
+    const hn::Repartition<std::int8_t, Shorts> bytes;
+    const auto table = hn::LoadDup128(bytes, kLevels);
+    // With both factors in the high byte, the high half of their product is all of it.
+    const auto multipliers = [](const std::byte* from) HWY_ATTR {
+      const IntVector single = hn::PromoteTo(di, load_as(hn::Rebind<std::uint8_t, Ints>(), from));
+      return hn::BitCast(ds, hn::Or(hn::ShiftLeft<8>(single), hn::ShiftLeft<24>(single)));
+    };
+    const auto levels = [&](ShortVector codes) HWY_ATTR {
+      return hn::BitCast(ds, hn::TableLookupBytes(table, hn::BitCast(bytes, hn::And(codes, hn::Set(ds, 0x0F0F)))));
+    };
+    const auto high = [](ShortVector pairs) HWY_ATTR { return hn::And(pairs, hn::Set(ds, -0x100)); };
+    for (std::size_t at = 0; at < row_bytes(depth);) {
+      const ShortVector left = multipliers(panel);
+      const ShortVector right = multipliers(panel + kLanes);
+      panel += kPanelColumns;
+      const std::byte* upcoming = panel + kPrefetchBytes;
+      const auto two_steps = [&](std::size_t first, ShortVector a, ShortVector b) HWY_ATTR {
+        body(first, hn::MulHigh(hn::ShiftLeft<8>(a), left), hn::MulHigh(hn::ShiftLeft<8>(b), right));
+        body(first + 4, hn::MulHigh(high(a), left), hn::MulHigh(high(b), right));
+      };
+      HWY_UNROLL(1)
+      for (const std::size_t end = at + row_bytes(kGroup); at < end; at += 16, panel += 4 * kPanelColumns) {
+        fetch_upcoming<8>(upcoming);
+        const ShortVector a = load_as(ds, panel);
+        const ShortVector b = load_as(ds, panel + 2 * kPanelColumns);
+        two_steps(at, levels(a), levels(b));
+        two_steps(at + 8, levels(hn::ShiftRight<4>(a)), levels(hn::ShiftRight<4>(b)));
+      }
+    }
+  }
+
+ private:
+  // For each of x / multiplier, adds up `rise(i)` over the levels i, past the first, that it is nearer to than to i
+  // - 1.
+  template <typename Rise>
+  static HWY_INLINE FloatVector climb(FloatVector x, float multiplier, const Rise& rise) {
+    const FloatVector level = hn::Mul(x, hn::Set(df, 1 / multiplier));
+    FloatVector sum = hn::Zero(df);
+    OMMAT_UNROLL for (std::size_t i = 1; i < 16; ++i) {
+      const auto is_past = hn::Gt(level, hn::Set(df, static_cast<float>(kLevels[i - 1] + kLevels[i]) / 2));
+      sum = hn::MaskedAddOr(sum, is_past, sum, hn::Set(df, rise(i)));
+    }
+    return sum;
+  }
+
+  static HWY_INLINE float error_with(const float* w, float multiplier) {
+    FloatVector squares = hn::Zero(df);
+    for (std::size_t i = 0; i < kGroup; i += kLanes) {
+      const auto gap = [](std::size_t level) { return static_cast<float>(kLevels[level] - kLevels[level - 1]); };
+      const FloatVector level = hn::Add(climb(load(w + i), multiplier, gap), hn::Set(df, kLevels[0]));
+      const FloatVector error = hn::NegMulAdd(level, hn::Set(df, multiplier), load(w + i));
+      squares = hn::MulAdd(error, error, squares);
+    }
+    return hn::ReduceSum(df, squares);
+  }
+
+  static float best_multiplier(const float* w) {
+    const float peak = peak_of(w, kGroup);
+    const float lowest = (std::find(w, w + kGroup, peak) == w + kGroup ? peak : -peak) / kInt8Peak;
+    float best = 1;
+    float least_error = std::numeric_limits<float>::infinity();
+    for (const float share : kTrials) {
+      const float multiplier =
+          std::copysign(std::clamp(std::rint(std::abs(lowest * share)), 1.0F, kInt8Peak), lowest * share);
+      if (const float error = error_with(w, multiplier); error < least_error) {
+        best = multiplier;
+        least_error = error;
+      }
+    }
+    return best;
+  }
+
+  // Returns the sum of the squares of the weights as they are kept.
+  static float pack_group(const float* w, std::byte* group, std::size_t column) {
+    const float multiplier = best_multiplier(w);
+    group[column] = static_cast<std::byte>(static_cast<std::int8_t>(multiplier));
+    std::int32_t codes[kGroup];
+    for (std::size_t i = 0; i < kGroup; i += kLanes) {
+      hn::StoreU(hn::ConvertTo(di, climb(load(w + i), multiplier, [](std::size_t) { return 1.0F; })), di, codes + i);
+    }
+    std::uint16_t lanes[kGroup / 4];
+    for (std::size_t lane = 0; lane < kGroup / 4; ++lane) {
+      const std::int32_t* code = codes + lane / 2 * 8 + lane % 2;
+      lanes[lane] = static_cast<std::uint16_t>(code[0] | code[2] << 8 | code[4] << 4 | code[6] << 12);
+    }
+    deal<4>(lanes, kGroup / 8, group + kPanelColumns, column);
+    int squares = 0;
+    for (const std::int32_t code : codes) squares += kLevels[code] * kLevels[code];
+    return static_cast<float>(squares) * multiplier * multiplier;
+  }
+};
+
+// Calls `body` with a value of the type that stands for `format`.
+template <typename Body>
+void with_format(WeightFormat format, const Body& body) {
+  switch (format) {
+    case WeightFormat::f32:
+      return body(F32());
+    case WeightFormat::int16:
+      return body(Int16());
+    case WeightFormat::grouped_int8:
+      return body(GroupedInt8());
+    case WeightFormat::grouped_int4:
+      return body(GroupedInt4());
+    case WeightFormat::int8:
+      return body(Int8());
+  }
+}
+
+}  // namespace ommat::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

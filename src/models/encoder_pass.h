@@ -1,0 +1,56 @@
+#pragma once
+
+#include <coroutine>
+#include <optional>
+#include <utility>
+
+#include "kernels/matrix.h"
+
+namespace ommat {
+
+// One tile on its way through a vision encoder, as a coroutine. It says `co_await kEndOfSlice` after each short slice
+// of work, so that other work can go between; only its own variables last across that.
+class EncoderPass {
+ public:
+  struct promise_type {
+    EncoderPass get_return_object() { return EncoderPass(std::coroutine_handle<promise_type>::from_promise(*this)); }
+    std::suspend_always initial_suspend() { return {}; }
+    std::suspend_always final_suspend() noexcept { return {}; }
+    void return_value(ConstMatrix made) { rows = made; }
+    void unhandled_exception() { throw; }
+
+    std::optional<ConstMatrix> rows;
+  };
+
+  EncoderPass(EncoderPass&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
+  EncoderPass& operator=(EncoderPass&& other) noexcept {
+    std::swap(handle_, other.handle_);
+    return *this;
+  }
+  ~EncoderPass() {
+    if (handle_) handle_.destroy();
+  }
+
+  // After the last slice, returns a row for each of the tile's tokens, valid until the encoder next runs.
+  std::optional<ConstMatrix> advance() {
+    handle_.resume();
+    return handle_.promise().rows;
+  }
+
+ private:
+  explicit EncoderPass(std::coroutine_handle<promise_type> handle) : handle_(handle) {}
+
+  std::coroutine_handle<promise_type> handle_;
+};
+
+inline constexpr std::suspend_always kEndOfSlice;
+
+// How many patches a slice should take through a layer's products.
+inline constexpr std::size_t kSlicePatches = 1024;
+
+// How many heads a slice should take through attention, whose cost is the square of the patches.
+constexpr std::size_t slice_heads(std::size_t patches) {
+  return 1 + 16 * kSlicePatches * kSlicePatches / (patches * patches);
+}
+
+}  // namespace ommat
