@@ -7,6 +7,9 @@
 
 namespace ommat {
 
+inline constexpr std::size_t kLeastMaxPixels = 1 << 10;
+inline constexpr std::size_t kMostMaxPixels = 1 << 24;
+
 // What a user may change about how a checkpoint runs, beside its precision.
 struct ModelTuning {
   WeightBits weights = WeightBits::eight;
