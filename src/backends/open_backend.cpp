@@ -23,6 +23,8 @@ std::unique_ptr<Backend> open_backend(const ModelOptions& model, BackendOptions 
   };
   const HubOptions hub{.on_progress = options.on_download, .on_config = check, .stop = stop};
   options.engine.precision = model.precision;
+  options.engine.tuning = model.tuning;
+  if (model.kv_memory) options.engine.kv_bytes = model.kv_memory;
   options.engine.threads = model.threads;
   return open_local_backend(resolve_model(name, hub), name, options.engine, stop);
 }

@@ -9,6 +9,7 @@
 
 #include "engine/local_backend.h"
 #include "kernels/cpu.h"
+#include "models/tuning.h"
 #include "storage/hub.h"
 #include "upstream/upstream_backend.h"
 
@@ -21,6 +22,8 @@ struct ModelOptions {
   std::optional<std::string> name;
   std::vector<std::string> upstreams;
   Precision precision = Precision::fast;
+  ModelTuning tuning;
+  std::optional<std::uint64_t> kv_memory;
   int threads = default_threads();
   std::optional<std::uint64_t> media_memory;  // the budget of the whole process for decoded media
 };
