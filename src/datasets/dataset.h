@@ -15,9 +15,9 @@
 namespace ommat {
 
 class Episode;
+class EpisodeReader;
 class Store;
 struct EpisodeLayout;
-struct Metadata;
 
 struct Camera {
   std::string key;
@@ -38,11 +38,15 @@ struct FilePart {
   ByteRange range;
 };
 
-// Where one episode's bytes lie: its rows first, then each video camera's frames.
+// Where one episode's bytes lie: its rows first, then each video camera's frames. Row groups that it shares with other
+// episodes are left out: loading reads them, and keeps them for those.
 struct EpisodePlan {
   std::vector<FilePart> parts;
   std::shared_ptr<const EpisodeLayout> layout;
 };
+
+// The Hub's branches and tags that LeRobot reads before main.
+inline std::vector<std::string> dataset_revisions() { return {"v3.0", "v2.1", "v2.0"}; }
 
 // Whether the store has a meta/info.json.
 bool is_dataset(const Store& store);
@@ -91,8 +95,7 @@ class Dataset {
   [[nodiscard]] std::shared_ptr<const Episode> load(std::size_t position) const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<const EpisodeReader> reader_;
 };
 
 }  // namespace ommat

@@ -2,9 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,7 +17,9 @@
 
 namespace ommat {
 
-// Where a row's frame is to be written: 3 x height x width bytes.
+class VideoFrame;
+
+// Where a row's frame is to be written: 3 x height x width bytes, or for depth as many floats as it has pixels.
 struct FrameTarget {
   std::int64_t row = 0;
   std::uint8_t* planes = nullptr;
@@ -33,6 +37,8 @@ struct VideoSpan {
 // One camera's frames of one episode. Any number of threads may decode at once.
 class Footage {
  public:
+  using OnFrame = std::function<void(std::size_t place, const VideoFrame& frame)>;
+
   virtual ~Footage() = default;
 
   [[nodiscard]] virtual Size size() const = 0;
@@ -45,6 +51,13 @@ class Footage {
 
   // The most frames that must be decoded to get one. Pictures have 1.
   [[nodiscard]] virtual std::int64_t longest_group() const = 0;
+
+  // Rows that agree in this are best decoded together.
+  [[nodiscard]] virtual std::int64_t group_of(std::int64_t row) const = 0;
+
+  // For a video only: the frames of `rows`, which never decrease, unconverted; and their conversion, as in decode().
+  virtual void visit(std::span<const std::int64_t> rows, const OnFrame& on_frame, const std::stop_token& stop) const;
+  virtual void convert(const VideoFrame& frame, Size size, std::uint8_t* planes) const;
 
   // A video has the one, and pictures have the other: a row's PNG or JPEG file.
   [[nodiscard]] virtual std::optional<VideoSpan> video() const { return std::nullopt; }

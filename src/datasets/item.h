@@ -7,15 +7,17 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/image.h"
 #include "datasets/column.h"
+#include "datasets/dataset.h"
 
 namespace ommat {
 
-class Dataset;
 class Episode;
+class VideoFrame;
 
 inline constexpr std::size_t kMaxDeltaSteps = 4096;  // of one key
 inline constexpr int kMaxResizeSide = 8192;
@@ -51,6 +53,13 @@ class ItemMaker {
   // Decodes one camera straight into items of one episode, in one pass. Other threads may fill their other cameras.
   void fill(const Episode& episode, std::size_t camera, std::span<Item* const> items) const;
 
+  // The row that each of a camera's steps shows, in an episode of `length` rows.
+  [[nodiscard]] std::vector<std::int64_t> rows_of(std::size_t camera, std::int64_t row, std::int64_t length) const;
+
+  // fill() for one item, from frames that are decoded already: one for each of rows_of().
+  void fill_from(const Episode& episode, std::size_t camera, Item& item,
+                 std::span<const VideoFrame* const> frames) const;
+
   // Both steps, for one row.
   [[nodiscard]] Item make(const Episode& episode, std::int64_t row) const;
 
@@ -60,8 +69,10 @@ class ItemMaker {
  private:
   using Steps = std::vector<std::int64_t>;
 
-  std::vector<std::string> cameras_;
-  std::vector<bool> is_video_;
+  [[nodiscard]] const Steps* steps_of(std::string_view key) const;
+  [[nodiscard]] Size size_of(const Episode& episode, std::size_t camera) const;
+
+  std::vector<Camera> cameras_;
   std::map<std::string, Steps, std::less<>> steps_;
   std::optional<Size> resize_;
   std::size_t pixel_bytes_ = 0;
