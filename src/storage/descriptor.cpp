@@ -77,6 +77,17 @@ std::size_t Descriptor::read(std::span<std::uint8_t> buffer, const std::stop_tok
   }
 }
 
+std::size_t Descriptor::read_at(std::uint64_t offset, std::span<std::uint8_t> buffer) const {
+  std::size_t filled = 0;
+  while (filled < buffer.size()) {
+    const ssize_t count = pread(number_, &buffer[filled], buffer.size() - filled, static_cast<off_t>(offset + filled));
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) throw read_error(path_, errno);
+    if (count > 0) filled += static_cast<std::size_t>(count);
+  }
+  return filled;
+}
+
 void Descriptor::write(ByteView bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = ::write(number_, bytes.data(), bytes.size());

@@ -32,6 +32,8 @@ class Descriptor {
 
   // Returns 0 only at the end. Open a pipe with O_NONBLOCK, so that the wait for its writer happens here.
   [[nodiscard]] std::size_t read(std::span<std::uint8_t> buffer, const std::stop_token& stop) const;
+  // Fills `buffer` unless the file ends first.
+  [[nodiscard]] std::size_t read_at(std::uint64_t offset, std::span<std::uint8_t> buffer) const;
   void write(ByteView bytes) const;
   void clear() const;
   // Some file systems report a full disk only here.

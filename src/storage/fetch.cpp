@@ -36,8 +36,7 @@ int base64_digit(char c) {
 Bytes download(const std::string& url, std::uint64_t max_bytes, const std::stop_token& stop) {
   const std::string name = shown_url(url);
   Bytes content;
-  HttpRequest request{.stop = stop};
-  for (const char c : url) request.url += c == ' ' ? "%20" : std::string(1, c);
+  HttpRequest request{.url = spaces_encoded(url), .stop = stop};
   request.on_head = [&](const HttpResponse& head) {
     if (ascii::to_number(head.header("content-length")) > max_bytes) throw too_large(name, max_bytes);
   };

@@ -5,9 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cerrno>
 #include <cstdio>
+#include <functional>
+#include <random>
 #include <utility>
 
 #include "base/error.h"
@@ -21,10 +22,29 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kFirstPipeRead = 64 * kKiB;
 
-// Beside `path`, since a rename cannot leave its file system.
+// Beside `path`, since a rename cannot leave its file system. Random, since machines may share that.
 fs::path temporary_name(const fs::path& path) {
-  static std::atomic<std::uint64_t> count;
-  return path.parent_path() / fmt::format(".ommat-{}-{}.tmp", getpid(), count++);
+  std::random_device random;
+  return path.parent_path() / fmt::format(".ommat-{:08x}{:08x}.tmp", random(), random());
+}
+
+void replace_file(const fs::path& path, const std::function<void(const Descriptor&)>& fill) {
+  std::error_code ignored;
+  if (fs::is_other(path, ignored)) {  // A rename would replace the pipe or device itself.
+    fill(Descriptor(path, O_WRONLY));
+    return;
+  }
+
+  const fs::path temporary = temporary_name(path);
+  try {
+    const Descriptor file(temporary, O_WRONLY | O_CREAT | O_TRUNC, /*shown_as=*/path);
+    fill(file);
+    file.sync();
+    if (std::rename(temporary.c_str(), path.c_str()) != 0) throw write_error(path, errno);
+  } catch (...) {
+    fs::remove(temporary, ignored);
+    throw;
+  }
 }
 
 }  // namespace
@@ -50,23 +70,18 @@ Bytes read_file(const fs::path& path, std::uint64_t max_bytes, const std::stop_t
 }
 
 void write_file(const fs::path& path, ByteView content) {
-  std::error_code ignored;
-  if (fs::is_other(path, ignored)) {  // A rename would replace the pipe or device itself.
-    Descriptor(path, O_WRONLY).write(content);
-    return;
-  }
-
-  const fs::path temporary = temporary_name(path);
-  try {
-    const Descriptor file(temporary, O_WRONLY | O_CREAT | O_TRUNC, /*shown_as=*/path);
-    file.write(content);
-    file.sync();
-    if (std::rename(temporary.c_str(), path.c_str()) != 0) throw write_error(path, errno);
-  } catch (...) {
-    fs::remove(temporary, ignored);
-    throw;
-  }
+  replace_file(path, [&](const Descriptor& file) { file.write(content); });
 }
+
+void copy_file_whole(const fs::path& from, const fs::path& to, const std::stop_token& stop) {
+  const Descriptor original(from, O_RDONLY | O_NONBLOCK);
+  replace_file(to, [&](const Descriptor& file) {
+    Bytes block(kMiB);
+    while (const std::size_t count = original.read(block, stop)) file.write(ByteView(block).first(count));
+  });
+}
+
+bool is_temporary_name(std::string_view name) { return name.starts_with(".ommat-") && name.ends_with(".tmp"); }
 
 MappedFile::MappedFile(const fs::path& path) {
   const Descriptor file(path, O_RDONLY | O_NONBLOCK);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <stop_token>
+#include <string_view>
 
 #include "base/bytes.h"
 
@@ -13,6 +14,13 @@ Bytes read_file(const std::filesystem::path& path, std::uint64_t max_bytes, cons
 
 // Readers see the old content or the new, never a part. The folder must exist.
 void write_file(const std::filesystem::path& path, ByteView content);
+
+// The same for a file of any size.
+void copy_file_whole(const std::filesystem::path& from, const std::filesystem::path& to,
+                     const std::stop_token& stop = {});
+
+// Whether it is the name that a file has while one of those two writes it.
+bool is_temporary_name(std::string_view name);
 
 // A whole file, mapped read-only.
 class MappedFile {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/ascii.h"
+#include "storage/fork.h"
 #include "storage/url.h"
 #include "storage/variables.h"
 
@@ -27,7 +28,17 @@ struct Hop {
   HttpMethod method;
   std::string url;
   HttpHeaders headers;
+  std::optional<S3Signer> signer;
 };
+
+template <typename Message>
+void aim_at(Message& message, const std::string& url) {
+  if (!same_origin(message.url, url)) {
+    for (const char* name : {"authorization", "cookie", "host"}) message.headers.erase(name);
+    message.signer.reset();
+  }
+  message.url = url;
+}
 
 // One request and its answer. Redirects are not left to libcurl, so that each can be seen and judged.
 class Transfer {
@@ -35,6 +46,7 @@ class Transfer {
   Transfer(CURLM* connections, const HttpRequest& request, const Hop& hop)
       : connections_(connections), request_(request), shown_(shown_url(hop.url)) {
     if (!handle_) throw std::bad_alloc();
+    response_.url = hop.url;
     set_message(hop);
     set_transport();
     if (request_.may_connect) set_guard();
@@ -42,13 +54,17 @@ class Transfer {
   }
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
-  ~Transfer() { curl_multi_remove_handle(connections_, handle_.get()); }
+  ~Transfer() {
+    const ForkDelay delay(request_.delays_fork);
+    curl_multi_remove_handle(connections_, handle_.get());
+  }
 
   HttpResponse run() {
     while (true) {
       if (request_.stop.stop_requested()) throw cancelled();
+      if (request_.on_poll) request_.on_poll();
       int count = 0;
-      const CURLMcode state = curl_multi_perform(connections_, &count);
+      const CURLMcode state = perform(count);
       if (thrown_) std::rethrow_exception(thrown_);
       if (heard_enough_) return response_;
       if (state != CURLM_OK) throw failure("{}: {}", shown_, curl_multi_strerror(state));
@@ -63,6 +79,11 @@ class Transfer {
   }
 
  private:
+  CURLMcode perform(int& running) {
+    const ForkDelay delay(request_.delays_fork);
+    return curl_multi_perform(connections_, &running);
+  }
+
   template <typename Value>
   void set(CURLoption option, Value value) {
     curl_easy_setopt(handle_.get(), option, value);
@@ -73,13 +94,22 @@ class Transfer {
     set(CURLOPT_USERAGENT, "ommat/" OMMAT_VERSION);
     if (hop.method == HttpMethod::head) set(CURLOPT_NOBODY, 1L);
     if (hop.method == HttpMethod::remove) set(CURLOPT_CUSTOMREQUEST, "DELETE");
-    if (hop.method == HttpMethod::post) {
+    if (hop.method == HttpMethod::put) set(CURLOPT_CUSTOMREQUEST, "PUT");
+    if (hop.signer) set_signer(*hop.signer);
+    if (hop.method == HttpMethod::post || hop.method == HttpMethod::put) {
       set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body.size()));
       set(CURLOPT_POSTFIELDS, request_.body.data());
       add_header("expect:");  // Saves a round trip before a large body.
     }
     for (const auto& [name, value] : hop.headers) add_header(fmt::format("{}: {}", name, value));
     set(CURLOPT_HTTPHEADER, headers_.get());
+  }
+
+  void set_signer(const S3Signer& signer) {
+    set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", signer.region).c_str());
+    set(CURLOPT_USERNAME, signer.key_id.c_str());
+    set(CURLOPT_PASSWORD, signer.secret.c_str());
+    if (!signer.session_token.empty()) add_header("x-amz-security-token: " + signer.session_token);
   }
 
   void add_header(const std::string& line) {
@@ -255,14 +285,11 @@ void follow(Hop& hop, int status, const std::string& target) {
     throw NetworkError(Kind::rejected, fmt::format("{}: redirects to {}, and only http and https are followed",
                                                    shown_url(hop.url), shown_url(target)));
   }
-  if (!same_origin(hop.url, target)) {
-    for (const char* name : {"authorization", "cookie", "host"}) hop.headers.erase(name);
-  }
   if (hop.method == HttpMethod::post && status != 307 && status != 308) {
     hop.method = HttpMethod::get;
     hop.headers.erase("content-type");
   }
-  hop.url = target;
+  aim_at(hop, target);
 }
 
 }  // namespace
@@ -272,11 +299,13 @@ std::string_view HttpResponse::header(std::string_view lower_case_name) const {
   return found == headers.end() ? std::string_view() : found->second;
 }
 
+void redirect(HttpRequest& request, const std::string& url) { aim_at(request, url); }
+
 HttpClient::HttpClient() : connections_(open_connections(), [](void* multi) { curl_multi_cleanup(multi); }) {}
 
 HttpResponse HttpClient::send(const HttpRequest& request) {
   if (!is_http_url(request.url)) throw bad_input("{}: is not an http or https URL", shown_url(request.url));
-  Hop hop{.method = request.method, .url = request.url};
+  Hop hop{.method = request.method, .url = request.url, .signer = request.signer};
   for (const auto& [name, value] : request.headers) hop.headers[ascii::lower(name)] = value;
 
   for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {

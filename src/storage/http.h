@@ -25,13 +25,22 @@ struct HttpResponse {
   int status = 0;
   HttpHeaders headers;
   std::string error_body;  // The start of the body, when the status is not 2xx.
+  std::string url;         // Where the redirects led.
 
   [[nodiscard]] bool ok() const { return status / 100 == 2; }
   // Empty if absent.
   [[nodiscard]] std::string_view header(std::string_view lower_case_name) const;
 };
 
-enum class HttpMethod { get, head, post, remove };
+enum class HttpMethod { get, head, post, put, remove };
+
+// libcurl signs the request with these, by AWS Signature Version 4.
+struct S3Signer {
+  std::string region;
+  std::string key_id;
+  std::string secret;
+  std::string session_token;
+};
 
 // The callbacks run on the caller's thread. What they throw ends the transfer and comes out of send().
 struct HttpRequest {
@@ -39,11 +48,15 @@ struct HttpRequest {
   std::string url;
   HttpHeaders headers;  // Authorization and Cookie are dropped at a redirect to another scheme, host or port.
   std::string body;
+  std::optional<S3Signer> signer;  // Dropped at such a redirect too.
 
   std::chrono::milliseconds connect_timeout = std::chrono::seconds(15);
   std::chrono::milliseconds stall_timeout = std::chrono::seconds(30);  // The longest silence once connected.
   std::optional<std::chrono::steady_clock::time_point> deadline;       // For the whole, redirects included.
   std::stop_token stop;
+  std::function<void()> on_poll;  // Runs at least 20 times a second.
+  // Lets a fork() wait until libcurl and OpenSSL hold no lock. The callbacks below must then never block.
+  bool delays_fork = false;
 
   // Judges each address just before it is connected to, at every redirect too. With it, no proxy is used and no
   // connection is reused, since either would go round it.
@@ -55,6 +68,9 @@ struct HttpRequest {
   std::function<void(const HttpResponse&)> on_head;
   std::function<void(ByteView)> on_body;
 };
+
+// Aims `request` at a URL that a server gave. Its credentials stay behind unless scheme, host and port are the same.
+void redirect(HttpRequest& request, const std::string& url);
 
 // No whole answer came.
 class NetworkError : public Error {

@@ -38,9 +38,9 @@ class Prefetched : public ByteSource {
   [[nodiscard]] virtual Duration waited() const = 0;
 };
 
-// Fetches byte ranges ahead of need, in the order asked, while they fit the budget. Ranges that a reader waits for go
-// first and are fetched even if the budget is full, so a working set above the budget takes more memory but never
-// hangs. Ranges that alone are above the budget are not kept: they count as ready, and are read through.
+// Fetches byte ranges ahead of need, in the order asked, except that those a reader waits for go first. The budget is
+// never passed: ranges that do not fit stay in line until others are dropped. Till then they count as ready and are
+// read from the file itself, so a working set above the budget is slower but never hangs.
 // Any number of threads may use it, and so may a forked child. What it returned may outlive it.
 class Prefetcher {
  public:

@@ -21,6 +21,8 @@ struct StoreOptions {
   std::string revision;
   // Ends every wait of the store, and of the files opened from it.
   std::stop_token stop;
+  // In a row, with nothing received between them.
+  int max_retries = 8;
 };
 
 struct FileInfo {

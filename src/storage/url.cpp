@@ -76,6 +76,12 @@ std::string percent_encode(std::string_view text, std::string_view kept) {
   return result;
 }
 
+std::string spaces_encoded(std::string_view url) {
+  std::string result;
+  for (const char c : url) result += c == ' ' ? "%20" : std::string(1, c);
+  return result;
+}
+
 std::string percent_decode(std::string_view text) {
   std::string result;
   for (std::size_t i = 0; i < text.size(); ++i) {

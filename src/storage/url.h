@@ -21,4 +21,7 @@ std::string resolve_url(const std::string& base, const std::string& reference);
 std::string percent_encode(std::string_view text, std::string_view kept = "");
 std::string percent_decode(std::string_view text);
 
+// A URL as people paste it, made fit to send.
+std::string spaces_encoded(std::string_view url);
+
 }  // namespace ommat

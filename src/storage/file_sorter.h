@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "storage/descriptor.h"
+#include "storage/store.h"
+
+namespace ommat {
+
+// Puts any number of files in the byte order of their paths. What passes `batch_size` waits in a temporary file.
+class FileSorter {
+ public:
+  explicit FileSorter(std::size_t batch_size = 32768) : batch_size_(batch_size) {}
+
+  void add(FileInfo file);
+  // Call it once. False if `visit` ended it.
+  bool drain(const Store::Visitor& visit);
+
+ private:
+  void spill();
+
+  std::size_t batch_size_;
+  std::vector<FileInfo> batch_;
+  std::unique_ptr<Descriptor> spilled_;
+  std::vector<ByteRange> runs_;  // of spilled_, each one sorted
+};
+
+}  // namespace ommat

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "storage/fork.h"
+
+namespace ommat {
+
+// Answers that are costly to ask for again, for any thread and a forked child. The oldest is forgotten first.
+template <typename Value>
+class Remembered {
+ public:
+  static constexpr std::size_t kCapacity = 1024;
+
+  // An empty Value if there is none.
+  [[nodiscard]] Value get(const std::string& key) const {
+    const ForkSafeLock lock(mutex_);
+    const auto found = values_.find(key);
+    return found == values_.end() ? Value() : found->second;
+  }
+
+  void put(const std::string& key, Value value) {
+    const ForkSafeLock lock(mutex_);
+    if (values_.insert_or_assign(key, std::move(value)).second) order_.push_back(key);
+    if (order_.size() <= kCapacity) return;
+    values_.erase(order_.front());
+    order_.pop_front();
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<std::string, Value> values_;
+  std::deque<std::string> order_;
+};
+
+}  // namespace ommat

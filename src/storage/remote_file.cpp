@@ -1,0 +1,225 @@
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "base/ascii.h"
+#include "base/units.h"
+#include "storage/fork.h"
+#include "storage/site.h"
+
+namespace ommat {
+namespace {
+
+// Opening a file is a GET of its start, since a signed link allows no HEAD. A small file then needs nothing more.
+constexpr std::uint64_t kOpeningBytes = 4 * kKiB;
+
+// From a server that ignores Range, a file is kept whole in memory.
+constexpr std::uint64_t kMaxWholeFileBytes = 64 * kMiB;
+constexpr std::uint64_t kMaxAllWholeFilesBytes = 512 * kMiB;
+constinit std::atomic<std::uint64_t> whole_files_bytes;
+
+struct ContentRange {
+  std::uint64_t first = 0;
+  std::uint64_t last = 0;
+  std::uint64_t total = 0;
+};
+
+// "bytes 0-99/1000"
+ContentRange content_range_of(const HttpResponse& head, const std::string& name) {
+  const std::string_view text = head.header("content-range");
+  const std::size_t dash = text.find('-');
+  const std::size_t slash = text.find('/');
+  if (text.starts_with("bytes ") && dash < slash && slash != std::string_view::npos) {
+    const auto first = ascii::to_number(text.substr(6, dash - 6));
+    const auto last = ascii::to_number(text.substr(dash + 1, slash - dash - 1));
+    const auto total = ascii::to_number(text.substr(slash + 1));
+    if (first && last && total && first <= last && last < total) return {*first, *last, *total};
+  }
+  throw failure("{}: the server describes a part of it as '{}', which cannot be used; check the server and any proxy",
+                name, ascii::printable(text));
+}
+
+std::string version_in(const HttpResponse& head) {
+  std::string_view etag = head.header("etag");
+  if (etag.starts_with("W/")) etag.remove_prefix(2);
+  return std::string(etag.empty() ? head.header("last-modified") : ascii::trim(etag, "\""));
+}
+
+Error range_ignored(const std::string& name) {
+  return failure(
+      "{}: the server ignores Range, so it can only be read whole, and the limit for that is {} a file and {} in all; "
+      "use a server that sends byte ranges (python -m http.server does not), or download it",
+      name, format_size(kMaxWholeFileBytes), format_size(kMaxAllWholeFilesBytes));
+}
+
+NetworkError bad_transfer(const std::string& name, std::string_view what) {
+  return {NetworkError::Kind::broken,
+          fmt::format("{}: the server sent {}; try again, and check any proxy", name, what)};
+}
+
+struct Opening {
+  std::uint64_t size = 0;
+  std::string version;
+  std::string link;  // where the redirects led, if there were any
+  Bytes start;
+};
+
+class RangedFile final : public StoredFile {
+ public:
+  RangedFile(std::shared_ptr<const Site> site, std::string path, std::string name, Opening opening)
+      : StoredFile(std::move(name), opening.size, std::move(opening.version)),
+        site_(std::move(site)),
+        path_(std::move(path)),
+        start_(std::move(opening.start)),
+        link_(std::move(opening.link)) {
+    whole_files_bytes += whole_bytes();
+  }
+  RangedFile(const RangedFile&) = delete;
+  RangedFile& operator=(const RangedFile&) = delete;
+  ~RangedFile() override { whole_files_bytes -= whole_bytes(); }
+
+  [[nodiscard]] bool is_at_hand() const override { return start_.size() == size(); }
+
+ private:
+  [[nodiscard]] std::uint64_t whole_bytes() const { return start_.size() > kOpeningBytes ? start_.size() : 0; }
+
+  void fill(std::uint64_t offset, std::span<std::uint8_t> into, const std::stop_token& stop) const override {
+    std::uint64_t filled = offset < start_.size() ? std::min(into.size(), start_.size() - offset) : 0;
+    if (filled > 0) std::copy_n(&start_[offset], filled, into.data());
+    if (filled == into.size()) return;
+
+    const auto attempt = [&] {
+      const std::string link = current_link();
+      HttpResponse response = fetch_rest(link, offset, into, filled, stop);
+      // A signed link has expired, so the site is asked for a new one.
+      const bool refused = response.status / 100 == 4 && response.status != 429;
+      if (refused && !link.empty()) response = fetch_rest("", offset, into, filled, stop);
+      if (response.ok() && filled < into.size()) throw bad_transfer(name(), "less than was asked for");
+      return response;
+    };
+    const HttpResponse response = site_->retry(name(), attempt, stop, filled);
+    if (response.status == 416 || site_->says_absent(response)) throw changed();
+    if (!response.ok()) throw site_->refusal(response, name());
+  }
+
+  // One try at what `into` still lacks.
+  HttpResponse fetch_rest(const std::string& link, std::uint64_t offset, std::span<std::uint8_t> into,
+                          std::uint64_t& filled, const std::stop_token& stop) const {
+    if (filled == into.size()) return {.status = 206};  // The connection broke after the last byte.
+    HttpRequest request = site_->request_for(path_);
+    const std::string home = request.url;
+    if (!link.empty()) redirect(request, link);
+    request.headers["range"] = fmt::format("bytes={}-{}", offset + filled, offset + into.size() - 1);
+
+    std::uint64_t position = 0;  // in the file, of the body's next byte
+    request.on_head = [&](const HttpResponse& head) { position = checked_start(head, offset + filled); };
+    request.on_body = [&](ByteView piece) {
+      site_->meter().bytes += piece.size();
+      if (piece.size() > size() - position) throw bad_transfer(name(), "more than the file holds");
+      const std::uint64_t next = offset + filled;
+      const std::uint64_t end = std::min(position + piece.size(), offset + into.size());
+      if (next < end) {
+        std::copy_n(&piece[next - position], end - next, &into[filled]);
+        filled += end - next;
+      }
+      position += piece.size();
+    };
+    HttpResponse response = site_->send(std::move(request), stop);
+    if (response.ok() && response.url != link) {
+      const ForkSafeLock lock(mutex_);
+      link_ = response.url == home ? "" : response.url;
+    }
+    return response;
+  }
+
+  // Where in the file the body starts.
+  [[nodiscard]] std::uint64_t checked_start(const HttpResponse& head, std::uint64_t wanted) const {
+    const std::string now = version_in(head);
+    if (!site_->is_pinned() && !now.empty() && !version().empty() && now != version()) throw changed();
+    if (head.status != 206) {
+      if (ascii::to_number(head.header("content-length")).value_or(size()) != size()) throw changed();
+      if (size() > kMaxWholeFileBytes) throw range_ignored(name());
+      return 0;
+    }
+    const ContentRange range = content_range_of(head, name());
+    if (range.total != size()) throw changed();
+    if (range.first > wanted) throw bad_transfer(name(), "another range than was asked for");
+    return range.first;
+  }
+
+  [[nodiscard]] std::string current_link() const {
+    const ForkSafeLock lock(mutex_);
+    return link_;
+  }
+
+  std::shared_ptr<const Site> site_;
+  std::string path_;
+  Bytes start_;
+  mutable std::mutex mutex_;
+  mutable std::string link_;
+};
+
+// One try.
+HttpResponse open_remote_file(const Site& site, const std::string& path, const std::string& name, Opening& opening) {
+  opening = {};
+  HttpRequest request = site.request_for(path);
+  const std::string home = request.url;
+  request.headers["range"] = fmt::format("bytes=0-{}", kOpeningBytes - 1);
+  if (site.is_pinned()) {
+    // The Hub names a file's hash in its redirect; the store that it leads to has an ETag of its own.
+    request.should_follow = [&](const HttpResponse& moved) {
+      if (opening.version.empty()) opening.version = ascii::trim(moved.header("x-linked-etag"), "W/\"");
+      return true;
+    };
+  }
+  bool whole = false;
+  const auto require_room = [&](std::uint64_t bytes) {
+    if (bytes <= kOpeningBytes) return;
+    if (bytes > kMaxWholeFileBytes || whole_files_bytes + bytes > kMaxAllWholeFilesBytes) throw range_ignored(name);
+  };
+  request.on_head = [&](const HttpResponse& head) {
+    if (opening.version.empty()) opening.version = version_in(head);
+    whole = head.status != 206;
+    if (whole) {
+      const std::uint64_t announced = ascii::to_number(head.header("content-length")).value_or(0);
+      require_room(announced);
+      opening.start.reserve(announced);
+      return;
+    }
+    const ContentRange range = content_range_of(head, name);
+    if (range.first != 0) throw bad_transfer(name, "another range than was asked for");
+    opening.size = range.total;
+  };
+  request.on_body = [&](ByteView piece) {
+    site.meter().bytes += piece.size();
+    require_room(opening.start.size() + piece.size());
+    if (!whole && opening.start.size() + piece.size() > opening.size) {
+      throw bad_transfer(name, "more than the file holds");
+    }
+    opening.start.insert(opening.start.end(), piece.begin(), piece.end());
+  };
+  HttpResponse response = site.send(std::move(request));
+  if (whole) opening.size = opening.start.size();
+  if (response.url != home) opening.link = response.url;
+  return response;
+}
+
+}  // namespace
+
+std::shared_ptr<const StoredFile> find_remote_file(const std::shared_ptr<const Site>& site, const std::string& path,
+                                                   const std::string& name) {
+  Opening opening;
+  const HttpResponse response = site->retry(name, [&] { return open_remote_file(*site, path, name, opening); });
+  if (site->says_absent(response)) return nullptr;
+  if (response.url.ends_with('/') && response.ok() && response.header("content-type").starts_with("text/html")) {
+    return nullptr;  // A folder's index page.
+  }
+  const bool empty = response.status == 416;  // Only an empty file has no first byte.
+  if (!response.ok() && !empty) throw site->refusal(response, name);
+  if (empty && opening.version.empty()) opening.version = version_in(response);
+  return std::make_shared<RangedFile>(site, path, name, std::move(opening));
+}
+
+}  // namespace ommat
