@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "media/boxes.h"
+#include "media/byte_order.h"
 
 namespace ommat {
 namespace {
@@ -24,13 +25,45 @@ constexpr std::pair<std::string_view, PictureFormat> kPictures[] = {
     {"BM_____________\0\0\0"sv, PictureFormat::bmp},
 };
 
+enum class Container { plain, of_streams, unsupported };
+
+struct Recording {
+  std::string_view signature;
+  MediaKind kind;
+  Container container;
+  std::string_view description;
+};
+
 constexpr std::string_view kVideo = "this is a video";
 constexpr std::string_view kSound = "this is a sound recording";
+
+constexpr Recording kRecordings[] = {
+    {"____ftypM4A ", MediaKind::audio, Container::of_streams, kSound},
+    {"OggS", MediaKind::audio, Container::of_streams, kSound},
+    {"RIFF____WAVE", MediaKind::audio, Container::plain, kSound},
+    {"RF64____WAVE", MediaKind::audio, Container::plain, kSound},
+    {"riff\x2E\x91\xCF\x11", MediaKind::audio, Container::plain, kSound},
+    {"ID3", MediaKind::audio, Container::plain, kSound},
+    {"fLaC", MediaKind::audio, Container::plain, kSound},
+    {"____ftyp", MediaKind::video, Container::of_streams, kVideo},
+    {"____moov", MediaKind::video, Container::of_streams, kVideo},
+    {"____mdat", MediaKind::video, Container::of_streams, kVideo},
+    {"\0___wide"sv, MediaKind::video, Container::of_streams, kVideo},
+    {"\0___free"sv, MediaKind::video, Container::of_streams, kVideo},
+    {"\x1A\x45\xDF\xA3", MediaKind::video, Container::of_streams, kVideo},
+    {"RIFF____AVI ", MediaKind::video, Container::unsupported, "this is a video in AVI, which is not supported"},
+    {"\0\0\1\xBA"sv, MediaKind::video, Container::unsupported, "this is a video in MPEG-PS, which is not supported"},
+    {"FLV\1", MediaKind::video, Container::unsupported, "this is a video in FLV, which is not supported"},
+    {"\x30\x26\xB2\x75", MediaKind::video, Container::unsupported, "this is a video in WMV, which is not supported"},
+};
+constexpr Recording kBareSound{"", MediaKind::audio, Container::plain, kSound};
+constexpr Recording kTransportStream{"", MediaKind::video, Container::unsupported,
+                                     "this is a video in MPEG-TS, which is not supported"};
+
 constexpr std::string_view kJpegXl = "this is a JPEG XL picture, which is not supported";
 constexpr std::string_view kJpeg2000 = "this is a JPEG 2000 picture, which is not supported";
 
 constexpr std::pair<std::string_view, std::string_view> kOthers[] = {
-    {"%PDF-", "this is a PDF document"},
     {"version https://git-lfs", "this is a Git LFS pointer, and `git lfs pull` fetches the file that it stands for"},
     {"\x89PNG", "this is a PNG file that was damaged by being copied as text"},
     {"\xFF\x0A", kJpegXl},
@@ -39,16 +72,8 @@ constexpr std::pair<std::string_view, std::string_view> kOthers[] = {
     {"\xFF\x4F\xFF\x51", kJpeg2000},
     {"8BPS", "this is a Photoshop document"},
     {"____ftypcrx ", "this is a camera's raw file"},
-    {"____ftypM4A ", kSound},
-    {"RIFF____WAVE", kSound},
-    {"ID3", kSound},
-    {"fLaC", kSound},
-    {"____ftyp", kVideo},
-    {"____moov", kVideo},
-    {"\x1A\x45\xDF\xA3", kVideo},
-    {"RIFF____AVI ", kVideo},
-    {"\0\0\1\xBA"sv, kVideo},
-    {"FLV\1", kVideo},
+    {"#EXTM3U", "this is a playlist, which only points to other files"},
+    {"ffconcat ", "this is a playlist, which only points to other files"},
     {"PK\3\4", "this is a ZIP archive"},
     {"\x1F\x8B", "this is a gzip archive"},
 };
@@ -59,7 +84,54 @@ bool agrees_so_far(std::string_view text, std::string_view signature) {
                             [](char byte, char wanted) { return wanted == '_' || byte == wanted; });
 }
 
-bool is_dicom(std::string_view text) { return text.size() >= 132 && text.substr(128, 4) == "DICM"; }
+bool starts_as(std::string_view text, std::string_view signature) {
+  return text.size() >= signature.size() && agrees_so_far(text, signature);
+}
+
+bool has_dicom_mark(std::string_view text) { return text.size() >= 132 && text.substr(128, 4) == "DICM"; }
+
+// Without its preamble, a DICOM file starts with an early element of group 2 or 8, and then a type or a short length.
+bool is_bare_dicom(ByteView bytes) {
+  if (bytes.size() < 12) return false;
+  const auto number = bytes[0] == 0 ? big_endian : little_endian;
+  const std::uint32_t group = number(bytes.first(2));
+  const auto is_capital = [](std::uint8_t letter) { return letter >= 'A' && letter <= 'Z'; };
+  return (group == 2 || group == 8) && number(bytes.subspan(2, 2)) <= 0x20 &&
+         ((is_capital(bytes[4]) && is_capital(bytes[5])) ||
+          (bytes[0] != 0 && little_endian(bytes.subspan(4, 4)) <= 256));
+}
+
+// Readers allow a little before the mark.
+bool is_pdf_document(std::string_view text) { return text.substr(0, 1024).find("%PDF-") != std::string_view::npos; }
+
+// An MP3 or AAC frame with no tag before it. UTF-16's byte-order mark looks like one of MPEG's layer 1.
+bool is_bare_sound(ByteView bytes) {
+  if (bytes.size() < 4 || bytes[0] != 0xFF) return false;
+  return (bytes[1] & 0xF6) == 0xF0 || ((bytes[1] & 0xE6) == 0xE2 && (bytes[2] & 0xF0) != 0xF0);
+}
+
+bool is_transport_stream(std::string_view text) {
+  constexpr std::size_t kPacket = 188;
+  return text.size() > 3 * kPacket && text[0] == 'G' && text[kPacket] == 'G' && text[2 * kPacket] == 'G' &&
+         text[3 * kPacket] == 'G' && text.substr(0, kPacket).find('\0') != std::string_view::npos;
+}
+
+std::optional<std::string_view> known_other(std::string_view text) {
+  for (const auto& [signature, description] : kOthers) {
+    if (starts_as(text, signature)) return description;
+  }
+  return std::nullopt;
+}
+
+const Recording* recording_in(ByteView bytes) {
+  const std::string_view text = as_text(bytes);
+  if (sniff_picture(bytes) || known_other(text)) return nullptr;
+  for (const Recording& recording : kRecordings) {
+    if (starts_as(text, recording.signature)) return &recording;
+  }
+  if (is_bare_sound(bytes)) return &kBareSound;
+  return is_transport_stream(text) ? &kTransportStream : nullptr;
+}
 
 std::string_view describe_text(std::string_view text) {
   std::string head(text.substr(0, 1024));
@@ -76,22 +148,53 @@ std::string_view describe_text(std::string_view text) {
 
 std::optional<PictureFormat> sniff_picture(ByteView bytes) {
   if (bytes.size() < 2) return std::nullopt;
+  // First, since a DICOM preamble may imitate another format's header.
+  if (has_dicom_mark(as_text(bytes))) return PictureFormat::dicom;
   for (const auto& [signature, format] : kPictures) {
-    // A DICOM preamble may imitate a TIFF header.
-    if (format == PictureFormat::tiff && is_dicom(as_text(bytes))) continue;
     if (agrees_so_far(as_text(bytes), signature)) return format;
   }
-  return sniff_heif(bytes);
+  return is_bare_dicom(bytes) ? PictureFormat::dicom : sniff_heif(bytes);
+}
+
+MediaKind apparent_kind(ByteView bytes) {
+  if (const std::optional<PictureFormat> format = sniff_picture(bytes)) {
+    return format == PictureFormat::dicom ? MediaKind::dicom : MediaKind::picture;
+  }
+  if (const Recording* recording = recording_in(bytes)) return recording->kind;
+  return is_pdf_document(as_text(bytes)) && !known_other(as_text(bytes)) ? MediaKind::pdf : MediaKind::unknown;
+}
+
+bool holds_streams(ByteView bytes) {
+  const Recording* recording = recording_in(bytes);
+  return recording != nullptr && recording->container == Container::of_streams;
+}
+
+bool is_demuxable(ByteView bytes) {
+  const Recording* recording = recording_in(bytes);
+  return recording != nullptr && recording->container != Container::unsupported;
 }
 
 std::string_view describe_other(ByteView bytes) {
-  const std::string_view text = as_text(bytes);
-  if (text.empty()) return "the file is empty";
-  if (is_dicom(text)) return "this is a DICOM file";
-  for (const auto& [signature, description] : kOthers) {
-    if (text.size() >= signature.size() && agrees_so_far(text, signature)) return description;
+  if (bytes.empty()) return "the file is empty";
+  if (const Recording* recording = recording_in(bytes)) return recording->description;
+  switch (apparent_kind(bytes)) {
+    case MediaKind::picture:
+      return "this is a picture";
+    case MediaKind::dicom:
+      return "this is a DICOM file";
+    case MediaKind::pdf:
+      return "this is a PDF document";
+    default:
+      return known_other(as_text(bytes)).value_or(describe_text(as_text(bytes)));
   }
-  return describe_text(text);
+}
+
+Error not_wanted(ByteView bytes, std::string_view name, std::string_view wanted) {
+  if (apparent_kind(bytes) != MediaKind::pdf) return bad_input("{}: {}; give {}", name, describe_other(bytes), wanted);
+  return bad_input(
+      "{}: this is a PDF document, whose header does not say what memory it needs (insufficient_metadata); render its "
+      "pages to pictures, as `pdftoppm -png` does, and give those",
+      name);
 }
 
 }  // namespace ommat

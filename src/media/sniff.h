@@ -3,6 +3,8 @@
 #include <optional>
 #include <string_view>
 
+#include "base/error.h"
+#include "media/part.h"
 #include "media/picture.h"
 
 namespace ommat {
@@ -10,7 +12,17 @@ namespace ommat {
 // A file that ends within a signature counts as that format, so that it is called truncated.
 std::optional<PictureFormat> sniff_picture(ByteView bytes);
 
-// What bytes that are no picture look like, as a clause: "this is a PDF document".
+// What the first bytes alone suggest.
+MediaKind apparent_kind(ByteView bytes);
+// Whether they start a container whose header must be read to tell video from sound.
+bool holds_streams(ByteView bytes);
+// Whether they start video or sound in a container that is supported.
+bool is_demuxable(ByteView bytes);
+
+// What bytes look like, as a clause: "this is a PDF document".
 std::string_view describe_other(ByteView bytes);
+
+// "NAME: this is text; give WANTED".
+Error not_wanted(ByteView bytes, std::string_view name, std::string_view wanted);
 
 }  // namespace ommat

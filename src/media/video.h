@@ -14,6 +14,8 @@
 
 namespace ommat {
 
+class VideoScanner;
+
 // The part of a video file that a prompt shows. Copies are cheap, and any number of threads may use one.
 class VideoClip {
  public:
@@ -32,11 +34,16 @@ class VideoClip {
   void decode(std::span<const std::int64_t> frames, const OnImage& on_image, const Deadline& deadline = {}) const;
 
  private:
+  void cut_from_index(const FrameChoice& choice);
+  void cut_by_time(const FrameChoice& choice, VideoScanner& scanner);
+  void decode_by_time(std::span<const std::int64_t> frames, const OnImage& on_image, const Deadline& deadline) const;
+
   SharedSource source_;
   VideoTrack track_;
   Clip clip_;
-  SharedIndex index_;       // null for a long Matroska file, whose frames are found by their times
-  std::int64_t first_ = 0;  // the clip's first frame in the file
+  SharedIndex index_;        // null for a long Matroska file, whose frames are found by their times
+  std::int64_t origin_ = 0;  // when the first frame of such a file is shown, in ticks
+  std::int64_t first_ = 0;   // the clip's first frame in the file
 };
 
 inline Clip probe_video(SharedSource source, std::string_view name, const FrameChoice& choice,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -25,6 +26,11 @@ class VideoFrame {
   virtual void write_grey(std::span<std::uint16_t> into, std::optional<Size> resized = {}) const = 0;
 
   [[nodiscard]] virtual Image image() const = 0;
+
+  // A compact copy in the same form, which may outlive the decoder. Any number of threads may convert it at once.
+  [[nodiscard]] virtual std::unique_ptr<const VideoFrame> keep() const = 0;
+  // What a kept frame holds.
+  [[nodiscard]] virtual std::size_t kept_bytes() const = 0;
 };
 
 }  // namespace ommat

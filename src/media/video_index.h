@@ -28,7 +28,8 @@ struct VideoTrack {
   std::string_view codec;  // h264, hevc, vp8, vp9, av1, mpeg4 or mjpeg
   Size size;               // upright
   Orientation orientation = Orientation::upright;
-  double tick = 0;  // in seconds
+  double ticks_per_second = 1;
+  double declared_fps = 0;  // 0 if there is none
   std::shared_ptr<const AVCodecParameters> parameters;
 };
 
@@ -45,7 +46,8 @@ struct VideoPacket {
 // of threads may share it. It takes 28 bytes a frame.
 class VideoIndex {
  public:
-  // The packets are in the order of decoding. `last_ticks` is how long the last frame is shown.
+  // The packets are in the order of decoding; frames that precede the first keyframe are left out.
+  // `last_ticks` is how long the last frame is shown.
   VideoIndex(VideoTrack track, std::vector<VideoPacket> packets, std::int64_t last_ticks);
 
   [[nodiscard]] const VideoTrack& track() const { return track_; }
@@ -53,6 +55,7 @@ class VideoIndex {
 
   // On the file's own clock, in seconds, with B-frame offsets and edit lists applied. time(frames()) is the end.
   [[nodiscard]] double time(std::int64_t frame) const;
+  [[nodiscard]] std::int64_t ticks(std::int64_t frame) const;
   // The first frame at or after this time, or frames().
   [[nodiscard]] std::int64_t first_from(double seconds) const;
   // The caller judges whether it is near enough.
@@ -72,6 +75,8 @@ class VideoIndex {
   [[nodiscard]] std::size_t packet_of(std::int64_t frame) const;
   [[nodiscard]] std::size_t start_of(std::int64_t frame) const;
 
+  // The most frames that are decoded before another and shown after it.
+  [[nodiscard]] int reorder_depth() const { return reorder_depth_; }
   [[nodiscard]] std::size_t memory_bytes() const;
 
  private:
@@ -80,6 +85,7 @@ class VideoIndex {
   std::vector<std::uint32_t> shown_;  // each frame's packet
   std::vector<std::uint32_t> keys_;   // the packets at which decoding can start
   std::int64_t last_ticks_;
+  int reorder_depth_ = 0;
 };
 
 using SharedIndex = std::shared_ptr<const VideoIndex>;

@@ -9,11 +9,11 @@
 namespace ommat {
 namespace {
 
-using Demuxer = Owned<WebPDemuxer, WebPDemuxDelete>;
+using WebpChunks = Owned<WebPDemuxer, WebPDemuxDelete>;
 
-Demuxer demux(const PictureFile& file) {
+WebpChunks demux(const PictureFile& file) {
   const WebPData data{file.bytes.data(), file.bytes.size()};
-  Demuxer demuxer(WebPDemux(&data));
+  WebpChunks demuxer(WebPDemux(&data));
   if (!demuxer) file.refuse_damaged("its chunks do not fit together");
   return demuxer;
 }
@@ -51,7 +51,7 @@ PictureHeader probe_webp(const PictureFile& file) {
   PictureHeader header{file.checked_size(features.width, features.height)};
   file.require(8, little_endian(file.require(4, 4)));
 
-  const Demuxer demuxer = demux(file);
+  const WebpChunks demuxer = demux(file);
   header.frames = static_cast<int>(WebPDemuxGetI(demuxer.get(), WEBP_FF_FRAME_COUNT));
   WebPChunkIterator exif;
   if (WebPDemuxGetChunk(demuxer.get(), "EXIF", 1, &exif) != 0) {
@@ -62,7 +62,7 @@ PictureHeader probe_webp(const PictureFile& file) {
 }
 
 Image decode_webp(const PictureFile& file, const PictureHeader& header) {
-  const Demuxer demuxer = demux(file);
+  const WebpChunks demuxer = demux(file);
   WebPIterator frame;
   if (WebPDemuxGetFrame(demuxer.get(), 1, &frame) == 0) file.refuse_damaged("it holds no frame");
   const Owned<WebPIterator, WebPDemuxReleaseIterator> release(&frame);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/json.h"
+#include "models/idefics3_video.h"
 #include "models/tool_prompt.h"
 #include "storage/file.h"
 
@@ -67,6 +68,17 @@ std::vector<TokenId> end_tokens_in(const ModelFiles& files, std::optional<TokenI
 
 bool may_call(const ToolUse& use) { return !use.tools.empty() && use.choice != ToolUse::Choice::none; }
 
+bool shows_video(const Message& message) {
+  return std::ranges::any_of(message.parts, [](const Part& part) { return std::holds_alternative<Video>(part); });
+}
+
+std::size_t count_places(std::string_view prompt, std::string_view placeholder) {
+  std::size_t count = 0;
+  for (std::size_t at = 0; (at = prompt.find(placeholder, at)) != std::string_view::npos; ++count)
+    at += placeholder.size();
+  return count;
+}
+
 }  // namespace
 
 ChatFormat::ChatFormat(const ModelFiles& files)
@@ -87,6 +99,9 @@ ChatFormat::ChatFormat(const ModelFiles& files)
   if (!template_) {
     throw bad_input("{}: has no chat template, so pictures have no place in a prompt; use the model's Instruct version",
                     files.folder.string());
+  }
+  if (const std::optional<std::string_view> source = smolvlm_video_template(files)) {
+    video_template_.emplace(*source, "SmolVLM's template for video");
   }
 }
 
@@ -125,8 +140,10 @@ std::vector<TokenId> ChatFormat::tokenize(const Request& request, std::span<cons
   for (const Message& message : messages) variables["messages"].push_back(for_template(message));
   if (tools_ && !request.tool_use.tools.empty())
     variables["tools"] = tools_for_template(request.tool_use.tools, tokenizer_);
-  const std::string prompt = template_->render(variables);
-  return tokenizer_.encode(preprocessor_ ? expand_pictures(prompt, layouts) : prompt);
+  const ChatTemplate& chosen =
+      video_template_ && std::ranges::any_of(messages, shows_video) ? *video_template_ : *template_;
+  const std::string prompt = chosen.render(variables);
+  return tokenizer_.encode(preprocessor_ ? expand_media(prompt, request, layouts) : prompt);
 }
 
 Json ChatFormat::for_template(const Message& message) const {
@@ -157,7 +174,7 @@ Json ChatFormat::content_of(const Message& message) const {
   for (const Part& part : all) {
     const auto* text = std::get_if<std::string>(&part);
     if (text == nullptr) {
-      parts.push_back({{"type", "image"}});
+      parts.push_back({{"type", type_of(part)}});
     } else if (preprocessor_) {
       parts.push_back({{"type", "text"}, {"text", tokenizer_.quote(*text)}});
     } else {
@@ -167,19 +184,49 @@ Json ChatFormat::content_of(const Message& message) const {
   return preprocessor_ ? parts : Json(joined);
 }
 
-// Before tokenizing, since the markup's newlines merge with their neighbours.
-std::string ChatFormat::expand_pictures(std::string_view prompt, std::span<const MediaLayout> layouts) const {
-  const std::string_view placeholder = preprocessor_->placeholder();
-  std::string expanded;
-  std::size_t found = 0;
-  for (std::size_t at = 0; (at = prompt.find(placeholder)) != std::string_view::npos; ++found) {
-    expanded += prompt.substr(0, at);
-    if (found < layouts.size()) expanded += layouts[found].markup;
-    prompt.remove_prefix(at + placeholder.size());
+// A model that has no placeholder for video gets the frames where a picture would stand.
+const char* ChatFormat::type_of(const Part& media) const {
+  if (std::holds_alternative<Audio>(media)) {
+    throw bad_input("{}: this model cannot hear; use --upstream with one that can", std::get<Audio>(media).name);
   }
+  if (!std::holds_alternative<Video>(media) || !preprocessor_) return "image";
+  return video_template_ || preprocessor_->video_placeholder() != preprocessor_->placeholder() ? "video" : "image";
+}
+
+std::vector<std::string_view> ChatFormat::placeholders_of(const Request& request) const {
+  std::vector<std::string_view> placeholders;
+  for (const Message& message : request.messages) {
+    for (const Part& part : message.parts) {
+      if (std::holds_alternative<Picture>(part)) placeholders.push_back(preprocessor_->placeholder());
+      if (std::holds_alternative<Video>(part)) placeholders.push_back(preprocessor_->video_placeholder());
+    }
+  }
+  return placeholders;
+}
+
+// Before tokenizing, since the markup's newlines merge with their neighbours. Placeholders hold special tokens, so
+// users' text cannot spell one.
+std::string ChatFormat::expand_media(std::string_view prompt, const Request& request,
+                                     std::span<const MediaLayout> layouts) const {
+  const std::vector<std::string_view> placeholders = placeholders_of(request);
+  if (layouts.size() != placeholders.size()) {
+    throw failure("{} pictures and videos came with {} layouts", placeholders.size(), layouts.size());
+  }
+  const std::string_view for_video = preprocessor_->video_placeholder();
+  std::size_t found = count_places(prompt, preprocessor_->placeholder());
+  if (!for_video.empty() && for_video != preprocessor_->placeholder()) found += count_places(prompt, for_video);
   if (found != layouts.size()) {
-    throw bad_input("the chat template wrote {} places for {} pictures; put the pictures in a user's message", found,
+    throw bad_input("the chat template wrote {} places for {} pictures and videos; put them in a user's message", found,
                     layouts.size());
+  }
+  std::string expanded;
+  for (std::size_t i = 0; i < layouts.size(); ++i) {
+    const std::size_t at = prompt.find(placeholders[i]);
+    if (at == std::string_view::npos) {
+      throw bad_input("the chat template changes the order of pictures and videos; give only one kind in a message");
+    }
+    (expanded += prompt.substr(0, at)) += layouts[i].markup;
+    prompt.remove_prefix(at + placeholders[i].size());
   }
   return expanded += prompt;
 }

@@ -21,7 +21,7 @@ class ChatFormat {
  public:
   explicit ChatFormat(const ModelFiles& files);
 
-  // `layouts` has an entry for each picture in the request, in order. Special tokens that users spell stay text.
+  // `layouts` has an entry for each picture or video, in order. Special tokens that users spell stay text.
   [[nodiscard]] std::vector<TokenId> tokenize(const Request& request, std::span<const MediaLayout> layouts) const;
 
   // What the request's schema and tools allow the answer to be, if they narrow it.
@@ -31,6 +31,7 @@ class ChatFormat {
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
   [[nodiscard]] bool has_template() const { return template_.has_value(); }
   [[nodiscard]] bool ends_answer(TokenId token) const;
+  [[nodiscard]] const std::vector<TokenId>& end_tokens() const { return end_tokens_; }
 
   // Both are absent for a text model.
   [[nodiscard]] const Preprocessor* preprocessor() const { return preprocessor_.get(); }
@@ -39,10 +40,14 @@ class ChatFormat {
  private:
   [[nodiscard]] Json for_template(const Message& message) const;
   [[nodiscard]] Json content_of(const Message& message) const;
-  [[nodiscard]] std::string expand_pictures(std::string_view prompt, std::span<const MediaLayout> layouts) const;
+  [[nodiscard]] const char* type_of(const Part& media) const;
+  [[nodiscard]] std::vector<std::string_view> placeholders_of(const Request& request) const;
+  [[nodiscard]] std::string expand_media(std::string_view prompt, const Request& request,
+                                         std::span<const MediaLayout> layouts) const;
 
   Tokenizer tokenizer_;
   std::optional<ChatTemplate> template_;
+  std::optional<ChatTemplate> video_template_;         // takes its place in a request with a video
   std::map<std::string, std::string> special_tokens_;  // for the template: bos_token and the like
   std::vector<TokenId> end_tokens_;
   Grammars grammars_;

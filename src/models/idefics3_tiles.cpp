@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/resize.h"
+#include "models/idefics3_video.h"
 
 namespace ommat {
 namespace {
@@ -35,13 +36,14 @@ Image crop(const Image& image, int left, int top, int side) {
 
 class Idefics3Preprocessor final : public Preprocessor {
  public:
-  Idefics3Preprocessor(const Idefics3Tile& tile, const Config& settings)
+  Idefics3Preprocessor(const Idefics3Tile& tile, const Config& settings, const SmolVlmVideo& video)
       : tokens_(tile.tokens()),
         grid_(static_cast<int>(tile.grid / tile.merge)),
         side_(static_cast<int>(tile.side)),
         long_side_(static_cast<int>(settings.section("size").size("longest_edge", 4 * 364))),
         filter_(static_cast<Filter>(settings.size("resample", 1))),
-        splits_(settings.flag("do_image_splitting", true)) {
+        splits_(settings.flag("do_image_splitting", true)),
+        video_(video) {
     const Config tile_size = settings.section("max_image_size");
     if (tile_size.size("longest_edge", 364) != tile.side) {
       throw tile_size.wrong("longest_edge",
@@ -87,11 +89,17 @@ class Idefics3Preprocessor final : public Preprocessor {
     return tiles;
   }
 
-  [[nodiscard]] std::string_view video_placeholder() const override { return "<video>"; }
-  [[nodiscard]] VideoLayout lay_out(const Clip&, const FrameChoice&, Detail) const override {
-    throw bad_input("this model reads no video; give its frames as pictures");
+  // The oracle's `<video>` is no special token, so users' text could spell it.
+  [[nodiscard]] std::string_view video_placeholder() const override { return kImage; }
+
+  [[nodiscard]] VideoLayout lay_out(const Clip& clip, const FrameChoice& choice, Detail) const override {
+    return video_.lay_out(clip, choice, lay_out(clip.size, Detail::low), {side_, side_});
   }
-  [[nodiscard]] Image fit(Image frame, const VideoLayout&) const override { return frame; }
+
+  [[nodiscard]] Image fit(Image frame, const VideoLayout& layout) const override {
+    const Size scaled = plan(frame.size, Detail::low).scaled;
+    return resize(resize(std::move(frame), scaled, filter_), layout.frame_size, filter_);
+  }
 
  private:
   // A picture is scaled in proportion, then stretched to a whole number of tiles.
@@ -121,6 +129,7 @@ class Idefics3Preprocessor final : public Preprocessor {
   int long_side_;
   Filter filter_;
   bool splits_;
+  SmolVlmVideo video_;
 };
 
 std::vector<double> per_channel(const Config& settings, std::string_view key) {
@@ -161,7 +170,7 @@ PixelLevels idefics3_pixel_levels(const ModelFiles& files) {
 }
 
 std::unique_ptr<Preprocessor> load_idefics3_preprocessor(const ModelFiles& files) {
-  return std::make_unique<Idefics3Preprocessor>(Idefics3Tile(files.config), image_settings(files));
+  return std::make_unique<Idefics3Preprocessor>(Idefics3Tile(files.config), image_settings(files), SmolVlmVideo(files));
 }
 
 }  // namespace ommat

@@ -1,0 +1,65 @@
+#include "media/part.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "media/demuxer.h"
+#include "media/sniff.h"
+
+namespace ommat {
+namespace {
+
+Bytes head_of(const ByteSource& source) { return source.read({0, std::min(source.size(), 4 * kKiB)}); }
+
+// A damaged file keeps the kind of its first bytes, and its reader says what is wrong with it.
+MediaKind kind_by_streams(const ByteSource& source, MediaKind apparent) {
+  try {
+    const Demuxer demuxer(source, "");
+    if (demuxer.video() != nullptr) return MediaKind::video;
+    return demuxer.audio() != nullptr ? MediaKind::audio : apparent;
+  } catch (const Error& error) {
+    if (error.fault() != Fault::bad_input) throw;
+    return apparent;
+  }
+}
+
+std::shared_ptr<const Bytes> whole_of(const ByteSource& source, std::string_view name, std::uint64_t limit) {
+  if (source.size() > limit) {
+    throw bad_input("{}: {} is over the limit of {}; give a smaller file", name, format_size(source.size()),
+                    format_size(limit));
+  }
+  return std::make_shared<const Bytes>(source.read({0, source.size()}));
+}
+
+}  // namespace
+
+MediaKind sniff_media(const ByteSource& source) {
+  const Bytes head = head_of(source);
+  const MediaKind kind = apparent_kind(head);
+  return holds_streams(head) ? kind_by_streams(source, kind) : kind;
+}
+
+Part media_part(std::string name, SharedSource source, Detail detail, const FrameChoice& frames) {
+  switch (sniff_media(*source)) {
+    case MediaKind::picture:
+    case MediaKind::dicom: {
+      auto file = whole_of(*source, name, kMaxPictureBytes);
+      return Picture{.name = std::move(name), .file = std::move(file), .detail = detail};
+    }
+    case MediaKind::video:
+      return Video{.name = std::move(name), .file = std::move(source), .detail = detail, .frames = frames};
+    case MediaKind::audio: {
+      auto file = whole_of(*source, name, kMaxAudioFileBytes);
+      return Audio{.name = std::move(name), .file = std::move(file)};
+    }
+    default:
+      refuse_media(*source, name, "a picture, a DICOM file, a video or a sound recording");
+  }
+}
+
+void refuse_media(const ByteSource& source, std::string_view name, std::string_view wanted) {
+  throw not_wanted(head_of(source), name, wanted);
+}
+
+}  // namespace ommat
