@@ -34,7 +34,7 @@ struct ReportRow {
 };
 
 // An item's picture at any size, or one frame of its video. An item for which it throws an Error, or gives nothing,
-// goes without. It is called for a few hundred items at most, in the page's order, on the writer's thread.
+// goes without. It is called for a few thousand items at most, in the page's order, on the writer's thread.
 using ThumbnailSource = std::function<std::optional<Image>(std::uint64_t key)>;
 
 // The page about a label job. Memory is bounded: every row is counted, and only those most worth a look are kept.
