@@ -7,13 +7,18 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Most of a file's cost is its headers, so files are compiled in batches. Private names must differ within a room.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile several files at once")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON)  # a room does not wait for those below it
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 option(OMMAT_WERROR "Treat compiler warnings as errors" OFF)
 set(OMMAT_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
 # A fused multiply-add rounds once, so only the kernels' authors may ask for one: results must not depend on inlining.
-add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers
+                    $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 if(OMMAT_WERROR)
   add_compile_options(-Werror)
 endif()

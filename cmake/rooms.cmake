@@ -1,6 +1,6 @@
 # The rooms of src/, from the ground up. A room may use only rooms in earlier rows.
 set(OMMAT_ROWS "base" "policy" "kernels,text,media,storage" "models" "admission" "engine,upstream,datasets"
-               "backends,jobs" "server" "cli,python")
+               "backends,jobs" "server,terminal" "cli,python")
 string(REPLACE "," ";" OMMAT_ROOMS "${OMMAT_ROWS}")
 
 function(ommat_row_of room result)

@@ -2,6 +2,7 @@ find_package(hwy REQUIRED)
 
 ommat_room(kernels USES base)
 target_link_libraries(ommat_kernels PRIVATE hwy::hwy)
+set_property(TARGET ommat_kernels PROPERTY UNITY_BUILD OFF)  # each file includes itself, once a path
 
 # Three paths: AVX-512 with VNNI, AVX2, and the baseline. Kernels need vectors whose size is known when compiling.
 target_compile_definitions(ommat_kernels PRIVATE
