@@ -74,6 +74,21 @@ def token_bytes(tokenizer: Any, token: int) -> str:
     return bytes(map(tiny_models.byte_alphabet().index, spelling)).hex()
 
 
+def greedy_answer(model: Any, tokenizer: Any, inputs: Any, count: int) -> dict[str, Any]:
+    out = model.generate(
+        **inputs, max_new_tokens=count, do_sample=False, output_logits=True, return_dict_in_generate=True
+    )
+    answer = out.sequences[0, inputs["input_ids"].shape[1] :].tolist()
+    steps = []
+    for logits in out.logits:
+        values, tokens = logits[0].double().log_softmax(-1).topk(TOP_TOKENS)
+        pairs = zip(tokens.tolist(), values.tolist(), strict=True)
+        steps.append(" ".join(f"{token_bytes(tokenizer, token)}:{value:.5f}" for token, value in pairs))
+    stopped = answer[-1] in torch.tensor(model.generation_config.eos_token_id)
+    text = tokenizer.decode(answer, skip_special_tokens=True)
+    return {"text": text, "finish_reason": "stop" if stopped else "length", "steps": steps}
+
+
 def record(case: Any, scratch: Path) -> dict[str, Any]:
     model, processor = load(case.model, scratch)
     inputs, tiles = prepare(case, processor, scratch)
@@ -82,19 +97,7 @@ def record(case: Any, scratch: Path) -> dict[str, Any]:
     if not case.tokens:
         return reference
 
-    tokenizer = getattr(processor, "tokenizer", processor)
-    out = model.generate(
-        **inputs, max_new_tokens=case.tokens, do_sample=False, output_logits=True, return_dict_in_generate=True
-    )
-    answer = out.sequences[0, len(prompt) :].tolist()
-    steps = []
-    for logits in out.logits:
-        values, tokens = logits[0].double().log_softmax(-1).topk(TOP_TOKENS)
-        pairs = zip(tokens.tolist(), values.tolist(), strict=True)
-        steps.append(" ".join(f"{token_bytes(tokenizer, token)}:{value:.5f}" for token, value in pairs))
-    stopped = answer[-1] == model.generation_config.eos_token_id
-    text = tokenizer.decode(answer, skip_special_tokens=True)
-    return reference | {"text": text, "finish_reason": "stop" if stopped else "length", "steps": steps}
+    return reference | greedy_answer(model, getattr(processor, "tokenizer", processor), inputs, case.tokens)
 
 
 def main() -> None:

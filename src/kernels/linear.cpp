@@ -39,6 +39,11 @@ HWY_INLINE FloatVector gelu_tanh(FloatVector x) {
   return times_logistic<kAccuracy>(x, hn::Mul(x, slope));
 }
 
+HWY_INLINE FloatVector soft_cap(FloatVector x, float cap) {
+  const FloatVector exponent = hn::Mul(x, hn::Set(df, -2 * kLog2E / cap));
+  return hn::Sub(times_logistic<Accuracy::full>(hn::Set(df, 2 * cap), exponent), hn::Set(df, cap));
+}
+
 template <typename Format>
 class Product {
  public:
@@ -126,6 +131,7 @@ class Product {
       if (column >= out_.cols) return;
       float* to = out_.row(first + r) + column;
       if (weights_.output_bounds) value = clamp(value, *weights_.output_bounds);
+      if (weights_.soft_cap) value = soft_cap(value, *weights_.soft_cap);
       if (finish_ == Finish::multiply) value = hn::Mul(value, load(to, out_.cols - column));
       if (finish_ == Finish::add) value = hn::Add(value, load(to, out_.cols - column));
       if (finish_ == Finish::gelu_tanh) value = gelu_tanh<Format::kAccuracy>(value);

@@ -48,6 +48,7 @@ struct Weights {
   float* bias = nullptr;
   std::optional<Bounds> input_bounds;  // values are clamped to these
   std::optional<Bounds> output_bounds;
+  std::optional<float> soft_cap;  // an output y becomes cap x tanh(y / cap)
 };
 
 // The integer formats' guarantee against overflow holds up to this many inputs.

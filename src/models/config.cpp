@@ -1,5 +1,7 @@
 #include "models/config.h"
 
+#include <algorithm>
+
 #include "base/json.h"
 #include "base/units.h"
 #include "storage/file.h"
@@ -44,6 +46,12 @@ std::size_t Config::size(std::string_view key, std::optional<std::size_t> fallba
   return *value;
 }
 
+std::size_t Config::count(std::string_view key, std::size_t fallback) const {
+  const Json* value = find(key);
+  if (value == nullptr) return fallback;
+  return *value == 0 ? 0 : size(key);
+}
+
 double Config::positive(std::string_view key, std::optional<double> fallback) const {
   const Json* value = find(key);
   if (value == nullptr && fallback) return *fallback;
@@ -75,6 +83,20 @@ std::vector<double> Config::numbers(std::string_view key) const {
     result.push_back(item);
   }
   return result;
+}
+
+std::vector<std::string> Config::texts(std::string_view key) const {
+  const Json* value = find(key);
+  if (value == nullptr) return {};
+  if (!value->is_array() || !std::ranges::all_of(*value, &Json::is_string))
+    throw wrong(key, "must be a list of strings");
+  return *value;
+}
+
+std::vector<std::string> Config::keys() const {
+  std::vector<std::string> keys;
+  for (const auto& item : json_->items()) keys.push_back(item.key());
+  return keys;
 }
 
 void Config::require(std::string_view key, const char* only) const {

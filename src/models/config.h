@@ -31,11 +31,16 @@ class Config {
 
   // Without a fallback, the key must be there.
   [[nodiscard]] std::size_t size(std::string_view key, std::optional<std::size_t> fallback = {}) const;
+  // A size that may be 0.
+  [[nodiscard]] std::size_t count(std::string_view key, std::size_t fallback) const;
   [[nodiscard]] double positive(std::string_view key, std::optional<double> fallback = {}) const;
   [[nodiscard]] std::string text(std::string_view key, const char* fallback = nullptr) const;
   [[nodiscard]] bool flag(std::string_view key, bool fallback) const;
   // One number or a list of them; empty if the key is absent.
   [[nodiscard]] std::vector<double> numbers(std::string_view key) const;
+  // A list of strings; empty if the key is absent.
+  [[nodiscard]] std::vector<std::string> texts(std::string_view key) const;
+  [[nodiscard]] std::vector<std::string> keys() const;
 
   // For a setting of which only one value works here, and is the default.
   void require(std::string_view key, const char* only) const;

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <coroutine>
 #include <optional>
 #include <utility>
+#include <vector>
 
+#include "base/units.h"
 #include "kernels/matrix.h"
 
 namespace ommat {
@@ -45,8 +48,24 @@ class EncoderPass {
 
 inline constexpr std::suspend_always kEndOfSlice;
 
-// How many patches a slice should take through a layer's products.
 inline constexpr std::size_t kSlicePatches = 1024;
+
+// The patches that one slice takes through a layer's products.
+struct Slice {
+  std::size_t first = 0;
+  std::size_t count = 0;
+
+  [[nodiscard]] Matrix of(Matrix all) const { return all.row_range(first, count); }
+};
+
+// About equal, and each a whole number of runs of `together` patches.
+inline std::vector<Slice> slices_of(std::size_t patches, std::size_t together = 1) {
+  const std::size_t size = round_up(divide_up(patches, divide_up(patches, kSlicePatches)), together);
+  std::vector<Slice> slices;
+  for (std::size_t first = 0; first < patches; first += size)
+    slices.push_back({first, std::min(size, patches - first)});
+  return slices;
+}
 
 // How many heads a slice should take through attention, whose cost is the square of the patches.
 constexpr std::size_t slice_heads(std::size_t patches) {

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 
-#include "models/idefics3.h"
-#include "models/llama.h"
-
 namespace ommat {
+
+extern const Family kGemma4, kIdefics3, kLlama, kQwen3Vl;
+
 namespace {
 
-constexpr std::array kFamilies = {&kIdefics3, &kLlama};
+constexpr std::array kFamilies = {&kIdefics3, &kLlama, &kQwen3Vl, &kGemma4};
 
 Config read_config(const std::filesystem::path& folder) {
   if (!std::filesystem::exists(folder / "config.json")) {

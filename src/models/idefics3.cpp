@@ -1,5 +1,3 @@
-#include "models/idefics3.h"
-
 #include <algorithm>
 
 #include "kernels/attention.h"
@@ -157,7 +155,7 @@ Network load(Loader& loader, const ModelFiles& files) {
 
 }  // namespace
 
-const Family kIdefics3 = {
+extern const Family kIdefics3 = {
     .model_types = {"idefics3", "smolvlm"},
     .context_length = [](const Config& config) { return llama_context_length(config.section("text_config")); },
     .load_network = load,

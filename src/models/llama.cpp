@@ -199,7 +199,7 @@ std::unique_ptr<Decoder> load_llama(Loader& loader, const Config& config, const 
 
 std::size_t llama_context_length(const Config& config) { return config.size("max_position_embeddings", 2048); }
 
-const Family kLlama = {
+extern const Family kLlama = {
     .model_types = {"llama"},
     .context_length = llama_context_length,
     .load_network =

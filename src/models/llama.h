@@ -27,6 +27,4 @@ std::unique_ptr<Decoder> load_llama(Loader& loader, const Config& config, const 
 
 std::size_t llama_context_length(const Config& config);
 
-extern const Family kLlama;
-
 }  // namespace ommat

@@ -19,7 +19,7 @@ enum class Role {
   encoder,  // bound by arithmetic, and tolerant
   bridge,   // small, and all of a picture passes through it
   decoder,  // bound by memory while decoding, and sensitive to rounded inputs
-  head,     // the same, and each of its errors lands in a logit
+  head,     // the same, but too sensitive or too small for four bits to pay
 };
 
 // Binds a checkpoint's tensors by name, so that a missing or misshapen one fails at load. It owns their memory.

@@ -65,6 +65,11 @@ class Encoder {
 struct MediaLayout {
   std::string markup;       // replaces the chat template's placeholder
   std::vector<Size> tiles;  // each fills a run of the markup's media tokens, which stand for a grid of this size
+
+  void add_tile(std::string_view media_token, Size grid) {
+    for (int i = 0; i < grid.width * grid.height; ++i) markup += media_token;
+    tiles.push_back(grid);
+  }
 };
 
 struct VideoLayout {

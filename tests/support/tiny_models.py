@@ -82,13 +82,13 @@ def byte_alphabet():
     return [chr(byte if byte in plain else 256 + moved.index(byte)) for byte in range(256)]
 
 
-def tokenizer():
+def tokenizer(special=SPECIAL):
     words = byte_alphabet() + ["".join(pair) for pair in MERGES]
     flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
     return {
         "version": "1.0",
-        "added_tokens": [{"id": len(words) + i, "content": token} | flags for i, token in enumerate(SPECIAL)],
+        "added_tokens": [{"id": len(words) + i, "content": token} | flags for i, token in enumerate(special)],
         "pre_tokenizer": byte_level,
         "decoder": byte_level,
         "model": {"type": "BPE", "vocab": {word: i for i, word in enumerate(words)}, "merges": MERGES},

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <array>
+
+#include "kernels/resize.h"
+#include "models/family.h"
+
+namespace ommat {
+
+// The settings of a checkpoint's processors. Those for video are empty if it has none.
+Config image_settings(const ModelFiles& files);
+Config video_settings(const ModelFiles& files);
+
+Filter resampling_filter(const Config& settings, Filter fallback);
+
+// For each channel, what each byte becomes on its way into the encoder.
+using PixelLevels = std::array<std::array<float, 256>, Image::kChannels>;
+
+PixelLevels pixel_levels(const Config& settings, bool normalises_by_default = true);
+
+}  // namespace ommat
