@@ -1,5 +1,6 @@
 #include <avif/avif.h>
 
+#include "base/units.h"
 #include "media/boxes.h"
 #include "media/canvas.h"
 #include "media/codecs.h"
@@ -76,7 +77,14 @@ PictureHeader probe_avif(const PictureFile& file) {
   check_heif_boxes(file);
   const Decoder decoder = parse(file);
   const avifCropRect crop = visible_part(*decoder->image);
-  return {file.checked_size(crop.width, crop.height), orientation_of(*decoder->image), decoder->imageCount};
+  // The codec's padded planes, a copy for its filters and one for a grid's whole; then the RGBA pixels.
+  const avifImage& coded = *decoder->image;
+  const std::uint64_t pixels = round_up(coded.width, 128) * round_up(coded.height, 128);
+  const std::uint64_t half_planes =
+      (coded.yuvFormat == AVIF_PIXEL_FORMAT_YUV420 ? 3U : 6U) + (decoder->alphaPresent != 0 ? 2U : 0U);
+  const std::uint64_t bytes =
+      4 * kMiB + file.bytes.size() + pixels * (3 * half_planes * divide_up(coded.depth, 8) / 2 + 4);
+  return {file.checked_size(crop.width, crop.height), orientation_of(coded), decoder->imageCount, bytes};
 }
 
 Image decode_avif(const PictureFile& file, const PictureHeader& header) {

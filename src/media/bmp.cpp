@@ -193,7 +193,11 @@ void draw_rows(const PictureFile& file, const Bitmap& bitmap, Canvas& canvas) {
 
 }  // namespace
 
-PictureHeader probe_bmp(const PictureFile& file) { return {read_bitmap(file).size}; }
+PictureHeader probe_bmp(const PictureFile& file) {
+  PictureHeader header{read_bitmap(file).size};
+  header.codec_bytes = header.pixels();  // run lengths are expanded whole
+  return header;
+}
 
 Image decode_bmp(const PictureFile& file, const PictureHeader& header) {
   const Bitmap bitmap = read_bitmap(file);

@@ -13,6 +13,7 @@ struct PictureFile {
   ByteView bytes;
   std::string_view name;
   PictureFormat format;
+  bool is_limited = true;  // false where it is only measured
 
   [[noreturn]] void refuse_truncated() const;
   [[noreturn]] void refuse_damaged(std::string_view cause) const;
@@ -32,6 +33,11 @@ struct PictureHeader {
   Size size;  // before the orientation is applied
   Orientation orientation = Orientation::upright;
   int frames = 1;
+  std::uint64_t codec_bytes = 0;  // the most that the codec holds beside the Image, if that is more than a few rows
+
+  [[nodiscard]] std::uint64_t pixels() const {
+    return static_cast<std::uint64_t>(size.width) * static_cast<std::uint64_t>(size.height);
+  }
 };
 
 // A decoder is given the header that its own probe returned for the same file.
@@ -43,6 +49,7 @@ PictureHeader probe_tiff(const PictureFile& file);
 PictureHeader probe_bmp(const PictureFile& file);
 PictureHeader probe_avif(const PictureFile& file);
 PictureHeader probe_heif(const PictureFile& file);
+PictureHeader probe_dicom(const PictureFile& file);
 
 Image decode_jpeg(const PictureFile& file, const PictureHeader& header);
 Image decode_png(const PictureFile& file, const PictureHeader& header);
@@ -52,5 +59,9 @@ Image decode_tiff(const PictureFile& file, const PictureHeader& header);
 Image decode_bmp(const PictureFile& file, const PictureHeader& header);
 Image decode_avif(const PictureFile& file, const PictureHeader& header);
 Image decode_heif(const PictureFile& file, const PictureHeader& header);
+Image decode_dicom(const PictureFile& file, const PictureHeader& header);
+
+void decode_dicom_frames(const PictureFile& file, const PictureHeader& header,
+                         const std::function<void(Image)>& on_frame);
 
 }  // namespace ommat

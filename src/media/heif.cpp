@@ -1,5 +1,6 @@
 #include <libheif/heif.h>
 
+#include "base/units.h"
 #include "media/boxes.h"
 #include "media/canvas.h"
 #include "media/codecs.h"
@@ -26,7 +27,12 @@ class HeifReader {
   [[nodiscard]] PictureHeader read_header() const {
     const Size size =
         file_.checked_size(heif_image_handle_get_width(primary_.get()), heif_image_handle_get_height(primary_.get()));
-    return {size, Orientation::upright, heif_context_get_number_of_top_level_images(context_.get())};
+    PictureHeader header{size, Orientation::upright, heif_context_get_number_of_top_level_images(context_.get())};
+    // libheif makes a new image at each step: decoded, turned, in RGB, in 8 bits, interleaved.
+    const bool is_deep = heif_image_handle_get_luma_bits_per_pixel(primary_.get()) != 8;
+    const std::uint64_t per_pixel = 4 * bytes_per_pixel(decoded_layout()) * (is_deep ? 2 : 1);
+    header.codec_bytes = 8 * kMiB + 2 * file_.bytes.size() + header.pixels() * per_pixel;
+    return header;
   }
 
   [[nodiscard]] Image read_pixels(Size size) const {

@@ -43,7 +43,19 @@ class JpegReader {
     });
     const Size size = file_.checked_size(jpeg_.image_width, jpeg_.image_height);
     if (jpeg_.data_precision != 8) file_.refuse_unsupported(std::to_string(jpeg_.data_precision) + "-bit samples");
-    return {size, orientation()};
+    PictureHeader header{size, orientation()};
+    for (jpeg_saved_marker_ptr marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
+      header.codec_bytes += sizeof *marker + marker->data_length;
+    }
+    // With several scans, every coefficient is kept until the last.
+    if (jpeg_has_multiple_scans(&jpeg_) != 0) {
+      for (const jpeg_component_info& plane :
+           std::span(jpeg_.comp_info, static_cast<std::size_t>(jpeg_.num_components))) {
+        header.codec_bytes +=
+            sizeof(JBLOCK) * (plane.width_in_blocks + MAX_SAMP_FACTOR) * (plane.height_in_blocks + MAX_SAMP_FACTOR);
+      }
+    }
+    return header;
   }
 
   Image read_pixels() {

@@ -1,9 +1,12 @@
 #include "media/picture.h"
 
+#include <algorithm>
 #include <array>
+#include <limits>
 #include <new>
 
 #include "base/error.h"
+#include "base/units.h"
 #include "media/codecs.h"
 #include "media/sniff.h"
 
@@ -17,7 +20,7 @@ struct Codec {
 };
 
 // In the order of PictureFormat.
-constexpr std::array<Codec, 8> kCodecs{{
+constexpr std::array<Codec, 9> kCodecs{{
     {"JPEG", probe_jpeg, decode_jpeg},
     {"PNG", probe_png, decode_png},
     {"WebP", probe_webp, decode_webp},
@@ -26,23 +29,39 @@ constexpr std::array<Codec, 8> kCodecs{{
     {"BMP", probe_bmp, decode_bmp},
     {"AVIF", probe_avif, decode_avif},
     {"HEIC", probe_heif, decode_heif},
+    {"DICOM", probe_dicom, decode_dicom},
 }};
 
 const Codec& codec_of(PictureFormat format) { return kCodecs.at(static_cast<std::size_t>(format)); }
 
 PictureFile recognise(ByteView bytes, std::string_view name) {
   if (const std::optional<PictureFormat> format = sniff_picture(bytes)) return {bytes, name, *format};
-  throw bad_input("{}: {}; give a JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF or HEIC picture", name, describe_other(bytes));
+  throw not_wanted(bytes, name, "a JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF or HEIC picture, or a DICOM file");
+}
+
+PictureInfo info_of(const PictureFile& file) {
+  constexpr std::uint64_t kTablesOfAnyCodec = 2 * kMiB;
+  constexpr std::uint64_t kBandBytesPerColumn = 512;  // codecs and the canvas work on bands of up to 32 rows
+  const PictureHeader header = codec_of(file.format).probe(file);
+  const std::uint64_t bands = kBandBytesPerColumn * static_cast<std::uint64_t>(header.size.width);
+  return {file.format, upright_size(header.size, header.orientation), header.frames,
+          kTablesOfAnyCodec + bands + header.codec_bytes + header.pixels() * Image::kChannels};
+}
+
+Error no_memory_for(std::string_view name) {
+  return failure("{}: not enough memory to decode it; free some, or scale the picture down", name);
 }
 
 }  // namespace
 
 std::string_view format_name(PictureFormat format) { return codec_of(format).name; }
 
-PictureInfo probe_picture(ByteView bytes, std::string_view name) {
-  const PictureFile file = recognise(bytes, name);
-  const PictureHeader header = codec_of(file.format).probe(file);
-  return {file.format, upright_size(header.size, header.orientation), header.frames};
+PictureInfo probe_picture(ByteView bytes, std::string_view name) { return info_of(recognise(bytes, name)); }
+
+PictureInfo measure_picture(ByteView bytes, std::string_view name) {
+  PictureFile file = recognise(bytes, name);
+  file.is_limited = false;
+  return info_of(file);
 }
 
 Image decode_picture(ByteView bytes, std::string_view name) {
@@ -51,7 +70,17 @@ Image decode_picture(ByteView bytes, std::string_view name) {
   try {
     return codec.decode(file, codec.probe(file));
   } catch (const std::bad_alloc&) {
-    throw failure("{}: not enough memory to decode it; free some, or scale the picture down", name);
+    throw no_memory_for(name);
+  }
+}
+
+void decode_picture_frames(ByteView bytes, std::string_view name, const std::function<void(Image)>& on_frame) {
+  const PictureFile file = recognise(bytes, name);
+  if (file.format != PictureFormat::dicom) return on_frame(decode_picture(bytes, name));
+  try {
+    decode_dicom_frames(file, probe_dicom(file), on_frame);
+  } catch (const std::bad_alloc&) {
+    throw no_memory_for(name);
   }
 }
 
@@ -73,6 +102,9 @@ void PictureFile::refuse_unsupported(std::string_view feature) const {
 
 Size PictureFile::checked_size(std::int64_t width, std::int64_t height) const {
   if (width < 1 || height < 1) refuse_damaged(fmt::format("it declares {}x{} pixels", width, height));
+  if (!is_limited && std::max(width, height) <= std::numeric_limits<int>::max()) {
+    return {static_cast<int>(width), static_cast<int>(height)};
+  }
   if (width > kMaxPictureSide || height > kMaxPictureSide) {
     throw bad_input("{}: {}x{} is over the limit of {} pixels a side and {} in all; scale it down or cut it up", name,
                     width, height, kMaxPictureSide, kMaxPicturePixels);

@@ -31,6 +31,9 @@ std::string_view format_name(PictureFormat format);
 // Reads headers only, and enforces the limits. `name` says in an error whose bytes they are.
 PictureInfo probe_picture(ByteView bytes, std::string_view name);
 
+// The same for a picture of any size, which is to be measured and never decoded.
+PictureInfo measure_picture(ByteView bytes, std::string_view name);
+
 // The first frame or primary image: upright, in 8 bits and laid on white. Its size is the one that the probe gives.
 Image decode_picture(ByteView bytes, std::string_view name);
 

@@ -103,6 +103,8 @@ PictureHeader probe_png(const PictureFile& file) {
   constexpr std::size_t kChunkOverhead = 12;
   if (as_text(file.require(12, 4)) != "IHDR") file.refuse_damaged("its first chunk is not IHDR");
   PictureHeader header{file.checked_size(big_endian(file.require(16, 4)), big_endian(file.require(20, 4)))};
+  const bool is_interlaced = file.require(28, 1)[0] != 0;
+  if (is_interlaced) header.codec_bytes = 4 * header.pixels();
 
   bool has_pixels = false;
   for (std::size_t offset = kSignatureBytes; offset + 8 <= file.bytes.size();) {

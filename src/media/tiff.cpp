@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "base/units.h"
 #include "media/canvas.h"
 #include "media/codecs.h"
 #include "media/tiff_file.h"
@@ -15,7 +16,7 @@ constexpr std::size_t kMaxSamples = 8;
 constexpr std::int64_t kMaxOverhangPixels = 64'000'000;
 
 // How the first page is stored. A block is a tile or a strip.
-struct Page {
+struct TiffPage {
   Size size;
   Size block;
   bool tiled = false;
@@ -33,7 +34,7 @@ struct Channels {
   bool inverted = false;
 };
 
-Size read_block_size(const PictureFile& file, const TiffFile& tiff, const Page& page) {
+Size read_block_size(const PictureFile& file, const TiffFile& tiff, const TiffPage& page) {
   if (!page.tiled) {
     const std::uint32_t height = page.size.height;
     return {page.size.width, static_cast<int>(std::clamp(tiff.tag(TIFFTAG_ROWSPERSTRIP, height), 1U, height))};
@@ -48,8 +49,8 @@ Size read_block_size(const PictureFile& file, const TiffFile& tiff, const Page& 
   return tile;
 }
 
-Page read_page(const PictureFile& file, const TiffFile& tiff) {
-  Page page;
+TiffPage read_page(const PictureFile& file, const TiffFile& tiff) {
+  TiffPage page;
   page.size =
       file.checked_size(tiff.tag<std::uint32_t>(TIFFTAG_IMAGEWIDTH), tiff.tag<std::uint32_t>(TIFFTAG_IMAGELENGTH));
   if (tiff.ran_out()) file.refuse_truncated();
@@ -79,7 +80,7 @@ Page read_page(const PictureFile& file, const TiffFile& tiff) {
 }
 
 // What the first sample after the colours makes of them.
-Layout alpha_layout(const TiffFile& tiff, const Page& page) {
+Layout alpha_layout(const TiffFile& tiff, const TiffPage& page) {
   if (tiff.has_undeclared_samples() && page.samples == 4) return Layout::rgba;
   std::uint16_t count = 0;
   std::uint16_t* kinds = nullptr;
@@ -89,7 +90,7 @@ Layout alpha_layout(const TiffFile& tiff, const Page& page) {
 }
 
 // Nothing, for the colour spaces that are left to libtiff.
-std::optional<Channels> read_channels(const PictureFile& file, const TiffFile& tiff, const Page& page) {
+std::optional<Channels> read_channels(const PictureFile& file, const TiffFile& tiff, const TiffPage& page) {
   Channels channels;
   std::size_t colours = 1;
   switch (page.photometric) {
@@ -141,7 +142,7 @@ std::uint8_t to_8_bits(std::uint32_t value, std::size_t bits) {
 }
 
 // The samples of a pixel lie `plane_bytes` apart if the page is planar, and side by side otherwise.
-void unpack_row(const Page& page, const Channels& channels, const std::uint8_t* in, std::size_t plane_bytes,
+void unpack_row(const TiffPage& page, const Channels& channels, const std::uint8_t* in, std::size_t plane_bytes,
                 std::size_t width, std::uint8_t* out) {
   const std::size_t count = bytes_per_pixel(channels.layout);
   const std::size_t step = page.planar ? 1 : page.samples;
@@ -158,7 +159,7 @@ void unpack_row(const Page& page, const Channels& channels, const std::uint8_t* 
   }
 }
 
-void read_block(const TiffFile& tiff, const Page& page, int x, int y, std::uint16_t plane, std::uint8_t* out,
+void read_block(const TiffFile& tiff, const TiffPage& page, int x, int y, std::uint16_t plane, std::uint8_t* out,
                 std::size_t bytes) {
   TIFF* handle = tiff.get();
   const auto wanted = static_cast<tmsize_t>(bytes);
@@ -167,7 +168,7 @@ void read_block(const TiffFile& tiff, const Page& page, int x, int y, std::uint1
   if (read != wanted || tiff.ran_out()) tiff.refuse();
 }
 
-void draw_blocks(const TiffFile& tiff, const Page& page, const Channels& channels, Canvas& canvas) {
+void draw_blocks(const TiffFile& tiff, const TiffPage& page, const Channels& channels, Canvas& canvas) {
   const std::size_t count = bytes_per_pixel(channels.layout);
   const auto planes = static_cast<std::uint16_t>(page.planar ? channels.sample[count - 1] + 1 : 1);
   const std::size_t stride = (page.block.width * (page.planar ? 1 : page.samples) * page.bits + 7) / 8;
@@ -192,7 +193,7 @@ void draw_blocks(const TiffFile& tiff, const Page& page, const Channels& channel
 }
 
 // YCbCr, old-style JPEG and CIELAB.
-void draw_through_libtiff(const PictureFile& file, const TiffFile& tiff, const Page& page, Canvas& canvas) {
+void draw_through_libtiff(const PictureFile& file, const TiffFile& tiff, const TiffPage& page, Canvas& canvas) {
   std::array<char, 1024> message{};
   TIFFRGBAImage reader;
   if (TIFFRGBAImageBegin(&reader, tiff.get(), /*stop=*/1, message.data()) == 0) {
@@ -212,15 +213,24 @@ void draw_through_libtiff(const PictureFile& file, const TiffFile& tiff, const P
 
 PictureHeader probe_tiff(const PictureFile& file) {
   const TiffFile tiff(file);
-  const Page page = read_page(file, tiff);
+  const TiffPage page = read_page(file, tiff);
   const int pages = std::max(static_cast<int>(TIFFNumberOfDirectories(tiff.get())), 1);
   if (tiff.ran_out()) file.refuse_truncated();
-  return {page.size, orientation_from_tag(tiff.tag<std::uint16_t>(TIFFTAG_ORIENTATION)), pages};
+  PictureHeader header{page.size, orientation_from_tag(tiff.tag<std::uint16_t>(TIFFTAG_ORIENTATION)), pages};
+  // A block as stored and as decoded. Codecs other than the classic ones may keep two more bytes a sample, or a window.
+  const auto compression = tiff.tag<std::uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
+  const bool streams =
+      compression <= COMPRESSION_LZW || compression == COMPRESSION_ADOBE_DEFLATE || compression == COMPRESSION_PACKBITS;
+  const std::uint64_t block = PictureHeader{page.block}.pixels() * page.samples * divide_up(page.bits, 8);
+  header.codec_bytes = file.bytes.size() + block * (streams ? 1 : 3);
+  if (page.photometric > PHOTOMETRIC_PALETTE && page.photometric != PHOTOMETRIC_SEPARATED)
+    header.codec_bytes += 4 * header.pixels();
+  return header;
 }
 
 Image decode_tiff(const PictureFile& file, const PictureHeader& header) {
   const TiffFile tiff(file);
-  const Page page = read_page(file, tiff);
+  const TiffPage page = read_page(file, tiff);
   Canvas canvas(header.size, header.orientation);
   if (const std::optional<Channels> channels = read_channels(file, tiff, page)) {
     draw_blocks(tiff, page, *channels, canvas);

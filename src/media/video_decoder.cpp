@@ -203,10 +203,10 @@ class VideoDecoder::State {
     ++packets_decoded_;
     const int code = avcodec_send_packet(codec_.get(), packet_.get());
     if (code >= 0 || leans_on_earlier_group(call, run, place)) return;
-    if (code == AVERROR(ENOMEM)) throw std::bad_alloc();
     // These are the codecs' ways to say that max_pixels was passed.
     const bool is_size = code == AVERROR(ERANGE) || code == AVERROR(EINVAL) || codec_->width > parameters_->width ||
                          codec_->height > parameters_->height;
+    if (code == AVERROR(ENOMEM) && !is_size) throw std::bad_alloc();
     throw is_size ? too_large(call) : damaged(call, place, ffmpeg_reason(code));
   }
 

@@ -1,6 +1,7 @@
 #include "media/video_scanner.h"
 
 extern "C" {
+#include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
 }
 
@@ -30,7 +31,7 @@ AVStream& video_stream_of(const Demuxer& demuxer, std::string_view name) {
 }
 
 // To the nearest quarter turn.
-Orientation orientation_of(const AVCodecParameters& parameters) {
+Orientation display_orientation(const AVCodecParameters& parameters) {
   const AVPacketSideData* data =
       av_packet_side_data_get(parameters.coded_side_data, parameters.nb_coded_side_data, AV_PKT_DATA_DISPLAYMATRIX);
   std::array<std::int32_t, 9> matrix{};
@@ -45,8 +46,24 @@ Orientation orientation_of(const AVCodecParameters& parameters) {
   return b > 0 ? (c > 0 ? transpose : turn_clockwise) : (c > 0 ? turn_anticlockwise : transverse);
 }
 
+// FFmpeg distrusts the size that an MP4 gives for MPEG-4 part 2, and leaves it to the codec's own header.
+void read_size_from_setup(AVCodecParameters& declared) {
+  const Owned<AVCodecParserContext, av_parser_close> parser(allocated(av_parser_init(declared.codec_id)));
+  const auto release = [](AVCodecContext* codec) { avcodec_free_context(&codec); };
+  const std::unique_ptr<AVCodecContext, decltype(release)> codec(allocated(avcodec_alloc_context3(nullptr)));
+  codec->codec_id = declared.codec_id;
+  parser->flags |= PARSER_FLAG_COMPLETE_FRAMES;
+  std::uint8_t* frame = nullptr;
+  int size = 0;
+  av_parser_parse2(parser.get(), codec.get(), &frame, &size, declared.extradata, declared.extradata_size, 0, 0, 0);
+  declared.width = codec->width;
+  declared.height = codec->height;
+}
+
 VideoTrack track_of(const AVStream& stream, std::string_view name) {
-  const AVCodecParameters& declared = *stream.codecpar;
+  AVCodecParameters& declared = *stream.codecpar;
+  if (declared.codec_id == AV_CODEC_ID_MPEG4 && declared.width == 0 && declared.extradata_size > 0)
+    read_size_from_setup(declared);
   const std::string_view codec = avcodec_get_name(declared.codec_id);
   if (std::ranges::count(kVideoCodecs, declared.codec_id) == 0) {
     throw bad_input("{}: video coded as '{}' is not supported; convert it to H.264, HEVC, VP9 or AV1", name,
@@ -64,7 +81,7 @@ VideoTrack track_of(const AVStream& stream, std::string_view name) {
   const std::shared_ptr<AVCodecParameters> copy(allocated(avcodec_parameters_alloc()),
                                                 [](AVCodecParameters* owned) { avcodec_parameters_free(&owned); });
   if (avcodec_parameters_copy(copy.get(), &declared) < 0) throw std::bad_alloc();
-  const Orientation orientation = orientation_of(declared);
+  const Orientation orientation = display_orientation(declared);
   const AVRational rate = stream.avg_frame_rate;
   return {.name = std::string(name),
           .codec = codec,

@@ -52,6 +52,9 @@ PictureHeader probe_webp(const PictureFile& file) {
   file.require(8, little_endian(file.require(4, 4)));
 
   const WebpChunks demuxer = demux(file);
+  // Lossless data is decoded whole, at four bytes a pixel, and so may be the alpha of a lossy picture.
+  constexpr int kLossy = 1;
+  header.codec_bytes = header.pixels() * (features.format == kLossy && features.has_alpha == 0 ? 3 : 10);
   header.frames = static_cast<int>(WebPDemuxGetI(demuxer.get(), WEBP_FF_FRAME_COUNT));
   WebPChunkIterator exif;
   if (WebPDemuxGetChunk(demuxer.get(), "EXIF", 1, &exif) != 0) {

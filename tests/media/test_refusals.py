@@ -122,14 +122,11 @@ def test_unsupported_kinds(decode, valid):
 def test_other_files_are_named(decode):
     cases = [
         (b"", "is empty"),
-        (saved(picture(), "PDF"), "a PDF"),
         (b'<?xml version="1.0"?>\n<svg xmlns="http://www.w3.org/2000/svg"/>', "an SVG"),
         (b"\n<!DOCTYPE HTML><title>Not Found</title><svg/>", "an HTML"),
         (b"\0\0\0\x18ftypisom\0\0\2\0isommp41", "a video"),
         (b"\x1a\x45\xdf\xa3" + bytes(20), "a video"),
         (b"RIFF\0\0\0\0AVI LIST", "a video"),
-        (bytes(128) + b"DICM", "a DICOM"),
-        (b"II*\0" + bytes(124) + b"DICM", "a DICOM"),
         (b"\xff\x0a" + bytes(20), "a JPEG XL"),
         (b"\0\0\0\x0cJXL \r\n\x87\n", "a JPEG XL"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", "git lfs pull"),
@@ -139,3 +136,4 @@ def test_other_files_are_named(decode):
     for (_, words), outcome in zip(cases, decode(*(data for data, _ in cases)), strict=True):
         assert words in outcome.error
         assert "JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF or HEIC" in outcome.error
+    assert "(insufficient_metadata); render its pages" in decode(saved(picture(), "PDF"))[0].error
