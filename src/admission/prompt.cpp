@@ -1,36 +1,26 @@
 #include "admission/prompt.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "media/picture.h"
+#include "admission/intake.h"
+#include "admission/tiling.h"
 #include "policy/request_check.h"
 
 namespace ommat {
 namespace {
 
-std::vector<MediaLayout> lay_out(const std::vector<const Picture*>& pictures, const ChatFormat& format) {
-  if (!pictures.empty() && format.preprocessor() == nullptr) {
-    throw bad_input("{}: this model reads only text; choose a vision model, such as SmolVLM", pictures.front()->name);
-  }
-  std::vector<MediaLayout> layouts;
-  layouts.reserve(pictures.size());
-  for (const Picture* picture : pictures) {
-    layouts.push_back(
-        format.preprocessor()->lay_out(probe_picture(*picture->file, picture->name).size, picture->detail));
-  }
-  return layouts;
-}
-
 // Users' text never yields the media token, so every one in the prompt comes from a picture's markup.
-std::vector<Tile> place_tiles(std::span<const TokenId> tokens, std::span<const MediaLayout> layouts, TokenId media) {
+std::vector<Tile> place_tiles(std::span<const TokenId> tokens, const Tiling& tiling, TokenId media) {
+  const std::span<const MediaLayout> layouts = tiling.layouts();
   std::vector<Tile> tiles;
   std::size_t wanted = 0;
-  for (std::size_t picture = 0; picture < layouts.size(); ++picture) {
-    for (const Size grid : layouts[picture].tiles) {
+  for (std::size_t index = 0; index < layouts.size(); ++index) {
+    for (const Size grid : layouts[index].tiles) {
       const auto count = static_cast<std::size_t>(grid.width) * grid.height;
       const auto rest = tokens.subspan(tiles.empty() ? 0 : std::min(tiles.back().end(), tokens.size()));
       const auto start = static_cast<std::size_t>(std::ranges::find(rest, media) - tokens.begin());
-      tiles.push_back({.start = start, .tokens = count, .picture = picture, .columns = grid.width});
+      tiles.push_back({.start = start, .tokens = count, .picture = tiling.asset_of(index), .columns = grid.width});
       wanted += count;
     }
   }
@@ -46,7 +36,8 @@ std::vector<Tile> place_tiles(std::span<const TokenId> tokens, std::span<const M
 std::size_t room_for_answer(const Prompt& prompt, std::optional<std::size_t> asked, std::size_t context_length) {
   const std::size_t used = prompt.tokens.size();
   if (used >= context_length) {
-    const char* advice = prompt.tiles.empty() ? "shorten it" : "shorten it, or use fewer pictures or a lower detail";
+    const char* advice =
+        prompt.tiles.empty() ? "shorten it" : "shorten it, or use fewer pictures or frames, or a lower detail";
     throw Error(Fault::context_exceeded,
                 fmt::format("the prompt has {} tokens, but the context holds {} with the answer; {}", used,
                             context_length, advice));
@@ -64,16 +55,19 @@ std::size_t room_for_answer(const Prompt& prompt, std::optional<std::size_t> ask
 PromptMaker::PromptMaker(const ModelFiles& files, Precision precision)
     : format_(files),
       context_length_(files.family.context_length(files.config)),
-      identity_(Hasher().add_field(files.folder.string()).add_number(static_cast<int>(precision)).fingerprint()) {}
+      identity_(Hasher().add_field(files.folder.string()).add_number(static_cast<int>(precision)).fingerprint()),
+      token_pixels_(format_.preprocessor() == nullptr ? 0 : pixels_per_token(*format_.preprocessor())) {}
 
 Prompt PromptMaker::weigh(const Request& request, std::size_t kv_tokens) const {
   check_request(request, format_.tokenizer().size(),
                 std::min(kMaxPromptBytes, context_length_ * kMaxBytesPerContextToken));
-  const std::vector<MediaLayout> layouts = lay_out(pictures_in(request), format_);
-  Prompt prompt{.tokens = format_.tokenize(request, layouts)};
+  auto tiling = std::make_shared<const Tiling>(request, format_.preprocessor(), token_pixels_);
+  Prompt prompt{.tokens = format_.tokenize(tiling->with_frames_as_pictures(request), tiling->layouts())};
   if (prompt.tokens.empty()) throw bad_input("the prompt has no tokens; give some text");
-  if (format_.media_token()) prompt.tiles = place_tiles(prompt.tokens, layouts, *format_.media_token());
+  if (format_.media_token()) prompt.tiles = place_tiles(prompt.tokens, *tiling, *format_.media_token());
   prompt.max_tokens = room_for_answer(prompt, request.max_tokens, std::min(context_length_, kv_tokens));
+  check_plan(tiling->assets());
+  prompt.tiling = std::move(tiling);
   return prompt;
 }
 
@@ -87,26 +81,13 @@ std::vector<TokenId> PromptMaker::system_prefix(const std::string& system) const
 }
 
 void PromptMaker::load_tiles(Prompt& prompt, const Request& request, const std::stop_token& stop) const {
-  const std::vector<const Picture*> pictures = pictures_in(request);
-  for (std::size_t index = 0; index < pictures.size(); ++index) {
-    if (stop.stop_requested()) throw cancelled();
-    const Picture& picture = *pictures[index];
-    std::vector<Image> cut = format_.preprocessor()->cut(decode_picture(*picture.file, picture.name), picture.detail);
-    const auto tiles = std::ranges::equal_range(prompt.tiles, index, {}, &Tile::picture);
-    if (tiles.size() != cut.size()) {
-      throw bad_input("{}: its header implies {} tiles, but its pixels give {}; save it again", picture.name,
-                      tiles.size(), cut.size());
-    }
-    for (std::size_t i = 0; i < cut.size(); ++i) {
-      Tile& tile = tiles.begin()[static_cast<std::ptrdiff_t>(i)];
-      Hasher hasher;
-      hasher.add(identity_).add_field(request.cache_salt).add_number(cut[i].size.width).add_number(cut[i].size.height);
-      tile.fingerprint = hasher.add(cut[i].pixels).fingerprint();
-      if (request.on_tile) request.on_tile(index, cut[i]);
-      Frames frames(1);
-      frames.front() = std::move(cut[i]);
-      tile.pixels = std::make_shared<const Frames>(std::move(frames));
-    }
+  // The engine's copies of the prompt are not to keep the files alive.
+  const std::shared_ptr<const Tiling> tiling = std::exchange(prompt.tiling, nullptr);
+  if (!tiling) return;
+  tiling->load(prompt.tiles, request, identity_, stop);
+  if (!request.on_tile) return;
+  for (const Tile& tile : prompt.tiles) {
+    for (const Image& frame : *tile.pixels) request.on_tile(tile.picture, frame);
   }
 }
 

@@ -11,13 +11,15 @@
 
 namespace ommat {
 
+class Tiling;
+
 // The run of a prompt's tokens that one tile's embedding stands in for.
 struct Tile {
   std::size_t start = 0;
   std::size_t tokens = 0;
-  std::size_t picture = 0;  // its place among the request's
-  int columns = 1;          // of the grid that its tokens stand for
-  std::shared_ptr<const Frames> pixels;
+  std::size_t picture = 0;               // its picture's or video's place among the request's media
+  int columns = 1;                       // of the grid that its tokens stand for
+  std::shared_ptr<const Frames> pixels;  // dropping the last pointer gives their bytes back to the ledger
   Fingerprint fingerprint{};
 
   [[nodiscard]] std::size_t end() const { return start + tokens; }
@@ -27,7 +29,8 @@ struct Tile {
 struct Prompt {
   std::vector<TokenId> tokens;
   std::vector<Tile> tiles;
-  std::size_t max_tokens = 0;  // of the answer
+  std::size_t max_tokens = 0;            // of the answer
+  std::shared_ptr<const Tiling> tiling;  // until the tiles are loaded
 };
 
 // Turns requests into prompts for one model. It needs no weights, and any number of threads may use it at once.
@@ -35,13 +38,14 @@ class PromptMaker {
  public:
   PromptMaker(const ModelFiles& files, Precision precision);
 
-  // Checks a request and counts its tokens, from its pictures' headers alone. The tiles have no pixels yet.
+  // Checks a request and its memory plan, and counts its tokens, from headers alone. The tiles have no pixels yet.
   [[nodiscard]] Prompt weigh(const Request& request, std::size_t kv_tokens = SIZE_MAX) const;
 
   // The tokens that every conversation with this system prompt starts with.
   [[nodiscard]] std::vector<TokenId> system_prefix(const std::string& system) const;
 
-  // Decodes the pictures, and gives each tile its pixels and its fingerprint.
+  // Decodes the media, and gives each tile its pixels and its fingerprint. It waits while other prompts' tiles fill the
+  // ledger, so a thread must hand one prompt on before it loads the next.
   void load_tiles(Prompt& prompt, const Request& request, const std::stop_token& stop = {}) const;
 
   [[nodiscard]] const ChatFormat& format() const { return format_; }
@@ -51,6 +55,7 @@ class PromptMaker {
   ChatFormat format_;
   std::size_t context_length_;
   Fingerprint identity_;  // of the model and its precision
+  std::uint64_t token_pixels_;
 };
 
 }  // namespace ommat

@@ -1,47 +1,77 @@
+#include <algorithm>
+#include <cstdio>
+#include <numeric>
+
+#include "admission/intake.h"
 #include "base/answer.h"
 #include "base/completion_json.h"
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "cli/terminal.h"
-
-#include "media/picture.h"
+#include "terminal/terminal.h"
+#include "media/part.h"
 #include "media/png_writer.h"
 #include "storage/fetch.h"
 #include "storage/file.h"
+#include "storage/store.h"
 
 namespace ommat {
 namespace {
+
+struct MediaArgument {
+  enum class Flag { image, video, audio, file };
+
+  Flag flag;
+  std::string source;
+};
 
 struct GenerateOptions {
   ModelOptions model;
   AskOptions ask;
   std::string prompt;
-  std::vector<std::string> images;
+  std::vector<MediaArgument> media;  // in the order given
   bool json = false;
   std::optional<std::filesystem::path> save_inputs;
 };
 
-std::vector<Picture> read_pictures(const GenerateOptions& options, const std::stop_token& stop) {
-  std::vector<Picture> pictures;
-  for (const std::string& source : options.images) {
-    auto file = std::make_shared<const Bytes>(fetch(source, kMaxPictureBytes, stop));
-    const Picture& picture = pictures.emplace_back(Picture{source_name(source), std::move(file), options.ask.detail});
-    probe_picture(*picture.file, picture.name);
-  }
-  return pictures;
+// A video is read only in parts, unless it comes from a pipe or a data: URL.
+SharedSource open_argument(const MediaArgument& argument, const std::stop_token& stop) {
+  const std::string& source = argument.source;
+  const bool may_be_video = argument.flag == MediaArgument::Flag::video || argument.flag == MediaArgument::Flag::file;
+  std::error_code ignored;
+  const bool in_place = is_remote(source) || std::filesystem::is_regular_file(source, ignored);
+  if (may_be_video && in_place) return open_source(source, {.stop = stop});
+  return source_of(std::make_shared<const Bytes>(fetch(source, kMaxPictureBytes, stop)));
 }
 
-Request make_request(const GenerateOptions& options, const std::vector<Picture>& pictures) {
+Part read_argument(const MediaArgument& argument, const AskOptions& ask, const std::stop_token& stop) {
+  using Flag = MediaArgument::Flag;
+  std::string name = source_name(argument.source);
+  if (argument.flag == Flag::video)
+    return Video{std::move(name), open_argument(argument, stop), ask.detail, ask.frames};
+  if (argument.flag == Flag::file)
+    return file_part(std::move(name), open_argument(argument, stop), ask.detail, ask.frames);
+
+  auto file = std::make_shared<const Bytes>(fetch(argument.source, kMaxPictureBytes, stop));
+  if (argument.flag == Flag::audio) return Audio{std::move(name), std::move(file)};
+  const SharedSource source = source_of(file);
+  if (sniff_media(*source) == MediaKind::dicom) return file_part(std::move(name), source, ask.detail, ask.frames);
+  return Picture{std::move(name), std::move(file), ask.detail};
+}
+
+Request make_request(const GenerateOptions& options, const std::stop_token& stop) {
   Request request = options.ask.make_request();
-  request.messages.push_back({"user", {pictures.begin(), pictures.end()}});
-  request.messages.back().parts.emplace_back(options.prompt);
+  std::vector<Part>& parts = request.messages.emplace_back(Message{"user"}).parts;
+  parts.reserve(options.media.size() + 1);
+  for (const MediaArgument& argument : options.media) parts.push_back(read_argument(argument, options.ask, stop));
+  parts.emplace_back(options.prompt);
   return request;
 }
 
 // Counts a request's tiles, and writes them into a folder if there is one.
 class TileWatcher {
  public:
-  explicit TileWatcher(std::optional<std::filesystem::path> folder) : folder_(std::move(folder)) {
+  TileWatcher(std::span<const Asset> assets, std::optional<std::filesystem::path> folder)
+      : assets_(assets), folder_(std::move(folder)), tiles_of_(assets.size()) {
     std::error_code error;
     if (folder_) std::filesystem::create_directories(*folder_, error);
     if (error)
@@ -49,11 +79,14 @@ class TileWatcher {
                       error.message());
   }
 
-  void see(std::size_t picture, const Image& tile) {
+  void see(std::size_t position, const Image& tile) {
     ++tiles_;
-    const std::size_t number = ++tiles_of_[picture];
-    if (folder_)
-      write_file(*folder_ / fmt::format("picture-{:03}-tile-{:03}.png", picture + 1, number), encode_png(tile));
+    const std::size_t number = ++tiles_of_.at(position);
+    if (!folder_) return;
+    const std::string name = assets_[position].kind == Asset::Kind::video
+                                 ? fmt::format("video-{:03}-frame-{:04}.png", position + 1, number)
+                                 : fmt::format("picture-{:03}-tile-{:03}.png", position + 1, number);
+    write_file(*folder_ / name, encode_png(tile));
   }
 
   [[nodiscard]] std::string status() const {
@@ -61,10 +94,26 @@ class TileWatcher {
   }
 
  private:
+  std::span<const Asset> assets_;
   std::optional<std::filesystem::path> folder_;
-  std::map<std::size_t, std::size_t> tiles_of_;
+  std::vector<std::size_t> tiles_of_;
   std::size_t tiles_ = 0;
 };
+
+void print_probabilities(std::span<const std::string> choices, const Belief& belief) {
+  std::vector<std::size_t> order(choices.size());
+  std::iota(order.begin(), order.end(), std::size_t{0});
+  std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return belief.probabilities[i]; });
+  for (const std::size_t i : order) fmt::println(stderr, "{:5.1f}%  {}", 100 * belief.probabilities[i], choices[i]);
+}
+
+void warn_if_weak(const Belief& belief) {
+  if (belief.mass >= kLowChoicesMass) return;
+  print_note(
+      fmt::format("the choices hold only {:.2g}% of the model's belief, so it would rather say something else; "
+                  "name them in the prompt, or ask without --choices to see what",
+                  100 * belief.mass));
+}
 
 Answer stream_answer(AnswerReader& reader, StatusLine& status) {
   bool line_is_open = false;
@@ -84,15 +133,17 @@ Answer stream_answer(AnswerReader& reader, StatusLine& status) {
 }
 
 int generate(const GenerateOptions& options, const std::stop_token& stop) {
-  const std::vector<Picture> pictures = read_pictures(options, stop);
-  Request request = make_request(options, pictures);
-  TileWatcher tiles(options.save_inputs);
-  request.on_tile = [&](std::size_t picture, const Image& tile) { tiles.see(picture, tile); };
-
-  // A damaged picture should show before a long download, not after it.
+  Request request = make_request(options, stop);
+  // Broken media should show before a model loads, and a damaged picture before a long download.
+  const std::vector<Asset> assets = survey(request);
   const auto check_pictures = [&] {
-    for (const Picture& picture : pictures) decode_picture(*picture.file, picture.name);
+    Intake(assets, request.lane, stop).run([&](std::size_t position, const Deadline& deadline) {
+      if (assets[position].kind != Asset::Kind::video) decode_frames(assets[position], [](const Image&) {}, deadline);
+    });
   };
+  TileWatcher tiles(assets, options.save_inputs);
+  request.on_tile = [&](std::size_t position, const Image& tile) { tiles.see(position, tile); };
+
   const std::unique_ptr<Backend> backend = open_with_progress(options.model, {.before_download = check_pictures}, stop);
   const std::unique_ptr<Ticket> ticket = backend->weigh(request);
   ticket->load(stop);
@@ -103,16 +154,30 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
   AnswerReader reader;
   ticket->start(max_tokens, reader.sink(), stop);
 
+  const Answer answer = options.json ? reader.read() : stream_answer(reader, status);
+  status.clear();
+  const std::optional<Belief>& belief = answer.end.belief;
   if (options.json) {
-    const Answer answer = reader.read();
-    status.clear();
-    print_result(to_text(completion_json(backend->model_name(), answer, request.top_logprobs.has_value(),
-                                         request.answer_choices)) +
-                 "\n");
-  } else if (stream_answer(reader, status).choices.front().reason == FinishReason::length && !request.max_tokens) {
+    const bool with_logprobs = request.top_logprobs.has_value();
+    print_result(to_text(completion_json(backend->model_name(), answer, with_logprobs, request.answer_choices)) + "\n");
+  } else if (belief) {
+    print_probabilities(request.answer_choices, *belief);
+  } else if (answer.choices.front().reason == FinishReason::length && !request.max_tokens) {
     print_note(fmt::format("the answer was cut after {} tokens; --max-tokens sets another limit", max_tokens));
   }
+  if (belief) warn_if_weak(*belief);
   return 0;
+}
+
+void add_media_options(CLI::App& command, std::vector<MediaArgument>& media) {
+  const auto add = [&](const std::string& name, MediaArgument::Flag flag, const std::string& help) {
+    const auto keep = [&media, flag](const std::string& source) { media.push_back({flag, source}); };
+    command.add_option_function<std::string>(name, keep, help)->trigger_on_parse()->type_name("FILE_OR_URL");
+  };
+  add("--image", MediaArgument::Flag::image, "A picture's path or URL; repeat it, and the next three, for several");
+  add("--video", MediaArgument::Flag::video, "A video: MP4, MOV, WebM or MKV");
+  add("--audio", MediaArgument::Flag::audio, "A sound recording, for an --upstream that can hear");
+  add("--file", MediaArgument::Flag::file, "A DICOM file, or any of the above");
 }
 
 }  // namespace
@@ -120,11 +185,10 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
 Command add_generate(CLI::App& app) {
   const auto owner = std::make_shared<GenerateOptions>();
   GenerateOptions& options = *owner;
-  CLI::App& command = *app.add_subcommand("generate", "Ask a model, about pictures if you like, and stream its answer");
+  CLI::App& command =
+      *app.add_subcommand("generate", "Ask a model, about pictures or video if you like, and stream its answer");
   command.add_option("PROMPT", options.prompt, "The question, in quotes")->required()->type_name("");
-  command.add_option("--image", options.images, "A picture's path or URL; repeat it for several")
-      ->allow_extra_args(false)
-      ->type_name("FILE_OR_URL");
+  add_media_options(command, options.media);
   add_model_options(command, options.model);
   add_ask_options(command, options.ask);
   CLI::Option* json = command.add_flag("--json", options.json, "Print an OpenAI chat completion object instead");

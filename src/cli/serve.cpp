@@ -31,8 +31,10 @@ int serve(const ServeOptions& options, const std::stop_token& stop) {
   const ServerConfig config = options.config ? read_config(*options.config) : ServerConfig();
   Server server(config, options.host, options.port, options.no_auth);
   if (options.state) prepare_state(*options.state);
+  ModelOptions model = options.model;
+  if (!model.media_memory) model.media_memory = config.media_memory;
   try {
-    server.run(open_with_progress(options.model, {config.engine, config.upstream}, stop), stop, stopped_by_sigterm);
+    server.run(open_with_progress(model, {config.engine, config.upstream}, stop), stop, stopped_by_sigterm);
   } catch (const Error& error) {
     if (error.fault() != Fault::cancelled) throw;
   }

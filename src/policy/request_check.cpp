@@ -24,8 +24,9 @@ void check_messages(const Request& request, std::size_t max_text_bytes) {
     throw Error(Fault::context_exceeded, fmt::format("the messages hold {} of text, over the limit of {}; shorten them",
                                                      format_size(bytes), format_size(max_text_bytes)));
   }
-  if (const std::size_t count = pictures_in(request).size(); count > kMaxPictures) {
-    throw bad_input("the request has {} pictures, over the limit of {}; send fewer", count, kMaxPictures);
+  if (const std::size_t count = media_count(request); count > kMaxPictures) {
+    throw bad_input("the request has {} pictures or other media, over the limit of {}; send fewer", count,
+                    kMaxPictures);
   }
 }
 
@@ -77,14 +78,12 @@ void check_answer_choices(std::span<const std::string> choices) {
   }
 }
 
-std::vector<const Picture*> pictures_in(const Request& request) {
-  std::vector<const Picture*> pictures;
+std::size_t media_count(const Request& request) {
+  std::size_t count = 0;
   for (const Message& message : request.messages) {
-    for (const Part& part : message.parts) {
-      if (const auto* picture = std::get_if<Picture>(&part)) pictures.push_back(picture);
-    }
+    for (const Part& part : message.parts) count += std::holds_alternative<std::string>(part) ? 0 : 1;
   }
-  return pictures;
+  return count;
 }
 
 std::size_t text_bytes(const Request& request) {

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "base/request.h"
 
@@ -12,8 +11,8 @@ namespace ommat {
 // No real text averages more, so a longer one is refused without the time and memory of tokenizing it.
 inline constexpr std::size_t kMaxBytesPerContextToken = 32;
 
-// In the order of the messages.
-std::vector<const Picture*> pictures_in(const Request& request);
+// Its parts that are not text.
+std::size_t media_count(const Request& request);
 
 // Of the messages, the tool calls and the tools.
 std::size_t text_bytes(const Request& request);

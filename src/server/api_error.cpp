@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "admission/intake.h"
 #include "base/error.h"
 #include "base/json.h"
 
@@ -33,6 +34,9 @@ ApiError unavailable(std::string code, std::string message, Duration retry_after
 
 ApiError to_api_error(const std::exception& thrown) {
   if (const auto* error = dynamic_cast<const ApiError*>(&thrown)) return *error;
+  if (const auto* rejected = dynamic_cast<const MediaRejected*>(&thrown)) {
+    return {400, std::string(reason_code(rejected->reason())), rejected->what()};
+  }
   const Error error = as_error(thrown);
   switch (error.fault()) {
     case Fault::bad_input:

@@ -22,6 +22,12 @@ std::string salt_for(const Caller& caller, const std::string& own_salt) {
   return Hasher().add_field(caller.name).add_field(own_salt).hex();
 }
 
+bool has_video(const Request& request) {
+  return std::ranges::any_of(request.messages, [](const Message& message) {
+    return std::ranges::any_of(message.parts, [](const Part& part) { return std::holds_alternative<Video>(part); });
+  });
+}
+
 // Passes a stop on. It copies the source, since the stop may end the job that owns this.
 struct StopRelay {
   void operator()() const { std::stop_source(target).request_stop(); }
@@ -66,8 +72,9 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
 
   void begin() {
     request_.cache_salt = salt_for(caller_, request_.cache_salt);
-    to_download_ = pictures_to_download(request_, gateway_.config_.downloads);
-    if (to_download_.empty()) return admit();
+    to_download_ = media_to_download(request_, gateway_.config_.downloads);
+    // A video's headers may take long to read, so that too is kept off the routes' threads.
+    if (to_download_.empty() && !has_video(request_)) return admit();
 
     gateway_.queue_.check(lane_);
     const std::size_t cap = std::min(request_.max_tokens.value_or(1), kMaxCountedTokens);
@@ -88,7 +95,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
   }
 
   void admit() {
-    const bool decodes = !pictures_in(request_).empty();
+    const bool decodes = media_count(request_) > 0;
     const bool capped = request_.max_tokens.has_value();
     const std::size_t choices = std::max<std::size_t>(request_.choices, 1);
     ticket_ = gateway_.backend_->weigh(std::move(request_));
@@ -103,7 +110,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
     place_.emplace(gateway_.queue_, lane_);
     reservation_ = gateway_.quotas_.reserve(caller_, prompt_tokens_ + max_tokens_ * choices, *reply_);
     if (!decodes) return start();
-    continue_on(gateway_.decoders_, &Job::start);
+    continue_on(lane_ == Lane::bulk ? gateway_.bulk_decoders_ : gateway_.decoders_, &Job::start);
   }
 
   void start() {
@@ -172,7 +179,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
   Request request_;
   Lane lane_;
   std::function<EventSink(std::size_t)> on_admitted_;
-  std::vector<Picture*> to_download_;
+  std::vector<Part*> to_download_;
   ByteBudget::Lease downloaded_;
   std::optional<WaitingRoom::Place> place_;
   std::unique_ptr<Ticket> ticket_;
@@ -198,6 +205,7 @@ BackendGateway::BackendGateway(std::unique_ptr<Backend> backend, const ServerCon
       queue_(config.max_queue),
       backend_(std::move(backend)),
       decoders_(config.max_decodes),
+      bulk_decoders_(config.max_decodes),
       downloaders_(config.downloads.at_once) {}
 
 BackendGateway::~BackendGateway() { cancel_all(); }

@@ -48,6 +48,7 @@ class BackendGateway final : public Gateway {
   // Each of these holds jobs, which use all that is above it.
   std::unique_ptr<Backend> backend_;
   WorkerPool decoders_;
+  WorkerPool bulk_decoders_;  // apart, since a thread that waits for the ledger serves nobody else
   WorkerPool downloaders_;
 };
 

@@ -108,8 +108,8 @@ void read_responses(const ConfigTable& table, StoreLimits& store) {
 }
 
 void read_media(const ConfigTable& table, ServerConfig& config) {
-  table.allow_only(
-      {"allow_networks", "max_urls", "max_download_size", "download_timeout", "max_downloads", "max_decodes"});
+  table.allow_only({"allow_networks", "max_urls", "max_download_size", "download_timeout", "max_downloads",
+                    "max_decodes", "memory"});
   DownloadLimits& downloads = config.downloads;
   for (const std::string& text : table.texts("allow_networks")) {
     const std::optional<Network> network = parse_network(text);
@@ -123,6 +123,7 @@ void read_media(const ConfigTable& table, ServerConfig& config) {
   set(downloads.max_bytes, table.size("max_download_size", kKiB, kMaxPictureBytes));
   set(downloads.timeout, table.duration("download_timeout"));
   set(downloads.at_once, table.number("max_downloads", 1, kMaxPoolThreads));
+  config.media_memory = table.size("memory", kKiB, kMaxMemory);
   set(config.max_decodes, table.number("max_decodes", 1, kMaxPoolThreads));
 }
 

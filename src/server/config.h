@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,7 @@ struct ServerConfig {
   std::size_t default_max_tokens = 1024;
   std::size_t max_queue = 256;
   std::size_t max_decodes = 2;
+  std::optional<std::uint64_t> media_memory;
   std::uint64_t body_memory = 512 * kMiB;
   Duration drain_timeout = std::chrono::seconds(25);  // Kubernetes kills after 30
   HttpLimits http;

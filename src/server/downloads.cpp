@@ -9,7 +9,21 @@
 namespace ommat {
 namespace {
 
-constexpr std::size_t kMaxUrlBytes = 16 * kKiB;
+// Null for a part that has its file, or needs none.
+const std::string* pending_url(const Part& part) {
+  if (const auto* picture = std::get_if<Picture>(&part)) return picture->file ? nullptr : &picture->url;
+  const auto* video = std::get_if<Video>(&part);
+  return video == nullptr || video->file ? nullptr : &video->url;
+}
+
+void set_file(Part& part, Bytes file) {
+  auto shared = std::make_shared<const Bytes>(std::move(file));
+  if (auto* picture = std::get_if<Picture>(&part)) {
+    picture->file = std::move(shared);
+  } else {
+    std::get<Video>(part).file = source_of(std::move(shared));
+  }
+}
 
 // Always a 400: the official clients would otherwise send the whole request twice more.
 ApiError download_failed(const std::string& message) { return {400, "media_download_failed", message}; }
@@ -24,52 +38,53 @@ void get(HttpClient& client, const HttpRequest& request) {
     if (error.kind() != NetworkError::Kind::forbidden) throw download_failed(error.what());
     throw ApiError(400, "media_url_forbidden",
                    name +
-                       ": leads to a private or local address; send the picture as a data: URL, or ask the operator "
+                       ": leads to a private or local address; send the file as a data: URL, or ask the operator "
                        "to add its network to 'allow_networks' under [media]");
   }
 }
 
 }  // namespace
 
-std::vector<Picture*> pictures_to_download(Request& request, const DownloadLimits& limits) {
-  std::vector<Picture*> pictures;
+std::vector<Part*> media_to_download(Request& request, const DownloadLimits& limits) {
+  std::vector<Part*> media;
   for (Message& message : request.messages) {
     for (Part& part : message.parts) {
-      auto* picture = std::get_if<Picture>(&part);
-      if (picture == nullptr || picture->file) continue;
-      const std::string& url = picture->url;
-      if (!is_http_url(url) || url.size() > kMaxUrlBytes || url.find('\0') != std::string::npos) {
+      const std::string* pending = pending_url(part);
+      if (pending == nullptr) continue;
+      const std::string& url = *pending;
+      if (!is_http_url(url) || url.size() > kMaxMediaUrlBytes || url.find('\0') != std::string::npos) {
         throw ApiError(400, "media_url_forbidden",
                        fmt::format("{}: is not an http or https URL of at most {}; send a file as a data: URL",
-                                   shown_url(url), format_size(kMaxUrlBytes)));
+                                   shown_url(url), format_size(kMaxMediaUrlBytes)));
       }
-      pictures.push_back(picture);
+      media.push_back(&part);
     }
   }
-  if (pictures.size() > limits.max_urls) {
+  if (media.size() > limits.max_urls) {
     throw ApiError(400, "too_many_media_urls",
                    fmt::format("the request has {} media URLs, and the limit is {}; send the rest as data: URLs",
-                               pictures.size(), limits.max_urls));
+                               media.size(), limits.max_urls));
   }
-  return pictures;
+  return media;
 }
 
-void download(const std::vector<Picture*>& pictures, const DownloadLimits& limits, ByteBudget::Lease& memory,
+void download(const std::vector<Part*>& media, const DownloadLimits& limits, ByteBudget::Lease& memory,
               const std::stop_token& stop) {
   const Instant deadline = Clock::now() + limits.timeout;
   const auto patience = ceil<std::chrono::milliseconds>(limits.timeout);
   HttpClient client;
   std::uint64_t total = 0;
-  for (Picture* picture : pictures) {
+  for (Part* part : media) {
+    const std::string& url = *pending_url(*part);
     const auto check_size = [&](std::uint64_t more) {
       if (more <= limits.max_bytes - total) return;
       throw ApiError(400, "media_too_large",
-                     fmt::format("{}: takes the request's downloads past {}; use smaller or fewer pictures",
-                                 shown_url(picture->url), format_size(limits.max_bytes)));
+                     fmt::format("{}: takes the request's downloads past {}; use smaller or fewer files",
+                                 shown_url(url), format_size(limits.max_bytes)));
     };
     Bytes file;
     HttpRequest request{.stall_timeout = patience, .deadline = deadline, .stop = stop};
-    for (const char c : picture->url) request.url += c == ' ' ? "%20" : std::string(1, c);
+    for (const char c : url) request.url += c == ' ' ? "%20" : std::string(1, c);
     request.may_connect = [&](const IpAddress& address) { return is_permitted(address, limits.allowed); };
     request.on_head = [&](const HttpResponse& head) {
       const std::uint64_t declared = ascii::to_number(head.header("content-length")).value_or(0);
@@ -83,7 +98,7 @@ void download(const std::vector<Picture*>& pictures, const DownloadLimits& limit
       file.insert(file.end(), piece.begin(), piece.end());
     };
     get(client, request);
-    picture->file = std::make_shared<const Bytes>(std::move(file));
+    set_file(*part, std::move(file));
   }
 }
 

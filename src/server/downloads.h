@@ -10,6 +10,8 @@
 
 namespace ommat {
 
+inline constexpr std::size_t kMaxMediaUrlBytes = 8 * kKiB;
+
 struct DownloadLimits {
   std::vector<Network> allowed;  // besides the public internet
   std::size_t at_once = 16;      // requests
@@ -19,11 +21,12 @@ struct DownloadLimits {
   Duration timeout = std::chrono::seconds(30);
 };
 
-// The request's pictures that are still to be got. Throws if there are too many, or one is not http or https.
-std::vector<Picture*> pictures_to_download(Request& request, const DownloadLimits& limits);
+// The request's pictures and videos that are still to be got. Throws if there are too many, or one is not http or
+// https.
+std::vector<Part*> media_to_download(Request& request, const DownloadLimits& limits);
 
-// Fills each picture's file from its URL, which is a stranger's.
-void download(const std::vector<Picture*>& pictures, const DownloadLimits& limits, ByteBudget::Lease& memory,
+// Fills each one's file from its URL, which is a stranger's.
+void download(const std::vector<Part*>& media, const DownloadLimits& limits, ByteBudget::Lease& memory,
               const std::stop_token& stop);
 
 }  // namespace ommat

@@ -20,7 +20,7 @@ class Gateway {
   // For a call that generates nothing: counts it against the key's requests, or throws a 429.
   virtual void count(const Exchange& exchange) = 0;
 
-  // Salts the request with the caller, gets its pictures, weighs it, checks the queue and the key's limits, and decodes
+  // Salts the request with the caller, gets its files, weighs it, checks the queue and the key's limits, and decodes
   // its media, perhaps on another thread. A refusal is sent on exchange.reply. Otherwise it calls `on_admitted` with
   // the cap on a choice's tokens, and the sink that this returns gets the request's events. Stopping `stop` cancels the
   // work.

@@ -9,6 +9,8 @@
 #include <array>
 #include <fstream>
 
+#include "admission/ledger.h"
+
 namespace ommat {
 namespace {
 
@@ -75,6 +77,12 @@ void add_snapshot(std::vector<MetricFamily>& all, const Metrics::Snapshot& now) 
   add("ommat_requests_in_flight", "Generations at any stage, from download to last token", now.in_flight);
   add("ommat_open_connections", "Clients' connections", now.open_connections);
   add("ommat_body_memory_bytes", "Request bodies and downloads that count against body_memory", now.body_bytes);
+
+  const Ledger::Stats media = media_ledger().stats();
+  add("ommat_media_memory_bytes", "Reserved for media that are being decoded or wait for the model", media.held);
+  add("ommat_media_memory_peak_bytes", "The most that was reserved at once", media.peak);
+  add("ommat_media_memory_budget_bytes", "The most that may be reserved", media.budget);
+  add("ommat_media_memory_waiting_requests", "Requests on a decoding thread that wait for memory", media.waiting);
 
   const BackendStats::Prefixes& prefixes = now.backend.prefixes;
   add("ommat_prefix_cache_lookups_total", "Lookups in the prefix cache", prefixes.lookups);

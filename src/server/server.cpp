@@ -1,8 +1,5 @@
 #include "server/server.h"
 
-#include <malloc.h>
-
-#include <condition_variable>
 #include <csignal>
 #include <cstdio>
 #include <thread>
@@ -10,30 +7,21 @@
 #include "server/backend_gateway.h"
 #include "server/log.h"
 #include "server/router.h"
+#include "storage/pause.h"
 
 namespace ommat {
 namespace {
 
-constexpr Duration kTick = std::chrono::seconds(1);
+constexpr auto kTick = std::chrono::seconds(1);
 // For cancelled requests' errors to reach their clients.
 constexpr Duration kLastWords = std::chrono::seconds(2);
 
-// Left alone, glibc gives each thread a heap of its own and, once a large block is freed, serves ever larger ones from
-// the heaps. Each heap then keeps the size of the largest picture that it ever saw.
-void keep_memory_flat() {
-#ifdef __GLIBC__
-  mallopt(M_ARENA_MAX, 2);
-  mallopt(M_MMAP_THRESHOLD, static_cast<int>(kMiB));
-  mallopt(M_TRIM_THRESHOLD, static_cast<int>(4 * kMiB));
-#endif
-}
-
-// False once it is stopped.
-bool sleep_for(Duration duration, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, duration, [] { return false; });
-  return !stop.stop_requested();
+void expire_until_stopped(OpenAiApi& api, const std::stop_token& stop) {
+  try {
+    for (;; api.expire()) pause_for(kTick, stop);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::cancelled) throw;
+  }
 }
 
 void wait_until(const std::function<bool()>& done, Duration longest) {
@@ -54,7 +42,6 @@ Server::Server(ServerConfig config, const std::string& host, int port, bool no_a
     throw bad_input("--host {} would let anyone on the network in; add [[keys]] with --config, or give --no-auth",
                     host);
   }
-  keep_memory_flat();
   std::ignore = std::signal(SIGPIPE, SIG_IGN);  // The log's reader may go away.
 }
 
@@ -71,7 +58,7 @@ void Server::run(std::unique_ptr<Backend> backend, const std::stop_token& stop,
   http_.start(router);
   std::fputs(fmt::format("listening on {}\n", http_.url()).c_str(), stderr);
 
-  while (sleep_for(kTick, stop)) api.expire();
+  expire_until_stopped(api, stop);
 
   router.drain();
   const auto idle = [&] { return http_.open_requests() == 0 && gateway.in_flight() == 0; };

@@ -3,20 +3,27 @@
 #include <openssl/evp.h>
 
 #include "base/ascii.h"
+#include "base/completion_json.h"
 #include "base/hash.h"
 #include "base/json.h"
+#include "media/audio.h"
 #include "media/sniff.h"
 
 namespace ommat::upstream {
 namespace {
 
-std::string data_url(const Bytes& file) {
-  std::string url = "data:image/" + ascii::lower(format_name(sniff_picture(file).value())) + ";base64,";
-  const std::size_t start = url.size();
-  url.resize(start + (file.size() + 2) / 3 * 4);
+void append_base64(std::string& text, const Bytes& file) {
+  const std::size_t start = text.size();
+  text.resize(start + base64_bytes(file.size()));
   // It also writes a NUL, onto the string's own.
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(url.data() + start), file.data(), static_cast<int>(file.size()));
-  return url;
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data() + start), file.data(), static_cast<int>(file.size()));
+}
+
+std::string_view audio_format(const Audio& audio) {
+  std::string_view type = probe_audio(source_of(audio.file), audio.name).media_type;
+  type.remove_prefix(type.find('/') + 1);
+  if (type == "mpeg") return "mp3";
+  return type == "mp4" ? "m4a" : type;
 }
 
 const char* detail_name(Detail detail) {
@@ -24,31 +31,84 @@ const char* detail_name(Detail detail) {
   return detail == Detail::low ? "low" : "high";
 }
 
-Json part_json(const Part& part) {
-  const auto* picture = std::get_if<Picture>(&part);
-  if (picture == nullptr) return {{"type", "text"}, {"text", std::get<std::string>(part)}};
-  return {{"type", "image_url"},
-          {"image_url", {{"url", data_url(*picture->file)}, {"detail", detail_name(picture->detail)}}}};
+// JSON text in pieces. Files are encoded straight into the joined text, which is then their only copy.
+class BodyText {
+ public:
+  void add(std::string_view text) { pieces_.back().text += text; }
+
+  void add_base64(const Bytes& file) {
+    pieces_.back().file = &file;
+    pieces_.emplace_back();
+  }
+
+  // Leaves an object open, for one more member's value.
+  void open(const Json& object, std::string_view member) {
+    std::string text = to_text(object);
+    text.pop_back();
+    add(fmt::format(R"({},"{}":)", text, member));
+  }
+
+  template <typename Item, typename AddItem>
+  void add_array(const std::vector<Item>& items, AddItem add_item) {
+    add("[");
+    for (const Item& item : items) {
+      if (&item != &items.front()) add(",");
+      add_item(*this, item);
+    }
+    add("]");
+  }
+
+  [[nodiscard]] std::string join() const {
+    std::size_t bytes = 0;
+    for (const auto& [text, file] : pieces_) bytes += text.size() + (file != nullptr ? base64_bytes(file->size()) : 0);
+    std::string joined;
+    joined.reserve(bytes);
+    for (const auto& [text, file] : pieces_) {
+      joined += text;
+      if (file != nullptr) append_base64(joined, *file);
+    }
+    return joined;
+  }
+
+ private:
+  struct Piece {
+    std::string text;
+    const Bytes* file = nullptr;  // after the text
+  };
+
+  std::vector<Piece> pieces_ = std::vector<Piece>(1);
+};
+
+void add_part(BodyText& body, const Part& part) {
+  if (const auto* picture = std::get_if<Picture>(&part)) {
+    body.add(fmt::format(R"({{"type":"image_url","image_url":{{"url":"data:image/{};base64,)",
+                         ascii::lower(format_name(sniff_picture(*picture->file).value()))));
+    body.add_base64(*picture->file);
+    body.add(fmt::format(R"(","detail":"{}"}}}})", detail_name(picture->detail)));
+  } else if (const auto* audio = std::get_if<Audio>(&part)) {
+    body.add(R"({"type":"input_audio","input_audio":{"data":")");
+    body.add_base64(*audio->file);
+    body.add(fmt::format(R"(","format":"{}"}}}})", audio_format(*audio)));
+  } else {
+    body.add(to_text({{"type", "text"}, {"text", std::get<std::string>(part)}}));
+  }
 }
 
 // A lone text goes as a string, which is all that some servers' text models take.
-Json content_json(const Message& message) {
-  if (message.parts.empty()) return message.tool_calls.empty() ? Json("") : Json();
+void add_content(BodyText& body, const Message& message) {
+  if (message.parts.empty()) return body.add(message.tool_calls.empty() ? R"("")" : "null");
   const auto* text = std::get_if<std::string>(&message.parts.front());
-  if (text != nullptr && message.parts.size() == 1) return *text;
-  Json parts = Json::array();
-  for (const Part& part : message.parts) parts.push_back(part_json(part));
-  return parts;
+  if (text != nullptr && message.parts.size() == 1) return body.add(to_text(*text));
+  body.add_array(message.parts, add_part);
 }
 
-Json message_json(const Message& message) {
-  Json json = {{"role", message.role}, {"content", content_json(message)}};
-  for (const ToolCall& call : message.tool_calls) {
-    json["tool_calls"].push_back(
-        {{"id", call.id}, {"type", "function"}, {"function", {{"name", call.name}, {"arguments", call.arguments}}}});
-  }
+void add_message(BodyText& body, const Message& message) {
+  Json json = {{"role", message.role}};
+  for (const ToolCall& call : message.tool_calls) json["tool_calls"].push_back(tool_call_json(call));
   if (!message.tool_call_id.empty()) json["tool_call_id"] = message.tool_call_id;
-  return json;
+  body.open(json, "content");
+  add_content(body, message);
+  body.add("}");
 }
 
 Json schema_of(const Request& request) { return parse_json(*request.schema, "the schema"); }
@@ -111,8 +171,11 @@ std::string chat_body(const Request& request, std::string_view model, std::optio
   if (request.ignore_eos) body["ignore_eos"] = true;
   // The salt may hold a key's name, and bytes that JSON cannot carry.
   if (!request.cache_salt.empty()) body["cache_salt"] = Hasher().add(as_bytes(request.cache_salt)).hex();
-  for (const Message& message : request.messages) body["messages"].push_back(message_json(message));
-  return to_text(body);
+  BodyText text;
+  text.open(body, "messages");
+  text.add_array(request.messages, add_message);
+  text.add("}");
+  return text.join();
 }
 
 }  // namespace ommat::upstream

@@ -8,10 +8,13 @@
 
 namespace ommat::upstream {
 
+constexpr std::size_t base64_bytes(std::size_t bytes) { return divide_up(bytes, 3) * 4; }
+
 // Throws unless the request's schema and its tools' parameters are JSON.
 void check_schemas(const Request& request);
 
-// The body of a streamed POST /v1/chat/completions. `max_tokens` stands in for the request's own.
+// The body of a streamed POST /v1/chat/completions, once the media are rendered. `max_tokens` stands in for the
+// request's own.
 std::string chat_body(const Request& request, std::string_view model, std::optional<std::size_t> max_tokens);
 
 }  // namespace ommat::upstream

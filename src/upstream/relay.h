@@ -5,6 +5,7 @@
 #include <stop_token>
 #include <string>
 
+#include "admission/ledger.h"
 #include "base/events.h"
 #include "base/hash.h"
 #include "policy/event_stream.h"
@@ -15,6 +16,7 @@ namespace ommat::upstream {
 
 // A request on its way to the fleet.
 struct Errand {
+  Reservation memory;  // for the rendered media and the body
   Request request;
   std::string model;
   std::size_t prompt_tokens = 0;

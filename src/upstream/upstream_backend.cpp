@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <future>
 #include <limits>
+#include <utility>
 
-#include "media/picture.h"
 #include "policy/request_check.h"
 #include "upstream/chat_body.h"
 #include "upstream/fleet.h"
+#include "upstream/rendering.h"
 #include "upstream/weighing.h"
 
 namespace ommat {
@@ -21,18 +22,18 @@ constexpr std::size_t kAssumedContext = 32768;
 
 class UpstreamTicket final : public Ticket {
  public:
-  UpstreamTicket(Fleet& fleet, Errand errand, std::size_t max_tokens)
-      : fleet_(fleet), errand_(std::move(errand)), prompt_tokens_(errand_.prompt_tokens), max_tokens_(max_tokens) {}
+  UpstreamTicket(Fleet& fleet, Errand errand, std::vector<Asset> assets, std::size_t max_tokens)
+      : fleet_(fleet),
+        errand_(std::move(errand)),
+        assets_(std::move(assets)),
+        prompt_tokens_(errand_.prompt_tokens),
+        max_tokens_(max_tokens) {}
 
   [[nodiscard]] std::size_t prompt_tokens() const override { return prompt_tokens_; }
   [[nodiscard]] std::size_t max_tokens() const override { return max_tokens_; }
 
-  // The pixels are not kept: the files go on as they came. But a broken one is refused before a reply has begun.
   void load(const std::stop_token& stop) override {
-    for (const Picture* picture : pictures_in(errand_.request)) {
-      if (stop.stop_requested()) throw cancelled();
-      decode_picture(*picture->file, picture->name);
-    }
+    errand_.memory = render_media(errand_.request, std::exchange(assets_, {}), stop);
     errand_.affinity = affinity_of(errand_.request);
   }
 
@@ -46,6 +47,7 @@ class UpstreamTicket final : public Ticket {
  private:
   Fleet& fleet_;
   Errand errand_;
+  std::vector<Asset> assets_;
   std::size_t prompt_tokens_;
   std::size_t max_tokens_;
 };
@@ -86,12 +88,14 @@ class UpstreamBackend final : public Backend {
                   fmt::format("the prompt and an answer of {} tokens exceed the context of {}; ask for fewer",
                               *request.max_tokens, *context_length_));
     }
+    std::vector<Asset> assets = weigh_media(request);
     // An estimate refuses nothing. If the prompt is too long, the upstream says so.
-    const std::size_t prompt_tokens = estimate_prompt_tokens(request);
+    const std::size_t prompt_tokens = estimate_prompt_tokens(request, assets);
     const std::size_t context = context_length_.value_or(kAssumedContext);
     const std::size_t max_tokens = request.max_tokens.value_or(context - std::min(prompt_tokens, context - 1));
     return std::make_unique<UpstreamTicket>(
-        fleet_, Errand{.request = std::move(request), .model = model_, .prompt_tokens = prompt_tokens}, max_tokens);
+        fleet_, Errand{.request = std::move(request), .model = model_, .prompt_tokens = prompt_tokens},
+        std::move(assets), max_tokens);
   }
 
   [[nodiscard]] BackendStats stats() const override { return fleet_.stats(); }

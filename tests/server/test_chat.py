@@ -221,7 +221,12 @@ REFUSED = [({name: value}, name) for name, values in WRONG_VALUES.items() for va
     ({"messages": [{"role": "user"}]}, "messages[0].content"),
     ({"messages": [HI[0] | {"name": "Ann"}]}, "messages[0].name"),
     ({"messages": [{"role": "tool", "content": "Hi"}]}, "messages[0].tool_call_id"),
-    *((with_part({"type": kind}), "messages[0].content[1].type") for kind in ("video_url", "input_audio", "file")),
+    (with_part({"type": "audio_url"}), "messages[0].content[1].type"),
+    (with_part({"type": "video_url"}), "messages[0].content[1].video_url.url"),
+    (with_part({"type": "video_url", "video_url": {"fps": 0}}), "messages[0].content[1].video_url.fps"),
+    (with_part({"type": "video_url", "video_url": {"start": 2, "end": 1}}), "messages[0].content[1].video_url.end"),
+    (with_part({"type": "input_audio", "input_audio": {"data": "@"}}), "messages[0].content[1].input_audio.data"),
+    (with_part({"type": "file", "file": {"file_id": "file-1"}}), "messages[0].content[1].file.file_id"),
     (with_part(image("data:;base64,", detail="sharp")), "messages[0].content[1].image_url.detail"),
     (with_part(image("data:image/png;base64,@")), "messages[0].content[1].image_url.url"),
 ]

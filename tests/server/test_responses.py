@@ -199,7 +199,7 @@ def test_wrong_and_unsupported_fields_are_named(client, respond):
         "store": {"store": False, "background": True},
         "input": {"input": []},
         "input[0].type": {"input": [{"type": "item_reference", "id": "msg_1"}]},
-        "input[0].content[0].type": {"input": [{"role": "user", "content": [{"type": "input_file"}]}]},
+        "input[0].content[0].type": {"input": [{"role": "user", "content": [{"type": "input_table"}]}]},
         "input[0].content[0].file_id": {
             "input": [{"role": "user", "content": [{"type": "input_image", "file_id": "f"}]}]
         },

@@ -177,6 +177,8 @@ class Call {
     for (Message& message : *messages) {
       for (Part& part : message.parts) {
         if (auto* picture = std::get_if<Picture>(&part)) picture->name = "a picture of the previous response";
+        if (auto* video = std::get_if<Video>(&part)) video->name = "a video of the previous response";
+        if (auto* audio = std::get_if<Audio>(&part)) audio->name = "a recording of the previous response";
       }
     }
     return std::move(*messages);

@@ -8,13 +8,17 @@ namespace {
 
 constexpr std::size_t kBookkeepingBytes = 2 * kKiB;
 
-// A picture that several responses share counts in each, since any of them may be the last to hold it.
+// A file that several responses share counts in each, since any of them may be the last to hold it.
 std::size_t bytes_of(const Message& message) {
   std::size_t bytes = sizeof(Message) + message.tool_call_id.size();
   for (const Part& part : message.parts) {
     bytes += sizeof(Part);
     if (const auto* picture = std::get_if<Picture>(&part)) {
       bytes += picture->name.size() + picture->url.size() + (picture->file ? picture->file->capacity() : 0);
+    } else if (const auto* video = std::get_if<Video>(&part)) {
+      bytes += video->name.size() + video->url.size() + (video->file ? video->file->size() : 0);
+    } else if (const auto* audio = std::get_if<Audio>(&part)) {
+      bytes += audio->name.size() + audio->file->capacity();
     } else {
       bytes += std::get<std::string>(part).size();
     }

@@ -6,13 +6,11 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "policy/request_check.h"
-#include "storage/fetch.h"
-#include "storage/url.h"
+#include "server/openai/media_parts.h"
 
 namespace ommat::openai {
 namespace {
 
-constexpr std::size_t kMaxUrlBytes = 8192;
 constexpr std::size_t kMaxLabelBytes = 1024;
 constexpr std::size_t kMaxMetadataPairs = 16;
 constexpr std::size_t kMaxMetadataKeyBytes = 256;
@@ -137,49 +135,21 @@ void check_harmless_fields(Object& body) {
   }
 }
 
-Picture read_picture(const Field& part, const Field& url, const Field& detail) {
-  Picture picture{.name = part.path()};
-  picture.detail = detail_named(detail.one_of({"auto", "low", "high", "original"}, "auto")).value_or(Detail::high);
-  if (is_http_url(url.text())) {
-    picture.url = url.text(kMaxUrlBytes);
-    return picture;
-  }
-  if (!is_data_url(url.text())) {
-    throw url.invalid("must be an http, https or data: URL; send a file as data:image/png;base64,...");
-  }
-  try {
-    Bytes file = decode_data_url(url.text(), kMaxPictureBytes);
-    file.shrink_to_fit();  // a stored response may hold it for long
-    picture.file = std::make_shared<const Bytes>(std::move(file));
-  } catch (const Error& error) {
-    throw url.invalid(error.what());
-  }
-  return picture;
-}
-
 Part read_part(const Field& field, Object& part, Dialect dialect) {
   const bool is_chat = dialect == Dialect::chat;
   const Field type_field = part["type"];
   const std::string& type = type_field.text();
   const std::string_view text_type = is_chat ? "text" : "input_text";
-  const std::string_view picture_type = is_chat ? "image_url" : "input_image";
   if (type == text_type) return part["text"].text();
   if (type == "refusal") return part["refusal"].text();
   if (type == "output_text" && !is_chat) {
     part.ignore({"annotations", "logprobs", "parsed"});
     return part["text"].text();
   }
-  if (type != picture_type) {
-    throw type_field.unsupported(
-        fmt::format(R"({} is not supported; use "{}" or "{}")", shown(type), text_type, picture_type));
-  }
-  const Field image = part["image_url"];
-  part["file_id"].refuse_unless({});
-  if (!is_chat || image.is_text()) return read_picture(field, image, part["detail"]);
-  Object details(image);
-  Picture picture = read_picture(field, details["url"], details["detail"]);
-  details.finish();
-  return picture;
+  if (std::optional<Part> media = read_media_part(field, part, type, dialect)) return std::move(*media);
+  throw type_field.unsupported(fmt::format(R"({} is not supported; use "{}", "{}", "video_url", "input_audio" or "{}")",
+                                           shown(type), text_type, is_chat ? "image_url" : "input_image",
+                                           is_chat ? "file" : "input_file"));
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ int read_top_logprobs(const Field& field);
 // The schema that a `response_format` or a `text.format` asks for.
 std::optional<std::string> read_format(const Field& field, Dialect dialect);
 
-// A string, or an array of text and picture parts.
+// A string, or an array of text and media parts.
 std::vector<Part> read_content(const Field& field, Dialect dialect);
 
 }  // namespace ommat::openai

@@ -1,0 +1,162 @@
+#include "admission/asset.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "base/error.h"
+#include "media/part.h"
+#include "media/picture.h"
+#include "media/video.h"
+
+namespace ommat {
+namespace {
+
+constexpr auto kLongestSurvey = std::chrono::seconds(60);
+
+Bytes whole_dicom(const Video& series) {
+  const std::uint64_t size = series.file->size();
+  if (size > kMaxPictureBytes) {
+    throw bad_input("{}: is too large: the limit is {}", series.name, format_size(kMaxPictureBytes));
+  }
+  return series.file->read({0, size});
+}
+
+void survey_picture(Asset& asset, ByteView file, std::optional<int> max_frames) {
+  const PictureInfo info = probe_picture(file, asset.name);
+  const int frames = std::min(info.shown_frames(), max_frames.value_or(info.shown_frames()));
+  if (static_cast<std::size_t>(frames) > kMaxPictures) {
+    throw bad_input(
+        "{}: has {} frames, over the limit of {} pictures in a request; take evenly spaced ones with --max-frames, or "
+        "with max_frames over HTTP",
+        asset.name, frames, kMaxPictures);
+  }
+  asset.kind = info.format == PictureFormat::dicom ? Asset::Kind::dicom : Asset::Kind::picture;
+  asset.clip = {.size = info.size, .frames = info.shown_frames()};
+  asset.frames = spread_frames(info.shown_frames(), frames);
+  asset.working_bytes = std::max(info.working_bytes, pixels_in(info.size) * Image::kChannels);
+}
+
+void check_frame_choice(const Video& video) {
+  const FrameChoice& choice = video.frames;
+  if (const int most = choice.max_frames.value_or(1); most < 1 || most > kMaxVideoFrames) {
+    throw bad_input("{}: max_frames is {}; give a number from 1 to {}", video.name, most, kMaxVideoFrames);
+  }
+  if (const double fps = choice.fps.value_or(1); !std::isfinite(fps) || fps <= 0) {
+    throw bad_input("{}: fps is {}; give a number above 0", video.name, fps);
+  }
+}
+
+// The clip is opened again to decode it: its index may be large, and nothing is reserved while a request waits.
+void survey_video(Asset& asset, const Video& video, const Deadline& deadline) {
+  check_frame_choice(video);
+  const MediaKind kind = sniff_media(*video.file);
+  if (kind == MediaKind::dicom) {
+    survey_picture(asset, whole_dicom(video), video.frames.max_frames);
+    asset.working_bytes += video.file->size();
+    return;
+  }
+  if (kind != MediaKind::video) refuse_media(*video.file, video.name, "a video");
+  const VideoClip clip(video.file, video.name, video.frames, deadline);
+  asset.kind = Asset::Kind::video;
+  asset.clip = clip.clip();
+  asset.working_bytes = clip.working_bytes();
+}
+
+Asset survey_part(const Part& part, const Deadline& deadline) {
+  if (const auto* picture = std::get_if<Picture>(&part)) {
+    Asset asset{.part = part, .name = picture->name, .detail = picture->detail};
+    const SharedSource source = source_of(picture->file);
+    if (sniff_media(*source) == MediaKind::pdf) refuse_media(*source, asset.name, "a picture");
+    survey_picture(asset, *picture->file, std::nullopt);
+    return asset;
+  }
+  if (const auto* video = std::get_if<Video>(&part)) {
+    Asset asset{.part = part, .name = video->name, .detail = video->detail};
+    survey_video(asset, *video, deadline);
+    return asset;
+  }
+  const auto& audio = std::get<Audio>(part);
+  const SharedSource source = source_of(audio.file);
+  if (sniff_media(*source) == MediaKind::pdf) refuse_media(*source, audio.name, "a sound recording");
+  return {.kind = Asset::Kind::audio, .part = part, .name = audio.name, .sound = probe_audio(source, audio.name)};
+}
+
+}  // namespace
+
+std::vector<Asset> survey(const Request& request) {
+  const Deadline deadline{.at = Clock::now() + kLongestSurvey};
+  std::vector<Asset> assets;
+  std::size_t pictures = 0;
+  for (const Message& message : request.messages) {
+    for (const Part& part : message.parts) {
+      if (std::holds_alternative<std::string>(part)) continue;
+      const Asset& asset = assets.emplace_back(survey_part(part, deadline));
+      pictures += asset.frames.size();
+      if (pictures <= kMaxPictures) continue;
+      throw bad_input("{}: takes the request past the limit of {} pictures, as each DICOM frame is one; send fewer",
+                      asset.name, kMaxPictures);
+    }
+  }
+  return assets;
+}
+
+void check_frame_count(std::span<const Asset> assets) {
+  std::size_t frames = 0;
+  for (const Asset& asset : assets) {
+    frames += asset.frames.size();
+    if (frames <= kMaxRequestFrames) continue;
+    throw bad_input("{}: takes the request past the limit of {} pictures and frames; take fewer frames", asset.name,
+                    kMaxRequestFrames);
+  }
+}
+
+void decode_frames(const Asset& asset, const std::function<void(Image)>& on_frame, const Deadline& deadline) {
+  const auto hand_on = [&](Image frame) {
+    deadline.check(asset.name);
+    if (frame.size != asset.clip.size) {
+      throw bad_input("{}: its header says {}x{}, but its pixels are {}x{}; save it again", asset.name,
+                      asset.clip.size.width, asset.clip.size.height, frame.size.width, frame.size.height);
+    }
+    on_frame(std::move(frame));
+  };
+  std::int64_t number = 0;
+  const auto pick = [&](Image frame) {
+    deadline.check(asset.name);
+    if (std::ranges::binary_search(asset.frames, number++)) hand_on(std::move(frame));
+  };
+
+  deadline.check(asset.name);
+  if (const auto* picture = std::get_if<Picture>(&asset.part)) decode_picture_frames(*picture->file, asset.name, pick);
+  const auto* video = std::get_if<Video>(&asset.part);
+  if (video == nullptr) return;
+  if (asset.kind == Asset::Kind::dicom) return decode_picture_frames(whole_dicom(*video), asset.name, pick);
+  const VideoClip clip(video->file, asset.name, video->frames, deadline);
+  clip.decode(asset.frames, [&](std::size_t, Image frame) { hand_on(std::move(frame)); }, deadline);
+}
+
+std::vector<std::int64_t> spread_frames(std::int64_t total, std::int64_t count) {
+  if (count == 1) return {(total - 1) / 2};
+  std::vector<std::int64_t> frames;
+  frames.reserve(static_cast<std::size_t>(count));
+  for (std::int64_t i = 0; i < count; ++i) frames.push_back(i * (total - 1) / (count - 1));
+  return frames;
+}
+
+Part file_part(std::string name, SharedSource source, Detail detail, const FrameChoice& frames) {
+  if (frames.max_frames && sniff_media(*source) == MediaKind::dicom) {
+    return Video{.name = std::move(name), .file = std::move(source), .detail = detail, .frames = frames};
+  }
+  return media_part(std::move(name), std::move(source), detail, frames);
+}
+
+// The first pass gives the new width at the old height, except that a very tall picture is shortened first. A picture
+// may be resized twice, so a quarter more is counted for the start of the second time.
+std::uint64_t resize_bytes(Size picture, std::uint64_t resized_pixels) {
+  const double width = picture.width;
+  const double height = std::min<double>(picture.height, 100 * width);
+  const double first_pass = std::sqrt(static_cast<double>(resized_pixels) * height * std::max(width, height));
+  return (static_cast<std::uint64_t>(first_pass) + resized_pixels + resized_pixels / 4) * Image::kChannels;
+}
+
+}  // namespace ommat

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/request.h"
+#include "media/audio.h"
+#include "media/deadline.h"
+
+namespace ommat {
+
+inline constexpr std::size_t kMaxRequestFrames = 2048;  // its pictures and the frames of its videos together
+
+// One media part of a request, as its headers describe it.
+struct Asset {
+  enum class Kind { picture, dicom, video, audio };
+
+  Kind kind = Kind::picture;
+  Part part;
+  std::string name;
+  Detail detail = Detail::automatic;
+  Clip clip;  // of a picture only the size, and the number of frames that a model can see
+  AudioInfo sound;
+  std::vector<std::int64_t> frames;  // those to decode, never decreasing; a video's are the backend's choice
+
+  // Upper figures. A backend adds its own buffers to the first, and sets the second.
+  std::uint64_t working_bytes = 0;  // while it is being decoded
+  std::uint64_t kept_bytes = 0;     // what decoding leaves behind
+};
+
+// The request's media in order. Throws if a header is broken, or DICOM frames take the pictures past kMaxPictures.
+std::vector<Asset> survey(const Request& request);
+
+// Throws if they have more than kMaxRequestFrames to decode.
+void check_frame_count(std::span<const Asset> assets);
+
+// Hands on each of the asset's `frames` in turn, at full size.
+void decode_frames(const Asset& asset, const std::function<void(Image)>& on_frame, const Deadline& deadline);
+
+// `count` of the frames from 0 to `total` - 1, the first and the last among them; a single one is the middle one.
+std::vector<std::int64_t> spread_frames(std::int64_t total, std::int64_t count);
+
+// The part for a file of any kind. A DICOM file with `max_frames` becomes a Video, since only that has a FrameChoice.
+Part file_part(std::string name, SharedSource source, Detail detail, const FrameChoice& frames);
+
+// What resizing holds beside the picture itself, when it goes to at most so many pixels.
+std::uint64_t resize_bytes(Size picture, std::uint64_t resized_pixels);
+
+inline std::uint64_t pixels_in(Size size) {
+  return static_cast<std::uint64_t>(size.width) * static_cast<std::uint64_t>(size.height);
+}
+
+}  // namespace ommat

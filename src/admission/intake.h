@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <stop_token>
+#include <string>
+
+#include "admission/asset.h"
+#include "admission/ledger.h"
+#include "base/error.h"
+#include "policy/memory_plan.h"
+
+namespace ommat {
+
+// The memory plan's `reject`.
+class MediaRejected : public Error {
+ public:
+  MediaRejected(PlanReason reason, const std::string& message) : Error(Fault::bad_input, message), reason_(reason) {}
+
+  [[nodiscard]] PlanReason reason() const { return reason_; }
+
+ private:
+  PlanReason reason_;
+};
+
+// Plans the assets under the ledger's whole budget, and throws a MediaRejected if they can never be decoded.
+void check_plan(std::span<const Asset> assets, const Ledger& ledger = media_ledger());
+
+// One request's media on their way in. It reserves once, for all that decoding keeps and for its largest batch.
+class Intake {
+ public:
+  using Decode = std::function<void(std::size_t position, const Deadline& deadline)>;
+
+  // Waits for the memory. The assets must outlive this.
+  Intake(std::span<const Asset> assets, Lane lane, std::stop_token stop, Ledger& ledger = media_ledger());
+
+  // Plans the assets under what was granted, and has `decode` called for each: batch after batch, and within a batch on
+  // several threads at once. Of their errors it throws the one at the lowest position.
+  void run(const Decode& decode) const;
+
+  // For what outlives this. The rest goes back when this ends.
+  [[nodiscard]] Reservation keep(std::uint64_t bytes) { return reservation_.split(bytes); }
+
+ private:
+  std::span<const Asset> assets_;
+  std::stop_token stop_;
+  Reservation reservation_;
+};
+
+}  // namespace ommat

@@ -1,0 +1,131 @@
+#include "upstream/rendering.h"
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+#include <utility>
+
+#include "admission/intake.h"
+#include "kernels/resize.h"
+#include "media/jpeg_writer.h"
+#include "media/png_writer.h"
+#include "upstream/chat_body.h"
+
+namespace ommat::upstream {
+namespace {
+
+constexpr double kDefaultFps = 1;
+constexpr int kDefaultMaxFrames = 32;
+constexpr int kFrameQuality = 90;
+
+int long_side_of_frames(Detail detail) {
+  if (detail == Detail::automatic) return 768;
+  return detail == Detail::low ? 512 : 1536;
+}
+
+std::vector<std::int64_t> choose_frames(const Clip& clip, const FrameChoice& choice) {
+  const double most = choice.max_frames.value_or(kDefaultMaxFrames);
+  const double wanted = std::clamp(std::ceil(clip.seconds * choice.fps.value_or(kDefaultFps)), 1.0, most);
+  return spread_frames(clip.frames, std::min(clip.frames, static_cast<std::int64_t>(wanted)));
+}
+
+// Of one frame's file. Noise takes a little over 3 bytes a pixel in a PNG, and about 1 in a JPEG.
+std::uint64_t most_file_bytes(const Asset& asset) {
+  const std::uint64_t raw = pixels_in(sent_size(asset)) * Image::kChannels;
+  return kKiB + (asset.kind == Asset::Kind::video ? raw / 2 : raw + raw / 4);
+}
+
+std::uint64_t own_file_bytes(const Asset& asset) {
+  if (const auto* picture = std::get_if<Picture>(&asset.part)) return picture->file->size();
+  return std::get<Audio>(asset.part).file->size();
+}
+
+bool is_rendered(const Asset& asset) { return asset.kind == Asset::Kind::dicom || asset.kind == Asset::Kind::video; }
+
+std::string caption_of(const Asset& video, std::int64_t frame) {
+  const double start = std::get<Video>(video.part).frames.start.value_or(0);
+  return fmt::format("Frame at {:.2f} s:", start + static_cast<double>(frame) / video.clip.fps);
+}
+
+std::vector<Part> render(const Asset& asset, const Deadline& deadline) {
+  if (!is_rendered(asset)) {
+    // The pixels are not kept, but a broken picture is refused before a reply has begun.
+    decode_frames(asset, [](const Image&) {}, deadline);
+    return {asset.part};
+  }
+  const bool is_video = asset.kind == Asset::Kind::video;
+  std::vector<Part> parts;
+  auto number = asset.frames.begin();
+  const auto add_frame = [&](Image frame) {
+    if (is_video) parts.emplace_back(caption_of(asset, *number++));
+    Bytes file = is_video ? encode_jpeg(resize(std::move(frame), sent_size(asset), Filter::bicubic), kFrameQuality)
+                          : encode_png(frame);
+    parts.emplace_back(Picture{asset.name, std::make_shared<const Bytes>(std::move(file)), asset.detail});
+  };
+  decode_frames(asset, add_frame, deadline);
+  return parts;
+}
+
+std::uint64_t kept_of(const Asset& asset, const std::vector<Part>& parts) {
+  if (!is_rendered(asset)) return asset.kept_bytes;
+  std::uint64_t bytes = 0;
+  for (const Part& part : parts) {
+    if (const auto* frame = std::get_if<Picture>(&part))
+      bytes += frame->file->size() + base64_bytes(frame->file->size());
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Size sent_size(const Asset& asset) {
+  const Size size = asset.clip.size;
+  const int side = std::max(size.width, size.height);
+  const int limit = long_side_of_frames(asset.detail);
+  if (asset.kind != Asset::Kind::video || side <= limit) return size;
+  const auto scaled = [&](int length) { return std::max(1, (length * limit + side / 2) / side); };
+  return {scaled(size.width), scaled(size.height)};
+}
+
+std::vector<Asset> weigh_media(const Request& request) {
+  std::vector<Asset> assets = survey(request);
+  for (Asset& asset : assets) {
+    if (!is_rendered(asset)) {
+      asset.kept_bytes = base64_bytes(own_file_bytes(asset));
+      continue;
+    }
+    if (asset.kind == Asset::Kind::video) {
+      asset.frames = choose_frames(asset.clip, std::get<Video>(asset.part).frames);
+      asset.working_bytes += resize_bytes(asset.clip.size, pixels_in(sent_size(asset)));
+    }
+    const std::uint64_t file = most_file_bytes(asset);
+    asset.working_bytes += file;
+    asset.kept_bytes = asset.frames.size() * (file + base64_bytes(file));
+  }
+  check_frame_count(assets);
+  check_plan(assets);
+  return assets;
+}
+
+Reservation render_media(Request& request, const std::vector<Asset>& assets, const std::stop_token& stop) {
+  Intake intake(assets, request.lane, stop);
+  std::vector<std::vector<Part>> rendered(assets.size());
+  intake.run(
+      [&](std::size_t position, const Deadline& deadline) { rendered[position] = render(assets[position], deadline); });
+
+  std::uint64_t kept = 0;
+  std::size_t position = 0;
+  for (Message& message : request.messages) {
+    for (Part& part : std::exchange(message.parts, {})) {
+      if (std::holds_alternative<std::string>(part)) {
+        message.parts.push_back(std::move(part));
+        continue;
+      }
+      kept += kept_of(assets[position], rendered[position]);
+      std::ranges::move(rendered[position++], std::back_inserter(message.parts));
+    }
+  }
+  return intake.keep(kept);
+}
+
+}  // namespace ommat::upstream

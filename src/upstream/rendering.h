@@ -1,0 +1,23 @@
+#pragma once
+
+#include <stop_token>
+#include <vector>
+
+#include "admission/asset.h"
+#include "admission/ledger.h"
+#include "base/request.h"
+
+// Turns media into what every OpenAI-compatible server takes: a DICOM file into PNGs, which carry none of its tags,
+// and a video into JPEGs of some frames, each after its time. Pictures and audio go on as they came.
+namespace ommat::upstream {
+
+// Reads headers only, chooses the frames of videos, and throws if the memory plan rejects the request.
+std::vector<Asset> weigh_media(const Request& request);
+
+// The size at which an asset's frames are sent.
+Size sent_size(const Asset& asset);
+
+// Leaves only text, pictures and audio in the request. The result covers them and the body that will carry them.
+[[nodiscard]] Reservation render_media(Request& request, const std::vector<Asset>& assets, const std::stop_token& stop);
+
+}  // namespace ommat::upstream
