@@ -1,0 +1,75 @@
+"""Writes small, valid inputs for each fuzzer: seeds.py FOLDER. It needs tests/ and tests/support on the path."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from media.pictures import HEIC_FOLDER, bmp, exif, noise, picture, saved, tiff
+from recordings import KINDS, recording, wav
+from tiny_models import write_safetensors
+
+
+def pictures():
+    size = (9, 7)
+    for format in ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP"):
+        yield from (saved(picture(mode, size), format) for mode in ("L", "RGB"))
+        yield saved(picture("RGB", size), format, exif=exif(6))
+    for format in ("PNG", "WEBP", "GIF", "TIFF"):
+        yield saved(picture("RGBA", size), format, save_all=True, append_images=[picture("L", size).convert("RGBA")])
+    yield saved(picture("CMYK", size), "JPEG", progressive=True, exif=exif(7, ">"))
+    yield from (path.read_bytes() for path in HEIC_FOLDER.glob("*.heic"))
+
+    palette = noise(16, 4).tobytes()
+    yield bmp((8, 3), 8, bytes([3, 5, 0, 3, 1, 2, 3, 0, 0, 0, 0, 2, 3, 1, 0, 1]), 1, palette)
+    yield bmp((8, -3), 4, bytes([2, 0x5A, 0, 4, 0x12, 0x34, 0, 0, 0, 2, 2, 1, 0, 1]), 2, palette)
+    yield bmp((8, 3), 4, bytes(12), palette=palette[:48], header_bytes=12)
+    yield bmp((2, 3), 16, bytes(12), 3, masks=(0xF800, 0x7E0, 0x1F))
+    yield bmp((2, 3), 32, bytes(24), 3, masks=(0xFF0000, 0xFF00, 0xFF, 0xFF000000), header_bytes=124)
+
+    for mode in ("1", "P", "LA", "CMYK", "YCbCr"):
+        yield saved(picture(mode, size), "TIFF", compression="tiff_lzw", strip_size=40)
+    yield saved(picture("RGB", size), "TIFF", big_tiff=True)
+    for dtype in (np.uint8, np.uint16, np.uint32):
+        for layout in ({}, {"planar": True}, {"tile": 16, "order": ">"}):
+            yield tiff(noise(5, 18, 4, dtype=dtype), 2, {338: [1], 274: [7]}, **layout)
+
+
+def recordings():
+    yield wav(100)
+    for kind in KINDS:
+        yield recording(kind, 0.05, rate=16_000, layout="mono")
+    yield recording("mp3", 0.05, rate=16_000, streamed=True)
+
+
+def manifests():
+    required = {"asset_id": "a.1", "sha256": "0f" * 32, "byte_size": 2**63 - 1}
+    assets = [
+        required | {"media_type": "image/png", "width": 640, "height": 480, "frames": 1, "version": 1},
+        required | {"media_type": "application/dicom", "width": 2**31 - 1, "height": 2**31 - 1, "frames": None},
+        required | {"media_type": "audio/wav", "duration_seconds": 1e-7},
+        required | {"media_type": "application/pdf", "pages": 2, "duration_seconds": 3},
+    ]
+    yield from (json.dumps(some).encode() for some in (assets, assets[::2], assets[2:3]))
+
+
+def safetensors():
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "weights"
+        for dtype in ("F32", "BF16"):
+            write_safetensors(file, {"a.weight": np.ones((2, 3), "<f4"), "b": np.ones(0, "<f4")}, dtype)
+            yield file.read_bytes()
+
+
+def event_stream():
+    yield "\ufeff: hello\r\nretry: 50\r\nid: 1\r\nevent: é\r\ndata: a\r\ndata\r\n\r\nid: 2\rdata: [DONE]\r\r".encode()
+    yield b'data: {"a": ["\\"", {"sequence_number": 9}], "sequence_number": 1}\n\ndata: {"sequence_number":2}\n\n'
+
+
+if __name__ == "__main__":
+    for seeds in (pictures, recordings, manifests, safetensors, event_stream):
+        corpus = Path(sys.argv[1]) / seeds.__name__
+        corpus.mkdir(parents=True, exist_ok=True)
+        for index, data in enumerate(seeds()):
+            (corpus / f"seed-{index}").write_bytes(data)
