@@ -1,6 +1,9 @@
 import contextlib
+import hashlib
 import http.server
+import json
 import os
+import random
 import subprocess
 import threading
 
@@ -89,3 +92,72 @@ class Probe:
 @pytest.fixture
 def probe(build, tmp_path):
     return Probe(build / "storage_probe", tmp_path)
+
+
+class Refused(Exception):
+    pass
+
+
+class StoreTool:
+    """A running store_tool.cpp: `tool.find("a")` sends the command `find a`, and an Error becomes Refused."""
+
+    def __init__(self, process):
+        self.process = process
+
+    def __getattr__(self, command):
+        def send(*words):
+            print(command, *words, sep="\t", file=self.process.stdin, flush=True)
+            answer = json.loads(self.process.stdout.readline())
+            if command == "fork":
+                assert json.loads(self.process.stdout.readline()) == {"result": 0}
+            if "error" in answer:
+                raise Refused(f"{answer['fault']}: {answer['error']}")
+            return answer["result"]
+
+        return send
+
+    def holds(self, name, content, start=0, size=None):
+        part = content[start:][:size]
+        return self.read(name, start, len(part)) == hashlib.sha256(part).hexdigest()
+
+    def refusal(self, command, *words):
+        with pytest.raises(Refused) as refused:
+            getattr(self, command)(*words)
+        return str(refused.value)
+
+
+@pytest.fixture
+def store_tool(build, tmp_path):
+    """Starts a StoreTool with only the variables given, and opens a location if there is one."""
+    processes = []
+
+    def start(location=None, retries=2, **variables):
+        processes.append(Probe(build / "store_tool", tmp_path).start(retries, **variables))
+        tool = StoreTool(processes[-1])
+        if location:
+            tool.open(location)
+        return tool
+
+    yield start
+    for process in processes:
+        with process:
+            try:
+                assert process.communicate(timeout=30)[1] == "" and process.returncode == 0
+            finally:
+                process.kill()
+
+
+@pytest.fixture
+def content():
+    return random.Random(0).randbytes(600_000)
+
+
+@pytest.fixture
+def folder(tmp_path, content):
+    """Files whose names need escaping, and whose order differs from a walk of the folders."""
+    files = {"big.bin": content, "empty": b"", "a/b c+d.txt": b"plus", "a.b": b"dot", "a/é & <ü>%20#?=.txt": b"odd"}
+    for name, data in files.items():
+        path = tmp_path / "files" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    return tmp_path / "files"
