@@ -19,4 +19,7 @@ struct Selection {
 // "0,3-7" gives 0, 3, 4, 5, 6, 7.
 std::vector<std::int64_t> parse_episode_list(std::string_view text);
 
+// The reverse, for rising numbers.
+std::string format_episode_list(const std::vector<std::int64_t>& episodes);
+
 }  // namespace ommat
