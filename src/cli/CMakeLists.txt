@@ -1,14 +1,7 @@
 find_package(CLI11 REQUIRED)
 
-set(uses ${OMMAT_ROOMS})
-list(REMOVE_ITEM uses cli python)
-list(FILTER uses EXCLUDE REGEX "^$")
-foreach(room IN LISTS uses)
-  if(NOT TARGET ommat_${room})
-    list(REMOVE_ITEM uses ${room})
-  endif()
-endforeach()
-ommat_room(cli USES ${uses})
+ommat_room(cli USES admission backends base datasets engine jobs kernels media models policy server storage terminal
+           text upstream)
 target_link_libraries(ommat_cli PUBLIC CLI11::CLI11)
 
 add_executable(ommat main.cpp)

@@ -8,7 +8,7 @@
 
 #include "base/units.h"
 #include "cli/commands.h"
-#include "cli/terminal.h"
+#include "terminal/terminal.h"
 #include "kernels/cpu.h"
 #include "storage/hub.h"
 

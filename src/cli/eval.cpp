@@ -1,7 +1,214 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <exception>
+#include <functional>
+
 #include "cli/commands.h"
+#include "cli/exit_code.h"
+#include "cli/job_options.h"
+#include "terminal/job_progress.h"
+#include "jobs/eval_files.h"
+#include "jobs/eval_text.h"
+#include "jobs/report_eval.h"
 
 namespace ommat {
+namespace {
 
-Command add_eval(CLI::App&) { return {}; }
+struct EvalOptions {
+  ModelOptions model;
+  AskOptions ask;
+  JobOptions job;
+  CaseOptions cases;
+  std::optional<std::filesystem::path> compare;
+  std::optional<double> min_pass_rate;
+};
+
+// The local engine gives the same bits each time, so such runs would only narrow the interval falsely.
+void refuse_copied_runs(const EvalOptions& options, const Request& request) {
+  if (options.cases.runs == 1 || !options.model.upstreams.empty()) return;
+  if (!request.answer_choices.empty()) {
+    throw bad_input(
+        "--runs {} would make copies of one answer, since choices are scored and not drawn; leave it out, or give "
+        "--free-text and a --temperature above 0",
+        options.cases.runs);
+  }
+  if (request.sampling.temperature == 0 || request.sampling.top_k == 1 || request.sampling.top_p == 0) {
+    throw bad_input(
+        "--runs {} would make copies of one greedy answer; leave it out, or give a --temperature above 0 and more "
+        "than one token to draw from",
+        options.cases.runs);
+  }
+}
+
+std::string some_names(const std::vector<std::string>& names) {
+  constexpr std::size_t kMostShown = 3;
+  std::string text = with_commas(names.size());
+  for (std::size_t i = 0; i < std::min(names.size(), kMostShown); ++i)
+    text += (i == 0 ? ": " : ", ") + in_quotes(names[i]);
+  return names.size() > kMostShown ? text + ", ..." : text;
+}
+
+std::vector<std::string> commonest_mistakes(const std::vector<ClassResult>& classes) {
+  std::vector<std::pair<std::size_t, std::string>> mistakes;
+  for (const ClassResult& expected : classes) {
+    for (std::size_t answer = 0; answer < expected.answered.size(); ++answer) {
+      const std::size_t count = expected.answered[answer];
+      const bool is_choice = answer < classes.size();
+      if (count == 0 || (is_choice && &classes[answer] == &expected)) continue;
+      mistakes.emplace_back(count, fmt::format("{} as {} ({})", in_quotes(expected.name),
+                                               is_choice ? in_quotes(classes[answer].name) : "no choice", count));
+    }
+  }
+  std::ranges::stable_sort(mistakes, std::greater(), [](const auto& mistake) { return mistake.first; });
+  std::vector<std::string> texts(std::min<std::size_t>(mistakes.size(), 3));
+  for (std::size_t i = 0; i < texts.size(); ++i) texts[i] = mistakes[i].second;
+  return texts;
+}
+
+void print_eval_summary(const EvalSummary& summary, const std::filesystem::path& out) {
+  std::string text;
+  const auto line = [&](std::string_view name, const std::string& value) {
+    text += fmt::format("{:<22}{}\n", name, value);
+  };
+  const auto rate_text = [](const std::optional<Rate>& rate) {
+    return rate ? fmt::format("{} (95% interval: {})", percent_text(rate->value), interval_text(*rate)) : "none";
+  };
+  const PassRates::Summary& rates = summary.rates;
+  line("cases", with_commas(rates.cases));
+  line("runs",
+       fmt::format("{}: {} passed, {} wrong, {}", with_commas(rates.runs.runs()), with_commas(rates.runs.passed),
+                   with_commas(rates.runs.failed), count_of(static_cast<std::int64_t>(rates.runs.errors), "error")));
+  line("pass rate over cases", rate_text(rates.over_cases));
+  line("pass rate over runs", rate_text(rates.over_runs));
+  if (summary.runs_per_case > 1) line("flaky cases", some_names(summary.flaky));
+  if (const std::vector<std::string> mistakes = commonest_mistakes(summary.classes); !mistakes.empty()) {
+    line("commonest mistakes", fmt::to_string(fmt::join(mistakes, ", ")));
+  }
+  if (const CaseCost& cost = summary.cost; cost.seconds) {
+    line("cost of a case", fmt::format("{:.2f} s, {:.0f} tokens in, {:.0f} out", *cost.seconds, cost.prompt_tokens,
+                                       cost.completion_tokens));
+  }
+  if (const std::optional<Comparison>& comparison = summary.comparison) {
+    line("against", fmt::format("{}: {}", comparison->baseline, comparison->verdict()));
+    line("  before", rate_text(comparison->before.rate()));
+    line("  fixed", some_names(comparison->fixed));
+    line("  broken", some_names(comparison->broken));
+    line("  unchanged", with_commas(comparison->unchanged));
+    if (comparison->unmatched > 0) line("  not in both", with_commas(comparison->unmatched));
+  }
+  line("report", (out / kEvalReportName).string());
+  print_result(text);
+}
+
+int eval_exit_code(const EvalSummary& summary, const std::optional<double>& least) {
+  int code = 0;
+  if (summary.first_error) {
+    print_note(fmt::format("the rates leave out {}, which --retry-failed asks again; the first is {}",
+                           count_of(static_cast<std::int64_t>(summary.rates.runs.errors), "error"),
+                           *summary.first_error));
+    code = kExitFailed;
+  }
+  // The slack lets a mean of fractions reach the decimal that it equals.
+  const std::optional<Rate>& rate = summary.rates.over_cases;
+  if (least && rate && rate->value + 1e-9 < *least) {
+    print_note(fmt::format("the pass rate over cases, {:.6g}, is below --min-pass-rate {}", rate->value, *least));
+    code = kExitFailed;
+  }
+  return code;
+}
+
+int evaluate(const EvalOptions& options, const std::stop_token& stop) {
+  const std::filesystem::path& out = options.job.out;
+  const std::optional<Baseline> baseline =
+      options.compare ? std::optional(read_baseline(*options.compare)) : std::nullopt;
+
+  SourceOptions source_options = options.job.source_options(options.ask);
+  source_options.likely_columns = EvalCases::likely_columns();
+  source_options.allows_text_only = true;
+  CaseOptions case_options = options.cases;
+  case_options.request = options.ask.make_request();
+  case_options.limit = std::exchange(source_options.limit, std::nullopt);
+  if (case_options.expected_column) source_options.likely_columns.push_back(*case_options.expected_column);
+
+  const std::unique_ptr<Source> source = open_source(source_options, stop);
+  source->check_output(out);
+  for (const std::string& note : source->notes()) print_note(note);
+  const EvalCases cases(*source, std::move(case_options), stop);
+  refuse_copied_runs(options, cases.request());
+  for (const std::string& note : cases.notes()) print_note(note);
+  note_skipped(cases.skipped());
+
+  Journal journal(out / kJournalName, "eval");
+  Settings settings = cases.settings();
+  settings.merge(settings_of(options.model));
+  journal.agree(settings);
+  const std::uint64_t seed =
+      journal.agree_on_seed(options.ask.has_seed ? std::optional(options.ask.request.sampling.seed) : std::nullopt);
+  journal.list([&](const ItemVisitor& visit) { cases.scan(visit, stop); });
+  if (options.job.retry_failed) journal.retry_failed();
+
+  // What has been answered is written out whatever ends the asking. Scoring alone needs no model.
+  std::exception_ptr ended_early;
+  if (journal.counts().pending() > 0) {
+    const std::unique_ptr<Backend> backend = options.job.open(options.model, stop);
+    settings.merge(settings_of(options.model, backend.get()));
+    journal.agree(settings);
+    JobBar bar;
+    RunOptions run{.window = options.job.window(options.model)};
+    run.on_progress = [&](const JobProgress& progress) { bar.update(progress); };
+    try {
+      ask_cases(journal, cases, seed, submit_to(*backend), run, stop);
+    } catch (const Error&) {
+      if (journal.counts().finished() == 0) throw;
+      ended_early = std::current_exception();
+    }
+  }
+
+  const EvalSummary summary = write_evaluation(out, journal, cases, baseline, stop);
+  print_eval_summary(summary, out);
+  for (const std::string& warning : eval_warnings(summary)) print_note(warning);
+  if (ended_early) std::rethrow_exception(ended_early);
+  return eval_exit_code(summary, options.min_pass_rate);
+}
+
+}  // namespace
+
+Command add_eval(CLI::App& app) {
+  const auto owner = std::make_shared<EvalOptions>();
+  EvalOptions& options = *owner;
+  CaseOptions& cases = options.cases;
+  CLI::App& command = *app.add_subcommand("eval", "Score a model on labelled cases, and write a report");
+  command
+      .add_option("CASES", options.job.source.location,
+                  "A table with a column of expected answers, or a folder with a folder for each class")
+      ->required()
+      ->type_name("");
+  command.add_option("--prompt", cases.prompt, "The question, in which {column} stands for a cell of the table");
+  add_job_options(command, options.job);
+  command.get_option("--out")->required();
+  command.get_option("--limit")->description("Take only N cases: a table's first, or evenly from the class folders");
+  add_number(command, "--runs", cases.runs, std::size_t{1}, kMaxRunsPerCase, "Ask each case N times (default: 1)");
+  command
+      .add_option("--expected-column", cases.expected_column, "The column of right answers (default: found by name)")
+      ->type_name("NAME");
+  command
+      .add_option_function<std::string>(
+          "--scorer", [&cases](const std::string& given) { cases.scorer = ScorerSpec::parse(given); },
+          "choice, exact, words, substring, regex, number[:TOLERANCE] or json[:FIELD] (default: by the kind of answer)")
+      ->type_name("KIND");
+  command.add_flag("--free-text", cases.free_text, "Let the model write, and look for the choices in its answer");
+  command.add_option("--compare", options.compare, "Compare, case by case, with the result in this folder")
+      ->type_name("DIR");
+  add_number(command, "--min-pass-rate", options.min_pass_rate, 0.0, 1.0,
+             "Exit with 1 if the pass rate over cases is below this, such as 0.9");
+  add_model_options(command, options.model);
+  add_ask_options(command, options.ask);
+  command.footer(
+      "Examples:\n"
+      "  ommat eval clothing/ --prompt \"Which garment is this?\" --out results/\n"
+      "  ommat eval cases.csv --runs 5 --temperature 0.7 --out sampled/ --compare greedy/");
+  return {&command, [owner](const std::stop_token& stop) { return evaluate(*owner, stop); }};
+}
 
 }  // namespace ommat

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "backends/job_model.h"
 #include "cli/options.h"
 #include "jobs/runner.h"
 #include "jobs/source.h"
@@ -19,8 +20,11 @@ struct JobOptions {
   // With --detail and the video options of `ask`.
   [[nodiscard]] SourceOptions source_options(const AskOptions& ask) const;
 
-  // --in-flight, or what keeps this kind of backend busy.
-  [[nodiscard]] std::size_t window(const ModelOptions& model) const;
+  [[nodiscard]] std::size_t window(const ModelOptions& model) const { return job_window(model, in_flight); }
+
+  [[nodiscard]] std::unique_ptr<Backend> open(const ModelOptions& model, const std::stop_token& stop) const {
+    return open_with_progress(model, job_backend_options(model, window(model)), stop);
+  }
 };
 
 // --out (not marked as required), --column, --every, --limit, --retry-failed and --in-flight.
@@ -28,8 +32,5 @@ void add_job_options(CLI::App& command, JobOptions& job);
 
 // --camera, --episodes and --unit.
 void add_dataset_options(CLI::App& command, SourceOptions& source);
-
-// --model and --precision, as far as they are known. An upstream's own choice of model is known only from `backend`.
-Settings settings_of(const ModelOptions& model, const Backend* backend = nullptr);
 
 }  // namespace ommat

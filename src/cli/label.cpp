@@ -1,7 +1,136 @@
+#include "cli/label.h"
+
+#include <csignal>
+
+#include "base/ascii.h"
 #include "cli/commands.h"
+#include "cli/exit_code.h"
+#include "terminal/job_progress.h"
+#include "jobs/label_estimate.h"
+#include "terminal/label_words.h"
 
 namespace ommat {
+namespace {
 
-Command add_label(CLI::App&) { return {}; }
+int print_label_estimate(const Labeller& labeller, const LabelCommand& command, const std::stop_token& stop) {
+  if (!command.job.out.empty()) labeller.source().check_output(command.job.out);
+  const std::unique_ptr<Backend> backend = command.job.open(command.model, stop);
+  StatusLine status;
+  status.show("counting, and trying a few items...");
+  const LabelEstimate estimate = estimate_label_job(labeller, *backend, command.job.window(command.model), stop);
+  status.clear();
+  note_skipped(estimate.skipped);
+  if (estimate.unreadable > 0) {
+    print_note(fmt::format("{} of a sample of {} would fail", estimate.unreadable, count_of(estimate.sampled, "item")));
+  }
+  const bool is_exact = estimate.sampled == estimate.items && command.model.upstreams.empty();
+  print_result(fmt::format("items:         {}\nprompt tokens: {}{}\n", estimate.items, is_exact ? "" : "about ",
+                           estimate.prompt_tokens));
+  if (estimate.seconds) {
+    print_result(fmt::format("answer tokens: about {}\ntime:          about {} (from {})\n", estimate.answer_tokens,
+                             format_seconds(*estimate.seconds), count_of(estimate.timed, "item")));
+  }
+  return 0;
+}
+
+int report_label_outcome(const LabelOutcome& outcome, const LabelQuestions& questions, const std::string& out) {
+  for (const std::string& warning : label_warnings(outcome, questions)) print_note("warning: " + warning);
+  if (outcome.halt) {
+    print_note(outcome.halt->what());
+    print_note(label_summary(outcome, out));
+    return exit_code(outcome.halt->fault());
+  }
+  print_result(label_summary(outcome, out) + "\n");
+  return outcome.counts.failed > 0 ? kExitFailed : 0;
+}
+
+int run_label_command(const LabelCommand& command, const std::stop_token& stop) {
+  if (command.job.out.empty() && !command.dry_run) throw bad_input("--out is required; see 'ommat label --help'");
+  if (command.ray && !command.dry_run) label_on_ray(command);
+  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then a failed write, like a full disk
+
+  const Request request = command.ask.make_request();
+  const Labeller labeller({.source = command.job.source_options(command.ask),
+                           .prompts = command.prompts,
+                           .request = request,
+                           .seed = command.ask.has_seed ? std::optional(request.sampling.seed) : std::nullopt},
+                          stop);
+  for (const std::string& note : labeller.source().notes()) print_note(note);
+  if (command.dry_run) return print_label_estimate(labeller, command, stop);
+
+  JobBar bar;
+  std::unique_ptr<Backend> backend;
+  const LabelOptions options{.out = command.job.out,
+                             .exports = command.exports,
+                             .retry_failed = command.job.retry_failed,
+                             .shard = command.shard,
+                             .run = {.window = command.job.window(command.model),
+                                     .on_progress = [&bar](const JobProgress& progress) { bar.update(progress); }},
+                             .backend = [&]() -> Backend& {
+                               if (!backend) backend = command.job.open(command.model, stop);
+                               return *backend;
+                             },
+                             .model = settings_of(command.model),
+                             .on_note = print_note};
+  const LabelOutcome outcome = (command.merge ? merge_label_job : run_label_job)(labeller, options, stop);
+  bar.clear();
+  return report_label_outcome(outcome, labeller.questions(), command.job.out.string());
+}
+
+void add_label_output_options(CLI::App& parser, LabelCommand& command) {
+  const auto add_exports = [&command](const std::vector<std::string>& formats) {
+    for (const std::string& given : formats) {
+      const std::string format = ascii::lower(given);
+      if (format != "csv" && format != "jsonl") throw bad_input("--export is '{}'; give csv or jsonl", given);
+      command.exports.insert(format == "csv" ? LabelExport::csv : LabelExport::json_lines);
+    }
+  };
+  parser
+      .add_option_function<std::vector<std::string>>("--export", add_exports, "Also write labels.csv or labels.jsonl")
+      ->allow_extra_args(false)
+      ->delimiter(',')
+      ->type_name("csv|jsonl");
+  const auto set_shard = [&command](const std::string& given) { command.shard = Shard::parse(given); };
+  parser.add_option_function<std::string>("--shard", set_shard, "Do one of N shares; the last to finish merges them")
+      ->type_name("I/N");
+  parser.add_flag("--merge", command.merge, "Only merge the shards' results, or say which are missing")
+      ->excludes("--shard", "--retry-failed");
+  parser.add_flag("--dry-run", command.dry_run, "Give the whole job's items, tokens and time, and write nothing")
+      ->excludes("--merge");
+  parser.add_option("--ray", command.ray, "Run on this Ray cluster, such as auto or head:6379; --out may be in S3")
+      ->type_name("ADDRESS")
+      ->excludes("--shard", "--merge");
+  add_number(parser, "--workers", command.workers, 1, kMaxRayWorkers,
+             "With --ray: how many, each with --threads (default: enough to fill the cluster)")
+      ->needs("--ray");
+}
+
+}  // namespace
+
+Command add_label(CLI::App& app) {
+  const auto owner = std::make_shared<LabelCommand>();
+  LabelCommand& command = *owner;
+  CLI::App& parser = *app.add_subcommand("label", "Ask about every picture, video, row or frame of a dataset");
+  parser
+      .add_option("SOURCE", command.job.source.location,
+                  "A folder, a video, a table or a LeRobot dataset; a path or URL")
+      ->required()
+      ->type_name("");
+  parser
+      .add_option("--prompt", command.prompts,
+                  "The question, with {column} or {task} if you like; repeat it for several")
+      ->required()
+      ->allow_extra_args(false)
+      ->type_name("TEXT");
+  add_job_options(parser, command.job);
+  add_dataset_options(parser, command.job.source);
+  add_label_output_options(parser, command);
+  add_model_options(parser, command.model);
+  add_ask_options(parser, command.ask);
+  parser.get_option("--threads")->each([&command](const std::string&) { command.has_threads = true; });
+  parser.footer(
+      "Example:\n  ommat label photos/ --prompt \"Which garment is this?\" --choices dress,pants,shirt --out labels/");
+  return {&parser, [owner](const std::stop_token& stop) { return run_label_command(*owner, stop); }};
+}
 
 }  // namespace ommat

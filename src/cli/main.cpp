@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "cli/interrupt.h"
-#include "cli/terminal.h"
+#include "terminal/terminal.h"
 #include "kernels/cpu.h"
 
 namespace ommat {

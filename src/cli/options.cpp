@@ -3,9 +3,10 @@
 #include <limits>
 #include <random>
 
+#include "admission/ledger.h"
 #include "base/ascii.h"
 #include "base/json.h"
-#include "cli/terminal.h"
+#include "terminal/terminal.h"
 #include "kernels/compute.h"
 #include "policy/sampler.h"
 #include "storage/file.h"
@@ -46,11 +47,16 @@ void add_model_options(CLI::App& command, ModelOptions& model) {
       ->type_name("NAME_OR_FOLDER");
   add_choice(command, "--precision", model.precision, {{"fast", Precision::fast}, {"f32", Precision::f32}},
              "fast (the default) rounds to integers; f32 gives the answers of transformers");
+  add_choice(command, "--weights", model.tuning.weights, {{"q8", WeightBits::eight}, {"q4", WeightBits::four}},
+             "q4 halves the text model's memory and speeds up decoding, at some cost in fidelity (default: q8)");
+  add_number(command, "--max-pixels", model.tuning.max_pixels, kLeastMaxPixels, kMostMaxPixels,
+             "The most pixels that Qwen3-VL or Gemma 4 sees of one picture or frame at high detail");
+  add_size(command, "--kv-memory", model.kv_memory, "Memory for the context of all requests (default: 1 to 2 GiB)");
   add_number(command, "--threads", model.threads, 1, kMaxThreads, "Compute threads (default: one for each core)");
   command.add_option("--upstream", model.upstreams, "Ask this OpenAI-compatible server instead; repeat it for several")
       ->allow_extra_args(false)
       ->type_name("URL");
-  add_size(command, "--media-memory", model.media_memory, "The most memory that decoded media may take at once");
+  add_size(command, "--media-memory", model.media_memory, "The most memory that decoded media may take at once (default: 1GiB)");
 }
 
 void add_ask_options(CLI::App& command, AskOptions& ask) {
@@ -93,6 +99,7 @@ Request AskOptions::make_request() const {
 
 std::unique_ptr<Backend> open_with_progress(const ModelOptions& model, BackendOptions options,
                                             const std::stop_token& stop) {
+  keep_memory_flat();
   DownloadBar bar;
   options.on_download = [&](const DownloadProgress& progress) { bar.update(progress); };
   return open_backend(model, std::move(options), stop);

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "base/bytes.h"
 #include "jobs/item.h"
 #include "jobs/settings.h"
 
@@ -26,6 +27,7 @@ struct WorkUnit {
   std::int64_t first = 0;  // position
   std::int64_t items = 0;
   std::int64_t pending = 0;
+  std::int64_t failed = 0;
 };
 
 // A job's settings, items and results, in one SQLite file. Whatever a call has written outlives a crash. Any number of
@@ -40,7 +42,16 @@ class Journal {
   // Makes the file and its folder if need be. `kind` ("label", "eval") keeps one front out of another's journal. Throws
   // Fault::bad_input if another run has it.
   Journal(const std::filesystem::path& file, const std::string& kind);
+  // One that lies in memory, for a trial or to be sent away.
+  Journal();
+  // The same, from what image() gave. `name` is for errors.
+  Journal(ByteView image, const std::string& name);
   ~Journal();
+
+  // Of one that lies in memory.
+  [[nodiscard]] Bytes image() const;
+
+  [[nodiscard]] static bool is_in_use(const std::filesystem::path& file);
 
   // Stores the settings, or throws and names those that differ from the stored ones. Names that either side lacks are
   // not compared. A job without a single answer takes the new ones, unless it `is_shared` with others who may have
@@ -76,12 +87,14 @@ class Journal {
   // The items that have a result, in order. `visit` may call the journal.
   void for_each_result(const std::function<void(const JobItem&, const ItemResult&)>& visit) const;
 
-  [[nodiscard]] std::vector<WorkUnit> units() const;
+  // Those of the items from position `first` up to `end`.
+  [[nodiscard]] std::vector<WorkUnit> units(std::int64_t first = 0, std::int64_t end = INT64_MAX) const;
 
   // Fills an empty journal with these settings and the pending items of `units`, for another process to work through.
-  void hand_out(std::span<const WorkUnit> units, Journal& part) const;
+  void hand_out(std::span<const WorkUnit> units, Journal& part, bool with_failed = false) const;
 
-  // Takes over the results of a part, finished or not. Doing so twice is harmless. Throws if its settings differ.
+  // Takes over the results of a part, finished or not. Doing so twice is harmless, and the part may then go. Throws if
+  // its settings differ.
   void absorb(const Journal& part);
 
  private:

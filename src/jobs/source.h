@@ -19,10 +19,10 @@ enum class ItemUnit { frame, episode };
 struct SourceOptions {
   std::string location;               // a path or a URL
   std::optional<std::string> column;  // of a table, with the paths or URLs; found by itself otherwise
-  std::int64_t every = 1;             // every Nth file, row or episode, or every Nth frame of each episode
+  std::optional<std::int64_t> every;             // every Nth file, row or episode, or every Nth frame of each episode
   std::vector<std::string> cameras;   // with none, all
   std::optional<std::vector<std::int64_t>> episodes;
-  std::optional<ItemUnit> unit;  // frame by default
+  std::optional<ItemUnit> unit;  // by default a dataset's frames, and a video whole unless `every` is given
   std::optional<std::int64_t> limit;
   Detail detail = Detail::automatic;
   FrameChoice frames;
@@ -33,11 +33,13 @@ struct SourceOptions {
 // A folder, a file, a table or a dataset, as a line of items. It is only ever read.
 class Source {
  public:
-  enum class Kind { folder, file, table, frames, episodes };
+  enum class Kind { folder, file, table, video_frames, frames, episodes };
 
   struct Skipped {
     std::int64_t count = 0;
     std::string example;
+
+    [[nodiscard]] std::string note() const;
   };
 
   virtual ~Source() = default;
@@ -60,6 +62,9 @@ class Source {
   // For a report: the item's first picture, or a frame from the middle of its video.
   [[nodiscard]] std::optional<Image> preview(const JobItem& item, const std::stop_token& stop) const;
 
+  // Where it lies, the same from any working folder and without credentials.
+  [[nodiscard]] std::string name() const;
+
   // What was assumed about the source, to be shown to the user.
   [[nodiscard]] virtual std::vector<std::string> notes() const { return {}; }
 
@@ -73,6 +78,8 @@ class Source {
 
  protected:
   explicit Source(SourceOptions options) : options_(std::move(options)) {}
+
+  [[nodiscard]] std::int64_t every() const { return options_.every.value_or(1); }
 
   // As scan(), without the limit: it ends when `visit` returns false.
   virtual Skipped list(const std::vector<std::string>& fields, const std::function<bool(JobItem)>& visit,

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "cli/terminal.h"
+#include "terminal/terminal.h"
 #include "jobs/runner.h"
 #include "jobs/source.h"
 

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "cli/job_options.h"
+#include "jobs/label_job.h"
+
+namespace ommat {
+
+inline constexpr int kMaxRayWorkers = 10'000;
+
+struct LabelCommand {
+  ModelOptions model;
+  bool has_threads = false;
+  AskOptions ask;
+  JobOptions job;
+  std::vector<std::string> prompts;
+  std::set<LabelExport> exports;
+  std::optional<Shard> shard;
+  std::optional<std::string> ray;
+  std::optional<int> workers;
+  bool merge = false;
+  bool dry_run = false;
+};
+
+// Becomes the Python process that drives the job, since Ray is a Python library.
+[[noreturn]] void label_on_ray(const LabelCommand& command);
+
+}  // namespace ommat

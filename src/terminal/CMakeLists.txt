@@ -1,0 +1,1 @@
+ommat_room(terminal USES base jobs storage)

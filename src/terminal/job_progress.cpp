@@ -1,0 +1,56 @@
+#include "terminal/job_progress.h"
+
+#include <unistd.h>
+
+#include <cmath>
+
+namespace ommat {
+namespace {
+
+std::string with_commas(std::int64_t number) {
+  std::string text = std::to_string(number);
+  for (std::size_t at = text.size(); at > 3;) text.insert(at -= 3, ",");
+  return text;
+}
+
+}  // namespace
+
+std::string format_seconds(double seconds) {
+  if (seconds < 9.95) return fmt::format("{:.1f} s", seconds);
+  if (seconds < 90) return fmt::format("{:.0f} s", seconds);
+  const std::int64_t minutes = std::llround(seconds / 60);
+  if (minutes < 60) return fmt::format("{} min", minutes);
+  if (minutes < 48 * 60) return fmt::format("{} h {:02} min", minutes / 60, minutes % 60);
+  return fmt::format("{:.1f} days", seconds / 86400);
+}
+
+std::string count_of(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
+}
+
+void note_skipped(const Source::Skipped& skipped) {
+  if (skipped.count > 0) print_note(skipped.note());
+}
+
+void JobBar::update(const JobProgress& progress) {
+  constexpr std::int64_t kCells = 16;
+  const JobCounts& counts = progress.counts;
+  if (counts.pending() == 0) return line_.clear();
+
+  std::string text = fmt::format("{} of {}", with_commas(counts.finished()), with_commas(counts.items));
+  if (counts.failed > 0) text += fmt::format("  {} failed", with_commas(counts.failed));
+  if (progress.finished_now > 0) {
+    const double each =
+        std::chrono::duration<double>(progress.elapsed).count() / static_cast<double>(progress.finished_now);
+    text += each > 1 ? fmt::format("  {:.1f} s each", each) : fmt::format("  {:.1f}/s", 1 / each);
+    text += fmt::format("  {} left", format_seconds(each * static_cast<double>(counts.pending())));
+  }
+  const std::string filled(static_cast<std::size_t>(kCells * counts.finished() / counts.items), '#');
+  line_.show(fmt::format("[{:<{}}] {:3}%  {}", filled, kCells, 100 * counts.finished() / counts.items, text));
+  if (progress.elapsed - logged_ >= std::chrono::minutes(1)) {
+    logged_ = progress.elapsed;
+    if (isatty(STDERR_FILENO) != 1) print_note(text);
+  }
+}
+
+}  // namespace ommat

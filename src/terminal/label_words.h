@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "jobs/label_job.h"
+
+// What users are told at the end of a labelling job, on the command line or in Python.
+namespace ommat {
+
+std::vector<std::string> label_warnings(const LabelOutcome& outcome, const LabelQuestions& questions);
+
+// One line: where the labels are, or what is kept after a halt.
+std::string label_summary(const LabelOutcome& outcome, const std::string& out);
+
+}  // namespace ommat
