@@ -1,0 +1,78 @@
+"""Turns what Python holds as a picture, a video or a sound into a file's bytes or its location."""
+
+import io
+import os
+import sys
+from typing import IO, TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ommat import _checks, _core
+from ommat.errors import BadInputError
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+type File = _checks.Location | bytes | bytearray | memoryview | IO[bytes]
+type Picture = File | ArrayLike | Image.Image
+
+# The name for errors, whether the bytes are the content and not a location, and the bytes.
+type Given = tuple[str, bool, bytes]
+
+
+def given(name: str, value: Any) -> list[Given]:
+    """`value` is None, one file or picture, or a list of them."""
+    if isinstance(value, list | tuple):
+        return [_one(f"{name}[{place}]", one) for place, one in enumerate(value)]
+    return [] if value is None else [_one(name, value)]
+
+
+def _one(name: str, value: Any) -> Given:
+    if isinstance(value, str | os.PathLike):
+        return name, False, _checks.location(name, value)
+    if hasattr(value, "read"):
+        value = value.read()
+    if isinstance(value, bytes | bytearray | memoryview):
+        return name, True, bytes(value)
+    if (pillow := sys.modules.get("PIL.Image")) and isinstance(value, pillow.Image):
+        return name, True, _png_of_pillow(value)
+    if hasattr(value, "__array__"):
+        return name, True, _png_of_array(name, np.asarray(value))
+    raise _checks.wrong(name, value, "a path, a URL, a file's bytes, an array or a PIL image")
+
+
+def _png_of_pillow(image: "Image.Image") -> bytes:
+    from PIL import ImageOps
+
+    image = ImageOps.exif_transpose(image)
+    if image.mode == "I":
+        image = image.convert("I;16")
+    elif image.mode not in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B"):
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    file = io.BytesIO()
+    image.save(file, "PNG", compress_level=0, icc_profile=None)
+    return file.getvalue()
+
+
+def _png_of_array(name: str, array: Any) -> bytes:
+    channels = (1, 3, 4)
+    pixels = array[..., None] if array.ndim == 2 else array
+    if pixels.ndim == 3 and pixels.shape[2] not in channels and pixels.shape[0] in channels:
+        pixels = pixels.transpose(1, 2, 0)
+    if pixels.ndim != 3 or pixels.shape[2] not in channels or pixels.size == 0:
+        raise BadInputError(
+            f"{name} has the shape {array.shape}; give one picture of 1, 3 or 4 channels, which come first or last"
+        )
+
+    if pixels.dtype == np.uint16:
+        pixels = pixels / 65535
+    if pixels.dtype.kind in "fb" and ((pixels >= 0) & (pixels <= 1)).all():
+        pixels = np.rint(pixels * 255).astype(np.uint8)
+    if pixels.dtype != np.uint8:
+        raise BadInputError(f"{name} holds {array.dtype} values; give uint8, uint16, or floats from 0 to 1")
+
+    if pixels.shape[2] == 4:
+        pixels = np.rint(255 - (255 - pixels[..., :3]) * (pixels[..., 3:] / 255)).astype(np.uint8)
+    height, width = pixels.shape[:2]
+    return _core.png_of(np.broadcast_to(pixels, (height, width, 3)).tobytes(), width, height)

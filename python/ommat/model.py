@@ -1,0 +1,229 @@
+"""Asks a vision-language model, in this process or on other servers."""
+
+import json
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self, TypedDict, Unpack
+
+from ommat import _checks, _core, _media
+from ommat.errors import BadInputError
+
+_LONGEST_SECONDS = 1e7
+_MEDIA = ("images", "files", "video", "audio")
+
+
+class ModelOptions(TypedDict, total=False):
+    """How a model runs. Sizes are numbers of bytes, or text such as "512MiB"."""
+
+    precision: Literal["fast", "f32"] | None
+    weights: Literal["q8", "q4"] | None
+    threads: int | None
+    upstream: str | Sequence[str] | None
+    media_memory: int | str | None
+    kv_memory: int | str | None
+    max_pixels: int | None
+
+
+class AskOptions(TypedDict, total=False):
+    """What may be said about a question and its answer. None is the same as leaving one out."""
+
+    system: str | None
+    detail: Literal["low", "auto", "high"] | None
+    max_tokens: int | None
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    seed: int | None
+    stop: str | Sequence[str] | None
+    schema: Any  # a JSON Schema as a dict, as JSON text or in a file; or a pydantic model
+    choices: Sequence[str] | None
+    fps: float | None
+    max_frames: int | None
+    start: float | None
+    end: float | None
+
+
+class Question(AskOptions, total=False):
+    """The media come before the prompt, in this order. Each may be one thing or a list."""
+
+    images: _media.Picture | Sequence[_media.Picture] | None
+    files: _media.File | Sequence[_media.File] | None
+    video: _media.File | Sequence[_media.File] | None
+    audio: _media.File | Sequence[_media.File] | None
+
+
+@dataclass(frozen=True)
+class Usage:
+    prompt_tokens: int
+    cached_tokens: int
+    media_tokens: int
+    completion_tokens: int
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The last two are there for a question with `choices`, if the model can score them."""
+
+    text: str
+    finish_reason: str
+    usage: Usage
+    probabilities: dict[str, float] | None = None
+    choices_mass: float | None = None
+
+    @property
+    def probability(self) -> float | None:
+        """Of the chosen answer, among the choices."""
+        return self.probabilities[self.text] if self.probabilities else None
+
+    def json(self) -> Any:
+        """The text parsed, for a question with a `schema`."""
+        if self.finish_reason == "length":
+            raise BadInputError("the answer was cut at max_tokens before its JSON ended; give a higher max_tokens")
+        return json.loads(self.text)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class AnswerStream:
+    """Iterates over an answer's text as it comes. Closing or dropping it cancels the request."""
+
+    def __init__(self, pending: _core.PendingAnswer, choices: Sequence[str]) -> None:
+        self._pending = pending
+        self._choices = choices
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> str:
+        if text := self._pending.read():
+            return text
+        raise StopIteration
+
+    def answer(self) -> Answer:
+        """Waits for the end, and gives the whole."""
+        for _ in self:
+            pass
+        whole = self._pending.whole()
+        whole["usage"] = Usage(*whole["usage"])
+        if "probabilities" in whole:
+            whole["probabilities"] = dict(zip(self._choices, whole["probabilities"], strict=True))
+        return Answer(**whole)
+
+    def close(self) -> None:
+        self._pending.cancel()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Model:
+    """A Hugging Face name or a folder; or, with `upstream`, a model on OpenAI-compatible servers.
+
+    Any number of threads may ask it at once, and their requests are batched.
+    """
+
+    def __init__(
+        self, name: _checks.Location | None = None, *, api_key: str | None = None, **options: Unpack[ModelOptions]
+    ) -> None:
+        key = _checks.text("api_key", api_key or "")
+        self._open: _core.OpenModel | None = _core.OpenModel(core_model_options(name, options), key)
+        self.name = self._open.name()
+
+    def generate(self, prompt: str, **question: Unpack[Question]) -> Answer:
+        """Asks, and waits for the whole answer."""
+        with self.stream(prompt, **question) as stream:
+            return stream.answer()
+
+    def stream(self, prompt: str, **question: Unpack[Question]) -> AnswerStream:
+        """Asks, and returns once the media are decoded."""
+        if (model := self._open) is None:
+            raise BadInputError("the model has been closed; open another")
+        rest: dict[str, Any] = dict(question)
+        media = [one for key in _MEDIA for one in _media.given(key, rest.pop(key, None))]
+        options = checked_ask_options(rest)
+        options.setdefault("seed", secrets.randbits(64))
+        pending = model.ask(_core.Asking(**options), _checks.text("prompt", prompt), media)
+        return AnswerStream(pending, options.get("choices", []))
+
+    def close(self) -> None:
+        """Frees the model's memory and threads, once the answers that are on their way have been dropped."""
+        self._open = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"ommat.Model({self.name!r})"
+
+
+_MODEL_CHECKS: _checks.Checks = {
+    "precision": lambda name, value: _checks.one_of(name, value, ("fast", "f32")),
+    "weights": lambda name, value: _checks.one_of(name, value, ("q8", "q4")),
+    "threads": lambda name, value: _checks.whole(name, value, 1, _core.MAX_THREADS),
+    "upstream": _checks.texts,
+    "media_memory": _checks.size,
+    "kv_memory": _checks.size,
+    "max_pixels": lambda name, value: _checks.whole(name, value, *_core.MAX_PIXELS_RANGE),
+}
+
+
+def core_model_options(name: _checks.Location | None, options: Mapping[str, Any]) -> _core.ModelOptions:
+    named = {} if name is None else {"name": _checks.location("the model's name", name)}
+    return _core.ModelOptions(**named, **_checks.options(options, _MODEL_CHECKS))
+
+
+def _schema_text(name: str, schema: Any) -> str:
+    if hasattr(schema, "model_json_schema"):
+        schema = schema.model_json_schema()
+    if isinstance(schema, os.PathLike) or (isinstance(schema, str) and not schema.lstrip().startswith("{")):
+        try:
+            return json.dumps(json.loads(Path(schema).read_bytes()))
+        except (OSError, ValueError) as error:
+            raise BadInputError(f"{name}: {schema} is no readable JSON file ({error}); give a dict or a file") from None
+    if isinstance(schema, Mapping):
+        return json.dumps(dict(schema))
+    if not isinstance(schema, str):
+        raise _checks.wrong(name, schema, "a JSON Schema as a dict, as text or in a file")
+    return _checks.text(name, schema)
+
+
+def _choices(name: str, values: object) -> list[str]:
+    if len(choices := _checks.texts(name, values)) < 2:
+        raise _checks.wrong(name, values, "a list of two or more")
+    return choices
+
+
+_ASK_CHECKS: _checks.Checks = {
+    "system": _checks.text,
+    "detail": lambda name, value: _checks.one_of(name, value, ("low", "auto", "high")),
+    "max_tokens": lambda name, value: _checks.whole(name, value, 1),
+    "temperature": lambda name, value: _checks.real(name, value, 0, _core.MAX_TEMPERATURE),
+    "top_k": lambda name, value: _checks.whole(name, value, 0),
+    "top_p": lambda name, value: _checks.real(name, value, 0, 1),
+    "seed": lambda name, value: _checks.whole(name, value, 0, _checks.MAX_SEED),
+    "stop": _checks.texts,
+    "schema": _schema_text,
+    "choices": _choices,
+    "fps": lambda name, value: _checks.real(name, value, 0.001, 1000),
+    "max_frames": lambda name, value: _checks.whole(name, value, 1, _core.MAX_VIDEO_FRAMES),
+    "start": lambda name, value: _checks.real(name, value, 0, _LONGEST_SECONDS),
+    "end": lambda name, value: _checks.real(name, value, 0, _LONGEST_SECONDS),
+}
+
+
+def checked_ask_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """AskOptions as `_core.Asking` takes them."""
+    checked = _checks.options(options, _ASK_CHECKS, _MEDIA)
+    if "schema" in checked and "choices" in checked:
+        raise BadInputError("both schema and choices are given; leave one out")
+    return checked

@@ -1,0 +1,78 @@
+#include "python/binding.h"
+
+#include <future>
+
+#include "base/error.h"
+
+namespace ommat {
+namespace {
+
+const char* exception_name(Fault fault) {
+  switch (fault) {
+    case Fault::bad_input:
+      return "BadInputError";
+    case Fault::context_exceeded:
+      return "ContextExceededError";
+    case Fault::overloaded:
+      return "OverloadedError";
+    default:
+      return "FailedError";
+  }
+}
+
+}  // namespace
+
+void bind_errors() {
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      const nb::object type = nb::module_::import_("ommat.errors").attr(exception_name(error.fault()));
+      PyErr_SetObject(type.ptr(), python_text(error.what()).ptr());
+    }
+  });
+}
+
+void without_gil(const std::function<void()>& work) {
+  // No guard object: at exit, Python ends a daemon thread by unwinding it where it takes the GIL.
+  PyThreadState* thread = PyEval_SaveThread();
+  std::exception_ptr thrown;
+  try {
+    work();
+  } catch (const std::exception&) {
+    thrown = std::current_exception();
+  }
+  PyEval_RestoreThread(thread);
+  if (thrown) std::rethrow_exception(thrown);
+}
+
+void wait_in_python(const std::function<bool()>& is_done) {
+  for (bool done = false;;) {
+    without_gil([&] { done = is_done(); });
+    if (done) return;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  }
+}
+
+void run_in_python(const std::function<void(const std::stop_token&)>& work) {
+  const std::stop_source source;
+  std::future<void> result = std::async(std::launch::async, [&] { work(source.get_token()); });
+  try {
+    wait_in_python([&] { return result.wait_for(kSignalInterval) == std::future_status::ready; });
+  } catch (const nb::python_error&) {
+    without_gil([&] {
+      source.request_stop();
+      result.wait();
+    });
+    throw;
+  }
+  result.get();
+}
+
+nb::str python_text(std::string_view text) {
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace");
+  if (decoded == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(decoded);
+}
+
+}  // namespace ommat

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <chrono>
+#include <functional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+namespace ommat {
+
+namespace nb = nanobind;
+
+// One for each subject.
+void bind_errors();
+void bind_label(nb::module_& module);
+void bind_model(nb::module_& module);
+void bind_stream(nb::module_& module);
+
+// The longest that Ctrl-C goes unnoticed.
+inline constexpr std::chrono::milliseconds kSignalInterval(50);
+
+void without_gil(const std::function<void()>& work);
+
+// Calls `is_done` without the GIL until it gives true; it should wait for about kSignalInterval. In between, Python's
+// signal handlers run, and what they raise is thrown.
+void wait_in_python(const std::function<bool()>& is_done);
+
+// Runs `work` on a thread of its own, without the GIL. If a signal handler raises, `work` is stopped and waited for.
+void run_in_python(const std::function<void(const std::stop_token&)>& work);
+
+// Bytes that are not UTF-8 become U+FFFD.
+nb::str python_text(std::string_view text);
+
+// Python has checked the options, and left out those that are None.
+template <typename Value>
+void take(const nb::kwargs& given, const char* key, Value& value) {
+  if (given.contains(key)) value = nb::cast<Value>(given[key]);
+}
+
+inline bool is_given_as(const nb::kwargs& given, const char* key, const char* word) {
+  return given.contains(key) && given[key].equal(nb::str(word));
+}
+
+inline std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+}  // namespace ommat

@@ -1,0 +1,220 @@
+#include "python/model.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
+#include <unistd.h>
+
+#include <array>
+#include <condition_variable>
+#include <cstring>
+#include <mutex>
+#include <utility>
+
+#include "base/answer.h"
+#include "base/json.h"
+#include "kernels/compute.h"
+#include "media/part.h"
+#include "media/png_writer.h"
+#include "policy/sampler.h"
+#include "python/binding.h"
+#include "storage/fetch.h"
+#include "storage/store.h"
+#include "terminal/terminal.h"
+
+namespace ommat {
+namespace {
+
+// An answer on its way. Dropping it cancels the request.
+class PendingAnswer {
+ public:
+  PendingAnswer() = default;
+  PendingAnswer(const PendingAnswer&) = delete;
+  PendingAnswer& operator=(const PendingAnswer&) = delete;
+  ~PendingAnswer() { cancel(); }
+
+  void start(Ticket& ticket, std::size_t max_tokens) {
+    const auto sink = [shared = shared_](const Event& event) {
+      const std::scoped_lock lock(shared->mutex);
+      if (const auto* error = std::get_if<Error>(&event)) shared->error = *error;
+      shared->ended = shared->error || shared->answer.add(event);
+      shared->grown.notify_all();
+    };
+    ticket.start(max_tokens, sink, stop_.get_token());
+  }
+
+  void cancel() {
+    if (process_ == getpid()) stop_.request_stop();
+  }
+
+  // The text that has not been read yet, once there is any. Empty at the end.
+  nb::str read() {
+    std::string more;
+    wait_in_python([&] {
+      std::unique_lock lock(shared_->mutex);
+      const auto has_more = [&] { return shared_->answer.choices.front().text.size() > read_; };
+      if (!shared_->grown.wait_for(lock, kSignalInterval, [&] { return shared_->ended || has_more(); })) return false;
+      if (!has_more() && shared_->error) throw Error(*shared_->error);
+      more = shared_->answer.choices.front().text.substr(read_);
+      read_ += more.size();
+      return true;
+    });
+    return python_text(more);
+  }
+
+  // Once read() has reached the end.
+  [[nodiscard]] nb::dict whole() const {
+    const std::scoped_lock lock(shared_->mutex);
+    const Answer::Choice& choice = shared_->answer.choices.front();
+    const Finished& end = shared_->answer.end;
+    constexpr std::array kReasons = {"stop", "length", "tool_calls", "content_filter"};
+    nb::dict whole;
+    whole["text"] = python_text(choice.text);
+    whole["finish_reason"] = kReasons.at(static_cast<std::size_t>(choice.reason));
+    whole["usage"] = nb::make_tuple(end.usage.prompt_tokens, end.usage.cached_tokens, end.usage.media_tokens,
+                                    end.usage.completion_tokens);
+    if (end.belief) {
+      whole["probabilities"] = end.belief->probabilities;
+      whole["choices_mass"] = end.belief->mass;
+    }
+    return whole;
+  }
+
+ private:
+  struct Shared {
+    std::mutex mutex;
+    std::condition_variable grown;
+    Answer answer;
+    std::optional<Error> error;
+    bool ended = false;
+  };
+
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
+  std::stop_source stop_;
+  std::size_t read_ = 0;
+  pid_t process_ = getpid();
+};
+
+// Its name for errors, whether `value` is the file's content and not its location, and that value.
+using GivenMedia = std::tuple<std::string, bool, nb::bytes>;
+
+struct MediaInput {
+  std::string name;
+  std::string location;
+  std::shared_ptr<const Bytes> content;
+
+  [[nodiscard]] Part open(const Asking& asking, const std::stop_token& stop) const {
+    if (content) return media_part(name, source_of(content), asking.detail, asking.frames);
+    const SharedSource source = is_data_url(location)
+                                    ? source_of(std::make_shared<const Bytes>(fetch(location, kMaxPictureBytes, stop)))
+                                    : open_source(location, {.stop = stop});
+    return media_part(source_name(location), source, asking.detail, asking.frames);
+  }
+};
+
+std::unique_ptr<PendingAnswer> ask(const OpenModel& model, const Asking& asking, const std::string& prompt,
+                                   const std::vector<GivenMedia>& media) {
+    std::vector<MediaInput> inputs;
+    inputs.reserve(media.size());
+    for (const auto& [name, is_content, value] : media) {
+      const ByteView bytes = as_bytes({value.c_str(), value.size()});
+      inputs.push_back(is_content ? MediaInput{name, "", std::make_shared<const Bytes>(bytes.begin(), bytes.end())}
+                                  : MediaInput{name, string_of(value), nullptr});
+    }
+
+    auto answer = std::make_unique<PendingAnswer>();
+    run_in_python([&](const std::stop_token& stop) {
+      Request request = asking.request;
+      Message& question = request.messages.emplace_back(Message{.role = "user"});
+      for (const MediaInput& input : inputs) question.parts.push_back(input.open(asking, stop));
+      question.parts.emplace_back(prompt);
+      const std::unique_ptr<Ticket> ticket = model.backend().weigh(std::move(request));
+      ticket->load(stop);
+      answer->start(*ticket, std::min(ticket->max_tokens(), asking.request.max_tokens.value_or(kDefaultMaxTokens)));
+    });
+    return answer;
+  }
+
+nb::bytes png_of(const nb::bytes& rgb, int width, int height) {
+  Image image({width, height});
+  if (rgb.size() != image.pixels.size()) throw bad_input("{} bytes are no {}x{} picture", rgb.size(), width, height);
+  std::memcpy(image.pixels.data(), rgb.data(), rgb.size());
+  Bytes png;
+  without_gil([&] { png = encode_png(image); });
+  return nb::bytes(png.data(), png.size());
+}
+
+void bind_model_options(nb::module_& module) {
+  module.attr("MAX_THREADS") = kMaxThreads;
+  module.def("parse_size", [](const std::string& text) { return parse_size(text); });
+  module.attr("MAX_PIXELS_RANGE") = nb::make_tuple(kLeastMaxPixels, kMostMaxPixels);
+  nb::class_<ModelOptions>(module, "ModelOptions").def("__init__", [](ModelOptions* self, const nb::kwargs& given) {
+    ModelOptions model;
+    if (given.contains("name")) model.name = string_of(nb::cast<nb::bytes>(given["name"]));
+    if (is_given_as(given, "precision", "f32")) model.precision = Precision::f32;
+    if (is_given_as(given, "weights", "q4")) model.tuning.weights = WeightBits::four;
+    take(given, "upstream", model.upstreams);
+    take(given, "threads", model.threads);
+    take(given, "media_memory", model.media_memory);
+    take(given, "kv_memory", model.kv_memory);
+    take(given, "max_pixels", model.tuning.max_pixels);
+    new (self) ModelOptions(std::move(model));
+  });
+
+  module.attr("MAX_TEMPERATURE") = kMaxTemperature;
+  module.attr("MAX_VIDEO_FRAMES") = kMaxVideoFrames;
+  nb::class_<Asking>(module, "Asking").def("__init__", [](Asking* self, const nb::kwargs& given) {
+    Asking asking;
+    Request& request = asking.request;
+    if (given.contains("system")) request.messages.push_back({"system", {nb::cast<std::string>(given["system"])}});
+    if (given.contains("detail")) asking.detail = detail_named(nb::cast<std::string>(given["detail"])).value();
+    take(given, "max_tokens", request.max_tokens);
+    take(given, "temperature", request.sampling.temperature);
+    take(given, "top_k", request.sampling.top_k);
+    take(given, "top_p", request.sampling.top_p);
+    take(given, "seed", request.sampling.seed);
+    take(given, "stop", request.stop);
+    // In the command line's spelling, so that either may resume the other's job.
+    if (given.contains("schema")) request.schema = to_text(parse_json(nb::cast<std::string>(given["schema"]), "schema"));
+    take(given, "choices", request.answer_choices);
+    take(given, "fps", asking.frames.fps);
+    take(given, "max_frames", asking.frames.max_frames);
+    take(given, "start", asking.frames.start);
+    take(given, "end", asking.frames.end);
+    new (self) Asking(std::move(asking));
+  });
+}
+
+}  // namespace
+
+OpenModel::OpenModel(const ModelOptions& model, const std::string& api_key) : options_(model) {
+  BackendOptions options;
+  options.upstream.api_key = api_key;
+  run_in_python([&](const std::stop_token& stop) {
+    DownloadBar bar;
+    options.on_download = [&bar](const DownloadProgress& progress) { bar.update(progress); };
+    backend_.reset(open_backend(model, options, stop));
+  });
+}
+
+Backend& OpenModel::backend() const {
+  if (Backend* backend = backend_.get()) return *backend;
+  throw bad_input("this Model was opened before a fork, which its threads did not survive; open it in the worker");
+}
+
+void bind_model(nb::module_& module) {
+  bind_model_options(module);
+  module.def("png_of", png_of);
+  nb::class_<PendingAnswer>(module, "PendingAnswer")
+      .def("read", &PendingAnswer::read)
+      .def("whole", &PendingAnswer::whole)
+      .def("cancel", &PendingAnswer::cancel);
+  nb::class_<OpenModel>(module, "OpenModel")
+      .def(nb::init<const ModelOptions&, const std::string&>())
+      .def("name", [](const OpenModel& model) { return python_text(model.backend().model_name()); })
+      .def("ask", ask, nb::keep_alive<0, 1>());
+}
+
+}  // namespace ommat
