@@ -5,6 +5,7 @@
 #include "kernels/norm.h"
 #include "models/idefics3_tiles.h"
 #include "models/llama.h"
+#include "models/pixels.h"
 
 namespace ommat {
 namespace {
@@ -113,7 +114,7 @@ ConstMatrix TileEncoder::connect(Compute& compute, ConstMatrix x) {
 }
 
 TileEncoder::TileEncoder(Loader& loader, const ModelFiles& files, std::size_t text_width)
-    : tile_(files.config), levels_(idefics3_pixel_levels(files)), precision_(loader.precision()) {
+    : tile_(files.config), levels_(pixel_levels(image_settings(files))), precision_(loader.precision()) {
   const Config config = files.config.section("vision_config");
   config.require("hidden_act", "gelu_pytorch_tanh");
   width_ = config.size("hidden_size", 1152);

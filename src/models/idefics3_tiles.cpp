@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/resize.h"
 #include "models/idefics3_video.h"
+#include "models/pixels.h"
 
 namespace ommat {
 namespace {
@@ -11,13 +11,6 @@ namespace {
 constexpr int kMaxLongSide = 4096;
 constexpr std::string_view kImage = "<image>";
 constexpr std::string_view kAround = "<fake_token_around_image>";
-
-// transformers 5 saves the image processor inside the processor's file.
-Config image_settings(const ModelFiles& files) {
-  const Config processor = Config::read_if_present(files.folder / "processor_config.json");
-  if (processor.has("image_processor")) return processor.section("image_processor");
-  return Config::read(files.folder / "preprocessor_config.json");
-}
 
 // Sets the long side, and truncates the short one in proportion. The doubles round as they do in the oracle.
 template <typename AdjustShort>
@@ -41,7 +34,7 @@ class Idefics3Preprocessor final : public Preprocessor {
         grid_(static_cast<int>(tile.grid / tile.merge)),
         side_(static_cast<int>(tile.side)),
         long_side_(static_cast<int>(settings.section("size").size("longest_edge", 4 * 364))),
-        filter_(static_cast<Filter>(settings.size("resample", 1))),
+        filter_(resampling_filter(settings, Filter::lanczos)),
         splits_(settings.flag("do_image_splitting", true)),
         video_(video) {
     const Config tile_size = settings.section("max_image_size");
@@ -50,8 +43,6 @@ class Idefics3Preprocessor final : public Preprocessor {
                             fmt::format("the encoder takes tiles of {}; are both from one model?", side_));
     }
     if (long_side_ > kMaxLongSide) throw settings.wrong("size", fmt::format("the limit is {}", kMaxLongSide));
-    if (filter_ > Filter::bicubic) throw settings.wrong("resample", "must be 1 (Lanczos), 2 (bilinear) or 3 (bicubic)");
-    if (!settings.flag("do_resize", true)) throw settings.wrong("do_resize", "must be true; use --detail for less");
   }
 
   [[nodiscard]] std::string_view placeholder() const override { return kImage; }
@@ -132,13 +123,6 @@ class Idefics3Preprocessor final : public Preprocessor {
   SmolVlmVideo video_;
 };
 
-std::vector<double> per_channel(const Config& settings, std::string_view key) {
-  std::vector<double> values = settings.numbers(key);
-  if (values.size() <= 1) values.assign(Image::kChannels, values.empty() ? 0.5 : double{values.front()});
-  if (values.size() != Image::kChannels) throw settings.wrong(key, "must have one number for each of three channels");
-  return values;
-}
-
 }  // namespace
 
 Idefics3Tile::Idefics3Tile(const Config& config)
@@ -151,22 +135,6 @@ Idefics3Tile::Idefics3Tile(const Config& config)
         .wrong("image_size", fmt::format("must be from {} to {}", patch, kMaxLongSide));
   }
   if (grid % merge != 0) throw config.wrong("scale_factor", fmt::format("must divide the {} patches of a side", grid));
-}
-
-PixelLevels idefics3_pixel_levels(const ModelFiles& files) {
-  const Config settings = image_settings(files);
-  const double factor = settings.flag("do_rescale", true) ? settings.positive("rescale_factor", 1.0 / 255) : 1;
-  const bool normalises = settings.flag("do_normalize", true);
-  const std::vector<double> mean = per_channel(settings, "image_mean");
-  const std::vector<double> deviation = per_channel(settings, "image_std");
-  PixelLevels levels;
-  for (std::size_t channel = 0; channel < levels.size(); ++channel) {
-    for (std::size_t byte = 0; byte < levels[channel].size(); ++byte) {
-      float& level = levels[channel][byte] = static_cast<float>(static_cast<double>(byte) * factor);
-      if (normalises) level = (level - static_cast<float>(mean[channel])) / static_cast<float>(deviation[channel]);
-    }
-  }
-  return levels;
 }
 
 std::unique_ptr<Preprocessor> load_idefics3_preprocessor(const ModelFiles& files) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <memory>
 
 #include "models/family.h"
@@ -20,10 +19,6 @@ struct Idefics3Tile {
   std::size_t merge;  // patches along the side of a token
 };
 
-// For each channel, what each byte becomes on its way into the encoder.
-using PixelLevels = std::array<std::array<float, 256>, Image::kChannels>;
-
-PixelLevels idefics3_pixel_levels(const ModelFiles& files);
 std::unique_ptr<Preprocessor> load_idefics3_preprocessor(const ModelFiles& files);
 
 }  // namespace ommat
