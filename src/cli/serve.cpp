@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "backends/job_model.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/options.h"
@@ -28,9 +29,10 @@ void prepare_state(const std::filesystem::path& folder) {
 
 // Returns after SIGTERM, and throws Fault::cancelled after Ctrl-C.
 int serve(const ServeOptions& options, const std::stop_token& stop) {
-  const ServerConfig config = options.config ? read_config(*options.config) : ServerConfig();
-  Server server(config, options.host, options.port, options.no_auth);
+  ServerConfig config = options.config ? read_config(*options.config) : ServerConfig();
   if (options.state) prepare_state(*options.state);
+  config.batches.in_flight = job_window(options.model, config.batches.in_flight);
+  Server server(config, options.host, options.port, options.no_auth, options.state);
   ModelOptions model = options.model;
   if (!model.media_memory) model.media_memory = config.media_memory;
   try {
@@ -51,7 +53,8 @@ Command add_serve(CLI::App& app) {
   command.add_option("--host", options.host, "The address to listen on (default: 127.0.0.1)")->type_name("ADDRESS");
   add_number(command, "--port", options.port, 0, 65535, "The port to listen on (default: 8000); 0 picks a free one");
   command.add_option("--config", options.config, "Keys, limits and pinned prompts, in TOML")->type_name("FILE");
-  command.add_option("--state", options.state, "A folder for what must outlive the server")->type_name("DIR");
+  command.add_option("--state", options.state, "A folder in which files and batches outlive the server")
+      ->type_name("DIR");
   command.add_flag("--no-auth", options.no_auth, "Listen beyond loopback although there are no keys");
   add_model_options(command, options.model);
   command.footer("Example:\n  ommat serve --host 0.0.0.0 --config team.toml");

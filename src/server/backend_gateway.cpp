@@ -108,7 +108,9 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
           {max_tokens_, gateway_.config_.default_max_tokens, std::max<std::uint64_t>(share, 1)});
     }
     place_.emplace(gateway_.queue_, lane_);
-    reservation_ = gateway_.quotas_.reserve(caller_, prompt_tokens_ + max_tokens_ * choices, *reply_);
+    if (!caller_.is_batch) {
+      reservation_ = gateway_.quotas_.reserve(caller_, prompt_tokens_ + max_tokens_ * choices, *reply_);
+    }
     if (!decodes) return start();
     continue_on(lane_ == Lane::bulk ? gateway_.bulk_decoders_ : gateway_.decoders_, &Job::start);
   }

@@ -107,6 +107,13 @@ void read_responses(const ConfigTable& table, StoreLimits& store) {
   set(store.max_bytes, table.size("max_size", kKiB, kMaxMemory));
 }
 
+void read_batches(const ConfigTable& table, BatchLimits& batches) {
+  table.allow_only({"max_file_size", "max_stored_size", "in_flight"});
+  set(batches.max_file_bytes, table.size("max_file_size", kKiB, kMaxMemory));
+  set(batches.max_stored_bytes, table.size("max_stored_size", kKiB, kMaxMemory));
+  batches.in_flight = table.number("in_flight", 1, 1024);
+}
+
 void read_media(const ConfigTable& table, ServerConfig& config) {
   table.allow_only({"allow_networks", "max_urls", "max_download_size", "download_timeout", "max_downloads",
                     "max_decodes", "memory"});
@@ -137,7 +144,8 @@ void read_upstream(const ConfigTable& table, UpstreamOptions& upstream) {
 
 ServerConfig read_config(const std::filesystem::path& path) {
   const ConfigTable file = ConfigTable::parse(as_text(read_file(path, kMaxFileBytes)), path.string());
-  file.allow_only({"keys", "pins", "limits", "server", "engine", "batcher", "responses", "media", "upstream"});
+  file.allow_only(
+      {"keys", "pins", "limits", "server", "engine", "batcher", "responses", "batches", "media", "upstream"});
 
   ServerConfig config;
   const ConfigTable limits = file.table("limits");
@@ -150,6 +158,7 @@ ServerConfig read_config(const std::filesystem::path& path) {
   read_batcher(file.table("batcher"), config.engine.batcher);
   config.upstream.batcher = config.engine.batcher;
   read_responses(file.table("responses"), config.store);
+  read_batches(file.table("batches"), config.batches);
   read_media(file.table("media"), config);
   read_upstream(file.table("upstream"), config.upstream);
 

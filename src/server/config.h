@@ -21,6 +21,12 @@ struct ApiKey {
   RateLimits limits;
 };
 
+struct BatchLimits {
+  std::uint64_t max_file_bytes = kGiB;
+  std::uint64_t max_stored_bytes = 32 * kGiB;  // of one key
+  std::optional<std::size_t> in_flight;        // of one batch
+};
+
 // All that the operator can set; docs/server.md explains each.
 struct ServerConfig {
   std::vector<ApiKey> keys;
@@ -35,6 +41,7 @@ struct ServerConfig {
   HttpLimits http;
   DownloadLimits downloads;
   StoreLimits store;
+  BatchLimits batches;
   EngineOptions engine;
   UpstreamOptions upstream;
 };

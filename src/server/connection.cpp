@@ -117,6 +117,7 @@ void Connection::screen() {
   if (!caller) return await_answer();
 
   call.served.caller = *caller;
+  call.reader.incoming().sink = site_.handler->sink_for(call.reader.incoming());
   enter(Phase::body);
   if (call.reader.expects_continue() && !call.reader.read_body(input_)) {
     output_ = "HTTP/1.1 100 Continue\r\n\r\n";
@@ -140,6 +141,7 @@ void Connection::refuse(const ApiError& error) {
   framing.keep_alive = framing.keep_alive && call_->counted;
   call_->outbox->set_framing(framing);
   std::string().swap(call_->reader.incoming().body);
+  call_->reader.incoming().sink.reset();
   call_->body.release();
   send_error(*call_->outbox, error);
   await_answer();
@@ -157,6 +159,7 @@ void Connection::flush() {
   if (!output_.empty()) return;
 
   Outbox::Taken taken = call_->outbox->take();
+  if (taken.state == Outbox::State::broken) return close();
   call_->streaming = taken.state == Outbox::State::streaming;
   if (!taken.bytes.empty()) {
     output_ = std::move(taken.bytes);

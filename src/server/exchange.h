@@ -7,9 +7,20 @@
 #include <string>
 #include <vector>
 
+#include "base/byte_source.h"
+
 namespace ommat {
 
 using ReplyHeaders = std::vector<std::pair<std::string, std::string>>;
+
+// Takes a body that is too large to hold, piece by piece. Both calls may throw an ApiError.
+class BodySink {
+ public:
+  virtual ~BodySink() = default;
+
+  virtual void check_size(std::uint64_t bytes) const = 0;
+  virtual void add(std::string_view piece) = 0;
+};
 
 // An HTTP request, read whole.
 struct Incoming {
@@ -20,6 +31,7 @@ struct Incoming {
   Fields query;    // percent-decoded
   Fields headers;  // names in lower case
   std::string body;
+  std::shared_ptr<BodySink> sink;  // if there is one, it has had the body
 };
 
 // The way back to one client. Any thread may call it, no call blocks, and calls after the end or after the client has
@@ -36,6 +48,11 @@ class Reply {
 
   virtual void send(int status, std::string content_type, std::string body) = 0;
 
+  // A 200 with the file's content. The transport reads it only as fast as the client does.
+  virtual void send_file(std::string content_type, SharedSource file) {
+    send(200, std::move(content_type), std::string(as_text(file->read({0, file->size()}))));
+  }
+
   // A 200 with text/event-stream. Each write is whole events. In a silence the transport adds keep-alives itself.
   virtual void begin_stream() = 0;
   virtual void write(std::string events) = 0;
@@ -48,6 +65,7 @@ class Reply {
 // Who is calling. On a server without keys there is one caller, whose name is empty.
 struct Caller {
   std::string name;
+  bool is_batch = false;  // its work is outside the key's rate limits, which it would otherwise use up
 };
 
 // One authenticated call of a /v1 route. A route runs on a worker thread, never on the network's, and may throw an

@@ -36,13 +36,15 @@ struct Served {
   Duration took{};
 };
 
-// Called on the network's thread, so nothing here may wait. The first two may throw an ApiError.
+// Called on the network's thread, so nothing here may wait. All but the last may throw an ApiError.
 class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
 
   // Sees a request before its body is read. Either answers it, or says whose it is.
   virtual std::optional<Caller> screen(const Incoming& head, Reply& reply) = 0;
+  // Null for a body that is to be held in memory.
+  virtual std::shared_ptr<BodySink> sink_for(const Incoming& head) = 0;
   virtual void handle(Exchange exchange) = 0;
   virtual void record(const Served& served) = 0;
 };

@@ -6,6 +6,8 @@
 #include <optional>
 
 #include "base/ascii.h"
+#include "base/error.h"
+#include "base/units.h"
 #include "server/api_error.h"
 
 namespace ommat {
@@ -24,6 +26,11 @@ class Outbox::Handle final : public Reply {
   void send(int status, std::string content_type, std::string body) override {
     release_body();
     outbox_->send(status, std::move(content_type), std::move(body));
+  }
+
+  void send_file(std::string content_type, SharedSource file) override {
+    release_body();
+    outbox_->send_file(std::move(content_type), std::move(file));
   }
 
   void end_stream() override {
@@ -75,6 +82,27 @@ void Outbox::send(int status, std::string content_type, std::string body) {
   notify();
 }
 
+void Outbox::send_file(std::string content_type, SharedSource file) {
+  const std::lock_guard lock(mutex_);
+  if (state_ != State::waiting) return;
+  put_head(200, content_type, fmt::format("content-length: {}\r\n", file->size()));
+  if (!framing_.head_only && file->size() > 0) file_ = std::move(file);
+  state_ = State::ended;
+  notify();
+}
+
+void Outbox::read_more_of_file() {
+  constexpr std::uint64_t kPiece = 256 * kKiB;
+  try {
+    const Bytes piece = file_->read({file_taken_, std::min(kPiece, file_->size() - file_taken_)});
+    bytes_ += as_text(piece);
+    file_taken_ += piece.size();
+    if (file_taken_ == file_->size()) file_.reset();
+  } catch (const Error&) {
+    state_ = State::broken;
+  }
+}
+
 void Outbox::begin_stream() {
   const std::lock_guard lock(mutex_);
   if (state_ != State::waiting) return;
@@ -116,6 +144,7 @@ void Outbox::set_framing(const Framing& framing) {
 Outbox::Taken Outbox::take() {
   const std::lock_guard lock(mutex_);
   woken_ = false;
+  if (file_) read_more_of_file();
   return {std::exchange(bytes_, {}), state_, framing_.keep_alive};
 }
 

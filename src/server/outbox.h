@@ -38,6 +38,7 @@ class Outbox final : public Reply {
   void set_headers(const ReplyHeaders& headers) override;
   void set_refusal(const std::string& code) override;
   void send(int status, std::string content_type, std::string body) override;
+  void send_file(std::string content_type, SharedSource file) override;
   void begin_stream() override;
   void write(std::string events) override;
   void end_stream() override;
@@ -57,6 +58,7 @@ class Outbox final : public Reply {
 
   void abandon();
   void put_head(int status, std::string_view content_type, std::string_view length_line);
+  void read_more_of_file();
   void notify();
 
   mutable std::mutex mutex_;
@@ -70,6 +72,8 @@ class Outbox final : public Reply {
   int status_ = 0;
   std::string refusal_;
   std::string bytes_;
+  SharedSource file_;  // until all of it is taken
+  std::uint64_t file_taken_ = 0;
 };
 
 }  // namespace ommat

@@ -58,6 +58,8 @@ Quotas::Quotas(const ServerConfig& config) : defaults_(config.default_limits) {
 }
 
 const RateLimits& Quotas::limits_of(const Caller& caller) const {
+  static constexpr RateLimits kUnlimited;
+  if (caller.is_batch) return kUnlimited;
   const auto found = limits_.find(caller.name);
   return found == limits_.end() ? defaults_ : found->second;
 }

@@ -72,6 +72,7 @@ class RequestReader::Parser final : public http::basic_parser<true> {
   }
 
   void check_body_size(std::uint64_t bytes) const {
+    if (incoming.sink) return incoming.sink->check_size(bytes);
     if (bytes <= limits_.max_body_bytes) return;
     throw ApiError(413, "request_too_large",
                    fmt::format("the request's body is larger than {}; send smaller or fewer pictures",
@@ -79,6 +80,7 @@ class RequestReader::Parser final : public http::basic_parser<true> {
   }
 
   Incoming incoming;
+  std::uint64_t body_bytes = 0;
   bool http11 = true;
   bool head_only = false;
 
@@ -97,11 +99,16 @@ class RequestReader::Parser final : public http::basic_parser<true> {
 
   // Pages that are reserved and not yet written cost no memory.
   void on_body_init_impl(const boost::optional<std::uint64_t>& length, error_code& /*error*/) override {
-    if (length && *length <= limits_.max_body_bytes) incoming.body.reserve(*length);
+    if (!incoming.sink && length && *length <= limits_.max_body_bytes) incoming.body.reserve(*length);
   }
 
   std::size_t on_body_impl(Text piece, error_code& /*error*/) override {
-    incoming.body += piece;
+    body_bytes += piece.size();
+    if (incoming.sink) {
+      incoming.sink->add(piece);
+    } else {
+      incoming.body += piece;
+    }
     return piece.size();
   }
 
@@ -135,13 +142,13 @@ bool RequestReader::read_head(std::string& input) {
 bool RequestReader::read_body(std::string& input) {
   parser_->check_body_size(parser_->content_length().value_or(0));
   parser_->feed(input);
-  parser_->check_body_size(parser_->incoming.body.size());
+  parser_->check_body_size(parser_->body_bytes);
   return parser_->is_done();
 }
 
 Incoming& RequestReader::incoming() { return parser_->incoming; }
 
-std::size_t RequestReader::body_bytes() const { return parser_->incoming.body.size(); }
+std::size_t RequestReader::body_bytes() const { return parser_->body_bytes; }
 
 bool RequestReader::done() const { return parser_->is_done(); }
 

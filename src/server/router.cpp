@@ -46,11 +46,12 @@ ApiError shutting_down() { return unavailable("shutting_down", "the server is sh
 
 }  // namespace
 
-Router::Router(const ServerConfig& config, bool no_auth, OpenAiApi& api, Quotas& quotas, Metrics& metrics,
-               std::function<Metrics::Snapshot()> snapshot)
+Router::Router(const ServerConfig& config, bool no_auth, OpenAiApi& api, BatchApi& batches, Quotas& quotas,
+               Metrics& metrics, std::function<Metrics::Snapshot()> snapshot)
     : config_(config),
       no_auth_(no_auth),
       api_(api),
+      batches_(batches),
       quotas_(quotas),
       metrics_(metrics),
       snapshot_(std::move(snapshot)),
@@ -80,7 +81,7 @@ void Router::handle(Exchange exchange) {
   if (exchange.incoming.method == "HEAD") exchange.incoming.method = "GET";
   workers_.post([this, exchange = std::move(exchange)] {
     try {
-      api_.handle(exchange);
+      if (!batches_.handle(exchange)) api_.handle(exchange);
     } catch (const std::exception& thrown) {
       const ApiError error = to_api_error(thrown);
       if (error.status == 500) log_line(fmt::format("a route failed: {:?}", error.message));

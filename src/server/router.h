@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "server/batches/api.h"
 #include "server/config.h"
 #include "server/http_server.h"
 #include "server/metrics.h"
@@ -17,10 +18,11 @@ namespace ommat {
 class Router final : public HttpHandler {
  public:
   // `no_auth` is the operator's word that a server without keys may be reached under any name.
-  Router(const ServerConfig& config, bool no_auth, OpenAiApi& api, Quotas& quotas, Metrics& metrics,
+  Router(const ServerConfig& config, bool no_auth, OpenAiApi& api, BatchApi& batches, Quotas& quotas, Metrics& metrics,
          std::function<Metrics::Snapshot()> snapshot);
 
   std::optional<Caller> screen(const Incoming& head, Reply& reply) override;
+  std::shared_ptr<BodySink> sink_for(const Incoming& head) override { return batches_.sink_for(head); }
   void handle(Exchange exchange) override;
   void record(const Served& served) override;
 
@@ -34,6 +36,7 @@ class Router final : public HttpHandler {
   const ServerConfig& config_;
   bool no_auth_;
   OpenAiApi& api_;
+  BatchApi& batches_;
   Quotas& quotas_;
   Metrics& metrics_;
   std::function<Metrics::Snapshot()> snapshot_;

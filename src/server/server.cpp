@@ -16,9 +16,12 @@ constexpr auto kTick = std::chrono::seconds(1);
 // For cancelled requests' errors to reach their clients.
 constexpr Duration kLastWords = std::chrono::seconds(2);
 
-void expire_until_stopped(OpenAiApi& api, const std::stop_token& stop) {
+void tick_until_stopped(OpenAiApi& api, BatchApi& batches, const std::stop_token& stop) {
   try {
-    for (;; api.expire()) pause_for(kTick, stop);
+    for (;; pause_for(kTick, stop)) {
+      api.expire();
+      batches.tick();
+    }
   } catch (const Error& error) {
     if (error.fault() != Fault::cancelled) throw;
   }
@@ -31,10 +34,12 @@ void wait_until(const std::function<bool()>& done, Duration longest) {
 
 }  // namespace
 
-Server::Server(ServerConfig config, const std::string& host, int port, bool no_auth)
+Server::Server(ServerConfig config, const std::string& host, int port, bool no_auth,
+               const std::optional<std::filesystem::path>& state)
     : config_(std::move(config)),
       no_auth_(no_auth),
       bodies_(config_.body_memory),
+      state_(state),
       http_(host, port, config_.http, bodies_) {
   if (no_auth && !config_.keys.empty())
     throw bad_input("--no-auth contradicts the config's [[keys]]; drop one of them");
@@ -51,16 +56,18 @@ void Server::run(std::unique_ptr<Backend> backend, const std::stop_token& stop,
   Metrics metrics;
   BackendGateway gateway(std::move(backend), config_, quotas, metrics, bodies_);
   OpenAiApi api(gateway, config_.store);
-  Router router(config_, no_auth_, api, quotas, metrics, [&] {
+  BatchApi batches(state_, gateway, config_);
+  Router router(config_, no_auth_, api, batches, quotas, metrics, [&] {
     return Metrics::Snapshot{gateway.stats(), gateway.in_flight(), http_.open_connections(), bodies_.held()};
   });
   const std::unique_ptr<HttpServer, void (*)(HttpServer*)> serving(&http_, [](HttpServer* http) { http->stop(); });
   http_.start(router);
   std::fputs(fmt::format("listening on {}\n", http_.url()).c_str(), stderr);
 
-  expire_until_stopped(api, stop);
+  tick_until_stopped(api, batches, stop);
 
   router.drain();
+  batches.stop();
   const auto idle = [&] { return http_.open_requests() == 0 && gateway.in_flight() == 0; };
   if (should_drain()) {
     log_line(fmt::format("draining: the running requests have {:g} s to finish",

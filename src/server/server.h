@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/backend.h"
+#include "server/batches/state.h"
 #include "server/config.h"
 #include "server/http_server.h"
 
@@ -15,7 +16,8 @@ namespace ommat {
 class Server {
  public:
   // Without keys, only `no_auth` lets it listen beyond loopback.
-  Server(ServerConfig config, const std::string& host, int port, bool no_auth);
+  Server(ServerConfig config, const std::string& host, int port, bool no_auth,
+         const std::optional<std::filesystem::path>& state);
 
   // Serves until `stop`. If `should_drain` then says so, the running requests get the drain timeout to finish.
   void run(std::unique_ptr<Backend> backend, const std::stop_token& stop, const std::function<bool()>& should_drain);
@@ -24,6 +26,7 @@ class Server {
   ServerConfig config_;
   bool no_auth_;
   ByteBudget bodies_;
+  batches::State state_;
   HttpServer http_;
 };
 

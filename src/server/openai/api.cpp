@@ -1,11 +1,11 @@
 #include "server/openai/api.h"
 
-#include <fmt/ranges.h>
 #include <algorithm>
 #include <ctime>
 #include <utility>
 
 #include "base/ascii.h"
+#include "server/openai/routing.h"
 #include "server/openai/run.h"
 #include "server/openai/shared_fields.h"
 #include "storage/url.h"
@@ -18,22 +18,6 @@ constexpr std::size_t kMinStreamKeyBytes = 16;
 constexpr std::size_t kMaxStreamKeyBytes = 128;
 
 const std::time_t kStartTime = std::time(nullptr);
-
-std::optional<std::string_view> value_of(const Incoming::Fields& fields, std::string_view name) {
-  const auto found = fields.find(name);
-  if (found == fields.end()) return std::nullopt;
-  return found->second;
-}
-
-// What follows `prefix` in the path.
-std::optional<std::string_view> after(std::string_view path, std::string_view prefix) {
-  if (!path.starts_with(prefix) || path == prefix) return std::nullopt;
-  return path.substr(prefix.size());
-}
-
-ApiError invalid(const std::string& name, std::string_view why) {
-  return {400, "invalid_value", fmt::format("{}: {}", name, why), name};
-}
 
 std::size_t event_number(const std::string& name, std::string_view text) {
   const std::optional<std::uint64_t> number = ascii::to_number(text);
@@ -64,8 +48,8 @@ class Call {
       }
     }
     throw ApiError(404, "unknown_url",
-                   fmt::format("{}: is no route of this server, which has /v1/models, /v1/chat/completions and "
-                               "/v1/responses",
+                   fmt::format("{}: is no route of this server, which has /v1/models, /v1/chat/completions, "
+                               "/v1/responses, /v1/files and /v1/batches",
                                shown(path)));
   }
 
@@ -75,14 +59,7 @@ class Call {
   }
 
  private:
-  // Throws a 405 rather than say no.
-  [[nodiscard]] bool accepts(Names methods) const {
-    if (std::ranges::find(methods, incoming_.method) != methods.end()) return true;
-    const std::string allowed = fmt::format("{}", fmt::join(methods, ", "));
-    exchange_.reply->set_headers({{"allow", allowed}});
-    throw ApiError(405, "method_not_allowed",
-                   fmt::format("{}: takes {}, not {}", shown(incoming_.path), allowed, shown(incoming_.method)));
-  }
+  [[nodiscard]] bool accepts(Names methods) const { return openai::accepts(exchange_, methods); }
 
   void send(std::string json) const { exchange_.reply->send(200, "application/json", std::move(json)); }
 

@@ -56,7 +56,7 @@ bool includes_logprobs(const Field& include) {
   return found;
 }
 
-void refuse_unsupported(Object& body) {
+void refuse_unsupported_in_response(Object& body) {
   for (const char* name : {"conversation", "prompt"}) body[name].refuse_unless({});
   body["context_management"].refuse_unless({"[]"});
   body["truncation"].refuse_unless({R"("disabled")"});
@@ -95,7 +95,7 @@ ResponseBody read_response_body(std::string_view text, std::string_view served_m
   Object body(Field::parse_body(text));
   ResponseBody response{.request = read_shared_fields(body, Dialect::responses, served_model)};
   Request& request = response.request;
-  refuse_unsupported(body);
+  refuse_unsupported_in_response(body);
 
   response.instructions = body["instructions"].text_or("");
   if (const Field previous = body["previous_response_id"]) response.previous_id = previous.text();

@@ -50,7 +50,7 @@ class ResponseWriter final : public Writer {
   }
 
   void begin(std::size_t max_tokens, EventLog& log) override {
-    state_["max_output_tokens"] = max_tokens;
+    state_["max_output_tokens"] = max_tokens > 0 ? Json(max_tokens) : Json();
     emit_response("response.created", log);
     if (state_["status"] != "queued") start(log);
   }

@@ -18,6 +18,7 @@ class Writer {
  public:
   virtual ~Writer() = default;
 
+  // A cap of 0 is one that is not known.
   virtual void begin(std::size_t max_tokens, EventLog& log) = 0;
   // Any event but an Error.
   virtual void add(const Event& event, EventLog& log) = 0;

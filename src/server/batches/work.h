@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "jobs/runner.h"
+#include "server/batches/input.h"
+#include "server/gateway.h"
+
+namespace ommat::batches {
+
+// An item's result is its whole line of the output file, or of the error file. `input` must outlive the work.
+Work batch_work(const Input& input, const std::string& model);
+
+// Through the gateway like the owner's other requests, but outside its rate limits.
+Submit submit_for(const std::string& owner, Gateway& gateway);
+
+}  // namespace ommat::batches
