@@ -16,6 +16,7 @@ namespace {
 
 std::string name_of(std::int64_t target) {
   if (target == HWY_AVX3_DL) return "avx512-vnni";
+  if (target == HWY_AVX3) return "avx512";
   return target == HWY_AVX2 ? "avx2" : "portable";
 }
 

@@ -162,10 +162,10 @@ struct Int16 {
 #if HWY_TARGET == HWY_AVX3_DL
     IntVector unused = hn::Zero(di);
     return hn::ReorderWidenMulAccumulate(di, a, b, sum, unused);
-#elif HWY_TARGET == HWY_AVX2
+#elif HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
     // Left to itself, GCC does all the multiplying first, runs out of registers and loses half the speed.
     IntVector product;
-    asm volatile("vpmaddwd %2, %3, %1; vpaddd %1, %0, %0" : "+x"(sum.raw), "=x"(product.raw) : "x"(a.raw), "x"(b.raw));
+    asm volatile("vpmaddwd %2, %3, %1; vpaddd %1, %0, %0" : "+v"(sum.raw), "=v"(product.raw) : "v"(a.raw), "v"(b.raw));
     return sum;
 #else
     return hn::Add(sum, hn::WidenMulPairwiseAdd(di, a, b));
