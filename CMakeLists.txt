@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.28)
+if(SKBUILD)
+  include(cmake/python_environment.cmake)
+endif()
 project(ommat VERSION 0.1.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -27,6 +30,7 @@ if(OMMAT_SANITIZE)
   add_link_options(-fsanitize=${OMMAT_SANITIZE})
 endif()
 
+include(cmake/requirements.cmake)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)  # std::format would be compiled anew in every file, which doubles the build
@@ -37,6 +41,12 @@ foreach(room IN LISTS OMMAT_ROOMS)
     add_subdirectory(src/${room})
   endif()
 endforeach()
+
+if(SKBUILD)
+  install(TARGETS ommat RUNTIME DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+  install(TARGETS _core LIBRARY DESTINATION ommat)
+  return()
+endif()
 
 # Tests and benchmarks are built only when asked for, by the targets of those names.
 enable_testing()

@@ -142,6 +142,7 @@ enter_environment() {
   leave_callers_toolchain
   ensure_environment "$prefix" "$root/environment.yml" "$tools"
   export CONDA_PREFIX=$prefix PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$prefix/lib/pkgconfig PYTHONNOUSERSITE=1
+  export PYTHONPATH=$root/build/python${PYTHONPATH:+:$PYTHONPATH}
   export CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++
   export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=$prefix/bin/$CC
 }
@@ -152,4 +153,10 @@ exec_with_peers() {
   export OMMAT_PEERS
   ensure_environment "$OMMAT_PEERS/env" "$root/benchmarks/environment.yml" "$OMMAT_PEERS"
   exec "$OMMAT_PEERS/env/bin/python" "$@"
+}
+
+ensure_lerobot() {
+  local home
+  home=$(readlink -m "$cache/lerobot")
+  ensure_environment "$home/env" "$root/benchmarks/lerobot.yml" "$home"
 }

@@ -23,5 +23,6 @@ Command add_check(CLI::App& app);
 Command add_stream(CLI::App& app);
 Command add_plan(CLI::App& app);
 Command add_doctor(CLI::App& app);
+Command add_completion(CLI::App& app);
 
 }  // namespace ommat

@@ -8,9 +8,9 @@
 
 #include "base/units.h"
 #include "cli/commands.h"
-#include "terminal/terminal.h"
 #include "kernels/cpu.h"
 #include "storage/hub.h"
+#include "terminal/terminal.h"
 
 namespace ommat {
 namespace {
@@ -61,7 +61,9 @@ int doctor(const std::stop_token&) {
 }  // namespace
 
 Command add_doctor(CLI::App& app) {
-  return {app.add_subcommand("doctor", "Show the CPU, kernels, threads and cache in use"), doctor};
+  return {app.add_subcommand("doctor", "Show the CPU, kernels, threads and cache in use")
+              ->footer("Example:\n  ommat doctor"),
+          doctor};
 }
 
 }  // namespace ommat

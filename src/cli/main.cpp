@@ -5,8 +5,8 @@
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "cli/interrupt.h"
-#include "terminal/terminal.h"
 #include "kernels/cpu.h"
+#include "terminal/terminal.h"
 
 namespace ommat {
 namespace {
@@ -16,8 +16,12 @@ int run(int argc, char** argv) {
   CLI::App app("Runs vision-language models on ordinary CPUs.", "ommat");
   app.set_version_flag("--version", "ommat " OMMAT_VERSION);
   app.require_subcommand(0, 1);
-  const std::array commands = {add_generate(app), add_serve(app),  add_label(app), add_eval(app),
-                               add_check(app),    add_stream(app), add_plan(app),  add_doctor(app)};
+  const std::array commands = {add_generate(app), add_serve(app), add_label(app),  add_eval(app),      add_check(app),
+                               add_stream(app),   add_plan(app),  add_doctor(app), add_completion(app)};
+  app.footer(
+      "Examples:\n  ommat generate --image photo.jpg \"What is this?\"\n"
+      "  ommat label photos/ --prompt \"Which garment is this?\" --choices dress,pants,shirt --out labels/\n"
+      "  ommat serve\n\nEach command has its own --help.");
 
   try {
     app.parse(argc, argv);
@@ -30,7 +34,7 @@ int run(int argc, char** argv) {
   if (const char* kernels = std::getenv("OMMAT_KERNELS"); kernels != nullptr && *kernels != 0)
     use_instruction_set(kernels);
   for (const Command& command : commands) {
-    if (command.parser != nullptr && command.parser->parsed()) return command.run(stop);
+    if (command.parser->parsed()) return command.run(stop);
   }
   throw bad_input("no command given\n\n{}", app.help());
 }

@@ -1,6 +1,7 @@
 find_program(OMMAT_CARGO cargo REQUIRED)
 set(OMMAT_CARGO_TARGET_DIR "${PROJECT_SOURCE_DIR}/build/cargo" CACHE PATH "Where cargo builds; all presets share it")
 
+cmake_path(GET OMMAT_CARGO PARENT_PATH cargo_folder)
 set(crate "${CMAKE_CURRENT_SOURCE_DIR}/rust")
 set(archive "${CMAKE_CURRENT_BINARY_DIR}/libommat_text_rust.a")
 file(GLOB crate_sources CONFIGURE_DEPENDS "${crate}/src/*.rs")
@@ -11,7 +12,7 @@ string(TOUPPER "CARGO_TARGET_${CMAKE_HOST_SYSTEM_PROCESSOR}_UNKNOWN_LINUX_GNU_LI
 add_custom_command(
   OUTPUT "${archive}"
   COMMAND "${CMAKE_COMMAND}" -E env --unset=CFLAGS "CC=${CMAKE_C_COMPILER}" "AR=${CMAKE_AR}"
-          "${linker_variable}=${CMAKE_C_COMPILER}"
+          "${linker_variable}=${CMAKE_C_COMPILER}" --modify "PATH=path_list_prepend:${cargo_folder}"
           "${OMMAT_CARGO}" build --release --target-dir "${OMMAT_CARGO_TARGET_DIR}"
   COMMAND "${CMAKE_COMMAND}" -E copy "${OMMAT_CARGO_TARGET_DIR}/release/libommat_text.a" "${archive}"
   DEPENDS "${crate}/Cargo.toml" ${crate_sources}

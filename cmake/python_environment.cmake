@@ -1,0 +1,11 @@
+# Under pip, takes the compilers and libraries of the conda environment that pip runs in, even if that is not activated.
+execute_process(COMMAND "${Python_EXECUTABLE}" -c "import sys; print(sys.base_prefix, end='')" OUTPUT_VARIABLE prefix)
+if(IS_DIRECTORY "${prefix}/conda-meta")
+  list(PREPEND CMAKE_PREFIX_PATH "${prefix}")
+  set(CMAKE_INSTALL_RPATH "${prefix}/lib")
+  set(compilers "${prefix}/bin/x86_64-conda-linux-gnu")
+  if(EXISTS "${compilers}-g++" AND NOT DEFINED CMAKE_CXX_COMPILER)
+    set(CMAKE_C_COMPILER "${compilers}-gcc")
+    set(CMAKE_CXX_COMPILER "${compilers}-g++")
+  endif()
+endif()
