@@ -1,6 +1,6 @@
 """Vision-language models over pictures, video and datasets, on ordinary CPUs.
 
-`ommat.torch` is imported when it is first used, so that the rest needs no torch.
+`ommat.ray` and `ommat.torch` are imported when they are first used, so that the rest needs neither library.
 """
 
 import importlib
@@ -8,6 +8,7 @@ from types import ModuleType
 
 from ommat._core import VERSION
 from ommat.errors import BadInputError, ContextExceededError, Error, FailedError, OverloadedError
+from ommat.labelling import Labels, label
 from ommat.model import Answer, AnswerStream, Model, Usage
 from ommat.stream import FrameStream
 
@@ -20,12 +21,14 @@ __all__ = [
     "Error",
     "FailedError",
     "FrameStream",
+    "Labels",
     "Model",
     "OverloadedError",
     "Usage",
+    "label",
 ]
 
-_LAZY_MODULES = ("torch",)
+_LAZY_MODULES = ("ray", "torch")
 
 
 def __getattr__(name: str) -> ModuleType:

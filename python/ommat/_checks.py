@@ -84,3 +84,15 @@ def location(name: str, value: object) -> bytes:
     if not isinstance(value, str | os.PathLike) or b"\0" in (encoded := os.fsencode(value)) or not encoded:
         raise wrong(name, value, "a path or a URL")
     return os.path.expanduser(encoded)
+
+
+def episodes(name: str, value: object) -> list[int]:
+    if isinstance(value, str):
+        return _core.parse_episode_list(text(name, value))
+    return [whole(f"one of {name}", episode, 0, 2**63 - 1) for episode in items(name, value)]
+
+
+def flag(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise wrong(name, value, "True or False")
+    return bool(value)

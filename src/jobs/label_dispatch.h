@@ -20,8 +20,8 @@ struct LabelTask {
 // The driver of a job whose items are asked on other machines. It knows nothing of how tasks get there.
 class LabelDispatch {
  public:
-  // Starts or resumes the job in `out`. If that is a folder, `options.out` is the same; if it is in S3, `options.out` is
-  // an empty folder here, and the job is put together again from its parts.
+  // Starts or resumes the job in `out`. If that is a folder, `options.out` is the same; if it is in S3, `options.out`
+  // is an empty folder here, and the job is put together again from its parts.
   LabelDispatch(const Labeller& labeller, const std::string& out, LabelOptions options, const std::stop_token& stop);
 
   [[nodiscard]] const JobProgress& progress() const { return progress_; }

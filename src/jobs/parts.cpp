@@ -17,7 +17,8 @@ std::string path_of_part(const std::string& name) { return fmt::format("{}/{}{}"
 void absorb_part(const Store& store, const std::string& path, Journal& journal) {
   const SharedSource file = store.find(path);
   if (!file) return;
-  if (file->size() > kMaxPartBytes) throw bad_input("{}: is too large for a part of a job; remove it", store.name_of(path));
+  if (file->size() > kMaxPartBytes)
+    throw bad_input("{}: is too large for a part of a job; remove it", store.name_of(path));
   journal.absorb(Journal(file->read({0, file->size()}), store.name_of(path)));
 }
 

@@ -76,7 +76,8 @@ class LabelJob {
   nb::object next_task(std::size_t workers) {
     std::optional<LabelTask> task;
     without_gil([&] { task = dispatch_->next(workers); });
-    return task ? nb::object(nb::make_tuple(task->name, nb::bytes(task->image.data(), task->image.size()))) : nb::none();
+    return task ? nb::object(nb::make_tuple(task->name, nb::bytes(task->image.data(), task->image.size())))
+                : nb::none();
   }
 
   void settle_task(const std::string& name, const std::optional<nb::bytes>& image) {
@@ -148,7 +149,8 @@ class LabelJob {
 
   nb::dict describe(const LabelOutcome& outcome) {
     bar_.clear();
-    if (outcome.halt) throw Error(outcome.halt->fault(), fmt::format("{}. {}", outcome.halt->what(), label_summary(outcome, out_)));
+    if (outcome.halt)
+      throw Error(outcome.halt->fault(), fmt::format("{}. {}", outcome.halt->what(), label_summary(outcome, out_)));
     const auto texts = [](const std::vector<std::string>& all) {
       nb::list list;
       for (const std::string& text : all) list.append(python_text(text));

@@ -1,0 +1,45 @@
+"""The process that `ommat label --ray` becomes. Its one argument is a file descriptor with the job in JSON."""
+
+import json
+import logging
+import signal
+import sys
+import warnings
+from typing import Any
+
+from ommat.errors import BadInputError, Error
+
+
+def _run(arguments: dict[str, Any]) -> int:
+    try:
+        import ommat.ray
+    except ImportError as error:
+        raise BadInputError(str(error)) from None
+    ommat.ray._connect(arguments["address"])
+    # Ray's own handler would end the process before the results are written.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    labels = ommat.ray.label(**arguments)
+    print(labels.summary)
+    return 1 if labels.failed else 0
+
+
+def main() -> int:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("ommat: %(message)s"))
+    log = logging.getLogger("ommat")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    warnings.filterwarnings("ignore", category=FutureWarning)
+    warnings.showwarning = lambda message, *_, **__: log.warning("warning: %s", message)
+    with open(int(sys.argv[1]), "rb") as file:
+        arguments = json.load(file)
+    try:
+        return _run(arguments)
+    except (Error, KeyboardInterrupt) as error:
+        for line in [str(error) or "interrupted", *getattr(error, "__notes__", [])]:
+            log.error("%s", line)
+        return 130 if isinstance(error, KeyboardInterrupt) else 2 if isinstance(error, BadInputError) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,131 @@
+"""Labels a whole dataset, and never loses or repeats work."""
+
+import contextlib
+import logging
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Unpack
+
+from ommat import _checks, _core
+from ommat.errors import BadInputError
+from ommat.model import AskOptions, Model, ModelOptions, checked_ask_options, core_model_options
+
+_log = logging.getLogger("ommat")
+
+
+class LabelOptions(AskOptions, ModelOptions, total=False):
+    """The options of `ommat label`, under the same names. None is the same as leaving one out."""
+
+    column: str | None
+    every: int | None
+    limit: int | None
+    cameras: str | Sequence[str] | None
+    episodes: str | Iterable[int] | None  # or "0,3-7"
+    unit: Literal["frame", "episode"] | None
+    export: Literal["csv", "jsonl"] | Sequence[Literal["csv", "jsonl"]] | None
+    retry_failed: bool | None
+    in_flight: int | None
+    api_key: str | None
+    progress: bool | None
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What became of a job. It can be used as the path of labels.parquet."""
+
+    path: str | None  # None for a shard while others are unfinished
+    items: int
+    answered: int
+    failed: int
+    summary: str
+
+    def __fspath__(self) -> str:
+        if self.path is None:
+            raise BadInputError(self.summary)
+        return self.path
+
+
+def label(
+    source: _checks.Location,
+    *,
+    prompt: str | Sequence[str],
+    out: _checks.Location,
+    model: _checks.Location | Model | None = None,
+    shard: str | None = None,
+    **options: Unpack[LabelOptions],
+) -> Labels:
+    """Asks about every item of `source`, and writes labels.parquet and report.html into `out`.
+
+    The same call again resumes, as the command line does. A bad item gets an `error` row and a warning; an exception
+    means that the job has halted, and what was finished is kept.
+    """
+    spec = JobSpec.of(source, prompt, out, None if isinstance(model, Model) else model, options)
+    if shard is not None:
+        spec.job["shard"] = _checks.text("shard", shard)
+    with contextlib.closing(spec.open(model if isinstance(model, Model) else None)) as job:
+        return labels_of(job.run(), spec.out)
+
+
+@dataclass
+class JobSpec:
+    """A job's checked options, as plain data that another process can open it from."""
+
+    model_name: _checks.Location | None
+    model: dict[str, Any]
+    asking: dict[str, Any]
+    job: dict[str, Any]
+
+    @staticmethod
+    def of(
+        source: object, prompt: object, out: object, model: _checks.Location | None, options: Mapping[str, Any]
+    ) -> "JobSpec":
+        def among(names: Iterable[str]) -> dict[str, Any]:
+            return {name: rest.pop(name) for name in names if name in rest}
+
+        rest = dict(options)
+        model_options = {name: value for name, value in among(ModelOptions.__annotations__).items() if value is not None}
+        asking = checked_ask_options(among(AskOptions.__annotations__))
+        job = _checks.options(rest, _JOB_CHECKS, [*AskOptions.__annotations__, *ModelOptions.__annotations__])
+        job |= {"source": _checks.location("source", source), "out": _checks.location("out", out)}
+        job["prompt"] = _checks.texts("prompt", prompt)
+        if "seed" in asking:
+            job["seed"] = asking["seed"]
+        return JobSpec(model, model_options, asking, job)
+
+    @property
+    def out(self) -> str:
+        return os.fsdecode(self.job["out"])
+
+    def open(self, model: Model | None = None) -> _core.LabelJob:
+        if model is not None and model._open is None:
+            raise BadInputError("the model has been closed; open another")
+        if model is not None and self.model:
+            raise BadInputError(f"{next(iter(self.model))} is given beside an open model; give it to ommat.Model")
+        options = core_model_options(self.model_name, self.model)
+        return _core.open_label_job(options, model._open if model else None, _core.Asking(**self.asking), self.job)
+
+
+def labels_of(outcome: dict[str, Any], out: str) -> Labels:
+    for note in outcome["notes"]:
+        _log.info("%s", note)
+    for warning in outcome["warnings"]:
+        warnings.warn(warning, stacklevel=3)
+    path = os.path.join(out, "labels.parquet") if outcome["is_written"] else None
+    return Labels(path, outcome["items"], outcome["answered"], outcome["failed"], outcome["summary"])
+
+
+_JOB_CHECKS: _checks.Checks = {
+    "column": _checks.text,
+    "every": lambda name, value: _checks.whole(name, value, 1),
+    "limit": lambda name, value: _checks.whole(name, value, 1),
+    "cameras": _checks.texts,
+    "episodes": _checks.episodes,
+    "unit": lambda name, value: _checks.one_of(name, value, ("frame", "episode")),
+    "export": lambda name, value: [_checks.one_of(name, one, ("csv", "jsonl")) for one in _checks.texts(name, value)],
+    "retry_failed": _checks.flag,
+    "in_flight": lambda name, value: _checks.whole(name, value, 1, _core.MAX_IN_FLIGHT),
+    "api_key": _checks.text,
+    "progress": _checks.flag,
+}

@@ -1,0 +1,120 @@
+"""Jobs on a real cluster of two nodes, with a real S3 server."""
+
+import contextlib
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections import Counter
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from ray_cluster import Cluster
+from robot_datasets import Spec, task_of, write_dataset
+from s3_server import s3_server  # noqa: F401
+from servers import PATIENCE, wait_for
+from upstreams import MockUpstream, answer, frames, png
+
+
+@pytest.fixture(scope="module")
+def cluster(s3_server, real_models):  # noqa: F811
+    pytest.importorskip("ray")
+    with contextlib.closing(Cluster(s3_server.variables)) as cluster:
+        cluster.add_node()
+        cluster.add_node()
+        yield cluster
+
+
+def run_driver(cluster, script, *arguments):
+    command = [sys.executable, "-c", script, cluster.address, *map(str, arguments)]
+    support, variables = Path(__file__).parents[1] / "support", os.environ | cluster.variables
+    done = subprocess.run(command, cwd=support, env=variables, capture_output=True, text=True, timeout=2 * PATIENCE)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def test_a_dataset_is_labelled_as_on_one_machine_and_read_as_rows(cluster, ommat, tiny_model, tmp_path):
+    dataset = write_dataset(tmp_path / "dataset", Spec(lengths=(5, 3, 6, 4)))
+    flags = ["--prompt", "{task}?", "--model", tiny_model("vision"), "--max-tokens", 4, "--temperature", 1, "--seed", 7]
+    ommat("label", dataset, *flags, "--out", tmp_path / "alone")
+    script = """if True:
+        import json, sys, ommat
+        from robot_datasets import read_index
+        address, dataset, model, out = sys.argv[1:]
+        labels = ommat.ray.label(
+            dataset, prompt="{task}?", model=model, max_tokens=4, temperature=1, seed=7, out=out, address=address
+        )
+        rows = ommat.ray.read_frames(dataset, parallelism=3).take_all()
+        shown = sorted([int(row["index"]), read_index(row["observation.images.top"])[0], row["task"]] for row in rows)
+        print(json.dumps([labels.answered, shown]))
+    """
+    answered, shown = run_driver(cluster, script, dataset, tiny_model("vision"), tmp_path / "spread")
+
+    assert answered == 18
+    alone = pq.read_table(tmp_path / "alone" / "labels.parquet")
+    assert len(set(alone["answer"].to_pylist())) > 9
+    assert pq.read_table(tmp_path / "spread" / "labels.parquet").equals(alone)
+    assert shown == [[index, index, task_of(index)] for index in range(18)]
+    # The job is the same one for either way of running it.
+    assert "18 items labelled" in ommat("label", dataset, *flags, "--out", tmp_path / "spread").stdout
+
+
+def test_a_job_in_s3_outlives_an_actor_a_node_and_its_driver(cluster, s3_server, ommat, build, tmp_path):  # noqa: F811
+    count = 90
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source" / "a.png").write_bytes(png(1))
+    (tmp_path / "source" / "rows.csv").write_text("image,n\n" + "".join(f"a.png,{n}\n" for n in range(count)))
+    source, out = s3_server.upload(tmp_path / "source") + "/rows.csv", s3_server.new_folder()
+    asked, permits = Counter(), threading.Semaphore(0)
+
+    def script(call):
+        question = call.body["messages"][-1]["content"][-1]["text"]
+        asked[question] += 1
+        permits.acquire()
+        call.stream(*frames(answer(f"about {question}")))
+
+    def let_through(more):
+        before = asked.total()
+        permits.release(more)
+        wait_for(lambda: asked.total() >= before + more // 2, "more items to be asked")
+
+    with MockUpstream() as upstream:
+        upstream.script = script
+        flags = ["label", source, "--prompt", "row {n}", "--upstream", f"{upstream.url}/v1", "--in-flight", "1"]
+        on_ray = [*flags, "--ray", cluster.address, "--out", out]
+        with subprocess.Popen([build / "ommat", *on_ray], env=os.environ | cluster.variables) as driver:
+            try:
+                wait_for(lambda: asked.total() == 2, "both workers")
+                let_through(10)
+                (first,) = cluster.workers(0)
+                os.kill(first, signal.SIGKILL)
+                wait_for(lambda: cluster.workers(0) not in ([], [first]), "another actor")
+                let_through(10)
+                cluster.kill_node(1)
+                let_through(40)
+                assert driver.poll() is None
+            finally:
+                driver.kill()
+        wait_for(lambda: not cluster.workers(0), "the workers to end with their driver")
+        before = asked.copy()
+        permits.release(10 * count)
+
+        refusal = ommat(*on_ray, "--system", "Be brief.", env=cluster.variables, code=2).stderr
+        assert "--system was not given and is now 'Be brief.'" in refusal
+        assert f"{count} items labelled" in ommat(*on_ray, "--workers", 1, env=cluster.variables).stdout
+        assert (asked - before).total() <= count - 20
+        ommat(*flags, "--out", tmp_path / "alone", env=cluster.variables)
+
+    spread = pq.read_table(io.BytesIO(s3_server.get(f"{out}/labels.parquet")))
+    assert spread["answer"].to_pylist() == [f"about row {n}" for n in range(count)]
+    assert spread.equals(pq.read_table(tmp_path / "alone" / "labels.parquet"))
+    assert s3_server.get(f"{out}/report.html")
+
+
+def test_a_missing_python_is_named(ommat, tmp_path):
+    flags = ["label", tmp_path, "--prompt", "What?", "--out", tmp_path.parent / "out", "--ray", "auto"]
+    assert "OMMAT_PYTHON" in ommat(*flags, env={"OMMAT_PYTHON": str(tmp_path / "absent")}, code=2).stderr
