@@ -30,10 +30,8 @@ double log_sum(std::span<const double> terms) {
 
 }  // namespace
 
-ChoiceScorer::ChoiceScorer(std::vector<std::string> choices, const ChatFormat& format) : choices_(std::move(choices)) {
-  for (TokenId token = 0; static_cast<std::size_t>(token) < format.tokenizer().size(); ++token) {
-    if (format.ends_answer(token)) end_tokens_.push_back(token);
-  }
+ChoiceScorer::ChoiceScorer(std::vector<std::string> choices, const ChatFormat& format)
+    : end_tokens_(format.end_tokens()), choices_(std::move(choices)) {
   std::set<Node> taken = {kRoot};  // a tokenizer may make the same tokens of two spellings
   for (const std::vector<std::string>& texts : spellings_of(choices_)) {
     std::vector<Node>& ends = spellings_.emplace_back();

@@ -74,28 +74,28 @@ HWY_EXPORT(resize_height);
 
 namespace {
 
-Image with_width(Image image, int width, Filter filter) {
+Image with_width(Image image, int width, Filter filter, Rounding rounding) {
   if (image.size.width == width) return image;
   Image out({width, image.size.height});
-  HWY_DYNAMIC_DISPATCH(resize_width)(image, ResizeTaps(image.size.width, width, filter), out);
+  HWY_DYNAMIC_DISPATCH(resize_width)(image, ResizeTaps(image.size.width, width, filter, rounding), out);
   return out;
 }
 
-Image with_height(Image image, int height, Filter filter) {
+Image with_height(Image image, int height, Filter filter, Rounding rounding) {
   if (image.size.height == height) return image;
   Image out({image.size.width, height});
-  HWY_DYNAMIC_DISPATCH(resize_height)(image, ResizeTaps(image.size.height, height, filter), out);
+  HWY_DYNAMIC_DISPATCH(resize_height)(image, ResizeTaps(image.size.height, height, filter, rounding), out);
   return out;
 }
 
 }  // namespace
 
-Image resize(Image image, Size size, Filter filter) {
+Image resize(Image image, Size size, Filter filter, Rounding rounding) {
   // Each pass rounds to bytes, so their order shows. Pillow goes across first, unless it shrinks a very tall picture.
-  if (image.size.height > 100 * image.size.width && size.height < image.size.height) {
-    image = with_height(std::move(image), size.height, filter);
+  if (rounding == Rounding::pillow && image.size.height > 100 * image.size.width && size.height < image.size.height) {
+    image = with_height(std::move(image), size.height, filter, rounding);
   }
-  return with_height(with_width(std::move(image), size.width, filter), size.height, filter);
+  return with_height(with_width(std::move(image), size.width, filter, rounding), size.height, filter, rounding);
 }
 
 }  // namespace ommat

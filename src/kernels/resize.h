@@ -7,7 +7,9 @@ namespace ommat {
 // Numbered as in Pillow, and so in preprocessor_config.json.
 enum class Filter { lanczos = 1, bilinear = 2, bicubic = 3 };
 
-// Equals Pillow's Image.resize to the byte.
-Image resize(Image image, Size size, Filter filter);
+// Whose result to equal, to the byte. transformers resizes the frames of a video only with torchvision.
+enum class Rounding { pillow, torchvision };
+
+Image resize(Image image, Size size, Filter filter, Rounding rounding = Rounding::pillow);
 
 }  // namespace ommat

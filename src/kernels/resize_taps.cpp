@@ -20,10 +20,17 @@ double response(Filter filter, double x) {
   return x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
 }
 
+// torchvision keeps as many bits as let the largest weight fit an int16.
+int fraction_bits(Rounding rounding, double largest) {
+  int bits = rounding == Rounding::pillow ? ResizeTaps::kFractionBits : 0;
+  while (bits < ResizeTaps::kFractionBits && 0.5 + largest * (2 << bits) < 1 << 15) ++bits;
+  return bits;
+}
+
 }  // namespace
 
 // Every rounding here is Pillow's, in its order: another would move some pixels by one.
-ResizeTaps::ResizeTaps(int from, int to, Filter filter) {
+ResizeTaps::ResizeTaps(int from, int to, Filter filter, Rounding rounding) {
   const double step = static_cast<double>(from) / to;
   const double stretch = std::max(step, 1.0);
   const double reach = radius_of(filter) * stretch;
@@ -32,16 +39,17 @@ ResizeTaps::ResizeTaps(int from, int to, Filter filter) {
     const double centre = (output + 0.5) * step;
     const int first = std::max(0, static_cast<int>(std::floor(centre - reach + 0.5)));
     const int end = std::min(from, static_cast<int>(std::floor(centre + reach + 0.5)));
-    exact.clear();
     double total = 0;
     for (int input = first; input < end; ++input) {
       total += exact.emplace_back(response(filter, (input - centre + 0.5) * (1 / stretch)));
     }
-    for (const double weight : exact) {
-      weights_.push_back(static_cast<std::int32_t>(std::lround(weight / total * (1 << kFractionBits))));
-    }
+    for (double& weight : std::span(exact).subspan(starts_.back())) weight /= total;
     firsts_.push_back(static_cast<std::size_t>(first));
-    starts_.push_back(weights_.size());
+    starts_.push_back(exact.size());
+  }
+  const int bits = fraction_bits(rounding, std::ranges::max(exact));
+  for (const double weight : exact) {
+    weights_.push_back(static_cast<std::int32_t>(std::lround(weight * (1 << bits))) * (1 << (kFractionBits - bits)));
   }
 }
 

@@ -19,7 +19,7 @@ class ResizeTaps {
     std::span<const std::int32_t> weights;
   };
 
-  ResizeTaps(int from, int to, Filter filter);
+  ResizeTaps(int from, int to, Filter filter, Rounding rounding);
 
   [[nodiscard]] Run operator[](std::size_t output) const {
     return {firsts_[output], {weights_.data() + starts_[output], weights_.data() + starts_[output + 1]}};

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/json.h"
-#include "models/idefics3_video.h"
 #include "models/tool_prompt.h"
 #include "storage/file.h"
 
@@ -58,7 +57,8 @@ std::vector<TokenId> end_tokens_in(const ModelFiles& files, std::optional<TokenI
   std::vector<TokenId> tokens;
   for (const Config& config : {Config::read_if_present(files.folder / "generation_config.json"), files.config}) {
     for (const double id : config.numbers("eos_token_id")) {
-      if (id >= 0 && id < Config::kMaxSize) tokens.push_back(static_cast<TokenId>(id));
+      if (id >= 0 && id < Config::kMaxSize && std::ranges::count(tokens, static_cast<TokenId>(id)) == 0)
+        tokens.push_back(static_cast<TokenId>(id));
     }
     if (!tokens.empty()) return tokens;
   }
@@ -66,17 +66,36 @@ std::vector<TokenId> end_tokens_in(const ModelFiles& files, std::optional<TokenI
   return tokens;
 }
 
-bool may_call(const ToolUse& use) { return !use.tools.empty() && use.choice != ToolUse::Choice::none; }
-
-bool shows_video(const Message& message) {
-  return std::ranges::any_of(message.parts, [](const Part& part) { return std::holds_alternative<Video>(part); });
-}
-
 std::size_t count_places(std::string_view prompt, std::string_view placeholder) {
   std::size_t count = 0;
   for (std::size_t at = 0; (at = prompt.find(placeholder, at)) != std::string_view::npos; ++count)
     at += placeholder.size();
   return count;
+}
+
+// Given a list of parts for this role, some vision models' templates fail, drop it, or print it as a list.
+bool wants_a_string(const ChatTemplate& chat_template, Json variables, std::string_view role) {
+  const auto text_part = [](const char* text) {
+    return Json::array({{{"type", "text"}, {"text", text}, {"unread_key", true}}});
+  };
+  const auto shows_only_text = [&](const Json& content) {
+    const Json question = {{"role", "user"}, {"content", text_part("Probe question")}};
+    const Json probe = {{"role", role}, {"content", content}};
+    variables["messages"] = role == "system" ? Json::array({probe, question}) : Json::array({question, probe});
+    try {
+      const std::string prompt = chat_template.render(variables);
+      return count_places(prompt, "Probe text") != 0 && count_places(prompt, "unread_key") == 0;
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  return !shows_only_text(text_part("Probe text")) && shows_only_text("Probe text");
+}
+
+bool may_call(const ToolUse& use) { return !use.tools.empty() && use.choice != ToolUse::Choice::none; }
+
+bool shows_video(const Message& message) {
+  return std::ranges::any_of(message.parts, [](const Part& part) { return std::holds_alternative<Video>(part); });
 }
 
 }  // namespace
@@ -100,8 +119,11 @@ ChatFormat::ChatFormat(const ModelFiles& files)
     throw bad_input("{}: has no chat template, so pictures have no place in a prompt; use the model's Instruct version",
                     files.folder.string());
   }
-  if (const std::optional<std::string_view> source = smolvlm_video_template(files)) {
-    video_template_.emplace(*source, "SmolVLM's template for video");
+  if (const std::optional<std::string_view> source = preprocessor_->video_template()) {
+    video_template_.emplace(*source, "the model's template for video");
+  }
+  for (const char* role : {"system", "assistant", "tool"}) {
+    if (wants_a_string(*template_, special_tokens_, role)) roles_without_parts_.emplace_back(role);
   }
 }
 
@@ -171,17 +193,20 @@ Json ChatFormat::content_of(const Message& message) const {
     for (const ToolCall& call : message.tool_calls) all.emplace_back(fmt::format("{}({})", call.name, call.arguments));
   }
   if (all.empty()) all.emplace_back("");
+  const auto is_text = [](const Part& part) { return std::holds_alternative<std::string>(part); };
+  const bool is_list = preprocessor_ && (std::ranges::count(roles_without_parts_, message.role) == 0 ||
+                                         !std::ranges::all_of(all, is_text));
   for (const Part& part : all) {
     const auto* text = std::get_if<std::string>(&part);
     if (text == nullptr) {
       parts.push_back({{"type", type_of(part)}});
-    } else if (preprocessor_) {
+    } else if (is_list) {
       parts.push_back({{"type", "text"}, {"text", tokenizer_.quote(*text)}});
     } else {
       joined += (joined.empty() ? "" : "\n") + tokenizer_.quote(*text);
     }
   }
-  return preprocessor_ ? parts : Json(joined);
+  return is_list ? parts : Json(joined);
 }
 
 // A model that has no placeholder for video gets the frames where a picture would stand.

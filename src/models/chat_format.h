@@ -49,6 +49,7 @@ class ChatFormat {
   std::optional<ChatTemplate> template_;
   std::optional<ChatTemplate> video_template_;         // takes its place in a request with a video
   std::map<std::string, std::string> special_tokens_;  // for the template: bos_token and the like
+  std::vector<std::string> roles_without_parts_;       // whose content the template takes only as a string
   std::vector<TokenId> end_tokens_;
   Grammars grammars_;
   std::optional<ToolFormat> tools_;

@@ -2,14 +2,18 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 namespace ommat {
 
-extern const Family kGemma4, kIdefics3, kLlama, kQwen3Vl;
+// Each is defined at the end of its model's file, and registered by this line alone.
+#define OMMAT_FAMILIES kIdefics3, kLlama, kQwen3Vl, kGemma4
+
+extern const Family OMMAT_FAMILIES;
 
 namespace {
 
-constexpr std::array kFamilies = {&kIdefics3, &kLlama, &kQwen3Vl, &kGemma4};
+constexpr auto kFamilies = std::to_array<std::reference_wrapper<const Family>>({OMMAT_FAMILIES});
 
 Config read_config(const std::filesystem::path& folder) {
   if (!std::filesystem::exists(folder / "config.json")) {
@@ -24,9 +28,9 @@ const Family& family_of(const Config& config) {
   }
   const std::string type = config.text("model_type");
   std::string known;
-  for (const Family* family : kFamilies) {
-    if (std::ranges::count(family->model_types, type) != 0) return *family;
-    for (const std::string_view other : family->model_types)
+  for (const Family& family : kFamilies) {
+    if (std::ranges::count(family.model_types, type) != 0) return family;
+    for (const std::string_view other : family.model_types)
       known += fmt::format("{}{}", known.empty() ? "" : ", ", other);
   }
   throw config.wrong("model_type",

@@ -57,7 +57,7 @@ class Gemma4Preprocessor final : public Preprocessor {
   }
 
   [[nodiscard]] Image fit(Image frame, const VideoLayout& layout) const override {
-    return resize(std::move(frame), layout.frame_size, filter_);
+    return resize(std::move(frame), layout.frame_size, filter_, Rounding::torchvision);
   }
 
  private:

@@ -82,6 +82,7 @@ class Idefics3Preprocessor final : public Preprocessor {
 
   // The oracle's `<video>` is no special token, so users' text could spell it.
   [[nodiscard]] std::string_view video_placeholder() const override { return kImage; }
+  [[nodiscard]] std::optional<std::string_view> video_template() const override { return video_.chat_template(); }
 
   [[nodiscard]] VideoLayout lay_out(const Clip& clip, const FrameChoice& choice, Detail) const override {
     return video_.lay_out(clip, choice, lay_out(clip.size, Detail::low), {side_, side_});
@@ -89,7 +90,8 @@ class Idefics3Preprocessor final : public Preprocessor {
 
   [[nodiscard]] Image fit(Image frame, const VideoLayout& layout) const override {
     const Size scaled = plan(frame.size, Detail::low).scaled;
-    return resize(resize(std::move(frame), scaled, filter_), layout.frame_size, filter_);
+    frame = resize(std::move(frame), scaled, filter_, Rounding::torchvision);
+    return resize(std::move(frame), layout.frame_size, filter_, Rounding::torchvision);
   }
 
  private:

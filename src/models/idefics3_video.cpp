@@ -5,6 +5,8 @@
 #include <cmath>
 #include <string>
 
+#include "models/pixels.h"
+
 namespace ommat {
 namespace {
 
@@ -13,14 +15,6 @@ constexpr std::string_view kSmolVlmVideoTemplate =
     "{{ turn.role | capitalize }}{{ ':' if turn.content[0].type == 'image' else ': ' }}"
     "{% for part in turn.content %}{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}"
     "<end_of_utterance>\n{% endfor %}Assistant:";
-
-// Where transformers looks, newest layout first.
-Config smolvlm_video_settings(const ModelFiles& files) {
-  const Config processor = Config::read_if_present(files.folder / "processor_config.json");
-  if (processor.has("video_processor")) return processor.section("video_processor");
-  const std::filesystem::path own = files.folder / "video_preprocessor_config.json";
-  return Config::read_if_present(std::filesystem::exists(own) ? own : files.folder / "preprocessor_config.json");
-}
 
 // As the num2words package spells a count below 2000: "one hundred and twenty-one".
 std::string count_in_words(std::size_t count) {
@@ -68,8 +62,8 @@ std::vector<std::int64_t> smolvlm_frames(const Clip& clip, double fps, int max_f
 
 }  // namespace
 
-SmolVlmVideo::SmolVlmVideo(const ModelFiles& files) {
-  const Config settings = smolvlm_video_settings(files);
+SmolVlmVideo::SmolVlmVideo(const ModelFiles& files) : has_own_template_(files.config.text("model_type") == "smolvlm") {
+  const Config settings = video_settings(files);
   const Config sampling = settings.section("video_sampling");
   fps_ = sampling.positive("fps", settings.positive("fps", fps_));
   const std::size_t frames = sampling.size("max_frames", settings.size("num_frames", max_frames_));
@@ -92,8 +86,8 @@ VideoLayout SmolVlmVideo::lay_out(const Clip& clip, const FrameChoice& choice, c
   return layout;
 }
 
-std::optional<std::string_view> smolvlm_video_template(const ModelFiles& files) {
-  return files.config.text("model_type") == "smolvlm" ? std::optional(kSmolVlmVideoTemplate) : std::nullopt;
+std::optional<std::string_view> SmolVlmVideo::chat_template() const {
+  return has_own_template_ ? std::optional(kSmolVlmVideoTemplate) : std::nullopt;
 }
 
 }  // namespace ommat

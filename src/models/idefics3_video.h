@@ -18,12 +18,13 @@ class SmolVlmVideo {
   [[nodiscard]] VideoLayout lay_out(const Clip& clip, const FrameChoice& choice, const MediaLayout& frame,
                                     Size frame_size) const;
 
+  // With a video, transformers sets SmolVLM2's own chat template aside for this one, but not those of its elders.
+  [[nodiscard]] std::optional<std::string_view> chat_template() const;
+
  private:
+  bool has_own_template_;
   double fps_ = 1;
   int max_frames_ = 64;
 };
-
-// With a video, transformers sets SmolVLM2's own chat template aside. Other models have no such second one.
-std::optional<std::string_view> smolvlm_video_template(const ModelFiles& files);
 
 }  // namespace ommat

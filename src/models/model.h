@@ -94,6 +94,9 @@ class Preprocessor {
   [[nodiscard]] virtual std::string_view video_placeholder() const = 0;
   [[nodiscard]] virtual VideoLayout lay_out(const Clip& clip, const FrameChoice& choice, Detail detail) const = 0;
   [[nodiscard]] virtual Image fit(Image frame, const VideoLayout& layout) const = 0;
+
+  // A chat template that takes the place of the checkpoint's in a request with a video.
+  [[nodiscard]] virtual std::optional<std::string_view> video_template() const { return std::nullopt; }
 };
 
 // A model's weights and arithmetic. One thread at a time may use it.

@@ -7,7 +7,7 @@
 
 namespace ommat {
 
-// The settings of a checkpoint's processors. Those for video are empty if it has none.
+// The settings of a checkpoint's processors, from wherever transformers would take them.
 Config image_settings(const ModelFiles& files);
 Config video_settings(const ModelFiles& files);
 

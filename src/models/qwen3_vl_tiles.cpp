@@ -59,7 +59,7 @@ class Qwen3VlPreprocessor final : public Preprocessor {
   }
 
   [[nodiscard]] Image fit(Image frame, const VideoLayout& layout) const override {
-    return resize(std::move(frame), layout.frame_size, filter_);
+    return resize(std::move(frame), layout.frame_size, filter_, Rounding::torchvision);
   }
 
  private:
