@@ -1,5 +1,7 @@
-// The mean KL divergence of fast from f32, as JSON: divergence MODEL low|auto|high PICTURE...
+// The mean KL divergence of fast from f32, as JSON: divergence MODEL low|auto|high q8|q4 PICTURE...
 // f32 answers a question about each picture, and fast is led along the same tokens.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -37,11 +39,12 @@ class Recorder final : public Constraint {
   const Transcript* script_;
 };
 
-std::vector<Transcript> record(const std::filesystem::path& folder, Precision precision,
+std::vector<Transcript> record(const std::filesystem::path& folder, Precision precision, WeightBits weights,
                                const std::vector<Picture>& pictures, const std::vector<Transcript>& scripts) {
   std::vector<Transcript> transcripts(pictures.size());
   std::vector<AnswerReader> readers(pictures.size());
-  const auto backend = open_local_backend(folder, "", {.precision = precision, .threads = default_threads()});
+  const auto backend = open_local_backend(
+      folder, "", {.precision = precision, .tuning = {.weights = weights}, .threads = default_threads()});
   for (std::size_t i = 0; i < pictures.size(); ++i) {
     const auto recorder = [&] {
       return std::make_unique<Recorder>(transcripts[i], scripts.empty() ? nullptr : &scripts[i]);
@@ -66,23 +69,27 @@ double divergence(std::span<const float> p, std::span<const float> q) {
 void compare(const std::vector<std::string>& arguments) {
   const std::filesystem::path folder = resolve_model(arguments.at(0));
   const Detail detail = detail_named(arguments.at(1)).value();
+  const WeightBits weights = arguments.at(2) == "q4" ? WeightBits::four : WeightBits::eight;
   std::vector<Picture> pictures;
-  for (const std::string& file : std::span(arguments).subspan(2)) {
+  for (const std::string& file : std::span(arguments).subspan(3)) {
     pictures.push_back({file, std::make_shared<Bytes>(read_file(file, kMaxPictureBytes)), detail});
   }
-  const std::vector<Transcript> exact = record(folder, Precision::f32, pictures, {});
-  const std::vector<Transcript> fast = record(folder, Precision::fast, pictures, exact);
+  const std::vector<Transcript> exact = record(folder, Precision::f32, WeightBits::eight, pictures, {});
+  const std::vector<Transcript> fast = record(folder, Precision::fast, weights, pictures, exact);
 
   double total = 0;
   int tokens = 0;
   int same = 0;
+  std::vector<std::vector<TokenId>> answers;
   for (std::size_t i = 0; i < exact.size(); ++i) {
+    answers.push_back(exact[i].tokens);
     for (std::size_t step = 0; step < exact[i].tokens.size(); ++step, ++tokens) {
       total += divergence(exact[i].logits[step], fast[i].logits[step]);
       same += top_tokens(fast[i].logits[step], 1).front() == exact[i].tokens[step] ? 1 : 0;
     }
   }
-  fmt::println(R"({{"tokens": {}, "same_top_token": {}, "mean_kl": {}}})", tokens, same, total / tokens);
+  fmt::println(R"({{"tokens": {}, "same_top_token": {}, "mean_kl": {}, "answers": {}}})", tokens, same, total / tokens,
+               answers);
 }
 
 }  // namespace

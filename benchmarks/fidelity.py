@@ -14,10 +14,11 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="holds pictures and nothing else")
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--detail", default="auto", choices=["low", "auto", "high"])
+    parser.add_argument("--weights", default="q8", choices=["q8", "q4"])
     options = parser.parse_args()
 
     pictures = sorted(options.folder.iterdir())
-    command = [BUILD / "divergence", options.model, options.detail, *pictures]
+    command = [BUILD / "divergence", options.model, options.detail, options.weights, *pictures]
     result = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     same = f"{result['same_top_token']} of {result['tokens']}"
     print_machine()

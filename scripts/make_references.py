@@ -102,8 +102,11 @@ def record(case: Any, scratch: Path) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", choices=cases.CASES, metavar="CASE")
-    names = parser.parse_args().names or cases.CASES
+    parser.add_argument("names", nargs="*", choices=[*cases.CASES, "families"], metavar="CASE")
+    asked = parser.parse_args().names or [*cases.CASES, "families"]
+    if "families" in asked:
+        importlib.import_module("make_family_references").main()
+    names = [name for name in asked if name in cases.CASES]
     oracle = f"transformers {transformers.__version__}, torch {torch.__version__}, Pillow {PIL.__version__} as backend"
     file = ROOT / "tests" / "references.json"
     recorded = json.loads(file.read_text()) if file.exists() else {}

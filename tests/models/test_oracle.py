@@ -5,6 +5,7 @@ import re
 import subprocess
 
 import pytest
+from oracle_answers import assert_is_the_oracles
 from reference_cases import CASES, ROOT, needs_samples, picture_file
 from tiny_models import CONFIGS, write_model
 
@@ -29,25 +30,13 @@ def ask(ommat, case, model, pictures, *options, env=None):
     return json.loads(ommat("generate", *arguments, *options, case.prompt, env=env).stdout)
 
 
-def assert_is_the_oracles(completion, reference):
-    choice = completion["choices"][0]
-    assert choice["finish_reason"] == reference["finish_reason"]
-    assert choice["message"]["content"] == reference["text"].removeprefix(" ")
-    assert completion["usage"]["completion_tokens"] == len(reference["steps"])
-    # The token that ends an answer has no entry.
-    steps = reference["steps"][: -1 if reference["finish_reason"] == "stop" else None]
-    for ours, step in zip(choice["logprobs"]["content"], steps, strict=True):
-        wanted = {token: float(value) for token, value in (pair.split(":") for pair in step.split())}
-        found = {bytes(top["bytes"]).hex(): top["logprob"] for top in ours["top_logprobs"]}
-        assert bytes(ours["bytes"]).hex() == next(iter(wanted))
-        assert {token: found.get(token) for token in wanted} == pytest.approx(wanted, abs=0.002)
-
-
 @pytest.mark.parametrize("name", CASES)
 def test_prompt_tokens_and_pixels(build, inputs, name):
     case = CASES[name]
     model, pictures = inputs(case)
-    command = [build / "prompt_tool", model, case.detail, case.system or "", case.prompt, *pictures]
+    parts = ["role=system", f"text={case.system}"] * (case.system is not None)
+    parts += ["role=user", *(f"picture={picture}" for picture in pictures), f"text={case.prompt}"]
+    command = [build / "prompt_tool", model, case.detail, *parts]
     tokens, tiles = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
     assert tokens == REFERENCES[name]["prompt"]
     assert tiles == REFERENCES[name]["tiles"]

@@ -6,6 +6,8 @@ import numpy as np
 
 TOKENS = 6
 VIDEO_FPS = 10
+CHOICES = ["7", "42"]  # scored after the conversation "wide"
+SMOLVLM_VIDEO = (96, 64, 20)
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ FIRST_TURN = [("system", "be brief"), ("user", (90, 70), "what is the thing?")]
 CONVERSATIONS = {
     "wide": Conversation([("user", (203, 45), "what is it?")]),
     "tall": Conversation([("user", (36, 140), "what is it?")]),
-    "tiny": Conversation([("user", (3, 2), "what is it?")]),
+    "tiny": Conversation([("user", (5, 2), "what is it?")]),
     "sliver": Conversation([("user", (2, 380), "what is it?")], "low", at_most(64), {"max_soft_tokens": 70}),
     "large": Conversation([("user", (400, 300), "what is it?")], "auto", at_most(1024)),
     "small": Conversation([("user", (130, 100), "what is it?")], "auto", {}, {"max_soft_tokens": 140}),
@@ -35,7 +37,8 @@ CONVERSATIONS = {
     "second-turn": Conversation([*FIRST_TURN, ("assistant", "the sea"), ("user", (30, 50), "and this?")]),
     "long": Conversation([("user", "the sky is blue, and " * 12)]),
 }
-CASES = [(model, name) for model in ("qwen", "gemma-edge", "gemma-dense") for name in CONVERSATIONS]
+MODELS = ["qwen", "gemma-edge", "gemma-dense"]
+CASES = [(model, name) for model in MODELS for name in CONVERSATIONS]
 
 
 def pixels(width, height, frames=None):

@@ -233,7 +233,9 @@ def processor_files(config: Json) -> dict[str, Json]:
     videos = {"video_processor_type": "Qwen3VLVideoProcessor"}
     return {
         "preprocessor_config.json": common | images | {"size": {"shortest_edge": 4 * unit, "longest_edge": 2**24}},
-        "video_preprocessor_config.json": common | videos | {"size": {"shortest_edge": 256, "longest_edge": 400 * unit}},
+        "video_preprocessor_config.json": common
+        | videos
+        | {"size": {"shortest_edge": 256, "longest_edge": 400 * unit}},
     }
 
 
@@ -243,7 +245,9 @@ def write_model(folder: Path, name: str) -> Path:
     tokens = {"bos_token": "<|begin|>", "eos_token": "<|end|>", "pad_token": "<|end|>"}
     settings: Json = {"tokenizer_class": "PreTrainedTokenizerFast"} | tokens
     if config["model_type"] == "gemma4":
-        settings["extra_special_tokens"] = {"image_token": "<|image|>", "boi_token": "<|image>", "eoi_token": "<image|>"}
+        image = {"image_token": "<|image|>", "boi_token": "<|image>", "eoi_token": "<image|>"}
+        audio = {"audio_token": "<|audio|>", "boa_token": "<|audio>", "eoa_token": "<audio|>"}
+        settings["extra_special_tokens"] = image | audio
     files = processor_files(config) | {
         "tokenizer.json": tiny_models.tokenizer(SPECIAL),
         "tokenizer_config.json": settings,
