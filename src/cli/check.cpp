@@ -6,10 +6,10 @@
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "cli/options.h"
-#include "terminal/terminal.h"
 #include "datasets/dataset.h"
 #include "kernels/cpu.h"
 #include "storage/store.h"
+#include "terminal/terminal.h"
 
 namespace ommat {
 namespace {
@@ -47,7 +47,7 @@ std::string check_json(const CheckReport& report, const std::string& source, boo
                   {"oddities", finding_groups_json(report.oddities)}});
 }
 
-std::string count_of(std::int64_t count, std::string_view one, std::string_view many) {
+std::string counted_noun(std::int64_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);
 }
 
@@ -68,9 +68,9 @@ std::string finding_group_text(const FindingGroup& group) {
 std::string check_text(const CheckReport& report, const std::string& source, bool decoded) {
   std::string text = source + "\n";
   if (report.episodes > 0) {
-    text = fmt::format("{}: LeRobot {}, {}, {}, {}\n", source, report.version,
-                       count_of(report.episodes, "episode", "episodes"), count_of(report.frames, "frame", "frames"),
-                       count_of(std::ssize(report.cameras), "camera", "cameras"));
+    text = fmt::format(
+        "{}: LeRobot {}, {}, {}, {}\n", source, report.version, counted_noun(report.episodes, "episode", "episodes"),
+        counted_noun(report.frames, "frame", "frames"), counted_noun(std::ssize(report.cameras), "camera", "cameras"));
   }
   std::int64_t errors = 0;
   for (const FindingGroup& group : report.errors) {
@@ -78,7 +78,7 @@ std::string check_text(const CheckReport& report, const std::string& source, boo
     errors += group.count;
   }
   for (const FindingGroup& group : report.oddities) text += "\n" + finding_group_text(group);
-  text += "\n" + (errors == 0 ? "No errors" : count_of(errors, "error", "errors"));
+  text += "\n" + (errors == 0 ? "No errors" : counted_noun(errors, "error", "errors"));
   if (!report.oddities.empty()) text += "; oddities do not hinder reading";
   if (report.episodes == 0) {
     text += "; the episodes cannot be checked until meta/ is mended";

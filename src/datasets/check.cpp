@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
+#include <functional>
 #include <future>
 #include <iterator>
 #include <map>
@@ -67,6 +69,14 @@ void decode_every_row(const Footage& footage, std::int64_t length, const std::st
   }
 }
 
+// Empty unless they can be matched with frames, whatever else is wrong with the rows.
+std::vector<double> usable_timestamps(const RowBlock& rows) {
+  std::vector<double> times = rows.scalars("timestamp").value_or(std::vector<double>());
+  const bool are_finite = std::ranges::all_of(times, [](double time) { return std::isfinite(time); });
+  if (!are_finite || std::ranges::adjacent_find(times, std::greater_equal()) != times.end()) times.clear();
+  return times;
+}
+
 struct EpisodeFindings {
   std::vector<Finding> of_rows;
   std::vector<std::vector<Finding>> of_cameras;
@@ -74,15 +84,21 @@ struct EpisodeFindings {
 
 class EpisodeChecker {
  public:
-  EpisodeChecker(const EpisodeReader& reader, const CheckOptions& options, std::size_t position)
-      : reader_(reader), meta_(reader.meta()), options_(options), position_(position) {}
+  EpisodeChecker(const EpisodeReader& reader, const CheckOptions& options, bool has_tasks, std::size_t position)
+      : reader_(reader), meta_(reader.meta()), options_(options), has_tasks_(has_tasks), position_(position) {}
 
   EpisodeFindings check() {
     EpisodeFindings findings{{}, std::vector<std::vector<Finding>>(meta_.cameras.size())};
     attempt_step(flaw::kDamagedFile, findings.of_rows, [&] {
       rows_ = reader_.read_rows(position_, reader_.plan_rows(position_), {});
-      if (rows_) timestamps_ = reader_.make_rows(position_, *rows_, &findings.of_rows).timestamps;
+      if (!rows_) return;
+      timestamps_ = usable_timestamps(*rows_);
+      std::ignore = reader_.make_rows(position_, *rows_, &findings.of_rows);
     });
+    // A list of tasks that is lost was reported once already.
+    if (!has_tasks_) {
+      std::erase_if(findings.of_rows, [](const Finding& one) { return one.flaw.name == flaw::kUnknownTask.name; });
+    }
     if (meta_.episodes[position_].length == 0) return findings;
     for (std::size_t camera = 0; camera < meta_.cameras.size(); ++camera) {
       check_camera(camera, findings.of_cameras[camera]);
@@ -119,13 +135,14 @@ class EpisodeChecker {
   const EpisodeReader& reader_;
   const Metadata& meta_;
   const CheckOptions& options_;
+  bool has_tasks_;
   std::size_t position_;
   std::optional<RowBlock> rows_;
   std::vector<double> timestamps_;
 };
 
 // Workers take episodes in turn, and the findings enter the report in the episodes' order.
-void check_episodes(const EpisodeReader& reader, const CheckOptions& options, CheckReport& report) {
+void check_episodes(const EpisodeReader& reader, const CheckOptions& options, bool has_tasks, CheckReport& report) {
   const Metadata& meta = reader.meta();
   std::atomic<std::size_t> next = 0;
   std::mutex mutex;
@@ -149,7 +166,7 @@ void check_episodes(const EpisodeReader& reader, const CheckOptions& options, Ch
     try {
       for (std::size_t position = next++; position < meta.episodes.size(); position = next++) {
         if (options.stop.stop_requested()) throw cancelled();
-        hand_in(position, EpisodeChecker(reader, options, position).check());
+        hand_in(position, EpisodeChecker(reader, options, has_tasks, position).check());
       }
     } catch (...) {
       next = meta.episodes.size();
@@ -184,14 +201,14 @@ CheckReport check_dataset(const std::shared_ptr<const Store>& store, const Check
   });
   CheckReport report{meta->version};
   add_findings(report, findings);
-  if (!has_episodes || !has_tasks) return report;
+  if (!has_episodes) return report;
 
   if (options.selection.episodes) meta->keep_episodes(*options.selection.episodes, store->name());
   if (options.selection.cameras) meta->keep_cameras(*options.selection.cameras, store->name());
   report.episodes = std::ssize(meta->episodes);
   report.frames = meta->starts.back();
   std::ranges::transform(meta->cameras, std::back_inserter(report.cameras), &Camera::key);
-  check_episodes(EpisodeReader(store, meta), options, report);
+  check_episodes(EpisodeReader(store, meta), options, has_tasks, report);
   return report;
 }
 

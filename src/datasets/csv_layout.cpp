@@ -1,6 +1,7 @@
 #include "datasets/csv_layout.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <set>
 #include <string_view>
@@ -17,6 +18,7 @@ namespace {
 
 constexpr std::size_t kMaxTitleRows = 20;
 constexpr double kLeastFitUnderTitle = 0.8;
+constexpr double kLeastFitUnderGap = 0.6;  // An empty row is evidence too.
 
 // In order of preference: a comma is the likeliest to be part of a cell.
 constexpr std::string_view kCsvSeparators = "\t;|,";
@@ -61,26 +63,24 @@ struct CsvReading {
   }
 };
 
-bool is_number_like(const std::string& cell) {
-  return !cell.empty() && cell.find_first_not_of("0123456789+-.,:/ ") == std::string::npos;
-}
+bool is_comment_row(const SampledRow& row) { return row.record.cells[0].starts_with('#'); }
 
 // Skipping rows that are data would lose them, so a header below the first row needs evidence.
 bool is_under_title(std::span<const SampledRow> rows, std::size_t index, const CsvReading& reading) {
   const CsvRecord& header = rows[index].record;
   const auto above = rows.first(index);
-  const auto is_comment = [](const SampledRow& row) { return row.record.cells[0].starts_with('#'); };
   if (reading.known_names >= 2) return true;
   if (reading.known_names == 1) {
     return rows[index].after_gap || std::ranges::all_of(above, [&](const SampledRow& row) {
              return row.record.width() == 1 || row.record.width() < header.width() || row.record.spaced ||
-                    is_comment(row);
+                    is_comment_row(row);
            });
   }
 
-  if (header.width() < 2 || index + 1 == rows.size() || reading.fit < kLeastFitUnderTitle) return false;
+  const double least_fit = rows[index].after_gap ? kLeastFitUnderGap : kLeastFitUnderTitle;
+  if (header.width() < 2 || index + 1 == rows.size() || reading.fit < least_fit) return false;
   if (std::ranges::any_of(header.cells, is_number_like)) return false;
-  if (std::ranges::all_of(above, is_comment)) return true;
+  if (std::ranges::all_of(above, is_comment_row)) return true;
   const bool all_narrow = std::ranges::all_of(above, [&](const SampledRow& row) {
     return row.record.width() == 1 || (rows[index].after_gap && row.record.width() < header.width());
   });
@@ -109,6 +109,11 @@ std::optional<CsvReading> best_reading(std::span<const SampledRow> rows, char se
     });
     reading.fit = below.empty() ? 1 : static_cast<double>(fitting) / static_cast<double>(below.size());
     if (i > 0 && !is_under_title(rows, i, reading)) continue;
+    // NumPy writes its header as a comment, so a comment gives way only to a row that could be a header itself.
+    if (best && best->known_names == 0 && std::ranges::all_of(rows.first(i), is_comment_row) &&
+        std::ranges::none_of(header.cells, names_a_media_file)) {
+      best.reset();
+    }
     // A header that its rows fit gives way only to one with more known names.
     const bool settled = best && best->has_columns && best->fit >= kLeastFitUnderTitle;
     if (!best || (settled ? reading.known_names > best->known_names : reading.beats(*best))) best = reading;
@@ -125,6 +130,19 @@ std::optional<char> declared_separator(std::string_view line) {
 }
 
 }  // namespace
+
+bool is_number_like(const std::string& cell) {
+  return !cell.empty() && cell.find_first_not_of("0123456789+-.,:/ ") == std::string::npos;
+}
+
+bool names_a_media_file(const std::string& cell) {
+  static constexpr std::array<std::string_view, 21> kSuffixes = {
+      ".jpg", ".jpeg", ".png", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".avif", ".dcm",
+      ".mp4", ".mov",  ".mkv", ".avi", ".webm", ".wav", ".mp3", ".flac", ".ogg",  ".pdf"};
+  const std::string text = ascii::lower(cell);
+  return (text.find("://") != std::string::npos && text.find(' ') == std::string::npos) ||
+         std::ranges::any_of(kSuffixes, [&](std::string_view suffix) { return text.ends_with(suffix); });
+}
 
 CsvLayout guess_csv_layout(std::span<const std::string> lines, std::span<const std::string> likely_columns) {
   std::set<std::string> likely;

@@ -15,4 +15,8 @@ struct CsvLayout {
 // Judged from a file's first lines.
 CsvLayout guess_csv_layout(std::span<const std::string> lines, std::span<const std::string> likely_columns);
 
+// Cells that a header would not hold.
+bool is_number_like(const std::string& cell);
+bool names_a_media_file(const std::string& cell);
+
 }  // namespace ommat

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "base/ascii.h"
@@ -14,13 +13,12 @@ namespace {
 constexpr std::size_t kCsvSampleLines = 300;
 constexpr std::size_t kCsvSampleBytes = kMiB;
 
-bool names_a_media_file(const std::string& cell) {
-  static constexpr std::array<std::string_view, 21> kSuffixes = {
-      ".jpg", ".jpeg", ".png", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".avif", ".dcm",
-      ".mp4", ".mov",  ".mkv", ".avi", ".webm", ".wav", ".mp3", ".flac", ".ogg",  ".pdf"};
-  const std::string text = ascii::lower(cell);
-  return (text.find("://") != std::string::npos && text.find(' ') == std::string::npos) ||
-         std::ranges::any_of(kSuffixes, [&](std::string_view suffix) { return text.ends_with(suffix); });
+// A spreadsheet's row of sums. A row of data has more than one word and numbers.
+bool is_row_of_totals(const CsvRecord& record) {
+  const auto is_word = [](const std::string& cell) { return !cell.empty() && !is_number_like(cell); };
+  if (record.cells.size() < 2 || std::ranges::count_if(record.cells, is_word) != 1) return false;
+  const std::string word = column_key(ascii::trim(*std::ranges::find_if(record.cells, is_word), ":"));
+  return word == "total" || word == "totals" || word == "grandtotal" || word == "sum";
 }
 
 // Rows of one kind that the user should hear of.
@@ -50,7 +48,7 @@ class CsvTable final : public Table {
   bool next(TableRow& row) override {
     do {
       if (!read_record()) return false;
-    } while (repeats_header());
+    } while (repeats_header() || line_ == totals_.first_line);
     row.line = line_;
     row.cells.assign(columns_.size(), std::nullopt);
     for (std::size_t i = 0; i < std::min(record_.cells.size(), columns_.size()); ++i) {
@@ -74,7 +72,8 @@ class CsvTable final : public Table {
   bool read_record() {
     const std::function<bool(std::string&)> next_line = [this](std::string& line) { return lines_.next(line); };
     for (std::string line; lines_.next(line);) {
-      // A rule under a Markdown table's header.
+      // From Markdown: a rule under a table's header, and the end of a block whose start was taken for a title.
+      if (layout_.has_title && line == "```") continue;
       if (layout_.separator == '|' && line.find_first_not_of("|-: ") == std::string::npos) continue;
       line_ = lines_.number();
       record_ = read_csv_record(std::exchange(line, {}), layout_.separator, next_line);
@@ -88,7 +87,9 @@ class CsvTable final : public Table {
     lines_.rewind();
     std::string skipped;
     for (std::size_t i = 0; i < layout_.lines_above_header; ++i) lines_.next(skipped);
-    if (!read_record()) throw bad_input("{}: is empty; a table needs a header and rows", name_);
+    if (!read_record() || (record_.width() == 1 && ascii::trim(record_.cells[0], ",;|").empty())) {
+      throw bad_input("{}: is empty; a table needs a header and rows", name_);
+    }
     header_ = record_;
     if (const auto file = std::ranges::find_if(header_.cells, names_a_media_file); file != header_.cells.end()) {
       throw bad_input(
@@ -104,6 +105,7 @@ class CsvTable final : public Table {
     std::size_t width = header_.width();
     OddRows short_rows;
     OddRows repeated_headers;
+    std::uint64_t totals_line = 0;  // of the latest row, if it looks like sums
     while (read_record()) {
       if (repeats_header()) {
         repeated_headers.add(line_);
@@ -116,8 +118,11 @@ class CsvTable final : public Table {
       }
       if (record_.cells.size() < header_.width()) short_rows.add(line_);
       width = std::max(width, record_.width());
+      totals_line = row_count_ > 0 && is_row_of_totals(record_) ? line_ : 0;
       ++row_count_;
     }
+    if (totals_line != 0) totals_.add(totals_line);
+    row_count_ -= totals_.count;
 
     columns_.reserve(width);
     for (std::size_t i = 0; i < width; ++i) {
@@ -127,6 +132,7 @@ class CsvTable final : public Table {
     if (!lines_.note().empty()) notes_.push_back(lines_.note());
     add_note(short_rows, "has fewer cells than the header; the missing ones count as empty");
     add_note(repeated_headers, "repeats the header, and is skipped");
+    add_note(totals_, "is taken to be a row of totals, and is skipped");
   }
 
   void add_note(const OddRows& rows, std::string_view what) {
@@ -139,6 +145,7 @@ class CsvTable final : public Table {
   CsvLayout layout_;
   CsvRecord header_;
   CsvRecord record_;
+  OddRows totals_;
   std::uint64_t line_ = 0;  // where record_ starts
 };
 

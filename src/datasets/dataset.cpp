@@ -103,8 +103,9 @@ std::vector<std::string> Dataset::feature_names() const {
 
 std::string Dataset::features_json() const {
   Json features = Json::object();
-  for (const Feature& feature : reader_->meta().features)
+  for (const Feature& feature : reader_->meta().features) {
     features[feature.name] = parse_json(feature.json, feature.name);
+  }
   return to_text(features);
 }
 

@@ -147,6 +147,17 @@ void relate_places(std::vector<VideoPlace>& places, const Metadata& meta) {
   }
 }
 
+// A bucket behind a web address refuses what is absent. If a file is truly withheld, the totals show that it is
+// lacking.
+bool has_further_file(const Store& store, const std::string& path) {
+  try {
+    return store.find(path) != nullptr;
+  } catch (const Error& error) {
+    if (error.fault() != Fault::bad_input) throw;
+    return false;
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> episode_table_files(const Store& store) {
@@ -161,7 +172,7 @@ std::vector<std::string> episode_table_files(const Store& store) {
   constexpr std::size_t kMaxProbes = 10'000;
   for (FileNumber next; paths.size() < kMaxProbes;) {
     std::string path = fmt::format("meta/episodes/chunk-{:03}/file-{:03}.parquet", next.chunk, next.file);
-    if (store.find(path)) {
+    if (paths.empty() ? store.find(path) != nullptr : has_further_file(store, path)) {
       paths.push_back(std::move(path));
       ++next.file;
     } else if (next.file > 0) {

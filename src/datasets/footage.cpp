@@ -49,8 +49,9 @@ RowsInOrder in_order(std::span<const FrameTarget> targets) {
 }
 
 void copy_from_first(std::span<const FrameTarget> targets, std::span<const std::size_t> places, std::size_t bytes) {
-  for (const std::size_t place : places.subspan(1))
+  for (const std::size_t place : places.subspan(1)) {
     std::memcpy(targets[place].planes, targets[places[0]].planes, bytes);
+  }
 }
 
 // For each 12-bit code, in float32 as LeRobot reckons it.

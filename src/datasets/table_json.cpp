@@ -18,6 +18,13 @@ class JsonTable final : public Table {
     name_ = std::move(name);
     for (TableRow row; read_row(row);) ++row_count_;
     if (row_count_ == 0) throw bad_input("{}: is empty; a table needs at least one object", name_);
+    // Read as one row, it would hide all the others.
+    if (row_count_ == 1 && row_word_ != "row" && columns_.size() > 1 && !has_plain_value_) {
+      throw bad_input(
+          "{}: is one object of lists or objects, not an object for each row; with pandas, save it by "
+          "to_json(orient=\"records\", lines=True)",
+          name_);
+    }
     if (!lines_.note().empty()) notes_.push_back(lines_.note());
     lines_.rewind();
     objects_ = 0;
@@ -89,8 +96,9 @@ class JsonTable final : public Table {
 
   std::optional<std::string> take_value() {
     const char first = peek();
-    if (first == '"') return take_text();
     if (first == '[' || first == '{') return take_nested();
+    has_plain_value_ = true;
+    if (first == '"') return take_text();
     const std::size_t start = std::exchange(at_, std::min(line_.find_first_of(",} \t", at_), line_.size()));
     std::string word = line_.substr(start, at_ - start);
     if (word == "null" || word == "NaN") return std::nullopt;  // Python writes a missing number as NaN.
@@ -162,6 +170,7 @@ class JsonTable final : public Table {
   std::string line_;
   std::size_t at_ = 0;
   bool in_array_ = false;
+  bool has_plain_value_ = false;
   std::uint64_t objects_ = 0;
   std::map<std::string, std::size_t> by_name_;
   std::map<std::string, std::size_t> by_key_;

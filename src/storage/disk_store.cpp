@@ -32,6 +32,12 @@ std::optional<DiskStatus> disk_status(const fs::path& path) {
   throw read_error(path, errno);
 }
 
+// What a system keeps for itself at the top of a drive. Any other folder that cannot be read is an error.
+bool is_closed_system_folder(const fs::path& folder) {
+  const std::string name = folder.filename().string();
+  return (name == "lost+found" || name.starts_with('.')) && faccessat(AT_FDCWD, folder.c_str(), R_OK, AT_EACCESS) != 0;
+}
+
 // It is opened anew for each read, which costs a few microseconds and keeps no descriptor.
 class DiskFile final : public StoredFile {
  public:
@@ -131,7 +137,10 @@ class DiskStore final : public Store {
       if (name == "." || name == ".." || is_temporary_name(name)) continue;
       std::error_code ignored;
       const bool unsure = entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN;
-      if (unsure ? fs::is_directory(folder / name, ignored) : entry->d_type == DT_DIR) name += '/';
+      if (unsure ? fs::is_directory(folder / name, ignored) : entry->d_type == DT_DIR) {
+        if (is_closed_system_folder(folder / name)) continue;
+        name += '/';
+      }
       names.add({.path = std::move(name)});
     }
   }

@@ -33,8 +33,9 @@ class BucketSite final : public Site {
   BucketSite(std::string bucket, const StoreOptions& options)
       : Site(options), bucket_(std::move(bucket)), settings_(s3::Settings::load()) {
     region_key_ = settings_.endpoint + ' ' + bucket_;
-    if (std::string region = bucket_regions.get(region_key_); !region.empty())
+    if (std::string region = bucket_regions.get(region_key_); !region.empty()) {
       settings_.signer.region = std::move(region);
+    }
   }
 
   [[nodiscard]] HttpRequest request_for(const std::string& key) const override {
@@ -58,8 +59,9 @@ class BucketSite final : public Site {
     };
     if (code == "NoSuchBucket") return error(Fault::bad_input, "check the bucket's name and AWS_ENDPOINT_URL");
     if (code == "RequestTimeTooSkewed") return error(Fault::failure, "set this machine's clock");
-    if (code == "ExpiredToken" || code == "InvalidToken")
+    if (code == "ExpiredToken" || code == "InvalidToken") {
       return error(Fault::failure, "renew the session's credentials");
+    }
     if (response.status != 401 && response.status != 403) {
       return error(Fault::failure, "check AWS_REGION and AWS_ENDPOINT_URL");
     }
@@ -194,7 +196,8 @@ class S3Store final : public Store {
     };
     for (std::string token;;) {
       const std::string resume = token.empty() ? "" : "continuation-token=" + percent_encode(token) + '&';
-      const Site::Page page = ask(HttpMethod::get, "", resume + "list-type=2&prefix=" + percent_encode(start), "");
+      const std::string query = resume + "list-type=2&max-keys=1000&prefix=" + percent_encode(start);
+      const Site::Page page = ask(HttpMethod::get, "", query, "");
       require_done(page, folder);
       if (page.body.find("</ListBucketResult>") == std::string::npos) throw unusable();
       std::string_view rest = page.body;

@@ -20,8 +20,9 @@ class PlannedPart final : public ByteSource {
   [[nodiscard]] std::uint64_t size() const override { return part_.file->size(); }
 
   void read(std::uint64_t offset, std::span<std::uint8_t> into) const override {
-    if (offset < part_.range.offset || offset + into.size() > part_.range.end())
+    if (offset < part_.range.offset || offset + into.size() > part_.range.end()) {
       throw failure("a read outside the plan");
+    }
     part_.file->read(offset, into);
   }
 

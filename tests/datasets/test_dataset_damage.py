@@ -158,6 +158,16 @@ def test_check_lists_every_fault_and_quick_leaves_out_decoding(copy, ommat):
     assert "No errors" in ommat("check", folder, "--episodes", "0", "--camera", "wrist").stdout
 
 
+def test_one_fault_does_not_hide_another_in_the_same_episode(copy, ommat):
+    folder = copy(V2)
+    (folder / "meta/tasks.jsonl").unlink()
+    edit_table(folder / V2_ROWS, lambda table: table.drop_columns("action"))
+    overwrite_frame(folder / V2_VIDEO, 4)
+    errors = json.loads(ommat("check", folder, "--json", code=1).stdout)["errors"]
+    found = [(group["kind"], group["episodes"]) for group in errors]
+    assert found == [("missing_file", ""), ("bad_rows", "1"), ("damaged_frame", "1")]
+
+
 def test_check_keeps_its_output_short(ommat, tmp_path):
     shutil.rmtree(write_dataset(tmp_path, Spec([1] * 50, "v2.1", cameras=[Camera("top")], repeat=True)) / "videos")
     text = ommat("check", tmp_path, code=1).stdout

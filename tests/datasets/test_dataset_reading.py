@@ -123,6 +123,15 @@ def test_statistics_are_those_of_all_rows(version, read, tmp_path):
         assert stats[name] == pytest.approx(getattr(states, name)(axis=0))
 
 
+def test_v20_has_its_statistics_in_one_file(read, tmp_path):
+    spec, stats = replace(MIXED, version="v2.0"), {"action": {"mean": [1.5, 2, 3]}}
+    (write_dataset(tmp_path, spec) / "meta/episodes_stats.jsonl").unlink()
+    (tmp_path / "meta/stats.json").write_text(json.dumps(stats))
+    reading = read(tmp_path)
+    assert (reading.about["version"], reading.about["stats"]) == ("v2.0", stats)
+    assert_whole(reading.items, spec)
+
+
 def test_json_as_python_and_editors_write_it(read, tmp_path):
     spec = Spec(version="v2.1", cameras=[])
     write_dataset(tmp_path, spec)

@@ -67,6 +67,8 @@ SAVED_FORMS = {
     "title with a comma": "Photos, by hand\n" + saved(delimiter=";"),
     "two-cell title": "Made by,Ann\n\n" + CLEAN,
     "comments": "# a, b, c\n" + CLEAN,
+    "a row of totals": CLEAN + "Total:,,11.1\n",
+    "a markdown block": f"```csv\n{CLEAN}```\n",
     "trailing separators": saved([[*row, "", ""] for row in (HEADER, *ROWS)]),
     "trailing separators in rows": saved([HEADER, *([*row, ""] for row in ROWS)]),
     "blanks": CLEAN.replace("jpg,", "jpg , ").replace("image,label", " image\xa0, label "),
@@ -103,6 +105,14 @@ def test_lines_are_counted_and_guesses_are_told(read):
     for words in ("header is taken to be line 3", "Windows-1252", "line 8: has fewer cells"):
         assert words in table.notes
     assert read(CLEAN).notes == ""
+
+
+def test_data_that_resembles_decoration_is_kept(read):
+    assert read("# file,kind\na.jpg,cat\nb.jpg,dog\n").rows == [["a.jpg", "cat"], ["b.jpg", "dog"]]
+    assert read("#,name\n1,cat\n2,dog\n").rows == [["1", "cat"], ["2", "dog"]]
+    assert read("word,image\ncat,a.jpg\ntotal,b.jpg\n").rows[-1] == ["total", "b.jpg"]
+    assert len(read("word,n\ncat,1\ntotal,2\ndog,3\n").rows) == 3
+    assert "line 3: is taken to be a row of totals" in read("word,n\ncat,1\nTotal,1\n").notes
 
 
 def test_one_column_keeps_its_commas(read):
@@ -150,6 +160,8 @@ def test_columns_are_found_whatever_their_case_and_blanks(read):
         ('{"a": 1, "a": 2}\n', "'a' twice"),
         ("{'a': 1}\n", "double quotes"),
         ('[{"a": 1},', "never closed"),
+        ('{"image": {"0": "a.jpg", "1": "b.jpg"}, "label": {"0": "cat", "1": "dog"}}', 'orient="records"'),
+        ('{"image": ["a.jpg", "b.jpg"], "label": ["cat", "dog"]}', "not an object for each row"),
         ('{"a": ' + "[" * 100 + "]" * 100 + "}", "nests deeper"),
     ],
 )
@@ -169,9 +181,9 @@ def test_json_rows_keep_numbers_as_written_and_gain_late_keys(read):
         assert (table.rows, table.lines) == (ROWS, [1, 2, 3])
 
 
-def parquet(columns, **options):
+def parquet(columns, metadata=None, **options):
     file = io.BytesIO()
-    pq.write_table(pa.table(columns), file, **options)
+    pq.write_table(pa.table(columns, metadata=metadata), file, **options)
     return file.getvalue()
 
 
@@ -183,6 +195,7 @@ def test_parquet_values_become_text(read):
         (pa.array(["cat", "dog"]).dictionary_encode(), ["cat", "dog"]),
         (pa.array([2**63 - 1, None]), [str(2**63 - 1), None]),
         (pa.array([0.1, float("nan")], pa.float32()), ["0.1", None]),
+        (pa.array([12345678901.0, -float("nan")]), ["12345678901", None]),
         (pa.array([True, False]), ["true", "false"]),
         (pa.array([decimal.Decimal("1.10"), None]), ["1.10", None]),
         (pa.array([datetime.date(2024, 2, 1), None]), ["2024-02-01", None]),
@@ -192,6 +205,15 @@ def test_parquet_values_become_text(read):
     ]
     table = read(parquet({str(index): values for index, (values, _) in enumerate(cases)}))
     assert [list(column) for column in zip(*table.rows, strict=True)] == [wanted for _, wanted in cases]
+
+
+def test_hugging_faces_class_numbers_become_their_names(read):
+    features = {"label": {"names": ["cat", "dog"], "_type": "ClassLabel"}, "n": {"dtype": "int64", "_type": "Value"}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    table = read(parquet({"label": [1, 0, -1, None], "n": [1, 0, -1, 2]}, metadata))
+    assert table.rows == [["dog", "1"], ["cat", "0"], [None, "-1"], [None, "2"]]
+    assert "'label' are read as the names of their classes" in table.notes
+    assert "row 2: 'label' is class 2" in read(parquet({"label": [1, 2]}, metadata), refused=True)
 
 
 def test_a_large_parquet_file_is_read_over_http_and_a_cut_one_is_refused(read, tmp_path):

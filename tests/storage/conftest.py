@@ -131,8 +131,11 @@ def store_tool(build, tmp_path):
     """Starts a StoreTool with only the variables given, and opens a location if there is one."""
     processes = []
 
-    def start(location=None, retries=2, **variables):
-        processes.append(Probe(build / "store_tool", tmp_path).start(retries, **variables))
+    def start(location=None, retries=2, obey_permissions=False, **variables):
+        program = Probe(build / "store_tool", tmp_path)
+        if obey_permissions:
+            program.obey_permissions()
+        processes.append(program.start(retries, **variables))
         tool = StoreTool(processes[-1])
         if location:
             tool.open(location)

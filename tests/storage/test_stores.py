@@ -60,6 +60,23 @@ def test_every_store_shows_the_same_files(store_tool, place, folder, content):
     assert ["a/" + file["path"] for file in tool.list("")] == inside
 
 
+def test_a_closed_folder_is_an_error_unless_it_is_the_systems_own(store_tool, folder):
+    tool = store_tool(folder / "a", obey_permissions=True)
+    for name in ("lost+found", ".Trashes"):
+        (folder / "a" / name).mkdir(mode=0)
+    assert len(tool.list("")) == 2
+    (folder / "a/photos").mkdir(mode=0)
+    assert "photos/: no permission" in tool.refusal("list", "")
+
+
+def test_a_folder_with_more_names_than_are_sorted_in_memory(store_tool, folder, tmp_path):
+    names = [f"{number}.jpg" for number in range(33_000)]
+    (tmp_path / "many").mkdir()
+    for name in names:
+        os.link(folder / "empty", tmp_path / "many" / name)
+    assert [file["path"] for file in store_tool(tmp_path / "many").list("")] == sorted(names)
+
+
 def test_one_connection_carries_only_the_bytes_asked_for(store_tool, web, content):
     tool = store_tool(web.url)
     for _ in range(5):

@@ -129,8 +129,8 @@ def _encode(spec: Spec, camera: Camera, frames: Iterable[tuple[int, Pixels]]) ->
     file = io.BytesIO()
     with av.open(file, "w", format="mp4") as container:
         stream: Any = container.add_stream(encoder, rate=spec.fps, options=options)
-        stream.width, stream.height = camera.size
-        stream.pix_fmt = "yuv420p"
+        stream.codec_context.width, stream.codec_context.height = camera.size
+        stream.codec_context.pix_fmt = "yuv420p"
         for tick, pixels in frames:
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             frame.pts, frame.time_base = tick, Fraction(1, spec.fps)
@@ -142,7 +142,7 @@ def _encode(spec: Spec, camera: Camera, frames: Iterable[tuple[int, Pixels]]) ->
 def _join(path: Path, spec: Spec, camera: Camera, clips: Iterable[tuple[int, bytes]]) -> None:
     """Copies each clip's packets to its first tick, as LeRobot joins episodes."""
     with av.open(str(path), "w", options={"movflags": "faststart"} if camera.index_first else {}) as joined:
-        stream = None
+        stream, decoded_at = None, -(2**62)
         for tick, clip in clips:
             with av.open(io.BytesIO(clip), "r") as source:
                 video: Any = source.streams.video[0]
@@ -150,7 +150,9 @@ def _join(path: Path, spec: Spec, camera: Camera, clips: Iterable[tuple[int, byt
                 shift = round(Fraction(tick, spec.fps) / video.time_base)
                 for packet in source.demux(video):
                     if packet.dts is not None and packet.pts is not None:
-                        packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                        # A clip too short for B-frames lacks their delay, and would be decoded after the next starts.
+                        decoded_at = max(packet.dts + shift, decoded_at + 1)
+                        packet.pts, packet.dts, packet.stream = packet.pts + shift, decoded_at, stream
                         joined.mux(packet)
 
 

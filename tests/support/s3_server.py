@@ -1,6 +1,7 @@
 """A real S3 server, SeaweedFS, on loopback and with authentication on. Import the `s3_server` fixture to use it."""
 
 import contextlib
+import functools
 import hashlib
 import hmac
 import http.client
@@ -10,6 +11,7 @@ import shutil
 import socket
 import subprocess
 import time
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -92,11 +94,15 @@ def start(folder, add_cleanup):
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     flags = ports | {"ip": "127.0.0.1", "ip.bind": "127.0.0.1", "master.telemetry": "false", "s3.port.iceberg": 0}
     flags |= {"dir": ".", "s3.config": "s3.json", "filer.localSocket": "filer.sock", "s3.localSocket": "s3.sock"}
-    flags |= {"volume.max": 100, "master.volumeSizeLimitMB": 64, "volume.minFreeSpace": 0}
+    flags |= {"master.peers": "none", "volume.max": 100, "master.volumeSizeLimitMB": 64, "volume.minFreeSpace": 0}
     command = [shutil.which("weed"), "server", "-s3", *(f"-{name}={value}" for name, value in flags.items())]
     variables = {"HOME": str(folder), "TMPDIR": str(folder), "AWS_EC2_METADATA_DISABLED": "true"}
+    variables["WEED_MASTER_VOLUME_GROWTH_COPY_1"] = "1"  # One volume a bucket is plenty.
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(command, cwd=folder, env=variables, stdout=log, stderr=log)
+    for part in ("master", "volume", "filer", "s3"):
+        left = Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock")  # No flag moves it.
+        add_cleanup(functools.partial(left.unlink, missing_ok=True))
     add_cleanup(process.wait)
     add_cleanup(process.kill)
 
@@ -113,7 +119,7 @@ def start(folder, add_cleanup):
 
 @pytest.fixture(scope="session")
 def s3_server(pytestconfig, tmp_path_factory):
-    """One server, however many modules import this."""
+    """One server, however many modules import this. SeaweedFS 4.18 holds back writes for its first 15 seconds."""
     if not shutil.which("weed"):
         pytest.skip("SeaweedFS (weed) is not installed")
     if STARTED not in pytestconfig.stash:
