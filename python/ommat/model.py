@@ -191,7 +191,10 @@ def _schema_text(name: str, schema: Any) -> str:
         except (OSError, ValueError) as error:
             raise BadInputError(f"{name}: {schema} is no readable JSON file ({error}); give a dict or a file") from None
     if isinstance(schema, Mapping):
-        return json.dumps(dict(schema))
+        try:
+            return json.dumps(dict(schema))
+        except (TypeError, ValueError) as error:
+            raise BadInputError(f"{name} is no JSON ({error}); give plain dicts, lists, text and numbers") from None
     if not isinstance(schema, str):
         raise _checks.wrong(name, schema, "a JSON Schema as a dict, as text or in a file")
     return _checks.text(name, schema)

@@ -59,8 +59,11 @@ class FrameStream:
         self._is_resumed = False
         # Its threads must have ended before the libraries that they are in are unloaded.
         weakref.finalize(self, _pause, self._core, self._locks)
+        self._describe()
 
+    def _describe(self) -> None:
         about = self._core.describe()
+        self.__dict__.pop("stats", None)
         self._source = os.fsdecode(about["location"])
         self.fps: float = int(about["fps"]) if about["fps"].is_integer() else about["fps"]
         self.features: dict[str, dict[str, Any]] = json.loads(about["features"], object_hook=_with_tuple_shape)
@@ -124,6 +127,7 @@ class FrameStream:
         texts = [json.dumps(checkpoint, default=repr) for checkpoint in checkpoints_in(state)]
         with self._lock:
             self._core.resume(texts)
+            self._describe()  # on the Hub, it is now at the checkpoint's commit
             self._is_resumed = True
             self._pass = object()
 
@@ -229,12 +233,6 @@ def _stat_array(value: object) -> Any:
     return array.astype(float) if array.dtype == object else array
 
 
-def _episodes(name: str, value: object) -> list[int]:
-    if isinstance(value, str):
-        return _core.parse_episode_list(_checks.text(name, value))
-    return [_checks.whole(f"one of {name}", episode, 0, 2**63 - 1) for episode in _checks.items(name, value)]
-
-
 def _deltas(name: str, value: object) -> dict[str, list[float]]:
     if not isinstance(value, Mapping):
         raise _checks.wrong(name, value, "a dict from a feature's name to a list of seconds")
@@ -253,18 +251,12 @@ def _sides(name: str, value: object) -> tuple[int, ...]:
     return tuple(_checks.whole(f"a side of {name}", side, 1, _core.MAX_RESIZE_SIDE) for side in value)
 
 
-def _flag(name: str, value: object) -> bool:
-    if value not in (True, False):
-        raise _checks.wrong(name, value, "True or False")
-    return bool(value)
-
-
 _STREAM_CHECKS: _checks.Checks = {
     "cameras": _checks.texts,
-    "episodes": _episodes,
+    "episodes": _checks.episodes,
     "delta_timestamps": _deltas,
     "resize": _sides,
-    "shuffle": _flag,
+    "shuffle": _checks.flag,
     "coverage": lambda name, value: _checks.one_of(name, value, ("exact", "sampled")),
     "pool_size": lambda name, value: _checks.whole(name, value, 1, _core.MAX_POOL_SIZE),
     "seed": lambda name, value: _checks.whole(name, value, 0, _checks.MAX_SEED),

@@ -28,6 +28,17 @@ void check_share(const StreamShare& share) {
   }
 }
 
+void check_options(const StreamOptions& options) {
+  check_share(options.share);
+  if (options.coverage == Coverage::sampled && !options.order.shuffle) {
+    throw bad_input("sampled coverage draws at random, so it cannot read in order; shuffle, or use exact coverage");
+  }
+  if (options.fetch_workers.value_or(1) * options.subranges > kMaxStreamThreads) {
+    throw bad_input("{} fetch workers of {} sub-ranges each are too many connections; lower one, to make at most {}",
+                    options.fetch_workers.value_or(1), options.subranges, kMaxStreamThreads);
+  }
+}
+
 // What tells one dataset from another, and stays the same wherever it is copied.
 void identify(const Dataset& dataset, StreamState& state) {
   Hasher episodes;
@@ -64,8 +75,9 @@ StreamOptions with_defaults(StreamOptions options) {
   const auto workers = static_cast<int>(options.share.layout.workers);
   if (!options.threads) options.threads = std::clamp(default_threads() / workers, 1, kMostThreads);
   if (!options.fetch_workers) options.fetch_workers = std::max(kStreamConnections / options.subranges / workers, 1);
-  if (options.coverage == Coverage::sampled)
+  if (options.coverage == Coverage::sampled) {
     options.prefetch_episodes = std::max<std::size_t>(options.prefetch_episodes, 1);
+  }
   return options;
 }
 
@@ -83,10 +95,7 @@ struct FrameStream::Direct {
 
 FrameStream::FrameStream(const std::string& location, StreamOptions options, const std::stop_token& stop)
     : options_(std::move(options)) {
-  check_share(options_.share);
-  if (options_.coverage == Coverage::sampled && !options_.order.shuffle) {
-    throw bad_input("sampled coverage draws at random, so it cannot read in order; shuffle, or use exact coverage");
-  }
+  check_options(options_);
   state_.coverage = options_.coverage;
   state_.order = options_.order;
   state_.share = options_.share;

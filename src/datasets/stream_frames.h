@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "datasets/dataset.h"
+#include "datasets/episode.h"
 #include "datasets/item.h"
 #include "datasets/stream_window.h"
 

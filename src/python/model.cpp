@@ -116,26 +116,26 @@ struct MediaInput {
 
 std::unique_ptr<PendingAnswer> ask(const OpenModel& model, const Asking& asking, const std::string& prompt,
                                    const std::vector<GivenMedia>& media) {
-    std::vector<MediaInput> inputs;
-    inputs.reserve(media.size());
-    for (const auto& [name, is_content, value] : media) {
-      const ByteView bytes = as_bytes({value.c_str(), value.size()});
-      inputs.push_back(is_content ? MediaInput{name, "", std::make_shared<const Bytes>(bytes.begin(), bytes.end())}
-                                  : MediaInput{name, string_of(value), nullptr});
-    }
-
-    auto answer = std::make_unique<PendingAnswer>();
-    run_in_python([&](const std::stop_token& stop) {
-      Request request = asking.request;
-      Message& question = request.messages.emplace_back(Message{.role = "user"});
-      for (const MediaInput& input : inputs) question.parts.push_back(input.open(asking, stop));
-      question.parts.emplace_back(prompt);
-      const std::unique_ptr<Ticket> ticket = model.backend().weigh(std::move(request));
-      ticket->load(stop);
-      answer->start(*ticket, std::min(ticket->max_tokens(), asking.request.max_tokens.value_or(kDefaultMaxTokens)));
-    });
-    return answer;
+  std::vector<MediaInput> inputs;
+  inputs.reserve(media.size());
+  for (const auto& [name, is_content, value] : media) {
+    const ByteView bytes = as_bytes({value.c_str(), value.size()});
+    inputs.push_back(is_content ? MediaInput{name, "", std::make_shared<const Bytes>(bytes.begin(), bytes.end())}
+                                : MediaInput{name, string_of(value), nullptr});
   }
+
+  auto answer = std::make_unique<PendingAnswer>();
+  run_in_python([&](const std::stop_token& stop) {
+    Request request = asking.request;
+    Message& question = request.messages.emplace_back(Message{.role = "user"});
+    for (const MediaInput& input : inputs) question.parts.push_back(input.open(asking, stop));
+    question.parts.emplace_back(prompt);
+    const std::unique_ptr<Ticket> ticket = model.backend().weigh(std::move(request));
+    ticket->load(stop);
+    answer->start(*ticket, std::min(ticket->max_tokens(), asking.request.max_tokens.value_or(kDefaultMaxTokens)));
+  });
+  return answer;
+}
 
 nb::bytes png_of(const nb::bytes& rgb, int width, int height) {
   Image image({width, height});
@@ -177,7 +177,8 @@ void bind_model_options(nb::module_& module) {
     take(given, "seed", request.sampling.seed);
     take(given, "stop", request.stop);
     // In the command line's spelling, so that either may resume the other's job.
-    if (given.contains("schema")) request.schema = to_text(parse_json(nb::cast<std::string>(given["schema"]), "schema"));
+    if (given.contains("schema"))
+      request.schema = to_text(parse_json(nb::cast<std::string>(given["schema"]), "schema"));
     take(given, "choices", request.answer_choices);
     take(given, "fps", asking.frames.fps);
     take(given, "max_frames", asking.frames.max_frames);

@@ -13,19 +13,19 @@ namespace {
 constexpr Scope kAlice{1};
 constexpr Scope kBob{2};
 
-Instant at(std::uint64_t tick) { return Instant(Duration(tick)); }
+Instant at_tick(std::uint64_t tick) { return Instant(Duration(tick)); }
 std::vector<Symbol> spell(const std::string& word) { return {word.begin(), word.end()}; }
 
 void add(PrefixCache& cache, const std::string& word, std::uint64_t tick, const Scope& scope = kAlice) {
   PrefixCache::Path path{.scope = scope};
-  ASSERT_TRUE(cache.insert(path, spell(word), at(tick)));
-  cache.release(path, at(tick));
+  ASSERT_TRUE(cache.insert(path, spell(word), at_tick(tick)));
+  cache.release(path, at_tick(tick));
 }
 
 std::size_t found(PrefixCache& cache, const std::string& word, const Scope& scope = kAlice) {
-  PrefixCache::Path path = cache.lookup(scope, spell(word), at(1000));
+  PrefixCache::Path path = cache.lookup(scope, spell(word), at_tick(1000));
   const std::size_t length = path.pages.size();
-  cache.release(path, at(1000));
+  cache.release(path, at_tick(1000));
   return length;
 }
 
@@ -60,9 +60,9 @@ TEST(PrefixCache, TiesGoToTheOlderNode) {
 TEST(PrefixCache, KnowsMediaByContent) {
   PrefixCache cache(4);
   PrefixCache::Path path{.scope = kAlice};
-  ASSERT_EQ(cache.insert(path, std::vector<Symbol>{7, Fingerprint{1}}, at(1)), 2);
-  EXPECT_EQ(cache.lookup(kAlice, std::vector<Symbol>{7, Fingerprint{1}}, at(2)).pages, path.pages);
-  EXPECT_EQ(cache.lookup(kAlice, std::vector<Symbol>{7, Fingerprint{2}}, at(2)).pages.size(), 1);
+  ASSERT_EQ(cache.insert(path, std::vector<Symbol>{7, Fingerprint{1}}, at_tick(1)), 2);
+  EXPECT_EQ(cache.lookup(kAlice, std::vector<Symbol>{7, Fingerprint{1}}, at_tick(2)).pages, path.pages);
+  EXPECT_EQ(cache.lookup(kAlice, std::vector<Symbol>{7, Fingerprint{2}}, at_tick(2)).pages.size(), 1);
 }
 
 TEST(PrefixCache, KeepsScopesApartButForSharedEntries) {
@@ -160,18 +160,18 @@ TEST(PrefixCache, AgreesWithThePlainRule) {
       std::string word(random.below(6), 'a');
       for (char& letter : word) letter = static_cast<char>('a' + random.below(3));
       const std::uint64_t action = held.empty() ? 0 : random.below(4);
-      if (action == 0) held.emplace_back(cache.lookup(kAlice, spell(word), at(now)), plain.lookup(word, now));
+      if (action == 0) held.emplace_back(cache.lookup(kAlice, spell(word), at_tick(now)), plain.lookup(word, now));
       const auto chosen = held.begin() + static_cast<std::ptrdiff_t>(random.below(held.size()));
       auto& [path, prefix] = *chosen;
       if (action == 1 || action == 2) {
-        const std::optional<std::size_t> added = cache.insert(path, spell(word), at(now));
+        const std::optional<std::size_t> added = cache.insert(path, spell(word), at_tick(now));
         ASSERT_EQ(added, plain.insert(prefix, word, now));
         refusals += added ? 0 : 1;
         for (std::size_t i = prefix.size() - added.value_or(0); i < prefix.size(); ++i) {
           contents[path.pages[i]] = prefix.substr(0, i + 1);
         }
       } else if (action == 3) {
-        cache.release(path, at(now));
+        cache.release(path, at_tick(now));
         plain.release(prefix, now);
         held.erase(chosen);
       }

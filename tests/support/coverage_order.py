@@ -1,5 +1,7 @@
 """The coverage pool's order, written apart from the C++. It prints the sequences that coverage_test.cpp freezes."""
 
+import itertools
+
 MASK = 2**64 - 1
 ADMISSION, FRAMES, DRAWS = 1, 2, 3
 
@@ -35,23 +37,34 @@ def parts(items, count):
     return [items[sum(sizes[:part]) : sum(sizes[: part + 1])] for part in range(count)]
 
 
-def order(lengths, seed, epoch, pool_size, ranks=1, workers=1):
-    """The (episode, frame) pairs of each span."""
+def spans_of(line, ranks, workers):
+    return [span for rank in parts(line, ranks) for span in parts(rank, workers)]
+
+
+def draws(span, pool_size, values):
+    waiting = [list(stretch) for _, stretch in itertools.groupby(span, lambda place: place[0])]
+    pool, waiting = waiting[:pool_size], waiting[pool_size:]
+    while tickets := [slot for slot, places in enumerate(pool) for _ in places]:
+        slot = tickets[below(values, len(tickets))]
+        yield pool[slot].pop(0)
+        if not pool[slot] and waiting:
+            pool[slot] = waiting.pop(0)
+
+
+def order(lengths, seed, epoch, pool_size, ranks=1, workers=1, earlier=()):
+    """The (episode, frame) pairs of each span. `earlier` has each past (pool_size, ranks, workers, handed)."""
     line = [
-        (episode, frame)
+        (episode, episode, frame)  # the first names the stretch
         for episode in shuffled(len(lengths), generator(seed, epoch, ADMISSION))
         for frame in shuffled(lengths[episode], generator(seed, epoch, FRAMES, episode))
     ]
-    for index, span in enumerate(span for rank in parts(line, ranks) for span in parts(rank, workers)):
-        waiting = [[pair for pair in span if pair[0] == episode] for episode in dict(span)]
-        pool, waiting = waiting[:pool_size], waiting[pool_size:]
-        values, drawn = generator(seed, epoch, DRAWS, 0, index), []
-        while tickets := [slot for slot, pairs in enumerate(pool) for _ in pairs]:
-            slot = tickets[below(values, len(tickets))]
-            drawn.append(pool[slot].pop(0))
-            if not pool[slot] and waiting:
-                pool[slot] = waiting.pop(0)
-        yield drawn
+    for stage, (size, *layout, handed) in enumerate(earlier):
+        spans, line = spans_of(line, *layout), []
+        for index, span in enumerate(spans):
+            gone = list(draws(span, size, generator(seed, epoch, DRAWS, stage, index)))[: handed[index]]
+            line += [((place[0], index), *place[1:]) for place in span if place not in gone]
+    for index, span in enumerate(spans_of(line, ranks, workers)):
+        yield [place[1:] for place in draws(span, pool_size, generator(seed, epoch, DRAWS, len(earlier), index))]
 
 
 if __name__ == "__main__":

@@ -1,0 +1,202 @@
+"""ommat.Model, with the tiny models against transformers' answers, and with a mock of an upstream."""
+
+import base64
+import io
+import json
+import math
+import multiprocessing
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
+
+import jsonschema
+import numpy as np
+import pydantic
+import pytest
+from ommat import BadInputError, ContextExceededError, FailedError, Model
+from PIL import Image
+from reference_cases import CASES, ROOT, picture_file
+from upstreams import MockUpstream, answer, frames
+from videos import write_video
+
+REFERENCES = json.loads((ROOT / "tests" / "references.json").read_text())
+LOW = REFERENCES["tiny-vision-low"]
+
+
+@pytest.fixture(scope="module")
+def model(tiny_model):
+    with Model(tiny_model("vision"), precision="f32", threads=1) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def picture(tmp_path_factory):
+    return picture_file("50x50", tmp_path_factory.mktemp("pictures"), None)
+
+
+@pytest.fixture
+def upstream():
+    with MockUpstream() as server:
+        yield server
+
+
+def describe(model, images, **options):
+    return model.generate(CASES["tiny-vision-low"].prompt, images=images, detail="low", **{"max_tokens": 16} | options)
+
+
+def test_the_answer_is_the_oracles(model, tmp_path):
+    case, wanted = CASES["tiny-vision"], REFERENCES["tiny-vision"]
+    images = [picture_file(name, tmp_path, None) for name in case.pictures]
+    found = model.generate(case.prompt, images=images, detail=case.detail, system=case.system, max_tokens=case.tokens)
+    assert (found.text, found.finish_reason) == (wanted["text"], wanted["finish_reason"])
+    assert found.usage.prompt_tokens == len(wanted["prompt"].split())
+    assert found.usage.completion_tokens == len(wanted["steps"])
+
+
+def test_a_picture_may_come_in_any_form(model, picture):
+    image, content = Image.open(picture), picture.read_bytes()
+    pixels = np.asarray(image)
+    turned = image.transpose(Image.Transpose.ROTATE_90)
+    turned.getexif()[0x0112] = 6
+    forms = [str(picture), content, io.BytesIO(content), "data:image/png;base64," + base64.b64encode(content).decode()]
+    forms += [image, image.convert("RGBA"), turned]
+    forms += [pixels, pixels.transpose(2, 0, 1), pixels / 255, pixels.astype(np.uint16) * 257]
+    assert [describe(model, [form]).text for form in forms] == [LOW["text"]] * len(forms)
+    assert describe(model, pixels).usage.cached_tokens > 0
+
+
+def test_an_array_is_laid_on_white(model):
+    clear, white = np.zeros((9, 9, 4), np.uint8), np.full((9, 9), 255, np.uint8)
+    assert describe(model, clear).text == describe(model, white).text != describe(model, clear[..., :3]).text
+
+
+def test_a_stream_gives_the_answer_in_pieces(model, picture):
+    stream = model.stream(CASES["tiny-vision-low"].prompt, images=picture, detail="low", max_tokens=16)
+    assert "".join(stream) == stream.answer().text == LOW["text"]
+
+
+def test_threads_ask_at_once(model, picture):
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(lambda _: describe(model, picture).text, range(12))) == [LOW["text"]] * 12
+
+
+def test_sampling_and_stops(model, picture):
+    texts = [describe(model, picture, temperature=2, seed=seed).text for seed in (1, 1, 2, None, None)]
+    assert texts[0] == texts[1] and len(set(texts)) == 4
+    assert describe(model, picture, temperature=2, top_k=1).text == LOW["text"]
+    stopped = describe(model, picture, stop="\t")
+    assert (stopped.text, stopped.finish_reason) == (LOW["text"].split("\t")[0], "stop")
+
+
+def test_choices_have_the_probabilities_that_the_command_gives(model, picture, tiny_model, ommat):
+    choices = ["yes", "no", "the sea"]
+    found = model.generate("Is it?", images=picture, choices=choices)
+    assert list(found.probabilities) == choices
+    assert math.fsum(found.probabilities.values()) == pytest.approx(1)
+    assert found.probability == max(found.probabilities.values())
+
+    options = ["--model", tiny_model("vision"), "--precision", "f32", "--image", picture, "--json"]
+    wanted = json.loads(ommat("generate", *options, "--choices", ",".join(choices), "Is it?").stdout)["ommat_choices"]
+    assert found.probabilities == pytest.approx(wanted["probabilities"], rel=1e-3)
+    assert found.choices_mass == pytest.approx(wanted["choices_mass"], rel=1e-3)
+
+
+class Parcel(pydantic.BaseModel, extra="forbid"):
+    damaged: bool
+    size: Literal["small", "large"]
+
+
+def test_a_schema_may_come_in_any_form(model, tmp_path):
+    schema = Parcel.model_json_schema()
+    (tmp_path / "schema.json").write_text(json.dumps(schema))
+    for form in (Parcel, schema, json.dumps(schema), tmp_path / "schema.json"):
+        jsonschema.validate(model.generate("Describe it.", schema=form).json(), schema)
+    with pytest.raises(BadInputError, match="higher max_tokens"):
+        model.generate("Describe it.", schema=Parcel, max_tokens=3).json()
+
+
+def test_a_video(model, tmp_path):
+    video = write_video(tmp_path / "clip.mp4", 30)
+    for form, count in ((video, 2), (video.read_bytes(), 3)):
+        found = model.generate("What happens?", video=form, fps=5, max_frames=count, max_tokens=1)
+        assert found.usage.media_tokens == 9 * count
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"images": ["absent.png"]}, "absent.png"),
+        ({"images": [b"no picture"]}, r"images\[0\]"),
+        ({"images": [7]}, "a path, a URL"),
+        ({"images": np.zeros((2, 3, 8, 8), np.uint8)}, "shape"),
+        ({"images": np.full((8, 8), 2.0)}, "floats from 0 to 1"),
+        ({"max_tokens": 0}, "max_tokens is 0"),
+        ({"temperature": float("nan")}, "temperature"),
+        ({"detail": "max"}, "'low', 'auto', 'high'"),
+        ({"choices": "yes,no"}, "two or more"),
+        ({"choices": ["a", "b"], "schema": {}}, "leave one out"),
+        ({"schema": "absent.json"}, "absent.json"),
+        ({"schema": "{"}, "schema"),
+        ({"schema": {"const": {1}}}, "schema"),
+    ],
+)
+def test_bad_input_is_named(model, options, words):
+    with pytest.raises(BadInputError, match=words):
+        model.generate("Hi", **options)
+
+
+def test_other_mistakes(model, tiny_model, tmp_path):
+    with pytest.raises(ContextExceededError, match="1024"):
+        model.generate("x" * 2000)
+    with pytest.raises(TypeError, match="'image'; try 'images'"):
+        model.generate("Hi", image="cat.jpg")
+    with pytest.raises(BadInputError, match="config.json"):
+        Model(tmp_path)
+    with Model(tiny_model("llama3")) as closed:
+        pending = closed.stream("Hi", max_tokens=5)
+    assert pending.answer().usage.completion_tokens == 5
+    with pytest.raises(BadInputError, match="closed"):
+        closed.generate("Hi")
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_forked_child_is_told_to_open_its_own(model, picture, tiny_model):
+    def in_child():
+        with pytest.raises(BadInputError, match="open it in the worker"):
+            model.generate("Hi")
+        model.close()
+        assert describe(Model(tiny_model("vision"), precision="f32"), picture).text == LOW["text"]
+
+    child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0
+
+
+def test_an_upstream_gets_the_key_and_the_options(upstream):
+    remote = Model(upstream=upstream.url, api_key="sk-test")
+    assert (remote.name, remote.generate("Hi", system="Be brief.", max_tokens=9).text) == ("mock", "ok")
+    (call,) = upstream.calls
+    assert call.headers["Authorization"] == "Bearer sk-test"
+    assert [message["role"] for message in call.body["messages"]] == ["system", "user"]
+    assert call.body["temperature"] == 0
+
+    upstream.script = lambda call: call.refuse(401)
+    with pytest.raises(FailedError, match="401"):
+        remote.generate("Again")
+
+
+def test_ctrl_c_ends_the_wait_and_cancels_the_request(upstream):
+    def never_finish(call):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        call.stream(*frames(answer("a", "b")[:2]), end="open")
+        hung_up.set()
+
+    hung_up, upstream.script = threading.Event(), never_finish
+    remote = Model(upstream=upstream.url)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        remote.generate("Hi")
+    signal.signal(signal.SIGINT, handler)
+    assert hung_up.wait(25)
