@@ -48,7 +48,7 @@ dependencies:
   - numpy=2
   - nodejs>=22
   - pillow
-  - pyarrow-core
+  - pyarrow
   - pydicom=3
   - pytest
   - pip

@@ -1,9 +1,9 @@
 """Tables on standard output, progress on standard error."""
 
+import os
 import subprocess
 import sys
-
-from harness.setting import BUILD
+from pathlib import Path
 
 
 def note(text: str) -> None:
@@ -11,7 +11,8 @@ def note(text: str) -> None:
 
 
 def print_machine() -> None:
-    doctor = subprocess.run([BUILD / "ommat", "doctor"], check=True, capture_output=True, text=True).stdout
+    program = Path(os.environ["OMMAT_BUILD_DIR"]) / "ommat"
+    doctor = subprocess.run([program, "doctor"], check=True, capture_output=True, text=True).stdout
     print(*(line for line in doctor.splitlines() if line.startswith(("cpu", "features", "kernels"))), sep="\n")
 
 

@@ -1,7 +1,9 @@
 """A real Ray cluster whose nodes are processes on loopback, and which reports nothing to anyone."""
 
 import contextlib
+import json
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -14,6 +16,8 @@ from pathlib import Path
 
 VARIABLES = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # or Ray swaps 127.0.0.1 for the machine's outer address
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_enable_metrics_collection": "false",
     "RAY_enable_worker_prestart": "false",
@@ -22,10 +26,17 @@ VARIABLES = {
     "SPT_NOENV": "1",  # or a worker's title overwrites the environment by which it is found
 }
 # Even with statistics and the dashboard off, the head's API server asks the clouds' metadata services where it runs.
-START = (
-    "from ray._private.node import Node; assert Node.start_api_server; Node.start_api_server = lambda *_, **__: None; "
-    "from ray.scripts.scripts import main; main()"
-)
+START = """
+import json, signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+assert Node.start_api_server
+Node.start_api_server = lambda *_, **__: None
+settings = json.loads(sys.argv[1])
+node = Node(RayParams(**settings), head="gcs_address" not in settings, spawn_reaper=False)
+print("Ray runtime started")
+signal.pause()
+"""
 
 
 def free_port() -> int:
@@ -54,16 +65,14 @@ class Cluster:
 
     def add_node(self, cpus: int = 1) -> None:
         """The first is the head."""
-        port = self.address.split(":")[1]
-        head = ["--head", f"--port={port}", f"--temp-dir={self.folder}", "--include-dashboard=false", "--no-monitor"]
-        flags = [f"--address={self.address}"] if self.nodes else head
-        flags += [f"--num-cpus={cpus}", "--node-ip-address=127.0.0.1", "--object-store-memory=300000000", "--block"]
-        flags += ["--disable-usage-stats", "--min-worker-port=0", "--max-worker-port=0"]
-        flags += [f"--dashboard-agent-listen-port={free_port()}"]
+        head = {"gcs_server_port": int(self.address.split(":")[1]), "include_dashboard": False, "no_monitor": True}
+        settings: dict[str, object] = {"num_cpus": cpus, "node_ip_address": "127.0.0.1", "temp_dir": str(self.folder)}
+        settings |= {"object_store_memory": 300_000_000, "include_log_monitor": False, "dashboard_agent_listen_port": 0}
+        settings |= {"gcs_address": self.address} if self.nodes else head
         log = self.folder / f"node-{len(self.nodes)}.log"
         variables = os.environ | self.variables | {"OMMAT_TEST_NODE": self._mark(len(self.nodes)), "PYTHONUNBUFFERED": "1"}
         with log.open("wb") as file:
-            command = [sys.executable, "-c", START, "start", *flags]
+            command = [sys.executable, "-c", START, json.dumps(settings)]
             node = subprocess.Popen(command, env=variables, stdout=file, stderr=file, start_new_session=True)
         self.nodes.append(node)
         deadline = time.monotonic() + 180
