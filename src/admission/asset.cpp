@@ -91,12 +91,12 @@ std::vector<Asset> survey(const Request& request) {
   for (const Message& message : request.messages) {
     for (const Part& part : message.parts) {
       if (std::holds_alternative<std::string>(part)) continue;
-      const Asset& asset = assets.emplace_back(survey_part(part, deadline));
-      pictures += asset.frames.size();
-      if (pictures <= kMaxPictures) continue;
-      throw bad_input("{}: takes the request past the limit of {} pictures, as each DICOM frame is one; send fewer",
-                      asset.name, kMaxPictures);
+      pictures += assets.emplace_back(survey_part(part, deadline)).frames.size();
     }
+  }
+  if (pictures > kMaxPictures) {
+    throw bad_input("the request has {} pictures or DICOM frames, over the limit of {}; send fewer", pictures,
+                    kMaxPictures);
   }
   return assets;
 }
@@ -120,17 +120,15 @@ void decode_frames(const Asset& asset, const std::function<void(Image)>& on_fram
     }
     on_frame(std::move(frame));
   };
-  std::int64_t number = 0;
-  const auto pick = [&](Image frame) {
-    deadline.check(asset.name);
-    if (std::ranges::binary_search(asset.frames, number++)) hand_on(std::move(frame));
+  const auto decode_file = [&](ByteView file) {
+    decode_picture_frames(file, asset.name, asset.frames, hand_on, deadline);
   };
 
   deadline.check(asset.name);
-  if (const auto* picture = std::get_if<Picture>(&asset.part)) decode_picture_frames(*picture->file, asset.name, pick);
+  if (const auto* picture = std::get_if<Picture>(&asset.part)) decode_file(*picture->file);
   const auto* video = std::get_if<Video>(&asset.part);
   if (video == nullptr) return;
-  if (asset.kind == Asset::Kind::dicom) return decode_picture_frames(whole_dicom(*video), asset.name, pick);
+  if (asset.kind == Asset::Kind::dicom) return decode_file(whole_dicom(*video));
   const VideoClip clip(video->file, asset.name, video->frames, deadline);
   clip.decode(asset.frames, [&](std::size_t, Image frame) { hand_on(std::move(frame)); }, deadline);
 }

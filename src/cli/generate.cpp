@@ -7,12 +7,12 @@
 #include "base/completion_json.h"
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "terminal/terminal.h"
 #include "media/part.h"
 #include "media/png_writer.h"
 #include "storage/fetch.h"
 #include "storage/file.h"
 #include "storage/store.h"
+#include "terminal/terminal.h"
 
 namespace ommat {
 namespace {

@@ -6,8 +6,8 @@
 #include "admission/manifest.h"
 #include "cli/exit_code.h"
 #include "cli/options.h"
-#include "terminal/terminal.h"
 #include "storage/file.h"
+#include "terminal/terminal.h"
 
 namespace ommat {
 namespace {

@@ -6,9 +6,9 @@
 #include "base/random.h"
 #include "cli/options.h"
 #include "cli/plan.h"
-#include "terminal/terminal.h"
 #include "media/png_writer.h"
 #include "storage/fetch.h"
+#include "terminal/terminal.h"
 
 namespace ommat {
 namespace {

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "media/codecs.h"
@@ -147,9 +148,16 @@ class GreyScale {
 
 class DicomViewer {
  public:
-  explicit DicomViewer(const PictureFile& file) : dicom_(file, DicomFile::Extent::whole), frames_(dicom_) {}
+  explicit DicomViewer(const PictureFile& file, Deadline deadline = {})
+      : dicom_(file, DicomFile::Extent::whole), frames_(dicom_), deadline_(std::move(deadline)) {}
 
-  [[nodiscard]] Image show(int frame) {
+  [[nodiscard]] Image show(std::int64_t number) {
+    if (number < 0 || number >= dicom_.header().frames) {
+      throw bad_input("{}: has no frame {}; its {} frames count from 0", dicom_.file().name, number,
+                      dicom_.header().frames);
+    }
+    deadline_.check(dicom_.file().name);
+    const auto frame = static_cast<int>(number);
     if (dicom_.header().colour <= DicomColour::inverted_grey) return show_grey(frame);
     const DicomSamples samples = frames_.read(frame);
     Image image(dicom_.header().size);
@@ -194,8 +202,10 @@ class DicomViewer {
   // One range for all, so that equal tissue looks equal and an empty slice stays dark.
   ValueRange range_of_all_frames() {
     if (range_.low <= range_.high) return range_;
-    for (int frame = 0; frame < dicom_.header().frames; ++frame)
+    for (int frame = 0; frame < dicom_.header().frames; ++frame) {
+      deadline_.check(dicom_.file().name);
       widen(range_, frames_.read(frame), GreyScale(dicom_, frame));
+    }
     return range_;
   }
 
@@ -233,6 +243,7 @@ class DicomViewer {
 
   DicomFile dicom_;
   DicomFrames frames_;
+  Deadline deadline_;
   ValueRange range_;
 };
 
@@ -254,10 +265,10 @@ PictureHeader probe_dicom(const PictureFile& file) {
 
 Image decode_dicom(const PictureFile& file, const PictureHeader&) { return DicomViewer(file).show(0); }
 
-void decode_dicom_frames(const PictureFile& file, const PictureHeader& header,
-                         const std::function<void(Image)>& on_frame) {
-  DicomViewer viewer(file);
-  for (int frame = 0; frame < header.frames; ++frame) on_frame(viewer.show(frame));
+void decode_dicom_frames(const PictureFile& file, std::span<const std::int64_t> frames,
+                         const std::function<void(Image)>& on_frame, const Deadline& deadline) {
+  DicomViewer viewer(file, deadline);
+  for (const std::int64_t frame : frames) on_frame(viewer.show(frame));
 }
 
 }  // namespace ommat

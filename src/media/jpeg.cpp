@@ -18,7 +18,7 @@ namespace {
 
 // Encoders write about ten. Each costs a pass over the whole picture, however few bytes it has.
 constexpr int kMaxScans = 100;
-constexpr int kBandRows = 32;
+constexpr int kJpegBandRows = 32;
 
 class JpegReader {
  public:
@@ -66,10 +66,10 @@ class JpegReader {
     guarded([&] { jpeg_start_decompress(&jpeg_); });
 
     const std::size_t stride = bytes_per_pixel(layout) * header.size.width;
-    Bytes band(stride * kBandRows);
+    Bytes band(stride * kJpegBandRows);
     Canvas canvas(header.size, header.orientation);
-    for (int top = 0; top < header.size.height; top += kBandRows) {
-      const int rows = std::min(kBandRows, header.size.height - top);
+    for (int top = 0; top < header.size.height; top += kJpegBandRows) {
+      const int rows = std::min(kJpegBandRows, header.size.height - top);
       guarded([&] {
         for (int y = 0; y < rows; ++y) {
           JSAMPROW row = &band[y * stride];

@@ -74,11 +74,12 @@ Image decode_picture(ByteView bytes, std::string_view name) {
   }
 }
 
-void decode_picture_frames(ByteView bytes, std::string_view name, const std::function<void(Image)>& on_frame) {
+void decode_picture_frames(ByteView bytes, std::string_view name, std::span<const std::int64_t> frames,
+                           const std::function<void(Image)>& on_frame, const Deadline& deadline) {
   const PictureFile file = recognise(bytes, name);
   if (file.format != PictureFormat::dicom) return on_frame(decode_picture(bytes, name));
   try {
-    decode_dicom_frames(file, probe_dicom(file), on_frame);
+    decode_dicom_frames(file, frames, on_frame, deadline);
   } catch (const std::bad_alloc&) {
     throw no_memory_for(name);
   }

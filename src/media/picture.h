@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string_view>
 
 #include "base/bytes.h"
 #include "base/image.h"
+#include "media/deadline.h"
 
 namespace ommat {
 
@@ -37,7 +39,8 @@ PictureInfo measure_picture(ByteView bytes, std::string_view name);
 // The first frame or primary image: upright, in 8 bits and laid on white. Its size is the one that the probe gives.
 Image decode_picture(ByteView bytes, std::string_view name);
 
-// Each of the shown frames in turn. To stop early, throw.
-void decode_picture_frames(ByteView bytes, std::string_view name, const std::function<void(Image)>& on_frame);
+// Some of the shown frames, which count from 0, in turn. The deadline is checked between frames.
+void decode_picture_frames(ByteView bytes, std::string_view name, std::span<const std::int64_t> frames,
+                           const std::function<void(Image)>& on_frame, const Deadline& deadline = {});
 
 }  // namespace ommat

@@ -37,6 +37,13 @@ std::size_t padded_pixels(const AVCodecParameters& parameters) {
          round_up(static_cast<std::size_t>(parameters.height), kLargestBlock);
 }
 
+// The MPEG-4 decoder holds a scratch band to this limit too, however low the frames are.
+std::size_t pixel_limit(const AVCodecParameters& parameters) {
+  constexpr std::size_t kScratchRows = 280;
+  const std::size_t scratch = (static_cast<std::size_t>(parameters.width) + 2 * kLargestBlock) * kScratchRows;
+  return std::max(padded_pixels(parameters), parameters.codec_id == AV_CODEC_ID_MPEG4 ? scratch : 0);
+}
+
 // The most bytes that the header lets two pixels take: 3 for 8-bit 4:2:0, and 12 for 16-bit 4:4:4.
 std::uint64_t bytes_of_two_pixels(const AVCodecParameters& parameters) {
   const ByteView setup = setup_of(parameters);
@@ -124,7 +131,7 @@ class VideoDecoder::State {
     Owned<AVCodecContext, free_codec> codec(allocated(avcodec_alloc_context3(kind)));
     if (avcodec_parameters_to_context(codec.get(), parameters_.get()) < 0) throw std::bad_alloc();
     codec->thread_count = 1;
-    codec->max_pixels = static_cast<std::int64_t>(padded_pixels(*parameters_));
+    codec->max_pixels = static_cast<std::int64_t>(pixel_limit(*parameters_));
     codec->err_recognition = AV_EF_EXPLODE;
     if (const int code = avcodec_open2(codec.get(), kind, nullptr); code < 0) {
       throw bad_input("{}: the video's header is damaged, or declares smaller frames than it has ({}); export it again",

@@ -27,6 +27,7 @@ struct Conversion {
   AVPixelFormat stored;
   AVColorSpace matrix;
   bool is_full_range;
+  AVChromaLocation siting;
   Size to;
   AVPixelFormat wanted;
 
@@ -47,6 +48,11 @@ SwsContext* scaler_for(const Conversion& conversion) {
   scaler->src_h = conversion.from.height;
   scaler->src_format = conversion.stored;
   scaler->src_range = conversion.is_full_range ? 1 : 0;
+  const AVPixFmtDescriptor& stored = *av_pix_fmt_desc_get(conversion.stored);
+  if (int x = 0, y = 0; av_chroma_location_enum_to_pos(&x, &y, conversion.siting) == 0) {
+    if (stored.log2_chroma_w == 1) scaler->src_h_chr_pos = x;
+    if (stored.log2_chroma_h == 1) scaler->src_v_chr_pos = y;
+  }
   scaler->dst_w = conversion.to.width;
   scaler->dst_h = conversion.to.height;
   scaler->dst_format = conversion.wanted;
@@ -73,6 +79,7 @@ void convert_frame(const AVFrame& frame, Size size, AVPixelFormat format, const 
                                    format_of(frame),
                                    frame.colorspace,
                                    frame.color_range == AVCOL_RANGE_JPEG,
+                                   frame.chroma_location,
                                    size,
                                    format});
   std::array<int, 4> strides{};
@@ -195,6 +202,7 @@ std::unique_ptr<const VideoFrame> DecodedFrame::keep() const {
   copy.format = frame_->format;
   copy.colorspace = frame_->colorspace;
   copy.color_range = frame_->color_range;
+  copy.chroma_location = frame_->chroma_location;
   if (av_frame_get_buffer(&copy, kRowAlignment) < 0 || av_frame_copy(&copy, frame_) < 0) throw std::bad_alloc();
   kept->size_ = size_;
   kept->orientation_ = orientation_;

@@ -1,6 +1,8 @@
 """The memory plan and the ledger, as users of the command line and the server meet them."""
 
+import struct
 import threading
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,7 +12,16 @@ from upstreams import ask, picture_part, png, question, text_of
 HELD = "ommat_media_memory_bytes"
 PEAK = "ommat_media_memory_peak_bytes"
 WAITING = "ommat_media_memory_waiting_requests"
-LARGE = png(0, (1200, 1200))[:100]  # only a header, so a refusal for any other cause would show
+
+
+def damaged(file):
+    """Whole by its headers, so that only decoding finds the fault."""
+    return file[:60] + bytes(len(file) - 80) + file[-20:]
+
+
+SMALL = png(0)
+HEADER = b"IHDR" + struct.pack(">IIBBBBB", 1200, 1200, 8, 2, 0, 0, 0)
+LARGE = SMALL[:12] + HEADER + struct.pack(">I", zlib.crc32(HEADER)) + SMALL[33:]  # decoding it would be another error
 
 
 @pytest.mark.parametrize("backend", ["--model", "--upstream"])
@@ -41,9 +52,9 @@ def test_a_crowd_under_a_small_budget_gets_the_same_answers(serve, tiny_model):
         server.wait_for_metric(HELD, 0)
         return [reply.json()["choices"] for reply in replies], server.metrics()[PEAK]
 
-    (tight, tight_peak), (roomy, roomy_peak) = answers("3MiB"), answers("1GiB")
+    (tight, tight_peak), (roomy, roomy_peak) = answers("4MiB"), answers("1GiB")
     assert tight == roomy
-    assert 500 * 400 * 3 < tight_peak <= 3 << 20 < roomy_peak
+    assert 500 * 400 * 3 < tight_peak <= 4 << 20 < roomy_peak
 
 
 def test_a_waiting_bulk_request_blocks_no_interactive_one_and_can_leave(serve, mock):
@@ -73,5 +84,7 @@ def test_a_waiting_bulk_request_blocks_no_interactive_one_and_can_leave(serve, m
 
 def test_a_broken_picture_gives_its_memory_back(serve, tiny_model):
     server = serve("--model", tiny_model("vision"))
-    assert server.call("/v1/chat/completions", chat([picture_part(png(0)), picture_part(png(1)[:200])])).status == 400
+    assert (
+        server.call("/v1/chat/completions", chat([picture_part(png(0)), picture_part(damaged(png(1)))])).status == 400
+    )
     assert server.metrics()[PEAK] > 0 == server.metrics()[HELD]

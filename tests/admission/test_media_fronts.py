@@ -25,7 +25,7 @@ def video(levels, size=(64, 48)):
     file = io.BytesIO()
     with av.open(file, "w", "mp4") as container:
         stream = container.add_stream("libx264", FPS, options={"qp": "0", "preset": "ultrafast"})
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         for level in levels:
             container.mux(stream.encode(av.VideoFrame.from_image(Image.new("RGB", size, (level,) * 3))))
         container.mux(stream.encode())
@@ -139,7 +139,7 @@ def test_dicom_frames_are_capped_unless_sampling_is_asked_for(front, mock):
     frames = colour_frames(257)
     refusal = ask(front, [file_part(dicom(frames))]).json()["error"]["message"]
     assert "257 frames, over the limit of 256" in refusal and "Secret" not in refusal
-    assert "past the limit of 256" in ask(front, [file_part(dicom(frames[:129]))] * 2).json()["error"]["message"]
+    assert "has 258 pictures" in ask(front, [file_part(dicom(frames[:129]))] * 2).json()["error"]["message"]
     text_of(ask(front, [file_part(dicom(frames), max_frames=3)]))
     assert np.array_equal(sent_pictures(mock), frames[[0, 128, 256]])
 

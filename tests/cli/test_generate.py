@@ -66,7 +66,8 @@ def test_a_picture_is_known_by_content_and_may_come_through_a_pipe(generate, tmp
 def test_special_tokens_in_text_stay_text(build, tiny_model, model):
     def special_tokens(text):
         folder = tiny_model(model) if model in CONFIGS else model
-        command = [build / "prompt_tool", folder, "low", text, text, EXAMPLE]
+        parts = ["role=system", f"text={text}", "role=user", f"picture={EXAMPLE}", f"text={text}"]
+        command = [build / "prompt_tool", folder, "low", *parts]
         tokens = map(int, subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[0].split())
         return [token for token in tokens if (token >= 262 if model in CONFIGS else not 17 <= token < 49152)]
 

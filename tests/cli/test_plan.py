@@ -114,7 +114,8 @@ def test_files_of_gigabytes_take_little_memory(build, tmp_path):
     watch = "import os, sys; print(os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)[2].ru_maxrss)"
     command = [sys.executable, "-c", watch, build / "ommat", "plan", "memory", *paths, *BUDGET, *FLAGS]
     plan, peak_kib = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    assert [asset["estimated_bytes"] for asset in json.loads(plan)["assets"]] == [2 * size, 2 * size, 1800, None, None]
+    sound = 4 * math.ceil(Fraction(size / 2 / 16_000) * 16_000)  # the duration is a double, and is taken exactly
+    assert [asset["estimated_bytes"] for asset in json.loads(plan)["assets"]] == [2 * size, sound, 1800, None, None]
     assert int(peak_kib) * 1024 < size / 4
 
 
@@ -196,7 +197,7 @@ def test_capacity_refuses_what_it_would_have_to_guess(ommat, flags, words):
     assert words in ommat("plan", "capacity", "--daily-requests=5", *flags.split(), code=2).stderr
 
 
-@pytest.mark.parametrize(("model", "subject"), [("vision", "a 512x512 picture"), ("text", "text alone")])
+@pytest.mark.parametrize(("model", "subject"), [("vision", "a 512x512 picture"), ("llama3", "text alone")])
 def test_a_measured_rate_is_the_tokens_over_the_time(ommat, tiny_model, model, subject):
     flags = "--daily-requests=1e9 --json --measure --measure-seconds=0 --max-tokens=5 --threads=1 --detail=low"
     done = ommat("plan", "capacity", *flags.split(), "--model", tiny_model(model))

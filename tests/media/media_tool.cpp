@@ -4,7 +4,7 @@
 //   media_tool index FILE                    prints the bytes that were read, then each frame's time and keyframe
 //   media_tool decode FILE FORM WIDTH HEIGHT exact|ahead FRAMES...    a call for each list of frames, such as 0,4,5
 //   media_tool clip FILE START END FRAMES    prints the clip; then the frames, and last the bytes that were read
-//   media_tool frames FILE                   prints a picture's size and frames; then the frames that a model sees
+//   media_tool frames FILE [FRAMES [late]]   prints a picture's size and count of frames; then those, or all, frames
 //   media_tool memory FILE                   prints the bytes that decoding is said to take, and those that it took
 //   media_tool guards FILE                   prints what a stop, a deadline and a failing source each bring about
 
@@ -15,6 +15,7 @@
 #include <atomic>
 #include <cstdio>
 #include <fstream>
+#include <numeric>
 #include <sstream>
 #include <string>
 
@@ -123,10 +124,15 @@ void print_clip(const std::shared_ptr<WatchedFile>& file, const Words& words) {
   fmt::print("{:20}", file->bytes_read.load());
 }
 
-void print_picture(const WatchedFile& file) {
+void print_picture(const WatchedFile& file, const Words& words) {
   const PictureInfo info = probe_picture(as_bytes(file.content), "file");
-  fmt::println("{} {} {}", info.size.width, info.size.height, info.frames);
-  decode_picture_frames(as_bytes(file.content), "file", [](const Image& frame) { put(frame.pixels); });
+  std::vector<std::int64_t> frames(static_cast<std::size_t>(info.shown_frames()));
+  std::iota(frames.begin(), frames.end(), 0);
+  if (words.size() > 2) frames = frames_in(words[2]);
+  fmt::println("{} {} {}", info.size.width, info.size.height, frames.size());
+  const Deadline deadline{.at = words.size() > 3 ? Clock::now() : Instant::max()};
+  decode_picture_frames(
+      as_bytes(file.content), "file", frames, [](const Image& frame) { put(frame.pixels); }, deadline);
 }
 
 std::uint64_t status_bytes(std::string_view key) {
@@ -147,7 +153,7 @@ void print_memory(const std::shared_ptr<WatchedFile>& file) {
     said = video.working_bytes();
     video.decode(std::array{video.clip().frames - 1}, [](std::size_t, const Image&) {});
   } else {
-    decode_picture_frames(as_bytes(file->content), "file", [](const Image&) {});
+    decode_picture(as_bytes(file->content), "file");
   }
   fmt::println("{} {}", said, status_bytes("VmHWM:") - status_bytes("RssFile:") - before);
 }
@@ -183,7 +189,7 @@ int main(int argc, char** argv) try {
   if (words[0] == "index") print_index(*file);
   if (words[0] == "decode") print_frames(*file, words);
   if (words[0] == "clip") print_clip(file, words);
-  if (words[0] == "frames") print_picture(*file);
+  if (words[0] == "frames") print_picture(*file, words);
   if (words[0] == "memory") print_memory(file);
   if (words[0] == "guards") print_guards(file);
 } catch (const std::exception& thrown) {

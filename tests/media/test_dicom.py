@@ -76,9 +76,10 @@ def shown(data):
 
 @pytest.fixture
 def run(build, tmp_path):
-    def frames_or_refusal(data, refused=False):
+    def frames_or_refusal(data, *choice, refused=False):
         (tmp_path / "file").write_bytes(data)
-        done = subprocess.run([build / "media_tool", "frames", tmp_path / "file"], capture_output=True, timeout=60)
+        command = [build / "media_tool", "frames", tmp_path / "file", *choice]
+        done = subprocess.run(command, capture_output=True, timeout=60)
         if refused:
             message = done.stderr.decode()
             assert done.returncode == 2 and message.startswith("file: ") and "; " in message, message
@@ -185,6 +186,20 @@ def test_each_frame_of_an_enhanced_file_has_its_own_window(run):
         shown(saved(dataset(*frame[:1], **rescale, **frame[1])))[0] for frame in zip(pixels, windows, strict=True)
     ]
     assert np.abs(run(saved(made)) - np.array(wanted)).max() <= 0.501
+
+
+def test_only_chosen_frames_are_decoded_and_only_in_time(run):
+    pixels = colours()
+    made = dataset(pixels, "RGB", syntax=uid.JPEG2000Lossless)
+    first, second = generate_frames(made.PixelData, number_of_frames=2)
+    made.PixelData = encapsulate([first[:900], second])
+    assert (run(saved(made), "1") == pixels[1:]).all()
+    assert "cannot be decompressed" in run(saved(made), "0", refused=True)
+    assert "has no frame 2" in run(saved(made), "2", refused=True)
+    assert "takes longer than is allowed" in run(saved(made), "1", "late", refused=True)
+
+    series = saved(dataset(grey(frames=(3,)) * np.int16([[[1]], [[9]], [[2]]])))  # the middle one sets the range
+    assert np.abs(run(series, "0,2") - shown(series)[::2]).max() <= 0.501
 
 
 @pytest.mark.parametrize("kind", [np.uint8, np.uint16])

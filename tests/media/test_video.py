@@ -31,6 +31,7 @@ KINDS = {
     "av1.mp4": {"codec": "libsvtav1", "gop_size": 2},
     "av1.webm": {"codec": "libsvtav1"},
     "mpeg4.mp4": {"codec": "mpeg4", "max_b_frames": 2},
+    "mpeg4-wide.mkv": {"codec": "mpeg4", "size": (640, 32)},
     "mjpeg.mov": {"codec": "mjpeg", "pix_fmt": "yuvj420p"},
 }
 
@@ -86,6 +87,19 @@ def remux(source, target, change):
             packet.stream = stream
             new.mux(packet)
     return target
+
+
+def looped(source, target, turns):
+    def repeat(packets):
+        step = packets[0].duration
+        for turn, (index, old) in itertools.product(range(turns), enumerate(packets)):
+            new = av.Packet(bytes(old))
+            new.time_base, new.is_keyframe, new.duration = old.time_base, old.is_keyframe, step
+            start = turn * len(packets) * step
+            new.pts, new.dts = start + old.pts, start + (index - 2) * step
+            yield new
+
+    return remux(source, target, repeat)
 
 
 @pytest.fixture(scope="module")
@@ -147,20 +161,24 @@ def test_an_index_reads_only_the_header(tool, tmp_path, flags):
     assert int(tool.run("index", path).split()[0]) < 70_000
 
 
+def test_an_hour_costs_only_the_groups_of_its_64_frames(tool, tmp_path):
+    short = write_video(tmp_path / "short.mp4", 24, fps=8, options={"qp": "1"})
+    path = looped(short, tmp_path / "hour.mp4", 1200)
+    wanted = np.linspace(0, 28_799, 64, dtype=int)
+    frames, facts, read = tool.clip(path, wanted)
+    assert facts == [28_800, 8, 3600]
+    assert_near(frames, read_video(short)[0][wanted % 24])
+    assert read < path.stat().st_size / 10
+    assert tool.decode(path, wanted)[1] <= 64 * 12
+
+
 def test_a_long_matroska_file_is_not_read_through(tool, tmp_path):
     size = (128, 96)
     settings = {"size": size, "options": {"qp": "1", "x264-params": "scenecut=0:b-adapt=0:cabac=0"}}
     short = write_video(tmp_path / "short.mkv", noise(24, size), fps=25, **settings)
     pixels = read_video(short)[0]
 
-    def repeat(packets):
-        for turn, old in itertools.product(range(60), packets):
-            new = av.Packet(bytes(old))
-            new.time_base, new.is_keyframe, new.duration = old.time_base, old.is_keyframe, 40
-            new.pts, new.dts = old.pts + turn * 960, packets.index(old) * 40 - 80 + turn * 960
-            yield new
-
-    path = remux(short, tmp_path / "long.mkv", repeat)
+    path = looped(short, tmp_path / "long.mkv", 60)
     assert path.stat().st_size > 17 << 20
     wanted = np.array([0, 5, 6, 707, 707, 1439])
     frames, facts, read = tool.clip(path, wanted)

@@ -20,7 +20,6 @@ PICTURES = {
     "lossy.webp": ("RGB", {"method": 0}),
     "one-strip.tiff": ("RGBA", {"compression": "tiff_lzw", "strip_size": 1 << 30}),
     "luma.tiff": ("YCbCr", {"compression": "packbits"}),
-    "alpha.avif": ("RGBA", {"speed": 10, "subsampling": "4:4:4", "max_threads": 1}),
 }
 
 
@@ -43,6 +42,11 @@ def test_pictures(check, tmp_path, name):
     picture = Image.fromarray(np.dstack([PIXELS, PIXELS[..., 0]])).convert(mode)
     picture.save(tmp_path / name, **options)
     check(tmp_path / name)
+
+
+def test_avif(check, avif, tmp_path):
+    (tmp_path / "file").write_bytes(avif(Image.fromarray(np.dstack([PIXELS, PIXELS[..., 0]])[:600, :800])))
+    check(tmp_path / "file")
 
 
 @pytest.mark.parametrize(
