@@ -32,6 +32,8 @@ endfunction()
 ommat_fuzzer(event_stream policy/event_stream.cpp)
 ommat_fuzzer(manifests admission/manifest_json.cpp policy/memory_plan.cpp)
 ommat_fuzzer(safetensors models/safetensors.cpp)
+ommat_fuzzer(tables datasets/csv_layout.cpp datasets/csv_record.cpp datasets/csv_table.cpp datasets/table.cpp
+             datasets/table_json.cpp datasets/table_lines.cpp)
 foreach(name IN ITEMS pictures recordings)
   ommat_fuzzer(${name})
   target_link_libraries(${name} PRIVATE ommat_media)

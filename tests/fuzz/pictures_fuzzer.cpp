@@ -1,3 +1,5 @@
+#include <array>
+
 #include "fuzzer.h"
 #include "media/picture.h"
 
@@ -16,6 +18,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const bool is_slow = info.format == PictureFormat::avif || info.format == PictureFormat::heic;
     if (is_slow || info.working_bytes > kMostBytesWorthDecoding || info.size.width * info.size.height > 1 << 16) return;
     fuzz::require(decode_picture(file, "picture").size == info.size, "a picture has the size that its header gives");
+    if (info.shown_frames() == 1) return;
+    decode_picture_frames(file, "picture", std::array{std::int64_t{info.frames - 1}}, [](const Image&) {});
   });
   return 0;
 }

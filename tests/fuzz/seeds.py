@@ -7,8 +7,13 @@ from pathlib import Path
 
 import numpy as np
 from media.pictures import HEIC_FOLDER, bmp, exif, noise, picture, saved, tiff
+from media.test_dicom import dataset, item, table
+from media.test_dicom import saved as saved_dicom
+from pydicom import uid
+from pydicom.encaps import encapsulate
 from recordings import KINDS, recording, wav
 from tiny_models import write_safetensors
+from videos import write_video
 
 
 def pictures():
@@ -34,9 +39,37 @@ def pictures():
     for dtype in (np.uint8, np.uint16, np.uint32):
         for layout in ({}, {"planar": True}, {"tile": 16, "order": ">"}):
             yield tiff(noise(5, 18, 4, dtype=dtype), 2, {338: [1], 274: [7]}, **layout)
+    yield from dicom()
+
+
+def dicom():
+    grey = noise(2, 32, 32, dtype=np.uint16) % 4
+    for syntax in uid.UncompressedTransferSyntaxes + [uid.RLELossless, uid.JPEG2000Lossless]:
+        yield saved_dicom(dataset(grey, bits=12, syntax=syntax))
+    window = item(FrameVOILUTSequence=[item(WindowCenter=2, WindowWidth=9, VOILUTFunction="SIGMOID")])
+    tables = {name: table(1, 12, range(9)) for name in ("ModalityLUTSequence", "VOILUTSequence")}
+    for tags in ({"RescaleSlope": 2, "PerFrameFunctionalGroupsSequence": [window] * 2}, tables):
+        yield saved_dicom(dataset(grey[:, :3, :4], "MONOCHROME1", **tags))
+    yield saved_dicom(dataset(noise(3, 4, 3), "YBR_FULL", PlanarConfiguration=1))
+
+    palette = dataset(noise(3, 4), "PALETTE COLOR")
+    for name in ("Red", "Green", "Blue"):
+        palette.add_new(f"{name}PaletteColorLookupTableDescriptor", "US", [8, 2, 8])
+        palette.add_new(f"{name}PaletteColorLookupTableData", "OW", bytes(range(8)))
+    yield saved_dicom(palette)
+    jpeg = dataset(noise(7, 9, 3), "YBR_FULL")
+    jpeg.PixelData = encapsulate([saved(picture("RGB", (9, 7)), "JPEG")], 2)
+    jpeg.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    yield saved_dicom(jpeg)
 
 
 def recordings():
+    fragments = {"muxer": {"movflags": "frag_keyframe+empty_moov"}}
+    videos = [("a.mp4", "libx264", {}), ("b.mp4", "libx264", fragments), ("a.mkv", "libx264", {})]
+    videos += [("a.mov", "libx265", {}), ("a.webm", "libvpx-vp9", {}), ("c.mp4", "mpeg4", {})]
+    with tempfile.TemporaryDirectory() as folder:
+        for name, codec, settings in videos:
+            yield write_video(Path(folder, name), 6, codec, size=(32, 32), gop_size=4, **settings).read_bytes()
     yield wav(100)
     for kind in KINDS:
         yield recording(kind, 0.05, rate=16_000, layout="mono")
@@ -67,8 +100,16 @@ def event_stream():
     yield b'data: {"a": ["\\"", {"sequence_number": 9}], "sequence_number": 1}\n\ndata: {"sequence_number":2}\n\n'
 
 
+def tables():
+    text = 'image;label\r\n"a;""b"".jpg";caté\r\nc.jpg;"two\nlines"\r\n\r\n'
+    yield from (text.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252"))
+    yield from (b"image,n\na.jpg,1\nb.jpg,\n", b"sep=|\nimage|n\na.jpg|1\n", b"image\tn\na.jpg\t1")
+    rows = [{"image": "a.jpg", "n": 1.5}, {"image": "é.jpg", "tags": ["x", {"y": None}]}]
+    yield from (json.dumps(rows).encode(), "\n".join(map(json.dumps, rows)).encode())
+
+
 if __name__ == "__main__":
-    for seeds in (pictures, recordings, manifests, safetensors, event_stream):
+    for seeds in (pictures, recordings, manifests, safetensors, event_stream, tables):
         corpus = Path(sys.argv[1]) / seeds.__name__
         corpus.mkdir(parents=True, exist_ok=True)
         for index, data in enumerate(seeds()):
