@@ -102,10 +102,12 @@ def record(case: Any, scratch: Path) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", choices=[*cases.CASES, "families"], metavar="CASE")
-    asked = parser.parse_args().names or [*cases.CASES, "families"]
-    if "families" in asked:
-        importlib.import_module("make_family_references").main()
+    others = {"families": "make_family_references", "video": "make_video_references"}
+    parser.add_argument("names", nargs="*", choices=[*cases.CASES, *others], metavar="CASE")
+    asked = parser.parse_args().names or [*cases.CASES, *others]
+    for name, script in others.items():
+        if name in asked:
+            importlib.import_module(script).main()
     names = [name for name in asked if name in cases.CASES]
     oracle = f"transformers {transformers.__version__}, torch {torch.__version__}, Pillow {PIL.__version__} as backend"
     file = ROOT / "tests" / "references.json"
