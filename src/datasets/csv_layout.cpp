@@ -150,7 +150,8 @@ CsvLayout guess_csv_layout(std::span<const std::string> lines, std::span<const s
   likely.erase("");
 
   const std::optional<char> declared = lines.empty() ? std::nullopt : declared_separator(lines[0]);
-  const std::size_t start = declared ? 1 : 0;
+  const bool is_markdown_block = !lines.empty() && lines[0].starts_with("```");
+  const std::size_t start = declared || is_markdown_block ? 1 : 0;
   std::optional<CsvReading> best;
   for (const char separator : declared ? std::string(1, *declared) : std::string(kCsvSeparators)) {
     const std::optional<CsvReading> reading = best_reading(sample_rows(lines, start, separator), separator, likely);
@@ -158,6 +159,7 @@ CsvLayout guess_csv_layout(std::span<const std::string> lines, std::span<const s
   }
   CsvLayout layout = best ? best->layout : CsvLayout{.lines_above_header = start};
   if (declared) layout.separator = *declared;
+  layout.has_title = layout.has_title || is_markdown_block;
   return layout;
 }
 

@@ -27,9 +27,9 @@ constexpr auto kConfig = "config.json";
 constexpr auto kTokenizer = "tokenizer.json";
 constexpr auto kWeights = "model.safetensors";
 constexpr auto kWeightsIndex = "model.safetensors.index.json";
-constexpr std::array kOptionalFiles = {"tokenizer_config.json",    "special_tokens_map.json", "generation_config.json",
-                                       "preprocessor_config.json", "processor_config.json",   "chat_template.jinja",
-                                       "chat_template.json"};
+constexpr std::array kOptionalFiles = {
+    "tokenizer_config.json", "special_tokens_map.json", "generation_config.json", "preprocessor_config.json",
+    "processor_config.json", "chat_template.jinja",     "chat_template.json",     "video_preprocessor_config.json"};
 
 constexpr std::uint64_t kMaxJsonBytes = 64 * kMiB;
 constexpr std::size_t kMaxShards = 4096;
@@ -94,7 +94,9 @@ class Snapshot {
   // Another program's download need not record which files the repository lacks, so judge it by what it holds.
   [[nodiscard]] bool has_all_that_matters() const {
     if (!is_settled("tokenizer_config.json") || !is_settled("generation_config.json")) return false;
-    if (read_json(folder() / kConfig).contains("vision_config")) {
+    const Json config = read_json(folder() / kConfig);
+    if (config.contains("video_token_id") && !is_settled("video_preprocessor_config.json")) return false;
+    if (config.contains("vision_config")) {
       // A vision model's tokenizer may hold the template of its text model, which is not the one wanted.
       return is_settled("preprocessor_config.json") && is_settled("processor_config.json") && has_template_file();
     }

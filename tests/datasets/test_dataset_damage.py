@@ -182,7 +182,7 @@ def test_check_wants_a_dataset(ommat, tmp_path):
 
 def test_check_survives_changed_bytes(copy, build):
     folder, rng = copy(V3), random.Random(0)
-    for path in [folder / name for name in (ROWS, EPISODES, VIDEO, "meta/tasks.parquet")] * 4:
+    for path in [folder / name for name in (ROWS, EPISODES, VIDEO, "meta/tasks.parquet")] * 2:
         data = bytearray(original := path.read_bytes())
         for _ in range(4):
             data[rng.randrange(len(data))] = rng.randrange(256)

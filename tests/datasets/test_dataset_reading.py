@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 from dataclasses import replace
 
 import av
@@ -187,13 +188,22 @@ def test_rows_that_count_time_from_one_step_are_paired_in_order(read, ommat, tmp
     assert ("late_clock", "0-4") in [(group["kind"], group["episodes"]) for group in oddities]
 
 
-def test_a_video_whose_clock_starts_late_is_paired_in_order(read, tmp_path):
-    path = next(write_dataset(tmp_path, MIXED).rglob("*.mp4"))
-    with av.open(io.BytesIO(path.read_bytes())) as source, av.open(path, "w") as late:
+@pytest.mark.parametrize(
+    ("frames_late", "options"),
+    [
+        (2, {}),
+        (0, {"use_editlist": "0"}),
+        (0, {"movflags": "negative_cts_offsets"}),
+        (0, {"movflags": "frag_keyframe+empty_moov"}),
+    ],
+)
+def test_videos_whose_clocks_other_writers_set(frames_late, options, mixed, read, tmp_path):
+    path = next(shutil.copytree(mixed, tmp_path, dirs_exist_ok=True).rglob("*.mp4"))
+    with av.open(io.BytesIO(path.read_bytes())) as source, av.open(path, "w", options=options) as late:
         stream = late.add_stream_from_template(source.streams.video[0])
         for packet in source.demux():
             if packet.dts is not None:
-                shift = round(2 / 30 / packet.time_base)
+                shift = round(frames_late / 30 / packet.time_base)
                 packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
                 late.mux(packet)
     assert_whole(read(tmp_path).items, MIXED)

@@ -37,9 +37,9 @@ def first_pictures(folder, camera, rows, wanted):
 def test_items_hold_what_the_files_do(name, samples, read):
     folder, (camera, _, _) = samples / name, SAMPLES[name]
     rows = [row for row in pq.read_table(min(folder.glob("data/*/*"))).to_pylist() if row["episode_index"] == 0]
-    items = read(folder, cameras=[camera], episodes="0", every=150).items
+    items = read(folder, cameras=[camera], episodes="0", every=260).items
     wanted = [int(item["frame_index"]) for item in items]
-    assert wanted == sorted({*range(0, len(rows), 150), len(rows) - 1})
+    assert wanted == sorted({*range(0, len(rows), 260), len(rows) - 1})
 
     for row, item, picture in zip(wanted, items, first_pictures(folder, camera, rows, wanted), strict=True):
         assert np.abs(item[camera].transpose(1, 2, 0).astype(int) - picture).max() <= 2

@@ -27,22 +27,30 @@ CLEAN = saved()
 
 
 class Table:
-    def __init__(self, output):
-        whole, *rows = map(json.loads, output.splitlines())
+    def __init__(self, whole):
+        rows = whole["rows"]
         self.columns, self.notes = whole["columns"], " ".join(whole["notes"])
         self.lines, self.rows = [row[0] for row in rows], [row[1:] for row in rows]
         assert whole["count"] == len(rows)
 
 
+@pytest.fixture(scope="module")
+def tool(build):
+    with subprocess.Popen([build / "table_tool"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        yield process
+    assert process.returncode == 0
+
+
 @pytest.fixture
-def read(build, tmp_path):
+def read(tool, tmp_path):
     """The table in `content`, or with `refused` the message."""
 
     def run(content, *columns, name="t.csv", refused=False, location=None):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        done = subprocess.run([build / "table_tool", location or name, *columns], cwd=tmp_path, capture_output=True)
-        assert done.returncode == (2 if refused else 0), done
-        return done.stderr.decode() if refused else Table(done.stdout)
+        print(json.dumps([location or str(tmp_path / name), *columns]), file=tool.stdin, flush=True)
+        answer = json.loads(tool.stdout.readline())
+        assert ("error" in answer) == refused, answer
+        return answer["error"] if refused else Table(answer)
 
     return run
 
@@ -214,6 +222,13 @@ def test_hugging_faces_class_numbers_become_their_names(read):
     assert table.rows == [["dog", "1"], ["cat", "0"], [None, "-1"], [None, "2"]]
     assert "'label' are read as the names of their classes" in table.notes
     assert "row 2: 'label' is class 2" in read(parquet({"label": [1, 2]}, metadata), refused=True)
+
+
+@pytest.mark.parametrize("compression", ["none", "snappy", "gzip", "brotli", "lz4", "zstd"])
+def test_parquet_of_any_compression_and_name(read, compression):
+    columns = dict(zip(HEADER, zip(*ROWS, strict=True), strict=True))
+    table = read(parquet(columns, compression=compression, data_page_version="2.0", row_group_size=2), name="table")
+    assert (table.columns, table.rows) == (HEADER, ROWS)
 
 
 def test_a_large_parquet_file_is_read_over_http_and_a_cut_one_is_refused(read, tmp_path):

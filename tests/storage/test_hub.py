@@ -17,12 +17,13 @@ COMMIT = "a" * 40
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
 FILES = {
-    "config.json": b'{"vision_config": {}}',
+    "config.json": b'{"vision_config": {}, "video_token_id": 1}',
     "tokenizer.json": b'{"model": {}}',
     "tokenizer_config.json": b'{"chat_template": "of the text model"}',
     "special_tokens_map.json": b'{"eos_token": "</s>"}',
     "generation_config.json": b"{}",
     "preprocessor_config.json": b'{"size": 512}',
+    "video_preprocessor_config.json": b'{"fps": 2}',
     "processor_config.json": b"{}",
     "chat_template.json": b'{"chat_template": "with pictures"}',
     WEIGHTS: random.Random(0).randbytes(300_000),
@@ -203,7 +204,10 @@ def test_a_model_cached_by_huggingface_hub_needs_no_network_or_writing(probe, hu
 
 
 @pytest.mark.parametrize("listing", [False, True])
-@pytest.mark.parametrize("missing", [WEIGHTS, "tokenizer.json", "chat_template.json", "preprocessor_config.json"])
+@pytest.mark.parametrize(
+    "missing",
+    [WEIGHTS, "tokenizer.json", "chat_template.json", "preprocessor_config.json", "video_preprocessor_config.json"],
+)
 def test_a_partly_cached_model_is_completed(probe, hub, missing, listing):
     hub.seed(without=[missing], listing=listing)
     assert contents(probe("model", NAME).stdout) == FILES
