@@ -100,10 +100,11 @@ struct GroupedInt4 : Grouped<GroupedInt4> {
     float scale = std::max(column_scale(w, size), peak_of(w, size) / (kInt8Peak * kInt8Peak));
     for (;; scale *= 1.1F) {
       float squares = 0;
-      for (std::size_t first = 0; first < size; first += kGroup) {
-        float scaled[kGroup] = {};
-        for (std::size_t i = 0; i < overlap(first, kGroup, size); ++i) scaled[i] = w[first + i] * (1 / scale);
-        squares += pack_group(scaled, panel + panel_bytes(first), column);
+      for (std::size_t first = 0; first < size; first += kGroup * kLanes) {
+        const std::size_t count = overlap(first, kGroup * kLanes, size);
+        Groups groups = {};
+        for (std::size_t i = 0; i < count; ++i) groups[i % kGroup][i / kGroup] = w[first + i] * (1 / scale);
+        squares += pack_groups(groups, divide_up(count, kGroup), panel + panel_bytes(first), column);
       }
       if (!(squares > 65'000.0F * 65'000.0F)) return scale;
     }
@@ -143,63 +144,71 @@ struct GroupedInt4 : Grouped<GroupedInt4> {
   }
 
  private:
-  // For each of x / multiplier, adds up `rise(i)` over the levels i, past the first, that it is nearer to than to i
-  // - 1.
-  template <typename Rise>
-  static HWY_INLINE FloatVector climb(FloatVector x, float multiplier, const Rise& rise) {
-    const FloatVector level = hn::Mul(x, hn::Set(df, 1 / multiplier));
-    FloatVector sum = hn::Zero(df);
+  // A group in each lane, so that no search has to cross lanes.
+  using Groups = float[kGroup][kLanes];
+
+  // The level nearest to each of x, plus `per_code` times its code.
+  static HWY_INLINE FloatVector nearest_level(FloatVector x, int per_code = 0) {
+    FloatVector sum = hn::Set(df, kLevels[0]);
     OMMAT_UNROLL for (std::size_t i = 1; i < 16; ++i) {
-      const auto is_past = hn::Gt(level, hn::Set(df, static_cast<float>(kLevels[i - 1] + kLevels[i]) / 2));
-      sum = hn::MaskedAddOr(sum, is_past, sum, hn::Set(df, rise(i)));
+      const auto is_past = hn::Gt(x, hn::Set(df, static_cast<float>(kLevels[i - 1] + kLevels[i]) / 2));
+      sum = hn::MaskedAddOr(sum, is_past, sum, hn::Set(df, static_cast<float>(kLevels[i] - kLevels[i - 1] + per_code)));
     }
     return sum;
   }
 
-  static HWY_INLINE float error_with(const float* w, float multiplier) {
+  static HWY_INLINE FloatVector error_with(const Groups& groups, FloatVector multipliers) {
+    const FloatVector inverse = hn::Div(hn::Set(df, 1), multipliers);
     FloatVector squares = hn::Zero(df);
-    for (std::size_t i = 0; i < kGroup; i += kLanes) {
-      const auto gap = [](std::size_t level) { return static_cast<float>(kLevels[level] - kLevels[level - 1]); };
-      const FloatVector level = hn::Add(climb(load(w + i), multiplier, gap), hn::Set(df, kLevels[0]));
-      const FloatVector error = hn::NegMulAdd(level, hn::Set(df, multiplier), load(w + i));
+    for (const float* w : groups) {
+      const FloatVector error = hn::NegMulAdd(nearest_level(hn::Mul(load(w), inverse)), multipliers, load(w));
       squares = hn::MulAdd(error, error, squares);
     }
-    return hn::ReduceSum(df, squares);
+    return squares;
   }
 
-  static float best_multiplier(const float* w) {
-    const float peak = peak_of(w, kGroup);
-    const float lowest = (std::find(w, w + kGroup, peak) == w + kGroup ? peak : -peak) / kInt8Peak;
-    float best = 1;
-    float least_error = std::numeric_limits<float>::infinity();
+  static HWY_INLINE FloatVector best_multipliers(const Groups& groups) {
+    FloatVector peak = hn::Zero(df);
+    for (const float* w : groups) peak = hn::IfThenElse(hn::Gt(hn::Abs(load(w)), hn::Abs(peak)), load(w), peak);
+    FloatVector best = hn::Set(df, 1);
+    FloatVector least_error = hn::Set(df, std::numeric_limits<float>::infinity());
     for (const float share : kTrials) {
-      const float multiplier =
-          std::copysign(std::clamp(std::rint(std::abs(lowest * share)), 1.0F, kInt8Peak), lowest * share);
-      if (const float error = error_with(w, multiplier); error < least_error) {
-        best = multiplier;
-        least_error = error;
-      }
+      const FloatVector exact = hn::Mul(peak, hn::Set(df, share / kLevels[0]));
+      const FloatVector whole = hn::Clamp(hn::Round(hn::Abs(exact)), hn::Set(df, 1), hn::Set(df, kInt8Peak));
+      const FloatVector multipliers = hn::CopySign(whole, exact);
+      const FloatVector error = error_with(groups, multipliers);
+      const auto is_better = hn::Lt(error, least_error);
+      best = hn::IfThenElse(is_better, multipliers, best);
+      least_error = hn::IfThenElse(is_better, error, least_error);
     }
     return best;
   }
 
-  // Returns the sum of the squares of the weights as they are kept.
-  static float pack_group(const float* w, std::byte* group, std::size_t column) {
-    const float multiplier = best_multiplier(w);
-    group[column] = static_cast<std::byte>(static_cast<std::int8_t>(multiplier));
-    std::int32_t codes[kGroup];
-    for (std::size_t i = 0; i < kGroup; i += kLanes) {
-      hn::StoreU(hn::ConvertTo(di, climb(load(w + i), multiplier, [](std::size_t) { return 1.0F; })), di, codes + i);
+  // Writes the first `count` groups. Returns the sum of the squares of the weights as they are kept.
+  static float pack_groups(const Groups& groups, std::size_t count, std::byte* to, std::size_t column) {
+    const FloatVector multipliers = best_multipliers(groups);
+    const FloatVector inverse = hn::Div(hn::Set(df, 1), multipliers);
+    FloatVector squares = hn::Zero(df);
+    std::int32_t words[kGroup / 4][kLanes] = {};
+    for (std::size_t i = 0; i < kGroup; ++i) {
+      const FloatVector both = nearest_level(hn::Mul(load(groups[i]), inverse), 256);
+      const FloatVector code = hn::Round(hn::Mul(both, hn::Set(df, 1.0F / 256)));
+      const FloatVector kept = hn::Mul(hn::NegMulAdd(code, hn::Set(df, 256), both), multipliers);
+      squares = hn::MulAdd(kept, kept, squares);
+      constexpr int kShiftOfStep[] = {0, 8, 4, 12};
+      std::int32_t* word = words[i / 8 * 2 + i % 2];
+      const IntVector shifted = hn::ShiftLeftSame(hn::ConvertTo(di, code), kShiftOfStep[i / 2 % 4]);
+      hn::StoreU(hn::Or(hn::LoadU(di, word), shifted), di, word);
     }
-    std::uint16_t lanes[kGroup / 4];
-    for (std::size_t lane = 0; lane < kGroup / 4; ++lane) {
-      const std::int32_t* code = codes + lane / 2 * 8 + lane % 2;
-      lanes[lane] = static_cast<std::uint16_t>(code[0] | code[2] << 8 | code[4] << 4 | code[6] << 12);
+    std::int32_t whole[kLanes];
+    hn::StoreU(hn::ConvertTo(di, multipliers), di, whole);
+    for (std::size_t group = 0; group < count; ++group, to += kGroupBytes) {
+      to[column] = static_cast<std::byte>(whole[group]);
+      std::uint16_t lanes[kGroup / 4];
+      for (std::size_t i = 0; i < kGroup / 4; ++i) lanes[i] = static_cast<std::uint16_t>(words[i][group]);
+      deal<4>(lanes, kGroup / 8, to + kPanelColumns, column);
     }
-    deal<4>(lanes, kGroup / 8, group + kPanelColumns, column);
-    int squares = 0;
-    for (const std::int32_t code : codes) squares += kLevels[code] * kLevels[code];
-    return static_cast<float>(squares) * multiplier * multiplier;
+    return hn::ReduceSum(df, squares);
   }
 };
 
