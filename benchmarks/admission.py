@@ -27,7 +27,7 @@ from PIL import Image
 
 PICTURE = (4000, 3000)
 CROWD = 50
-BUDGET_MIB = 160
+BUDGET_MIB = 192  # room to decode two of the pictures at once
 NO_BUDGET_MIB = 16384
 # The constant. Bodies are not the ledger's: body_memory bounds them, and a client that finds it full tries again.
 BODY_MIB = 32
@@ -111,10 +111,10 @@ def main() -> None:
             asyncio.run(send_crowd(port, small, 1))  # the encoder's buffers belong to the idle figure
             idle = resident_memory(pid)
             for count in crowds:
-                note(f"{count} requests under a budget of {budget} MiB")
                 start = time.monotonic()
                 asyncio.run(send_crowd(port, large, count))
                 seconds, peak, bound = time.monotonic() - start, peak_memory(pid), idle + budget + BODY_MIB + OTHER_MIB
+                note(f"{count} requests under a budget of {budget} MiB: a peak of {peak:.0f}, from {idle:.0f}")
                 holds &= peak <= bound
                 rows.append([f"{n:.0f}" for n in (count, budget, idle, peak, bound, resident_memory(pid), seconds)])
     print_table(*rows)
