@@ -7,10 +7,10 @@
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "cli/job_options.h"
-#include "terminal/job_progress.h"
 #include "jobs/eval_files.h"
 #include "jobs/eval_text.h"
 #include "jobs/report_eval.h"
+#include "terminal/job_progress.h"
 
 namespace ommat {
 namespace {

@@ -5,8 +5,8 @@
 #include "base/ascii.h"
 #include "cli/commands.h"
 #include "cli/exit_code.h"
-#include "terminal/job_progress.h"
 #include "jobs/label_estimate.h"
+#include "terminal/job_progress.h"
 #include "terminal/label_words.h"
 
 namespace ommat {

@@ -38,7 +38,8 @@ Database::~Database() { sqlite3_close(handle_); }
 
 Bytes Database::image() const {
   sqlite3_int64 size = 0;
-  const std::unique_ptr<std::uint8_t, void (*)(void*)> image(sqlite3_serialize(handle_, "main", &size, 0), sqlite3_free);
+  const std::unique_ptr<std::uint8_t, void (*)(void*)> image(sqlite3_serialize(handle_, "main", &size, 0),
+                                                             sqlite3_free);
   if (!image) throw std::bad_alloc();
   return {image.get(), image.get() + size};
 }

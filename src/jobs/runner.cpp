@@ -54,17 +54,26 @@ class JobRun {
   void run() {
     progress_.counts = journal_.counts();
     report();
+    work_through();
+    if (set_aside_ && progress_.counts.answered > 0 && !is_ending()) work_through();
+    if (progress_.counts.pending() == 0) return;
+    if (halt_) throw Error(*halt_);
+    throw set_aside_ && !is_ending() ? *set_aside_ : cancelled();
+  }
+
+ private:
+  enum class Stage { reading, answering };
+
+  void work_through() {
+    threads_.clear();
+    next_position_ = 0;
     working_ = std::min(options_.window, static_cast<std::size_t>(progress_.counts.pending()));
     const std::size_t count = working_;
     threads_.reserve(count);
     for (std::size_t i = 0; i < count; ++i) threads_.emplace_back([this] { work(); });
     while (!wait_briefly()) report();
     report();
-    if (progress_.counts.pending() > 0) throw halt_.value_or(cancelled());
   }
-
- private:
-  enum class Stage { reading, answering };
 
   // True once every thread has ended.
   bool wait_briefly() {
@@ -87,9 +96,9 @@ class JobRun {
   void work() {
     try {
       while (std::optional<JobItem> item = take()) {
-        ItemResult result = settle(*item);
+        std::optional<ItemResult> result = settle(*item);
         item->frame.reset();
-        record({*std::move(item), std::move(result)});
+        if (result) record({*std::move(item), *std::move(result)});
       }
     } catch (const std::exception& thrown) {
       halt(as_error(thrown));
@@ -125,15 +134,15 @@ class JobRun {
     return item;
   }
 
-  // Throws what is not the item's fault.
-  ItemResult settle(const JobItem& item) {
+  // Throws what is not the item's fault. Gives nothing where only other items can tell whose fault it is.
+  std::optional<ItemResult> settle(const JobItem& item) {
     std::chrono::milliseconds busy_wait = kFirstBusyWait;
     for (int failures = 0;;) {
       Stage stage = Stage::reading;
       try {
         std::vector<Request> requests = work_.ask(item, cancel_.token());
         stage = Stage::answering;
-        return {.text = work_.conclude(item, answer(std::move(requests)))};
+        return ItemResult{.text = work_.conclude(item, answer(std::move(requests)))};
       } catch (const Error& error) {
         if (cancel_.token().stop_requested()) throw cancelled();
         if (error.fault() == Fault::bad_input || error.fault() == Fault::context_exceeded) return failed(item, error);
@@ -144,7 +153,8 @@ class JobRun {
           busy_wait = std::min(2 * busy_wait, kLongestBusyWait);
           continue;
         }
-        if (!is_service_well(stage)) throw;
+        if (is_service_down(stage)) throw;
+        if (set_aside_if_none_answered(error)) return std::nullopt;
         if (++failures < kTriesBeforeBlame) continue;
         if (!may_blame()) throw;
         return failed(item, error);
@@ -172,23 +182,32 @@ class JobRun {
 
   // One item can break a server, and one row of a table can name a host that is gone. To tell that from a dead server
   // or network, this tries something that is known to be sound.
-  bool is_service_well(Stage stage) {
+  bool is_service_down(Stage stage) {
     try {
       if (stage == Stage::answering) {
         answer({Request{.messages = {{"user", {std::string("Hello")}}}, .max_tokens = 1}});
-        return true;
+        return false;
       }
-      if (work_.source == nullptr || work_.source->kind() != Source::Kind::table) return false;
+      if (work_.source == nullptr || work_.source->kind() != Source::Kind::table) return true;
       const std::optional<JobItem> sound = journal_.first_answered();
-      return sound && !work_.ask(*sound, cancel_.token()).empty();
+      return sound && work_.ask(*sound, cancel_.token()).empty();
     } catch (const Error&) {
-      return false;
+      return true;
     }
+  }
+
+  // A server that greets may still fail on every picture, so the item waits for a second pass.
+  bool set_aside_if_none_answered(const Error& error) {
+    const std::scoped_lock lock(mutex_);
+    if (progress_.counts.answered > 0) return false;
+    if (++blamed_in_a_row_ > kMostBlamedInARow) throw Error(error);
+    set_aside_ = error;
+    return true;
   }
 
   bool may_blame() {
     const std::scoped_lock lock(mutex_);
-    return progress_.counts.answered > 0 && ++blamed_in_a_row_ <= kMostBlamedInARow;
+    return ++blamed_in_a_row_ <= kMostBlamedInARow;
   }
 
   bool has_lost_patience() {
@@ -244,6 +263,7 @@ class JobRun {
   JobProgress progress_;
   std::vector<Journal::Entry> unrecorded_;
   std::optional<Error> halt_;
+  std::optional<Error> set_aside_;  // why the last such item failed
   Instant halted_;
   std::optional<Instant> busy_since_;
   int blamed_in_a_row_ = 0;

@@ -19,7 +19,7 @@ enum class ItemUnit { frame, episode };
 struct SourceOptions {
   std::string location;               // a path or a URL
   std::optional<std::string> column;  // of a table, with the paths or URLs; found by itself otherwise
-  std::optional<std::int64_t> every;             // every Nth file, row or episode, or every Nth frame of each episode
+  std::optional<std::int64_t> every;  // every Nth file, row or episode, or every Nth frame of each episode
   std::vector<std::string> cameras;   // with none, all
   std::optional<std::vector<std::int64_t>> episodes;
   std::optional<ItemUnit> unit;  // by default a dataset's frames, and a video whole unless `every` is given

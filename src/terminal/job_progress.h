@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "terminal/terminal.h"
 #include "jobs/runner.h"
 #include "jobs/source.h"
+#include "terminal/terminal.h"
 
 namespace ommat {
 

@@ -1,0 +1,33 @@
+-- A journal of version 1, as a job over a table leaves it with one item to go. Every later ommat must carry it on, so
+-- this file never changes.
+PRAGMA application_id = 1869441644;
+PRAGMA user_version = 1;
+
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE items (
+  position INTEGER PRIMARY KEY, state INTEGER NOT NULL, unit INTEGER NOT NULL, copies INTEGER NOT NULL DEFAULT 1,
+  id TEXT NOT NULL UNIQUE, stamp TEXT NOT NULL, location TEXT NOT NULL, fields TEXT NOT NULL,
+  source_index INTEGER, episode_index INTEGER, frame_index INTEGER, timestamp REAL, camera TEXT);
+CREATE TABLE results (item TEXT PRIMARY KEY, item_stamp TEXT NOT NULL, error TEXT, result TEXT NOT NULL);
+
+INSERT INTO settings VALUES
+  ('SOURCE', '/data/pets.csv'), ('--model', 'mock'), ('--prompt', 'What is {name}?'), ('the number of prompts', '1'),
+  ('--choices', 'cat,dog'), ('--schema', ''), ('--system', ''), ('--max-tokens', '512'), ('--temperature', '0'),
+  ('--top-k', '0'), ('--top-p', '1'), ('--detail', 'auto'), ('--column', ''), ('--every', '1'), ('--camera', ''),
+  ('--episodes', ''), ('--unit', ''), ('--fps', ''), ('--max-frames', ''), ('--start', ''), ('--end', '');
+
+INSERT INTO notes VALUES ('journal.kind', 'label');
+
+INSERT INTO items VALUES
+  (0, 1, 0, 1, '0.bmp', '18486 18486-1700000000.000000000 3013b9d6d4eb2b26750f7d07', '0.bmp', '4:name3:Tom', 0, NULL, NULL, NULL, NULL),
+  (1, 2, 1, 1, '1.bmp', '18486 18486-1700000000.000000000 8affe4b6de507978ec1c5c50', '1.bmp', '4:name3:Rex', 1, NULL, NULL, NULL, NULL),
+  (2, 1, 2, 1, '2.bmp', '18486 18486-1700000000.000000000 00574713118b74480e2619a6', '2.bmp', '4:name4:Zoë', 2, NULL, NULL, NULL, NULL),
+  (3, 0, 3, 1, '3.bmp', '18486 18486-1700000000.000000000 1d6c41df1bb94ed1acfcb261', '3.bmp', '4:name2:Bo', 3, NULL, NULL, NULL, NULL);
+
+INSERT INTO results VALUES
+  ('0.bmp', '18486 18486-1700000000.000000000 3013b9d6d4eb2b26750f7d07', NULL,
+   '[{"answer":"cat","finish":"stop","probabilities":[0.75,0.25],"mass":0.5}]'),
+  ('1.bmp', '18486 18486-1700000000.000000000 8affe4b6de507978ec1c5c50', 'too dark', ''),
+  ('2.bmp', '18486 18486-1700000000.000000000 00574713118b74480e2619a6', NULL,
+   '[{"answer":"dog","finish":"stop","probabilities":[0.125,0.875],"mass":0.5}]');
