@@ -31,13 +31,18 @@ def evaluate(arguments: list[str], out: Path) -> Any:
     return json.loads((out / "summary.json").read_text())
 
 
-def figures(summary: Any) -> list[str]:
+def children_cpu_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def figures(summary: Any, cpu_seconds: float) -> list[str]:
     rate, cost, change = summary["pass_rate_over_cases"], summary["cost_per_case"], summary["comparison"]
     return [
         f"{summary['passed']} of {summary['cases']}",
         f"{rate['value']:.1%} ({rate['low']:.1%} to {rate['high']:.1%})",
         f"{cost['prompt_tokens']:.0f} + {cost['completion_tokens']:.0f}",
-        f"{cost['seconds']:.2f}",
+        f"{cost['seconds']:.2f}; {cpu_seconds / summary['cases']:.2f}",
         f"+{len(change['fixed'])} -{len(change['broken'])}, p = {change['p_value']:.2g}" if change else "",
     ]
 
@@ -50,10 +55,12 @@ def main() -> None:
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--prompt", help="default: eval's own, which lists the classes")
     parser.add_argument("--threads")
-    parser.add_argument("--keep", type=Path, help="keep the results and reports in this folder, and resume from it")
+    parser.add_argument("--keep", type=Path, help="keep the results and reports in this new folder")
     options = parser.parse_args()
     if not options.folder.is_dir():
         parser.error(f"{options.folder} is no folder; name one that has a folder of pictures for each class")
+    if options.keep and options.keep.exists():
+        parser.error(f"{options.keep} exists, and a resumed job would seem to cost nothing; name a new folder")
 
     classes = sum(path.is_dir() and not path.name.startswith(".") for path in options.folder.iterdir())
     shared = [str(options.folder), "--model", options.model]
@@ -73,11 +80,13 @@ def main() -> None:
             arguments = [*shared, "--detail", detail, "--precision", precision]
             arguments += ["--free-text", "--max-tokens", "64"] if answers == "free text" else []
             arguments += ["--compare", str(results / options.variants[0])] if name != options.variants[0] else []
-            rows.append([answers, detail, precision, *figures(evaluate(arguments, results / name))])
+            before = children_cpu_seconds()
+            summary = evaluate(arguments, results / name)
+            rows.append([answers, detail, precision, *figures(summary, children_cpu_seconds() - before)])
 
     print_machine()
     print(f"\n{options.model} on {options.folder.name}")
-    heads = ["Right", "Accuracy (95% interval)", "Tokens a picture", "Seconds a picture", "Against the first"]
+    heads = ["Right", "Accuracy (95% interval)", "Tokens a picture", "Seconds a picture; of CPU", "Against the first"]
     print_table(["Answers", "Detail", "Precision", *heads], *rows)
 
 
