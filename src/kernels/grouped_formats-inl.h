@@ -6,8 +6,6 @@
 #define OMMAT_GROUPED_FORMATS_INL_H
 #endif
 
-#include <limits>
-
 #include "kernels/formats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -89,7 +87,7 @@ struct GroupedInt4 : Grouped<GroupedInt4> {
   // By Lloyd's algorithm on groups of nearly normal weights, with one level held at zero.
   static constexpr std::int8_t kLevels[16] = {-127, -99, -76, -59, -45, -32, -21, -10, 0, 10, 21, 32, 45, 61, 79, 107};
   // Multipliers to try, as shares of the one that puts the group's peak on the lowest level.
-  static constexpr float kTrials[] = {1, 0.94F, 1.06F, -1.12F};
+  static constexpr float kTrials[] = {0.99F, 0.93F, 1.05F, -1.16F};
 
   // A group's multipliers, then its codes: a 16-bit lane holds those of four steps.
   static constexpr std::size_t kGroupBytes = (1 + kGroup / 2) * kPanelColumns;
@@ -157,29 +155,34 @@ struct GroupedInt4 : Grouped<GroupedInt4> {
     return sum;
   }
 
-  static HWY_INLINE FloatVector error_with(const Groups& groups, FloatVector multipliers) {
-    const FloatVector inverse = hn::Div(hn::Set(df, 1), multipliers);
-    FloatVector squares = hn::Zero(df);
-    for (const float* w : groups) {
-      const FloatVector error = hn::NegMulAdd(nearest_level(hn::Mul(load(w), inverse)), multipliers, load(w));
-      squares = hn::MulAdd(error, error, squares);
-    }
-    return squares;
+  static HWY_INLINE FloatVector whole_multipliers(FloatVector exact) {
+    return hn::CopySign(hn::Clamp(hn::Round(hn::Abs(exact)), hn::Set(df, 1), hn::Set(df, kInt8Peak)), exact);
   }
 
+  // Each trial chooses levels, and least squares then fit the multiplier to them. The errors of large weights count for
+  // more, since those tend to meet large inputs.
   static HWY_INLINE FloatVector best_multipliers(const Groups& groups) {
     FloatVector peak = hn::Zero(df);
     for (const float* w : groups) peak = hn::IfThenElse(hn::Gt(hn::Abs(load(w)), hn::Abs(peak)), load(w), peak);
+    const FloatVector least_importance = hn::MulAdd(hn::Mul(peak, peak), hn::Set(df, 0.125F), hn::Set(df, 1));
     FloatVector best = hn::Set(df, 1);
-    FloatVector least_error = hn::Set(df, std::numeric_limits<float>::infinity());
+    FloatVector best_gain = hn::Zero(df);
     for (const float share : kTrials) {
-      const FloatVector exact = hn::Mul(peak, hn::Set(df, share / kLevels[0]));
-      const FloatVector whole = hn::Clamp(hn::Round(hn::Abs(exact)), hn::Set(df, 1), hn::Set(df, kInt8Peak));
-      const FloatVector multipliers = hn::CopySign(whole, exact);
-      const FloatVector error = error_with(groups, multipliers);
-      const auto is_better = hn::Lt(error, least_error);
-      best = hn::IfThenElse(is_better, multipliers, best);
-      least_error = hn::IfThenElse(is_better, error, least_error);
+      const FloatVector tried = whole_multipliers(hn::Mul(peak, hn::Set(df, share / kLevels[0])));
+      const FloatVector inverse = hn::Div(hn::Set(df, 1), tried);
+      FloatVector products = hn::Zero(df);
+      FloatVector squares = hn::Set(df, 1);  // a group of zeros must not divide by zero
+      for (const float* w : groups) {
+        const FloatVector level = nearest_level(hn::Mul(load(w), inverse));
+        const FloatVector weighed = hn::Mul(level, hn::MulAdd(load(w), load(w), least_importance));
+        products = hn::MulAdd(weighed, load(w), products);
+        squares = hn::MulAdd(weighed, level, squares);
+      }
+      const FloatVector fitted = whole_multipliers(hn::Div(products, squares));
+      const FloatVector gain = hn::Mul(fitted, hn::NegMulAdd(fitted, squares, hn::Add(products, products)));
+      const auto is_better = hn::Gt(gain, best_gain);
+      best = hn::IfThenElse(is_better, fitted, best);
+      best_gain = hn::IfThenElse(is_better, gain, best_gain);
     }
     return best;
   }

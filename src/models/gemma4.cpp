@@ -58,8 +58,9 @@ class Gemma4Text final : public Decoder {
 
   struct Block : GemmaBlock {
     Kind kind = sliding;
-    std::size_t kv_layer = 0;  // its own, or the last of its kind that has keys and values
-    Weights qkv;               // without what it shares; keys double as values where those are missing
+    std::size_t kv_layer = 0;       // its own, or the last of its kind that has keys and values
+    Weights queries_keys;           // only queries, if it shares
+    std::optional<Weights> values;  // if it has keys but not these, the keys double as values
     Weights input_gate, input_up;
     RmsNorm after_input;
     float scalar = 1;
@@ -113,7 +114,9 @@ Matrix Gemma4Text::forward(Compute& compute, std::span<const BatchRow> rows, con
     const Matrix normed = narrow_.matrix(x.rows, width_);
     Matrix qkv = qkv_.matrix(x.rows, block.out.inputs + 2 * shape_.kv.layers[block.kv_layer].width());
     rms_norm(compute, x, block.attention_norm, normed);
-    linear(compute, normed, block.qkv, qkv.col_range(0, block.qkv.outputs));
+    linear(compute, normed, block.queries_keys, qkv.col_range(0, block.queries_keys.outputs));
+    if (block.values)
+      linear(compute, normed, *block.values, qkv.col_range(block.queries_keys.outputs, block.values->outputs));
     compute.for_each_row(x.rows, [&](std::size_t r) {
       const Matrix& turns = angles[block.kind];
       rotate_and_store(layer, rows[kept_[r]], qkv.row(r), {turns.row(kept_[r]), turns.cols}, memory);
@@ -173,7 +176,7 @@ void Gemma4Text::rotate_and_store(std::size_t layer, const BatchRow& row, float*
 
   const std::span<float> keys(qkv + queries.size(), shape_.kv.layers[layer].width());
   const std::span<float> values(keys.data() + keys.size(), keys.size());
-  if (block.qkv.outputs == queries.size() + keys.size()) std::ranges::copy(keys, values.begin());
+  if (!block.values) std::ranges::copy(keys, values.begin());
   rms_norm_heads(keys, block.key_norm);
   rotate_heads(keys, angles);
   rms_norm_heads(values, block.value_norm);
@@ -252,14 +255,14 @@ void Gemma4Text::load_block(Loader& loader, const Config& config, Kind kind, std
     shape_.kv.layers.push_back(kv);
     block.key_norm = loader.rms_norm(at + "self_attn.k_norm", kv.head_size, epsilon);
     const bool keys_are_values = kind == global && config.flag("attention_k_eq_v", false);
-    block.qkv = keys_are_values ? loader.linear(Role::decoder, {queries, keys})
-                                : loader.linear(Role::decoder, {queries, keys, values});
+    block.queries_keys = loader.linear(Role::decoder, {queries, keys});
+    if (!keys_are_values) block.values = loader.linear(Role::head, {values});
   } else {
     const auto last = std::ranges::find(blocks_.rbegin(), blocks_.rend(), kind, &Block::kind);
     if (last == blocks_.rend())
       throw config.wrong("num_kv_shared_layers", "a layer of each kind must come before them");
     block.kv_layer = last->kv_layer;
-    block.qkv = loader.linear(Role::decoder, {queries});
+    block.queries_keys = loader.linear(Role::decoder, {queries});
     if (config.flag("use_double_wide_mlp", false)) hidden *= 2;
   }
   block.out = loader.linear(Role::decoder, {{at + "self_attn.o_proj", {width_, heads * kv.head_size}, has_bias}});

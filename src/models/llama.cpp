@@ -20,7 +20,8 @@ class Llama final : public Decoder {
  private:
   struct Block {
     RmsNorm attention_norm;
-    Weights qkv;
+    Weights queries_keys;
+    Weights values;  // few, and the most hurt by rounding
     Weights out;
     RmsNorm mlp_norm;
     Weights gate_up;
@@ -73,7 +74,8 @@ Matrix Llama::forward(Compute& compute, std::span<const BatchRow> rows, const Kv
   for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     const Block& block = blocks_[layer];
     rms_norm(compute, a.x, block.attention_norm, a.normed);
-    linear(compute, a.normed, block.qkv, a.qkv);
+    linear(compute, a.normed, block.queries_keys, a.qkv.col_range(0, query_width_ + kv_width_));
+    linear(compute, a.normed, block.values, a.qkv.col_range(query_width_ + kv_width_, kv_width_));
     compute.for_each_row(n, [&](std::size_t r) {
       rotate_and_store(rows[r], a.qkv.row(r), {angles.row(r), angles.cols}, memory, layer);
     });
@@ -171,9 +173,9 @@ Llama::Llama(Loader& loader, const Config& config, const LlamaVariant& variant) 
     const std::string at = fmt::format("{}layers.{}.", prefix, layer);
     blocks_.push_back({
         .attention_norm = loader.rms_norm(at + "input_layernorm", width, epsilon),
-        .qkv = loader.linear(Role::decoder, {{at + "self_attn.q_proj", {query_width_, width}, attention_bias},
-                                             {at + "self_attn.k_proj", {kv_width_, width}, attention_bias},
-                                             {at + "self_attn.v_proj", {kv_width_, width}, attention_bias}}),
+        .queries_keys = loader.linear(Role::decoder, {{at + "self_attn.q_proj", {query_width_, width}, attention_bias},
+                                                      {at + "self_attn.k_proj", {kv_width_, width}, attention_bias}}),
+        .values = loader.linear(Role::head, {{at + "self_attn.v_proj", {kv_width_, width}, attention_bias}}),
         .out = loader.linear(Role::decoder, {{at + "self_attn.o_proj", {width, query_width_}, attention_bias}}),
         .mlp_norm = loader.rms_norm(at + "post_attention_layernorm", width, epsilon),
         .gate_up = loader.linear(Role::decoder,
