@@ -40,7 +40,7 @@ def scene(camera: int) -> Pixels:
         noise = generator.normal(0, 30, (*shape, 1)) + generator.normal(0, 10, (*shape, 3))
         layer = Image.fromarray(np.clip(128 + noise, 0, 255).astype(np.uint8)).resize(size, Image.Resampling.BICUBIC)
         total += (np.asarray(layer) - 128.0) * (cell / 160) ** 0.55
-    return np.clip(total, 0, 255).astype(np.uint8)
+    return np.asarray(np.clip(total, 0, 255), np.uint8)
 
 
 def film(index: int, camera: int, size: tuple[int, int]) -> Pixels:
@@ -141,7 +141,7 @@ def stream(source: str, *flags: object) -> Any:
 
 
 def network(episodes: int) -> list[list[str]]:
-    spec, demand = filmed(96, 25, AV1), 150  # samples a second, which two cores decode with ease
+    spec, demand = filmed(96, 25, AV1), 100  # samples a second, which two cores can decode
     folder = dataset(spec)
     needed = content_bytes(folder)
     total = 2 * demand * needed / sum(spec.lengths)
@@ -150,7 +150,11 @@ def network(episodes: int) -> list[list[str]]:
         run = stream(server.url, "--rate", demand)
     with RangeServer(dataset(filmed(episodes, 250, AV1)), total / 10, total) as slow:
         whole, split = (stream(slow.url, "--episodes", 1, "--limit", 1, "--range-subranges", n) for n in (1, 4))
+    note(f"{run['items']} samples in {run['seconds']:.1f} s, of which the first fill took {run['fill_wait']:.1f} s")
+    note(f"an episode came in {whole['fill_wait']:.2f} s whole, and in {split['fill_wait']:.2f} s in 4 sub-ranges")
     return [
+        # A reader that fell behind its rate would ask less of the server than it claims.
+        at_most("Server: wait for decoding", 100 * run["decode_wait"] / (run["seconds"] - run["fill_wait"]), 5, "%"),
         at_most("Server: refill_wait", 100 * run["refill_wait"] / (run["seconds"] - run["fill_wait"]), 1, "%"),
         at_most("Server: bytes fetched over needed", server.bytes_sent / needed, 1.1, "x"),
         at_least("Server: latency cut by 4 sub-ranges", whole["fill_wait"] / split["fill_wait"], 3, "x"),

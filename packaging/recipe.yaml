@@ -10,6 +10,7 @@ build:
   script:
     # conda's own flags would override ours, which keep the bits of results the same in every build.
     - unset CFLAGS CXXFLAGS
+    - export CMAKE_GENERATOR=Ninja CMAKE_BUILD_PARALLEL_LEVEL=$CPU_COUNT
     - ${{ PYTHON }} -m pip install . --no-deps --no-build-isolation --verbose
     - mkdir -p "$PREFIX/share/bash-completion/completions" "$PREFIX/share/fish/vendor_completions.d"
     - '"$PREFIX/bin/ommat" completion bash > "$PREFIX/share/bash-completion/completions/ommat"'

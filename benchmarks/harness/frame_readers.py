@@ -44,8 +44,10 @@ def main(reader: str, folder: str, most: str) -> None:
     samples = opener(folder)
     next(samples)
     first = time.monotonic() - started
-    # LeRobot's start is left out of its rate. Ours counts, as it decodes for later samples.
+    # LeRobot's rate leaves out its start, when it opens decoders. Ours counts, as it decodes for later samples.
     if reader != "ommat":
+        for _ in range(int(most) // 4):
+            next(samples)
         cpu = time.process_time()
 
     count = files = 0

@@ -41,6 +41,14 @@ void refuse_copied_runs(const EvalOptions& options, const Request& request) {
   }
 }
 
+void refuse_cases_among_results(const std::string& cases, const std::filesystem::path& out) {
+  for (const char* name : {kEvalResultsName, kEvalSummaryName}) {
+    if (std::error_code absent; std::filesystem::equivalent(cases, out / name, absent)) {
+      throw bad_input("{}: would be replaced by the results; give another --out", cases);
+    }
+  }
+}
+
 std::string some_names(const std::vector<std::string>& names) {
   constexpr std::size_t kMostShown = 3;
   std::string text = with_commas(names.size());
@@ -133,6 +141,7 @@ int evaluate(const EvalOptions& options, const std::stop_token& stop) {
 
   const std::unique_ptr<Source> source = open_source(source_options, stop);
   source->check_output(out);
+  refuse_cases_among_results(source->name(), out);
   for (const std::string& note : source->notes()) print_note(note);
   const EvalCases cases(*source, std::move(case_options), stop);
   refuse_copied_runs(options, cases.request());

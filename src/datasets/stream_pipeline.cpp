@@ -1,6 +1,7 @@
 #include "datasets/stream_pipeline.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 namespace ommat {
@@ -24,6 +25,13 @@ PrefetchOptions prefetch_options(const StreamOptions& options) {
   return {options.cache_bytes, options.subranges, *options.fetch_workers * options.subranges};
 }
 
+// glibc hands a heap's free end back once that is twice the largest block it has seen freed, which an item's pictures
+// are. Each item would then fault its pages in anew. One large block, never touched, raises that mark.
+void keep_freed_pictures_in_heap() {
+  void* volatile block = std::malloc(30 * kMiB);
+  std::free(block);
+}
+
 }  // namespace
 
 StreamPipeline::StreamPipeline(std::unique_ptr<DatasetAccess> access, const ItemMaker& maker, SpanOrder order,
@@ -43,6 +51,7 @@ StreamPipeline::StreamPipeline(std::unique_ptr<DatasetAccess> access, const Item
       first_pool_(order_.admitted()),
       wanted_(first_pool_),
       needed_(first_pool_) {
+  keep_freed_pictures_in_heap();
   try {
     for (std::size_t stretch = 0; stretch < first_pool_; ++stretch) {
       if (!order_.is_resident(stretch)) continue;

@@ -16,8 +16,6 @@
 namespace ommat {
 namespace {
 
-constexpr const char* kEvalSummaryName = "summary.json";
-constexpr const char* kEvalResultsName = "results.jsonl";
 constexpr const char* kEvalFormat = "ommat-eval";
 constexpr int kEvalVersion = 1;  // of both files
 constexpr std::array<std::string_view, 3> kOutcomeNames = {"passed", "wrong", "error"};

@@ -8,6 +8,8 @@
 
 namespace ommat {
 
+inline constexpr const char* kEvalSummaryName = "summary.json";
+inline constexpr const char* kEvalResultsName = "results.jsonl";
 inline constexpr const char* kEvalReportName = "report.html";
 
 // Scores what the journal has, finished or not, and writes results.jsonl, summary.json and the report into `folder`.

@@ -12,6 +12,7 @@ extern "C" {
 #include <list>
 
 #include "media/canvas.h"
+#include "media/frame_memory.h"
 #include "media/memory.h"
 
 namespace ommat {
@@ -203,14 +204,19 @@ std::unique_ptr<const VideoFrame> DecodedFrame::keep() const {
   copy.colorspace = frame_->colorspace;
   copy.color_range = frame_->color_range;
   copy.chroma_location = frame_->chroma_location;
-  if (av_frame_get_buffer(&copy, kRowAlignment) < 0 || av_frame_copy(&copy, frame_) < 0) throw std::bad_alloc();
+  copy.buf[0] = frame_memory(kept_bytes());
+  if (av_image_fill_arrays(copy.data, copy.linesize, copy.buf[0]->data, format_of(copy), copy.width, copy.height,
+                           kRowAlignment) < 0 ||
+      av_frame_copy(&copy, frame_) < 0) {
+    throw std::bad_alloc();
+  }
   kept->size_ = size_;
   kept->orientation_ = orientation_;
   return kept;
 }
 
 std::size_t DecodedFrame::kept_bytes() const {
-  constexpr std::size_t kRowsAtOnce = 32;  // FFmpeg rounds a frame's height up to this
+  constexpr std::size_t kRowsAtOnce = 32;  // FFmpeg's code may read rows up to a multiple of this
   const auto rows = static_cast<int>(round_up(static_cast<std::size_t>(frame_->height), kRowsAtOnce));
   const int pixels = av_image_get_buffer_size(format_of(*frame_), frame_->width, rows, kRowAlignment);
   return kKiB + static_cast<std::size_t>(std::max(pixels, 0));

@@ -142,6 +142,12 @@ def test_each_case_gets_the_scorer_that_suits_it(evaluate, table):
     ]
 
 
+def test_expected_numbers_as_spreadsheets_write_them(evaluate, table):
+    cells = {"1200,25": "1200.25", "1.234,5": "1234.5", "1\u00a0200,25": "1200.25", "1,234.5": "1234.5", "１２": "12"}
+    done = evaluate(table(*((cell, said, cell) for cell, said in cells.items())))
+    assert [(run["scorer"], run["outcome"]) for run in done.results] == [("number", "passed")] * len(cells)
+
+
 def test_a_schemas_field_is_found_by_the_columns_name(evaluate, table, tmp_path):
     schema = tmp_path / "schema.json"
     schema.write_text(json.dumps({"type": "object", "properties": {"shop": {}, "total": {}}}))

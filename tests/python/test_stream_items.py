@@ -22,6 +22,13 @@ def test_a_stream_describes_its_selection(small):
     assert sorted(indices(frames)) == list(range(12, 39))
 
 
+def test_a_stream_without_cameras_reads_only_rows(small, tmp_path):
+    folder = shutil.copytree(small, tmp_path / "copy", ignore=shutil.ignore_patterns("videos"))
+    items = list(FrameStream(folder, cameras=[]))
+    assert [indices(items)] == planned()
+    assert_true_to_index(items, replace(SMALL, cameras=[]))
+
+
 def test_items_are_arrays_of_their_own(small):
     first, second = (FrameStream(small).read(3) for _ in range(2))
     kinds = {key: (value.dtype, value.shape) for key, value in first.items() if key != "task"}
@@ -54,6 +61,15 @@ def test_other_codecs_gaps_and_pictures_in_the_rows(tmp_path, version):
     items = list(FrameStream(write_dataset(tmp_path, spec)))
     assert [indices(items)] == planned(spec=spec)
     assert_true_to_index(items, spec)
+
+
+def test_large_frames_of_two_sizes_that_wait_for_their_items_equal_those_read_at_once(tmp_path):
+    spec = Spec((50, 45), cameras=[Camera("a", (320, 240), group=25), Camera("b", (274, 206), group=25)])
+    frames = FrameStream(write_dataset(tmp_path, spec), threads=3)
+    for item in frames:
+        assert_true_to_index([item], spec)
+        np.testing.assert_equal(item, frames.read(item["index"]))
+    assert frames.report()["decoded_groups"] == 8
 
 
 @pytest.mark.parametrize(
