@@ -1,4 +1,4 @@
-"""A new 13-tile photo through ommat, llama-server (Q8_0) and transformers, at equal threads."""
+"""A new 13-tile photo through ommat, llama-server (Q8_0), OpenVINO and transformers, at equal threads."""
 
 import argparse
 import json
@@ -80,21 +80,23 @@ def median_of(runs: list[Figures]) -> Figures:
     return Figures(*(statistics.median(values) for values in zip(*(vars(run).values() for run in runs), strict=True)))
 
 
-def take_turns(rounds: int, threads: int) -> dict[str, Figures]:
-    """Contenders alternate, so that a noisy neighbour slows them alike."""
+def take_turns(rounds: int, threads: int) -> tuple[dict[str, Figures], list[Any]]:
+    """Contenders alternate, so that a noisy neighbour slows them alike. OpenVINO's runs come apart."""
     runs: dict[str, list[Figures]] = {}
+    openvino = []
     with tempfile.TemporaryDirectory() as folder:
         photo = Path(folder) / "photo.jpg"
         for number in range(rounds):
             note(f"round {number + 1} of {rounds}")
             photo.write_bytes(new_photo(number))
             runs.setdefault("ommat", []).append(measure_ommat(photo, threads))
+            openvino.append(run_module("openvino_encoder", threads, TILES, threads))
             for setting in ("on", "off"):
                 name = f"llama-server Q8_0, flash attention {setting}"
                 runs.setdefault(name, []).append(measure_llama(photo, threads, setting))
         note("transformers")
         runs["transformers, float32"] = [Figures(**run_module("reference", threads, photo, PROMPT, 32, threads))]
-    return {name: median_of(figures) for name, figures in runs.items()}
+    return {name: median_of(figures) for name, figures in runs.items()}, openvino
 
 
 def main() -> None:
@@ -104,7 +106,7 @@ def main() -> None:
     options = parser.parse_args()
     model_folder()
 
-    results = take_turns(options.rounds, options.threads)
+    results, openvino = take_turns(options.rounds, options.threads)
     start_up = measure_start_up(MODEL, options.threads)
     rates = own_rates(options.threads) | run_module("matmul", options.threads)
 
@@ -116,7 +118,7 @@ def main() -> None:
             [
                 name,
                 f"{f.prompt_tokens:.0f}",
-                f"{f.first_token:.1f} s",
+                f"{f.first_token:.2f} s",
                 f"{f.decoding:.0f} tokens/s",
                 f"{f.memory:.0f} MiB",
             ]
@@ -133,6 +135,12 @@ def main() -> None:
     )
     print(
         f"\nStart-up: {start_up:.2f} s, {start_up / (ours.first_token - start_up):.1%} of the rest of the photo's time"
+    )
+    theirs = statistics.median(run["seconds"] for run in openvino)
+    print_table(
+        ["The encoder alone", "Seconds a tile"],
+        [f"OpenVINO, {openvino[0]['type']}", f"{theirs / TILES:.3f}"],
+        ["ommat", f"{ours.encoding / TILES:.3f} ({theirs / ours.encoding:.2f}x as fast)"],
     )
     encoder = TILES * TILE_OPERATIONS / ours.encoding / 1e9
     print_table(

@@ -12,5 +12,6 @@ dependencies:
   - pip
   - pip:
       - transformers==5.17.0
+      - openvino
       - num2words
       - sentencepiece

@@ -24,9 +24,13 @@ class OnEachInstructionSet : public ::testing::TestWithParam<std::string> {
   Compute three{3};
 };
 
-#define OMMAT_INSTANTIATE(Suite)                                             \
-  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(instruction_sets()), \
-                           [](const auto& set) { return set.param.substr(0, set.param.find('-')); })
+inline std::string name_of_set(const ::testing::TestParamInfo<std::string>& set) {
+  std::string name = set.param;
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+#define OMMAT_INSTANTIATE(Suite) INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(instruction_sets()), name_of_set)
 
 // A matrix with no slack after it, so that the address sanitizer sees a kernel that overruns.
 struct Values {

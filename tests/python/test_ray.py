@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -80,7 +81,7 @@ def test_a_job_in_s3_outlives_an_actor_a_node_and_its_driver(cluster, s3_server,
     def let_through(more):
         before = asked.total()
         permits.release(more)
-        wait_for(lambda: asked.total() >= before + more // 2, "more items to be asked")
+        wait_for(lambda: asked.total() >= before + more - 4, "more items to be asked")  # the dead waste a few
 
     with MockUpstream() as upstream:
         upstream.script = script
@@ -96,6 +97,7 @@ def test_a_job_in_s3_outlives_an_actor_a_node_and_its_driver(cluster, s3_server,
                 let_through(10)
                 cluster.kill_node(1)
                 let_through(40)
+                time.sleep(3)  # a worker saves every two seconds
                 assert driver.poll() is None
             finally:
                 driver.kill()
@@ -106,7 +108,7 @@ def test_a_job_in_s3_outlives_an_actor_a_node_and_its_driver(cluster, s3_server,
         refusal = ommat(*on_ray, "--system", "Be brief.", env=cluster.variables, code=2).stderr
         assert "--system was not given and is now 'Be brief.'" in refusal
         assert f"{count} items labelled" in ommat(*on_ray, "--workers", 1, env=cluster.variables).stdout
-        assert (asked - before).total() <= count - 20
+        assert (asked - before).total() <= count - 30
         ommat(*flags, "--out", tmp_path / "alone", env=cluster.variables)
 
     spread = pq.read_table(io.BytesIO(s3_server.get(f"{out}/labels.parquet")))

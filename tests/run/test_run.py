@@ -244,7 +244,7 @@ def test_benchmarks_and_references_use_the_peers_python(checkout):
     out = checkout.run("benchmarks", "engine", "--quick").stdout
     assert out.startswith(f"{peers}/env/bin/python {checkout.folder}/benchmarks/engine.py --quick ")
     assert f"peers={peers} cxx=x86_64-conda-linux-gnu-g++" in out
-    assert any(call.endswith("--target ommat benchmarks") for call in checkout.calls())
+    assert any(call.endswith("--target ommat python_package benchmarks") for call in checkout.calls())
     assert checkout.run("references").stdout.startswith(f"{peers}/env/bin/python {checkout.folder}/scripts/make_ref")
     assert checkout.run("python", "-V").stdout.startswith(f"{checkout.folder}/.env/bin/python -V")
     assert checkout.calls() == []

@@ -178,7 +178,7 @@ def test_keep_alives_are_comments_without_a_blank_line(held):
 
 def test_a_thousand_connections_are_served_and_the_cap_is_told(start_server):
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (256, hard))  # The server must raise what it inherits.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (800, hard))  # The server must raise what it inherits.
     try:
         server = start_server(config="[server]\nmax_connections = 1000")
     finally:

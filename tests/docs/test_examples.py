@@ -1,0 +1,130 @@
+"""Runs the manual's examples, with a tiny model under the real ones' names and local stand-ins for remote data."""
+
+import base64
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import pytest
+from labelling import write_photos, write_picture
+from recordings import wav
+from robot_datasets import Camera, Spec, write_dataset
+from servers import Server
+from tiny_models import write_model
+from videos import write_video
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# These install packages or need a cluster: packaging/check and test_ray.py do the same.
+RUNNABLE = [page for page in PAGES if BLOCK.search(page.read_text()) and page.stem not in ("README", "installing", "ray")]
+
+# A server is stopped as soon as it listens.
+RUN = """#!/usr/bin/env bash
+case $1 in
+  python) exec "$PYTHON" "${@:2}" ;;
+  serve) "$OMMAT" "$@" --port 0 2>serve.log & until grep -q "listening on" serve.log; do kill -0 $! || { cat serve.log >&2; exit 1; }; sleep 0.02; done
+    kill $! && wait $! ;;
+  *) exec "$OMMAT" "$@" ;;
+esac
+"""
+
+
+def write_dicom(path, frames):
+    scan = pydicom.Dataset()
+    scan.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
+    scan.set_pixel_data(np.arange(frames * 256, dtype=np.uint16).reshape(frames, 16, 16).squeeze(), "MONOCHROME2", 16)
+    scan.save_as(path, enforce_file_format=True)
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """Every file that an example names."""
+    home = tmp_path_factory.mktemp("examples")
+    model = write_model(home / "HuggingFaceTB/SmolVLM2-500M-Video-Instruct", "vision")
+    config = json.loads((model / "config.json").read_text())
+    config["text_config"]["max_position_embeddings"] = 8192
+    (model / "config.json").write_text(json.dumps(config))
+    for name in ("SmolVLM-256M-Instruct", "SmolLM2-135M-Instruct"):
+        model.with_name(name).symlink_to(model)
+
+    pictures = "before.jpg after.jpg receipt.png shirt.jpg cat.jpg cats.jpg photo.jpg parcel.jpg scan.png"
+    for number, name in enumerate([*pictures.split(), "clothing/dress/1.png", "clothing/shirt/1.png"]):
+        write_picture(home / name, number)
+    write_photos(home / "photos", 3)
+    write_video(home / "walk.mp4", 45, fps=1)
+    write_video(home / "match.mkv", 64, fps=1, times=range(0, 640_000, 10_000))
+    write_dicom(home / "chest.dcm", 1)
+    write_dicom(home / "series.dcm", 3)
+    (home / "talk.wav").write_bytes(wav(1600))
+    write_dataset(home / "robot", Spec([4] * 10, fps=10, cameras=[Camera(), Camera("observation.image")]))
+    (home / "stock.csv").write_text("image,colour,product\nshirt.jpg,red,shirt\n")
+    (home / "cases.csv").write_text("id,image,prompt,expected,scorer\ndress/1.png,shirt.jpg,What is it?,^,regex\n")
+    (home / "team.toml").write_text('[[keys]]\nname = "team"\nkey_env = "TEAM_KEY"\n')
+    (home / "my_script.py").write_text("import ommat\n")
+    (home / "run").write_text(RUN)
+    (home / "run").chmod(0o755)
+    return home
+
+
+@pytest.fixture(scope="module")
+def server(build, home):
+    server = Server(build / "ommat", home, "--model", home / "HuggingFaceTB/SmolVLM2-500M-Video-Instruct")
+    yield server
+    server.stop()
+
+
+def made_local(example, home, server):
+    parcel = "data:image/jpeg;base64," + base64.b64encode((home / "parcel.jpg").read_bytes()).decode()
+    for pattern, local in [
+        (r"(hf://datasets|s3:/|~/datasets)/[\w/-]+", "robot"),
+        (r'(?<=")https://example.com/parcel.jpg', parcel),
+        (r"https://example.com/", ""),
+        (r"http://(127.0.0.1|gpu-1):8000", server.url),
+        (r"http://gpu-2:8000", server.url.replace("127.0.0.1", "localhost")),
+        (r"0\.0\.0\.0", "127.0.0.1"),
+        (r"/shared/labels", "shared-labels"),
+        (r'"=", "yes"(.*)0\.8', r'"!=", ""\g<1>0.4'),  # random weights are never that sure
+        (r"model=model,", "model=client.models.list().data[0].id,"),
+        (r"all_states\)", "[state])"),
+    ]:
+        example = re.sub(pattern, local, example)
+    assert not re.search(r"://(?!127\.0\.0\.1:|localhost:)", example), "an example would leave this machine"
+    return example
+
+
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.stem)
+def test_examples_run(page, build, home, server):
+    variables = {"OMMAT": str(build / "ommat"), "PYTHON": sys.executable, "PATH": f"{build}:{os.environ['PATH']}"}
+    variables |= {"HF_HUB_OFFLINE": "1", "SLURM_ARRAY_TASK_ID": "0", "TEAM_KEY": "sk-0123456789abcdef0123"}
+    for language, shell in [("sh", ["bash", "-euxc"]), ("python", [sys.executable, "-c"])]:
+        script = "".join(text for kind, text in BLOCK.findall(page.read_text()) if kind == language)
+        if "torchdata" in script:
+            pytest.importorskip("torchdata")
+        if build.name.endswith("san") and re.search(r"import ommat|run python", script):
+            pytest.skip("the Python package is not built with sanitizers")
+        command = [*shell, made_local(script, home, server)]
+        done = subprocess.run(command, cwd=home, env=os.environ | variables, capture_output=True, timeout=600)
+        assert done.returncode == 0, done.stderr.decode(errors="replace")[-3000:]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"[^\[]\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
