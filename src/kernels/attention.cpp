@@ -1,149 +1,285 @@
 #include "kernels/attention.h"
 
+#include <hwy/cache_control.h>
+
+#include <limits>
+#include <span>
+#include <type_traits>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/attention.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/formats-inl.h"
-#include "kernels/softmax-inl.h"
+#include "kernels/attention_numbers-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
 
 inline constexpr std::size_t kRowsPerTask = 16 * kTileRows;
 
-// A head's keys and values are packed as if they were the weights of two linear layers. Then a tile of queries goes
-// through both, and its scores never leave the nearest caches.
-template <typename Format>
+// Each channel of a head's keys or values is kept as (x - middle) / step. Softmax is blind to the keys' middles, and
+// their steps move into the queries, so a score needs no scale but its query's.
+struct ChannelRanges {
+  float* middles;
+  float* steps;
+
+  // With a `peak` of 0, nothing is scaled.
+  void fit(ConstMatrix x, float peak) const {
+    std::fill_n(middles, depth_of(x.cols), 0.0F);
+    std::fill_n(steps, depth_of(x.cols), 1.0F);
+    if (peak == 0) return;
+    float* least = std::copy_n(x.row(0), x.cols, middles) - x.cols;
+    float* most = std::copy_n(x.row(0), x.cols, steps) - x.cols;
+    for (std::size_t r = 1; r < x.rows; ++r) {
+      for_each_vector(x.cols, [&](std::size_t i, std::size_t count) HWY_ATTR {
+        hwy::Prefetch(x.row(std::min(r + 16, x.rows - 1)) + i);
+        store(hn::Min(load(least + i), load(x.row(r) + i, count)), least + i);
+        store(hn::Max(load(most + i), load(x.row(r) + i, count)), most + i);
+      });
+    }
+    for (std::size_t i = 0; i < x.cols; ++i) {
+      const float middle = least[i] / 2 + most[i] / 2;
+      steps[i] = std::max({(most[i] - middle) / peak, (middle - least[i]) / peak, kLeastScale});
+      middles[i] = middle;
+    }
+  }
+};
+
+// Queries meet the keys a block at a time, and each block's softmax joins a running one. So a block's keys, values and
+// scores stay in the nearest caches however large the picture is.
+template <typename Scoring, typename Mixing>
 class FullAttention {
  public:
   FullAttention(ConstMatrix qkv, std::size_t heads, Matrix out)
-      : qkv_(qkv),
-        out_(out),
-        heads_(heads),
-        head_size_(out.cols / heads),
-        keys_{.columns = qkv.rows, .size = head_size_},
-        values_{.columns = head_size_, .size = qkv.rows} {}
+      : qkv_(qkv), out_(out), heads_(heads), size_(out.cols / heads) {}
 
   void run(Compute& compute) {
-    keys_.memory = compute.shared().get<std::byte>(heads_ * (keys_.head_bytes() + values_.head_bytes()));
-    values_.memory = keys_.memory + heads_ * keys_.head_bytes();
+    const std::size_t present_bytes = padded_keys_ * sizeof(typename Mixing::Value);
+    memory_ = compute.shared().get<std::byte>(heads_ * head_bytes() + present_bytes);
+    auto* present = reinterpret_cast<typename Mixing::Value*>(memory_ + heads_ * head_bytes());
+    std::fill_n(std::fill_n(present, qkv_.rows, 1), padded_keys_ - qkv_.rows, 0);
+
     compute.for_each(2 * heads_, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
-      task % 2 == 0 ? pack_keys(task / 2) : pack_values(task / 2, scratch);
+      task % 2 == 0 ? pack_keys(task / 2, scratch) : pack_values(task / 2);
     });
-    const std::size_t blocks = divide_up(qkv_.rows, kRowsPerTask);
-    compute.for_each(heads_ * blocks, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
-      const std::size_t first = task % blocks * kRowsPerTask;
-      for (std::size_t row = first; row < std::min(qkv_.rows, first + kRowsPerTask); row += kTileRows) {
-        attend_tile(task / blocks, row, std::min(kTileRows, qkv_.rows - row), scratch);
-      }
+    const std::size_t runs = divide_up(qkv_.rows, kRowsPerTask);
+    compute.for_each(heads_ * runs, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
+      const std::size_t first = task % runs * kRowsPerTask;
+      attend(task / runs, first, std::min(kRowsPerTask, qkv_.rows - first), scratch);
     });
   }
 
  private:
-  // For each head: the scales of `columns` columns of `size` values, then their panels.
-  struct Packed {
-    std::size_t columns;
-    std::size_t size;
-    std::byte* memory = nullptr;
+  using Score = Scoring::Value;
+  enum Part { queries, keys, values };
 
-    [[nodiscard]] std::size_t panels() const { return divide_up(columns, kPanelColumns); }
-    [[nodiscard]] std::size_t padded_columns() const { return panels() * kPanelColumns; }
-    [[nodiscard]] std::size_t panel_bytes() const { return Format::panel_bytes(depth_of(size)); }
-    [[nodiscard]] std::size_t scales_bytes() const { return round_up(padded_columns() * sizeof(float), kCacheLine); }
-    [[nodiscard]] std::size_t head_bytes() const { return scales_bytes() + panels() * panel_bytes(); }
-    [[nodiscard]] float* scales(std::size_t head) const {
-      return reinterpret_cast<float*>(memory + head * head_bytes());
-    }
-    [[nodiscard]] std::byte* panel(std::size_t head, std::size_t index) const {
-      return memory + head * head_bytes() + scales_bytes() + index * panel_bytes();
-    }
-
-    void pack(std::size_t head, std::size_t column, const float* values) const {
-      std::byte* to = panel(head, column / kPanelColumns);
-      if (column % kPanelColumns == 0 && column + kPanelColumns > columns) {
-        std::memset(to, 0, panel_bytes());
-        std::fill_n(scales(head) + column, kPanelColumns, 0.0F);
-      }
-      scales(head)[column] = Format::pack_column(values, size, to, column % kPanelColumns);
-    }
-
-    // Leaves each row of `sums` scaled but for its own row's scale.
-    HWY_INLINE void multiply_by(std::size_t head, const std::byte* rounded, Matrix sums) const {
-      TileProduct tile{rounded, row_bytes(), panel(head, 0), scales(head), depth_of(size), sums.data, sums.stride};
-      for (std::size_t column = 0; column < columns; column += kPanelColumns) {
-        multiply<Format>(sums.rows, tile);
-        tile.panel += panel_bytes();
-        tile.column_scales += kPanelColumns;
-        tile.sums += kPanelColumns;
-      }
-    }
-
-    [[nodiscard]] std::size_t row_bytes() const { return Format::row_bytes(depth_of(size)) + kCacheLine; }
+  // What a tile of queries has gathered so far, relative to the highest score that each has met.
+  struct Tile {
+    float factors[round_up(kTileRows, kLanes)];  // from a score to a power of two
+    float peaks[round_up(kTileRows, kLanes)];
+    float totals[kTileRows][kLanes];
   };
 
-  enum Part { queries, keys, values };
-  [[nodiscard]] const float* at(Part part, std::size_t head, std::size_t row) const {
-    return qkv_.row(row) + part * (qkv_.cols / 3) + head * head_size_;
+  [[nodiscard]] ConstMatrix part_of(Part part, std::size_t head) const {
+    return qkv_.col_range(part * (qkv_.cols / 3) + head * size_, size_);
   }
 
-  void pack_keys(std::size_t head) const {
-    for (std::size_t row = 0; row < qkv_.rows; ++row) keys_.pack(head, row, at(keys, head, row));
+  // A head's memory holds four rows of ranges, its keys' panels and its values' panels.
+  [[nodiscard]] std::size_t key_panel_bytes() const { return steps_ * kPanelColumns * 4; }
+  [[nodiscard]] std::size_t value_panel_bytes() const { return padded_keys_ / Mixing::kPack * kPanelColumns * 4; }
+  [[nodiscard]] std::size_t keys_bytes() const { return padded_keys_ / kPanelColumns * key_panel_bytes(); }
+  [[nodiscard]] std::size_t head_bytes() const {
+    return 4 * depth_ * sizeof(float) + keys_bytes() + divide_up(size_, kPanelColumns) * value_panel_bytes();
+  }
+  [[nodiscard]] ChannelRanges ranges_of(Part part, std::size_t head) const {
+    float* first = reinterpret_cast<float*>(memory_ + head * head_bytes()) + (part == keys ? 0 : 2 * depth_);
+    return {first, first + depth_};
+  }
+  [[nodiscard]] std::byte* panels_of(Part part, std::size_t head) const {
+    return memory_ + head * head_bytes() + 4 * depth_ * sizeof(float) + (part == keys ? 0 : keys_bytes());
   }
 
-  void pack_values(std::size_t head, Scratch& scratch) const {
-    const Matrix turned = scratch.matrix(head_size_, qkv_.rows + kCacheLine / sizeof(float));
-    for (std::size_t row = 0; row < qkv_.rows; ++row) {
-      const float* from = at(values, head, row);
-      for (std::size_t c = 0; c < head_size_; ++c) turned.row(c)[row] = from[c];
+  void round_row(const float* x, float scale, Score* to) const {
+    if constexpr (std::is_same_v<Score, float>) {
+      std::fill(std::copy_n(x, size_, to), to + depth_, 0.0F);
+    } else {
+      round_to(x, size_, scale, to, depth_);
     }
-    for (std::size_t c = 0; c < head_size_; ++c) values_.pack(head, c, turned.row(c));
   }
 
-  void attend_tile(std::size_t head, std::size_t first, std::size_t rows, Scratch& scratch) const {
-    const std::size_t stride = std::max(keys_.padded_columns(), values_.padded_columns()) + kCacheLine / sizeof(float);
-    const std::size_t sums_bytes = kTileRows * stride * sizeof(float);
-    auto* memory = scratch.get<std::byte>(sums_bytes + kTileRows * std::max(keys_.row_bytes(), values_.row_bytes()));
-    const Matrix sums{reinterpret_cast<float*>(memory), rows, stride};
-    std::byte* rounded = memory + sums_bytes;
-    float scales[kTileRows];
-
-    for (std::size_t r = 0; r < rows; ++r) {
-      scales[r] = Format::round_row(at(queries, head, first + r), head_size_, rounded + r * keys_.row_bytes());
-    }
-    keys_.multiply_by(head, rounded, sums);
-
-    const float temperature = 1 / std::sqrt(static_cast<float>(head_size_));
-    for (std::size_t r = 0; r < rows; ++r) {
-      const float total = exponentiate<Format::kAccuracy>(sums.row(r), qkv_.rows, scales[r] * temperature);
-      // No weight is above 1, so their squares sum to no more than they do.
-      scales[r] =
-          Format::round_row(sums.row(r), qkv_.rows, rounded + r * values_.row_bytes(), std::sqrt(total)) / total;
-    }
-    values_.multiply_by(head, rounded, sums);
-
-    for (std::size_t r = 0; r < rows; ++r) {
-      float* to = out_.row(first + r) + head * head_size_;
-      for_each_vector(head_size_, [&](std::size_t i, std::size_t count) HWY_ATTR {
-        store(hn::Mul(load(sums.row(r) + i, count), hn::Set(df, scales[r])), to + i, count);
+  // Copies of the last key fill the last block, and so cannot raise its peak.
+  void pack_keys(std::size_t head, Scratch& scratch) const {
+    const ConstMatrix all = part_of(keys, head);
+    const ChannelRanges ranges = ranges_of(keys, head);
+    ranges.fit(all, Scoring::kKeyPeak);
+    auto* centred = scratch.get<float>(2 * depth_);
+    auto* rounded = reinterpret_cast<Score*>(centred + depth_);
+    for (std::size_t key = 0; key < padded_keys_; ++key) {
+      const float* row = all.row(std::min(key, all.rows - 1));
+      for_each_vector(size_, [&](std::size_t i, std::size_t count) HWY_ATTR {
+        hwy::Prefetch(all.row(std::min(key + 16, all.rows - 1)) + i);
+        store(hn::Div(hn::Sub(load(row + i, count), load(ranges.middles + i)), load(ranges.steps + i)), centred + i);
       });
+      round_row(centred, 1, rounded);
+      if constexpr (sizeof(Score) == 1) {
+        for (Score& value : std::span(rounded, depth_)) value = static_cast<Score>(value ^ 0x80);  // one more middle
+      }
+      // Neighbours go to the same lane of successive vectors, which `joined` puts back in order.
+      constexpr std::size_t kRun = Mixing::kPack * kLanes;
+      const std::size_t column = key / kRun * kRun + key % Mixing::kPack * kLanes + key % kRun / Mixing::kPack;
+      deal<4>(rounded, steps_, panels_of(keys, head) + column / kPanelColumns * key_panel_bytes(),
+              column % kPanelColumns);
+    }
+  }
+
+  void pack_values(std::size_t head) const {
+    const ConstMatrix all = part_of(values, head);
+    const ChannelRanges ranges = ranges_of(values, head);
+    ranges.fit(all, Mixing::kValuePeak);
+    std::byte* panels = panels_of(values, head);
+    for (std::size_t key = 0; key < padded_keys_; key += Mixing::kPack) {
+      for (std::size_t c = 0; c < round_up(size_, kPanelColumns); c += kLanes) {
+        const IntVector lanes = joined<Mixing>(1, [&](std::size_t i) HWY_ATTR {
+          if (key + i >= all.rows || c >= size_) return hn::Zero(df);
+          hwy::Prefetch(all.row(std::min(key + i + 16, all.rows - 1)) + c);
+          const FloatVector value = load(all.row(key + i) + c, size_ - c);
+          return hn::Div(hn::Sub(value, load(ranges.middles + c)), load(ranges.steps + c));
+        });
+        auto* panel = reinterpret_cast<std::int32_t*>(panels + c / kPanelColumns * value_panel_bytes());
+        hn::StoreU(lanes, di, panel + key / Mixing::kPack * kPanelColumns + c % kPanelColumns);
+      }
+    }
+  }
+
+  // Returns the factor from its scores to powers of two.
+  float round_query(const float* query, const float* key_steps, float* scaled, Score* to) const {
+    for_each_vector(size_, [&](std::size_t i, std::size_t count) HWY_ATTR {
+      store(hn::Mul(load(query + i, count), load(key_steps + i)), scaled + i);
+    });
+    const auto size = static_cast<float>(size_);
+    const float peak = std::min(Scoring::kQueryPeak, 1e9F / (Scoring::kKeyPeak + 1) / size);  // no sum overflows
+    const float scale = peak == 0 ? 1 : std::max(peak_of(scaled, size_) / peak, kLeastScale);
+    round_row(scaled, scale, to);
+    return scale * kLog2E / std::sqrt(size);
+  }
+
+  void attend(std::size_t head, std::size_t first, std::size_t rows, Scratch& scratch) const {
+    const std::size_t tiles = divide_up(rows, kTileRows);
+    const Matrix work = scratch.matrix(tiles * kTileRows, 2 * depth_ + kCacheLine / sizeof(float));
+    const Matrix sums = work.col_range(0, depth_);
+    const Matrix rounded = work.col_range(depth_, depth_);
+    const ConstMatrix own = part_of(queries, head).row_range(first, rows);
+    Tile state[kRowsPerTask / kTileRows] = {};
+    for (std::size_t r = 0; r < work.rows; ++r) {
+      for (std::size_t i = 0; i < size_; i += kLanes) hwy::Prefetch(own.row(std::min(r + 8, rows - 1)) + i);
+      Tile& tile = state[r / kTileRows];
+      tile.factors[r % kTileRows] = round_query(own.row(std::min(r, rows - 1)), ranges_of(keys, head).steps,
+                                                sums.row(r), reinterpret_cast<Score*>(rounded.row(r)));
+      tile.peaks[r % kTileRows] = std::numeric_limits<float>::lowest();
+      std::fill_n(sums.row(r), depth_, 0.0F);
+    }
+
+    for (std::size_t key = 0; key < padded_keys_; key += kKeysPerBlock) {
+      for (std::size_t t = 0; t < tiles; ++t) {
+        add_block(head, key, rounded.row_range(t * kTileRows, kTileRows), state[t],
+                  sums.row_range(t * kTileRows, kTileRows));
+      }
+    }
+
+    const ChannelRanges ranges = ranges_of(values, head);
+    for (std::size_t r = 0; r < rows; ++r) {
+      const FloatVector total = hn::SumOfLanes(df, load(state[r / kTileRows].totals[r % kTileRows]));
+      float* to = out_.row(first + r) + head * size_;
+      for_each_vector(size_, [&](std::size_t i, std::size_t count) HWY_ATTR {
+        const FloatVector mean = hn::Div(load(sums.row(r) + i), total);
+        store(hn::MulAdd(mean, load(ranges.steps + i), load(ranges.middles + i)), to + i, count);
+      });
+    }
+  }
+
+  HWY_NOINLINE void add_block(std::size_t head, std::size_t first_key, ConstMatrix rounded, Tile& tile,
+                              Matrix sums) const {
+    const std::size_t count = std::min(kKeysPerBlock, padded_keys_ - first_key);
+    alignas(kCacheLine) float scores[kTileRows][kKeysPerBlock];
+    const std::byte* panel = panels_of(keys, head) + first_key / kPanelColumns * key_panel_bytes();
+    for (std::size_t key = 0; key < count; key += kPanelColumns, panel += key_panel_bytes()) {
+      const auto product = lane_product<Scoring, false>(reinterpret_cast<const std::byte*>(rounded.data),
+                                                        rounded.stride * sizeof(float), panel, steps_);
+      OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kTileRows; ++i) {
+        store(as_floats(product.at[i / 2][i % 2]), &scores[i / 2][key + i % 2 * kLanes]);
+      }
+    }
+
+    float peaks[std::size(tile.peaks)] = {};
+    for (std::size_t r = 0; r < kTileRows; ++r) {
+      FloatVector highest = load(scores[r]);
+      for (std::size_t key = 0; key < count; key += 4 * kLanes) {
+        const auto two = [&](std::size_t at) HWY_ATTR { return hn::Max(load(&scores[r][at]), load(&scores[r][at + kLanes])); };
+        highest = hn::Max(highest, hn::Max(two(key), two(key + 2 * kLanes)));
+      }
+      peaks[r] = hn::ReduceMax(df, highest);
+    }
+
+    // The weights are relative to the block's own peak, so a faint block keeps all its bits.
+    alignas(kCacheLine) std::int32_t weights[kTileRows][kKeysPerBlock / Mixing::kPack];
+    FloatVector totals[kTileRows];
+    const std::size_t first_lane = first_key / Mixing::kPack;
+    const std::byte* present = memory_ + heads_ * head_bytes() + 4 * first_lane;
+    for (std::size_t r = 0; r < kTileRows; ++r) {
+      const FloatVector peak = hn::Set(df, peaks[r]);
+      const FloatVector factor = hn::Set(df, tile.factors[r]);
+      auto total = hn::Zero(hn::DFromV<typename Mixing::Sums>());
+      for (std::size_t lane = 0; lane < count / Mixing::kPack; lane += kLanes) {
+        const IntVector lanes = joined<Mixing>(Mixing::kWeightPeak, [&](std::size_t i) HWY_ATTR {
+          const FloatVector score = load(&scores[r][lane * Mixing::kPack + i * kLanes]);
+          return power_of_two<Mixing::kAccuracy>(hn::Mul(hn::Sub(score, peak), factor));
+        });
+        hn::Store(lanes, di, &weights[r][lane]);
+        total = Mixing::add_products(lanes, load_as(di, present + 4 * lane), total);
+      }
+      totals[r] = as_floats(total);
+    }
+
+    float old_share[std::size(peaks)];
+    float new_share[std::size(peaks)];
+    for (std::size_t r = 0; r < kTileRows; r += kLanes) {
+      const FloatVector highest = hn::Max(load(tile.peaks + r), load(peaks + r));
+      const auto share = [&](const float* peak) HWY_ATTR {
+        return power_of_two<Accuracy::full>(hn::Mul(hn::Sub(load(peak + r), highest), load(tile.factors + r)));
+      };
+      store(share(tile.peaks), old_share + r);
+      store(share(peaks), new_share + r);
+      store(highest, tile.peaks + r);
+    }
+    const auto merge = [&](std::size_t r, FloatVector added, float* to) HWY_ATTR {
+      store(hn::MulAdd(added, hn::Set(df, new_share[r]), hn::Mul(load(to), hn::Set(df, old_share[r]))), to);
+    };
+    for (std::size_t r = 0; r < kTileRows; ++r) merge(r, totals[r], tile.totals[r]);
+
+    panel = panels_of(values, head) + first_lane * kPanelColumns * 4;
+    for (std::size_t c = 0; c < size_; c += kPanelColumns, panel += value_panel_bytes()) {
+      const auto product = lane_product<Mixing, true>(reinterpret_cast<const std::byte*>(weights), sizeof weights[0],
+                                                      panel, count / Mixing::kPack);
+      OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kTileRows; ++i) {
+        merge(i / 2, as_floats(product.at[i / 2][i % 2]), sums.row(i / 2) + c + i % 2 * kLanes);
+      }
     }
   }
 
   const ConstMatrix qkv_;
   const Matrix out_;
   const std::size_t heads_;
-  const std::size_t head_size_;
-  Packed keys_;
-  Packed values_;
+  const std::size_t size_;
+  const std::size_t depth_ = depth_of(size_);
+  const std::size_t steps_ = round_up(divide_up(size_, Scoring::kPack), 2);  // lanes of a query or key
+  const std::size_t padded_keys_ = round_up(qkv_.rows, kChunk);
+  std::byte* memory_ = nullptr;  // the heads, then a 1 for each key and a 0 for each copy
 };
 
 void run_attention(Compute& compute, ConstMatrix qkv, std::size_t heads, Precision precision, Matrix out) {
-  if (precision == Precision::f32) {
-    FullAttention<F32>(qkv, heads, out).run(compute);
-  } else {
-    FullAttention<Int16>(qkv, heads, out).run(compute);
-  }
+  if (precision == Precision::f32) return FullAttention<FloatLanes, FloatLanes>(qkv, heads, out).run(compute);
+  using Scoring = std::conditional_t<HWY_TARGET == HWY_AVX3_DL, ByteLanes, ShortLanes>;
+  FullAttention<Scoring, ShortLanes>(qkv, heads, out).run(compute);
 }
 
 }  // namespace ommat::HWY_NAMESPACE

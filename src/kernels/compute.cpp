@@ -28,6 +28,7 @@ Compute::Compute(int threads) {
     throw bad_input("{} threads asked for; give a number from 1 to {}", threads, kMaxThreads);
   }
   own_.resize(static_cast<std::size_t>(threads));
+  alone_.resize(own_.size());
   try {
     for (std::size_t i = 1; i < own_.size(); ++i) workers_.emplace_back([this, i] { serve(own_[i]); });
   } catch (const std::system_error& error) {
@@ -47,6 +48,12 @@ void Compute::stop_workers() {
 void Compute::wake_workers() {
   ++alarm_;
   alarm_.notify_all();
+}
+
+Compute& Compute::alone_with(const Scratch& own) {
+  std::unique_ptr<Compute>& alone = alone_[static_cast<std::size_t>(&own - own_.data())];
+  if (!alone) alone = std::make_unique<Compute>(1);
+  return *alone;
 }
 
 void Compute::run(std::size_t tasks, const void* context, Call call) {

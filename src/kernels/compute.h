@@ -1,13 +1,16 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "base/units.h"
 #include "kernels/memory.h"
 
 namespace ommat {
@@ -42,12 +45,32 @@ class Compute {
     });
   }
 
+  // Takes independent rows through several kernels: calls `body(compute, first, count, scratch)` for blocks of them.
+  // A block stays in one thread's cache all the way, with no barrier between its kernels. With too many threads for
+  // that, all the rows are one block, and each kernel divides its own work.
+  template <typename Body>
+  void for_each_block(std::size_t rows, const Body& body) {
+    const std::size_t units = divide_up(rows, kRowUnit);
+    if (units < kLeastBlockUnits * threads()) return body(*this, 0, rows, whole_);
+    const std::size_t blocks = round_up(divide_up(units, kMostBlockUnits), threads());
+    for_each(blocks, [&](std::size_t block, Scratch& scratch) {
+      const std::size_t first = units * block / blocks * kRowUnit;
+      body(alone_with(scratch), first, std::min(rows, units * (block + 1) / blocks * kRowUnit) - first, scratch);
+    });
+  }
+
   // Memory that all the tasks of one kernel see.
   Scratch& shared() { return shared_; }
 
  private:
   using Call = void (*)(const void* context, std::size_t task, Scratch& scratch);
 
+  // A block reads all the weights, so it needs enough rows to pay for that.
+  static constexpr std::size_t kRowUnit = 6;
+  static constexpr std::size_t kLeastBlockUnits = 4;
+  static constexpr std::size_t kMostBlockUnits = 8;
+
+  Compute& alone_with(const Scratch& own);
   void run(std::size_t tasks, const void* context, Call call);
   bool take_tasks(Scratch& scratch);
   void serve(Scratch& scratch);
@@ -67,7 +90,9 @@ class Compute {
   std::mutex error_mutex_;
   std::exception_ptr error_;
   Scratch shared_;
+  Scratch whole_;
   std::vector<Scratch> own_;
+  std::vector<std::unique_ptr<Compute>> alone_;  // for each thread, a pool of itself alone
   std::vector<std::thread> workers_;
 };
 

@@ -44,10 +44,10 @@ struct TileProduct {
 // Half a byte for each weight of a panel, so two tiles fetch all of an 8-bit one.
 constexpr std::size_t upcoming_bytes(std::size_t depth) { return depth * kPanelColumns / 2; }
 
-// Prefetches the share of `inputs` inputs.
+// Fetches the share of `kInputs` inputs into the second-level cache; the first has no room for another panel.
 template <std::size_t kInputs>
 HWY_INLINE void fetch_upcoming(const std::byte*& upcoming) {
-  for (std::size_t at = 0; at < upcoming_bytes(kInputs); at += kCacheLine) hwy::Prefetch(upcoming + at);
+  for (std::size_t at = 0; at < upcoming_bytes(kInputs); at += kCacheLine) __builtin_prefetch(upcoming + at, 0, 2);
   upcoming += upcoming_bytes(kInputs);
 }
 
@@ -160,8 +160,9 @@ struct Int16 {
 
   static HWY_INLINE IntVector add_pair_products(ShortVector a, ShortVector b, IntVector sum) {
 #if HWY_TARGET == HWY_AVX3_DL
-    IntVector unused = hn::Zero(di);
-    return hn::ReorderWidenMulAccumulate(di, a, b, sum, unused);
+    // Given the intrinsic, GCC copies every sum to another register and back.
+    asm("vpdpwssd %1, %2, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
 #elif HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
     // Left to itself, GCC does all the multiplying first, runs out of registers and loses half the speed.
     IntVector product;
@@ -198,29 +199,44 @@ struct Int16 {
   }
 };
 
-// The byte dot product takes one unsigned side, so weights are stored plus 128, and each chunk of inputs carries the
-// sum that takes this away again.
+// The byte dot product takes one unsigned side, so weights are stored plus 128. A row of inputs holds its values, a
+// scale for each chunk, and then the amount that takes the 128 away again.
 struct Int8 {
-  struct InputChunk {
-    std::int8_t values[kChunk];
-    std::int32_t correction;
-    float scale;
-  };
-
   static constexpr Accuracy kAccuracy = Accuracy::rough;
-  static constexpr std::size_t row_bytes(std::size_t depth) { return depth / kChunk * sizeof(InputChunk); }
+  static constexpr std::size_t row_bytes(std::size_t depth) { return depth + (depth / kChunk + 1) * sizeof(float); }
   static constexpr std::size_t panel_bytes(std::size_t depth) { return depth * kPanelColumns; }
 
+  static HWY_INLINE IntVector add_quad_products(IntVector unsigned_bytes, IntVector signed_bytes, IntVector sum) {
+#if HWY_TARGET == HWY_AVX3_DL
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(unsigned_bytes.raw), "v"(signed_bytes.raw));
+    return sum;
+#else
+    return hn::SumOfMulQuadAccumulate(di, hn::BitCast(hn::Repartition<std::uint8_t, Ints>(), unsigned_bytes),
+                                      hn::BitCast(hn::Repartition<std::int8_t, Ints>(), signed_bytes), sum);
+#endif
+  }
+
+  // In three passes, since each step of a chunk would wait long for the one before.
   static float round_row(const float* x, std::size_t size, std::byte* row) {
-    auto* chunk = reinterpret_cast<InputChunk*>(row);
-    for (std::size_t first = 0; first < size; first += kChunk, ++chunk) {
-      const std::size_t count = overlap(first, kChunk, size);
-      chunk->scale = std::max(peak_of(x + first, count) / kInt8Peak, kLeastScale);
-      round_to(x + first, count, chunk->scale, chunk->values, kChunk);
-      std::int32_t sum = 0;
-      for (const std::int8_t value : chunk->values) sum += value;
-      chunk->correction = -128 * sum;
+    const std::size_t chunks = depth_of(size) / kChunk;
+    auto* values = reinterpret_cast<std::int8_t*>(row);
+    auto* scales = reinterpret_cast<float*>(row + depth_of(size));
+    const auto for_each_chunk = [&](const auto& body) HWY_ATTR {
+      for (std::size_t i = 0; i < size / kChunk; ++i) body(i, kChunk);
+      if (size % kChunk != 0) body(chunks - 1, size % kChunk);
+    };
+    for_each_chunk([&](std::size_t i, std::size_t count) HWY_ATTR {
+      scales[i] = peak_of(x + i * kChunk, count) * (1 / kInt8Peak) + kLeastScale;
+    });
+    for_each_chunk([&](std::size_t i, std::size_t count) HWY_ATTR {
+      round_to(x + i * kChunk, count, scales[i], values + i * kChunk, kChunk);
+    });
+    FloatVector total = hn::Zero(df);
+    for (std::size_t at = 0; at < chunks * kChunk; at += 4 * kLanes) {
+      const IntVector sums = add_quad_products(hn::Set(di, 0x0101'0101), load_as(di, row + at), hn::Zero(di));
+      total = hn::MulAdd(as_floats(sums), hn::Set(df, scales[at / kChunk]), total);
     }
+    scales[chunks] = -128 * hn::ReduceSum(df, total);
     return 1;
   }
 
@@ -237,31 +253,29 @@ struct Int8 {
 
   template <std::size_t kRows>
   static HWY_NOINLINE void multiply(const TileProduct& tile) {
-    const hn::Repartition<std::uint8_t, Ints> unsigned_bytes;
-    const hn::Repartition<std::int8_t, Ints> signed_bytes;
     TileSums<FloatVector, kRows> sums;
+    const auto in_row = [&](std::size_t r, std::size_t at) { return tile.rows + r * tile.row_bytes + at; };
+    OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
+      sums.at[r][0] = sums.at[r][1] = spread(df, in_row(r, row_bytes(tile.depth) - sizeof(float)));
+    }
     const std::byte* weights = tile.panel;
     const std::byte* upcoming = tile.upcoming;
-    for (std::size_t start = 0; start < row_bytes(tile.depth); start += sizeof(InputChunk)) {
-      fetch_upcoming<kChunk>(upcoming);
-      const auto chunk = [&](std::size_t r) { return tile.rows + r * tile.row_bytes + start; };
-      IntVector exact[kRows][2];
-      OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
-        exact[r][0] = exact[r][1] = spread(di, chunk(r) + offsetof(InputChunk, correction));
-      }
+    for (std::size_t start = 0, scale_at = tile.depth; start < tile.depth; start += kChunk, scale_at += sizeof(float)) {
+      TileSums<IntVector, kRows> exact;
       OMMAT_UNROLL for (std::size_t at = 0; at < kChunk; at += 4, weights += 8 * kLanes) {
-        const auto left = load_as(unsigned_bytes, weights);
-        const auto right = load_as(unsigned_bytes, weights + 4 * kLanes);
+        fetch_upcoming<4>(upcoming);
+        const IntVector left = load_as(di, weights);
+        const IntVector right = load_as(di, weights + 4 * kLanes);
         OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
-          const auto x = spread(signed_bytes, chunk(r) + at);
-          exact[r][0] = hn::SumOfMulQuadAccumulate(di, left, x, exact[r][0]);
-          exact[r][1] = hn::SumOfMulQuadAccumulate(di, right, x, exact[r][1]);
+          const IntVector x = spread(di, in_row(r, start + at));
+          exact.at[r][0] = add_quad_products(left, x, exact.at[r][0]);
+          exact.at[r][1] = add_quad_products(right, x, exact.at[r][1]);
         }
       }
       OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
-        const FloatVector scale = spread(df, chunk(r) + offsetof(InputChunk, scale));
-        sums.at[r][0] = hn::MulAdd(hn::ConvertTo(df, exact[r][0]), scale, sums.at[r][0]);
-        sums.at[r][1] = hn::MulAdd(hn::ConvertTo(df, exact[r][1]), scale, sums.at[r][1]);
+        const FloatVector scale = spread(df, in_row(r, scale_at));
+        sums.at[r][0] = hn::MulAdd(as_floats(exact.at[r][0]), scale, sums.at[r][0]);
+        sums.at[r][1] = hn::MulAdd(as_floats(exact.at[r][1]), scale, sums.at[r][1]);
       }
     }
     sums.store_in(tile);

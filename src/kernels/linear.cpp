@@ -111,13 +111,43 @@ class Product {
     // multipliers busy.
     const std::byte* next = weights_.values + (panel + 1) * Format::panel_bytes(depth_);
     const std::size_t fetchers = Format::panel_bytes(depth_) / upcoming_bytes(depth_);
+    const bool is_plain = weights_.join == Join::side_by_side && (panel + 1) * kPanelColumns <= out_.cols &&
+                          !weights_.output_bounds && !weights_.soft_cap && finish_ != Finish::multiply;
     for (std::size_t row = first, left = divide_up(end - first, kTileRows); left > 0; --left) {
       const std::size_t rows = divide_up(end - row, left);
       tile.rows = rows_ + row * row_bytes();
       if (left <= fetchers) tile.upcoming = std::exchange(next, next + upcoming_bytes(depth_));
+      for (std::size_t i = 0; is_plain && i < 2 * rows; ++i) {
+        hwy::Prefetch(out_.row(row + i / 2) + panel * kPanelColumns + i % 2 * kLanes);
+      }
       multiply<PanelFormat>(rows, tile);
-      finish_tile(sums, panel, row, rows);
+      if (!is_plain) {
+        finish_tile(sums, panel, row, rows);
+      } else if (finish_ == Finish::store) {
+        finish_plain_tile<Finish::store>(sums, panel, row, rows);
+      } else if (finish_ == Finish::add) {
+        finish_plain_tile<Finish::add>(sums, panel, row, rows);
+      } else {
+        finish_plain_tile<Finish::gelu_tanh>(sums, panel, row, rows);
+      }
       row += rows;
+    }
+  }
+
+  // The common cases of finish_tile, with the same bits and no branch.
+  template <Finish kFinish>
+  HWY_INLINE void finish_plain_tile(const float* sums, std::size_t panel, std::size_t first, std::size_t rows) const {
+    const std::size_t column = panel * kPanelColumns;
+    const FloatVector bias[2] = {load(weights_.bias + column), load(weights_.bias + column + kLanes)};
+    const Matrix to = out_.row_range(first, rows).col_range(column, kPanelColumns);
+    const float* scales = row_scales_ + first;
+    for (std::size_t r = 0; r < rows; ++r) {
+      OMMAT_UNROLL for (std::size_t half = 0; half < 2; ++half) {
+        FloatVector value = hn::MulAdd(load(sums + (2 * r + half) * kLanes), hn::Set(df, scales[r]), bias[half]);
+        if constexpr (kFinish == Finish::add) value = hn::Add(value, load(to.row(r) + half * kLanes));
+        if constexpr (kFinish == Finish::gelu_tanh) value = gelu_tanh<Format::kAccuracy>(value);
+        store(value, to.row(r) + half * kLanes);
+      }
     }
   }
 

@@ -10,6 +10,7 @@ namespace ommat {
 enum class Finish { store, add, multiply, gelu_tanh };
 
 // out = x W' + bias, for x of [rows, weights.inputs]. A row's bits depend on no other row and on no thread count.
+// `out` may overlap `x`.
 void linear(Compute& compute, ConstMatrix x, const Weights& weights, Matrix out, Finish finish = Finish::store);
 
 }  // namespace ommat

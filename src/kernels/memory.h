@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/units.h"
 #include "kernels/matrix.h"
 
 namespace ommat {
@@ -53,6 +54,12 @@ class Scratch {
   }
 
   Matrix matrix(std::size_t rows, std::size_t cols) { return {get<float>(rows * cols), rows, cols}; }
+
+  // Rows an odd number of cache lines apart, so that a column does not crowd into a few cache sets.
+  Matrix padded_matrix(std::size_t rows, std::size_t cols) {
+    constexpr std::size_t kLine = kCacheLine / sizeof(float);
+    return matrix(rows, round_up(cols, kLine) | kLine).col_range(0, cols);
+  }
 
  private:
   void grow(std::size_t bytes);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/paged_attention.cpp"
@@ -14,10 +15,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
 
-// Three queries by four keys, or by four vectors of a value, fill twelve registers.
-inline constexpr std::size_t kQueries = 3;
+// So many queries by four keys, or by four vectors of a value, fill three quarters of the registers.
+inline constexpr std::size_t kQueries = kLanes == 16 ? 6 : 3;
 inline constexpr std::size_t kKeys = 4;
 inline constexpr std::size_t kPrefetchPages = 16;
+inline constexpr std::size_t kCommonSize = 64;  // of a head; so short a loop is worth unrolling
 
 using Half = hwy::float16_t;
 using Four = hn::FixedTag<float, kKeys>;
@@ -54,7 +56,14 @@ HWY_INLINE hn::Vec<Four> add_lanes(const FloatVector (&v)[kKeys]) {
                             hn::BitCast(df, hn::InterleaveUpper(pairs, ab, cd))));
 }
 
-// kCount queries of one token against the keys and values of the head that they share.
+struct Query {
+  const float* values;
+  float* out;
+  std::size_t sees;  // how much of the context, from its start
+};
+
+// kCount queries against the keys and values of the head that they share. What a query does not see gets the weight 0,
+// which changes no bit of its sums.
 template <typename Kept, std::size_t kCount>
 class HeadAttention {
  public:
@@ -65,45 +74,46 @@ class HeadAttention {
         padded_(memory.shape().layers[layer].padded_size()),
         context_(context) {}
 
-  void run(const float* queries, float* out, Scratch& scratch) const {
-    const Matrix work = scratch.matrix(kCount, padded_ + round_up(context_.size(), 16));
+  void run(const Query* queries, Scratch& scratch) const {
+    const Matrix work = scratch.padded_matrix(kCount, padded_ + context_.size() + kKeys);
     const Matrix padded = work.col_range(0, padded_);
     const Matrix scores = work.col_range(padded_, context_.size());
     for (std::size_t q = 0; q < kCount; ++q) {
-      std::fill(std::copy_n(queries + q * size_, size_, padded.row(q)), padded.row(q) + padded_, 0.0F);
+      std::fill(std::copy_n(queries[q].values, size_, padded.row(q)), padded.row(q) + padded_, 0.0F);
     }
-    score(padded, scores);
+    padded_ == kCommonSize ? score<kCommonSize>(padded, scores) : score<0>(padded, scores);
 
     constexpr Accuracy kAccuracy = sizeof(Kept) == 4 ? Accuracy::full : Accuracy::rough;
     float totals[kCount];
     for (std::size_t q = 0; q < kCount; ++q) {
-      totals[q] = exponentiate<kAccuracy>(scores.row(q), scores.cols, 1 / std::sqrt(static_cast<float>(size_)));
+      totals[q] = exponentiate<kAccuracy>(scores.row(q), queries[q].sees, 1 / std::sqrt(static_cast<float>(size_)));
+      std::fill(scores.row(q) + queries[q].sees, scores.row(q) + scores.cols, 0.0F);
     }
 
     std::size_t first = 0;
-    for (; first + 4 * kLanes <= padded_; first += 4 * kLanes) mix<4>(scores, totals, first, out);
-    for (; first < size_; first += kLanes) mix<1>(scores, totals, first, out);
+    for (; first + 4 * kLanes <= padded_; first += 4 * kLanes) mix<4>(scores, totals, first, queries);
+    for (; first < size_; first += kLanes) mix<1>(scores, totals, first, queries);
   }
 
  private:
-  [[nodiscard]] HWY_INLINE std::size_t offset_of(std::size_t position) const {
-    return context_[std::min(position, context_.size() - 1)] * padded_;
+  [[nodiscard]] HWY_INLINE std::size_t page_at(std::size_t position) const {
+    return context_[std::min(position, context_.size() - 1)];
   }
 
-  HWY_INLINE void prefetch(const Kept* vector) const {
-    for (std::size_t i = 0; i < padded_; i += kCacheLine / sizeof(Kept)) hwy::Prefetch(vector + i);
-  }
-
+  // kSize is the padded size of a head, or 0 for any.
+  template <std::size_t kSize>
   HWY_NOINLINE void score(ConstMatrix queries, Matrix scores) const {
+    const std::size_t size = kSize != 0 ? kSize : padded_;
     for (std::size_t position = 0; position < context_.size(); position += kKeys) {
       const Kept* keys[kKeys];
       FloatVector sums[kCount][kKeys];
       OMMAT_UNROLL for (std::size_t k = 0; k < kKeys; ++k) {
-        keys[k] = keys_ + offset_of(position + k);
-        prefetch(keys_ + offset_of(position + k + kPrefetchPages));
+        keys[k] = keys_ + page_at(position + k) * size;
+        const Kept* upcoming = keys_ + page_at(position + k + kPrefetchPages) * size;
+        for (std::size_t i = 0; i < size; i += kCacheLine / sizeof(Kept)) hwy::Prefetch(upcoming + i);
         OMMAT_UNROLL for (std::size_t q = 0; q < kCount; ++q) sums[q][k] = hn::Zero(df);
       }
-      for (std::size_t i = 0; i < padded_; i += kLanes) {
+      for (std::size_t i = 0; i < size; i += kLanes) {
         OMMAT_UNROLL for (std::size_t k = 0; k < kKeys; ++k) {
           const FloatVector key = load_kept(keys[k] + i);
           OMMAT_UNROLL for (std::size_t q = 0; q < kCount; ++q) {
@@ -118,12 +128,15 @@ class HeadAttention {
 
   // kVectors vectors of each result, from element `first` on.
   template <std::size_t kVectors>
-  HWY_NOINLINE void mix(ConstMatrix weights, const float* totals, std::size_t first, float* out) const {
+  HWY_NOINLINE void mix(ConstMatrix weights, const float* totals, std::size_t first, const Query* queries) const {
     FloatVector sums[kCount][kVectors];
     OMMAT_UNROLL for (std::size_t i = 0; i < kCount * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(df);
     for (std::size_t position = 0; position < context_.size(); ++position) {
       const Kept* value = values_ + context_[position] * padded_ + first;
-      hwy::Prefetch(values_ + offset_of(position + kPrefetchPages) + first);
+      const Kept* upcoming = values_ + page_at(position + kPrefetchPages) * padded_ + first;
+      OMMAT_UNROLL for (std::size_t i = 0; i < kVectors * kLanes; i += kCacheLine / sizeof(Kept)) {
+        hwy::Prefetch(upcoming + i);
+      }
       OMMAT_UNROLL for (std::size_t v = 0; v < kVectors; ++v) {
         const FloatVector part = load_kept(value + v * kLanes);
         OMMAT_UNROLL for (std::size_t q = 0; q < kCount; ++q) {
@@ -134,7 +147,7 @@ class HeadAttention {
     OMMAT_UNROLL for (std::size_t i = 0; i < kCount * kVectors; ++i) {
       const std::size_t q = i / kVectors;
       const std::size_t at = first + i % kVectors * kLanes;
-      if (at < size_) store(hn::Div(sums[q][i % kVectors], hn::Set(df, totals[q])), out + q * size_ + at, size_ - at);
+      if (at < size_) store(hn::Div(sums[q][i % kVectors], hn::Set(df, totals[q])), queries[q].out + at, size_ - at);
     }
   }
 
@@ -145,26 +158,50 @@ class HeadAttention {
   Context context_;
 };
 
+template <typename Kept, std::size_t kCount = kQueries>
+void attend_together(const KvMemory& memory, std::size_t layer, std::size_t head, Context context,
+                     std::span<const Query> queries, Scratch& scratch) {
+  if (queries.size() == kCount) {
+    HeadAttention<Kept, kCount>(memory, layer, head, context).run(queries.data(), scratch);
+  } else if constexpr (kCount > 1) {
+    attend_together<Kept, kCount - 1>(memory, layer, head, context, queries, scratch);
+  }
+}
+
+// Where each bundle of a head's queries starts, counted over rows, and then their end. Queries can go together if their
+// contexts start alike, as those of one prompt do.
+std::vector<std::size_t> bundles_of(std::span<const Context> contexts, std::size_t group) {
+  std::vector<std::size_t> starts;
+  for (std::size_t row = 0, end = 0; row < contexts.size(); row = end) {
+    while (end < contexts.size() && contexts[end].data() == contexts[row].data()) ++end;
+    const std::size_t count = (end - row) * group;
+    const std::size_t bundles = divide_up(count, kQueries);
+    for (std::size_t i = 0; i < bundles; ++i) starts.push_back(row * group + count * i / bundles);
+  }
+  starts.push_back(contexts.size() * group);
+  return starts;
+}
+
 template <typename Kept>
 void attend(Compute& compute, ConstMatrix queries, std::span<const Context> contexts, const KvMemory& memory,
             std::size_t layer, Matrix out) {
   const KvLayer& shape = memory.shape().layers[layer];
   const std::size_t group = queries.cols / shape.width();
-  const std::size_t parts = divide_up(group, kQueries);
+  const std::vector<std::size_t> starts = bundles_of(contexts.first(queries.rows), group);
+  const std::size_t bundles = starts.size() - 1;
   // Head by head, so that a head's keys and values stay in cache over all the rows of a prompt.
-  compute.for_each(shape.heads * queries.rows * parts, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
-    const std::size_t head = task / parts / queries.rows;
-    const std::size_t row = task / parts % queries.rows;
-    const std::size_t first = group * (task % parts) / parts;
-    const std::size_t count = group * (task % parts + 1) / parts - first;
-    const std::size_t column = (head * group + first) * shape.head_size;
-    const auto run = [&]<std::size_t kCount>() HWY_ATTR {
-      HeadAttention<Kept, kCount>(memory, layer, head, contexts[row])
-          .run(queries.row(row) + column, out.row(row) + column, scratch);
-    };
-    if (count == 1) run.template operator()<1>();
-    if (count == 2) run.template operator()<2>();
-    if (count == 3) run.template operator()<3>();
+  compute.for_each(shape.heads * bundles, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
+    const std::size_t head = task / bundles;
+    Query bundle[kQueries];
+    std::size_t count = 0;
+    Context longest;
+    for (std::size_t i = starts[task % bundles]; i < starts[task % bundles + 1]; ++i) {
+      const std::size_t row = i / group;
+      const std::size_t column = (head * group + i % group) * shape.head_size;
+      bundle[count++] = {queries.row(row) + column, out.row(row) + column, contexts[row].size()};
+      if (contexts[row].size() > longest.size()) longest = contexts[row];
+    }
+    attend_together<Kept>(memory, layer, head, longest, {bundle, count}, scratch);
   });
 }
 

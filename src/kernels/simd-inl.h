@@ -13,7 +13,7 @@
 
 // Arrays of vectors stay in registers only if the loops over them vanish.
 #undef OMMAT_UNROLL
-#define OMMAT_UNROLL _Pragma("GCC unroll 16")
+#define OMMAT_UNROLL _Pragma("GCC unroll 24")
 
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
@@ -53,6 +53,8 @@ HWY_INLINE void store(FloatVector values, float* to, std::size_t count = kLanes)
   }
 }
 
+// Adding this leaves the nearest integer in the low bits.
+inline constexpr float kRounder = 0x1.8p23F;
 inline constexpr float kLog2E = 1.44269504088896341F;
 // Far below anything that a float32 sum notices, yet its square is no subnormal, which some CPUs are slow with.
 inline constexpr float kLeastExponent = -60.0F;
@@ -66,8 +68,7 @@ enum class Accuracy {
 template <Accuracy kAccuracy>
 HWY_INLINE FloatVector power_of_two(FloatVector x) {
   x = hn::Max(hn::Set(df, kLeastExponent), x);
-  // Adding 1.5 x 2^23 leaves the nearest integer in the low bits.
-  const FloatVector rounder = hn::Set(df, 0x1.8p23F);
+  const FloatVector rounder = hn::Set(df, kRounder);
   const FloatVector shifted = hn::Add(x, rounder);
   const FloatVector f = hn::Sub(x, hn::Sub(shifted, rounder));
   FloatVector p;

@@ -33,9 +33,10 @@ struct GemmaBlock {
   }
 
   // x += RMS(Attention), then x = (x + RMS(GeGLU(RMS(x)))) x factor.
-  void finish(Compute& compute, ConstMatrix context, Matrix x, Scratch& narrow, Scratch& wide, float factor = 1) const {
-    const Matrix y = narrow.matrix(x.rows, x.cols);
-    const Matrix hidden = wide.matrix(x.rows, gate.outputs);
+  void finish(Compute& compute, ConstMatrix context, Matrix x, Scratch& scratch, float factor = 1) const {
+    const Matrix work = scratch.padded_matrix(x.rows, x.cols + gate.outputs);
+    const Matrix y = work.col_range(0, x.cols);
+    const Matrix hidden = work.col_range(x.cols, gate.outputs);
     linear(compute, context, out, y);
     add_rms_norm(compute, y, after_attention, x);
     rms_norm(compute, x, mlp_norm, y);
@@ -128,7 +129,7 @@ Matrix Gemma4Text::forward(Compute& compute, std::span<const BatchRow> rows, con
     for (const std::size_t r : kept_) contexts_.push_back(context_of(rows[r], block.kind));
     const Matrix context = context_.matrix(x.rows, block.out.inputs);
     attend_pages(compute, qkv.col_range(0, context.cols), contexts_, memory, block.kv_layer, context);
-    block.finish(compute, context, x, narrow_, wide_, input_width_ == 0 ? block.scalar : 1);
+    block.finish(compute, context, x, wide_, input_width_ == 0 ? block.scalar : 1);
     if (input_width_ != 0) add_layer_input(compute, block, inputs.col_range(layer * input_width_, input_width_), x);
   }
 
@@ -331,8 +332,8 @@ class Gemma4Encoder final : public Encoder {
   };
 
   void embed_patches(Compute& compute, const Image& picture, std::size_t first, Matrix x);
-  void project(Compute& compute, const Block& block, ConstMatrix x, Slice slice, std::size_t columns,
-               ConstMatrix angles, Matrix qkv);
+  void project(Compute& compute, const Block& block, ConstMatrix x, std::size_t first, std::size_t columns,
+               ConstMatrix angles, Matrix qkv, Scratch& scratch) const;
   ConstMatrix pool(Compute& compute, ConstMatrix x, std::size_t columns);
 
   Gemma4Patch patch_;
@@ -361,7 +362,7 @@ EncoderPass Gemma4Encoder::encode(Compute& compute, const Frames& tile) {
   }
   Scratch x_memory, qkv_memory, angles_memory;
   const Matrix x = x_memory.matrix(rows * columns, width_);
-  const Matrix qkv = qkv_memory.matrix(x.rows, 3 * heads_ * head_size_);
+  const Matrix qkv = qkv_memory.padded_matrix(x.rows, 3 * heads_ * head_size_);
   const Matrix context = qkv.col_range(0, heads_ * head_size_);  // each query is read before its result replaces it
   const Matrix angles = angles_memory.matrix(std::max(rows, columns), head_size_ / 2);
   const std::vector<Slice> slices = slices_of(x.rows);
@@ -370,7 +371,10 @@ EncoderPass Gemma4Encoder::encode(Compute& compute, const Frames& tile) {
 
   for (const Block& block : blocks_) {
     for (const Slice slice : slices) {
-      project(compute, block, slice.of(x), slice, columns, angles, slice.of(qkv));
+      compute.for_each_block(slice.count, [&](Compute& pool, std::size_t first, std::size_t count, Scratch& scratch) {
+        const Slice own{slice.first + first, count};
+        project(pool, block, own.of(x), own.first, columns, angles, own.of(qkv), scratch);
+      });
       co_await kEndOfSlice;
     }
     for (std::size_t head = 0; head < heads_; head += slice_heads(x.rows)) {
@@ -378,7 +382,10 @@ EncoderPass Gemma4Encoder::encode(Compute& compute, const Frames& tile) {
       co_await kEndOfSlice;
     }
     for (const Slice slice : slices) {
-      block.finish(compute, slice.of(context), slice.of(x), narrow_, wide_);
+      compute.for_each_block(slice.count, [&](Compute& pool, std::size_t first, std::size_t count, Scratch& scratch) {
+        const Slice own{slice.first + first, count};
+        block.finish(pool, own.of(context), own.of(x), scratch);
+      });
       co_await kEndOfSlice;
     }
   }
@@ -407,10 +414,10 @@ void Gemma4Encoder::embed_patches(Compute& compute, const Image& picture, std::s
 }
 
 // The first half of each head turns by the patch's column, and the second by its row.
-void Gemma4Encoder::project(Compute& compute, const Block& block, ConstMatrix x, Slice slice, std::size_t columns,
-                            ConstMatrix angles, Matrix qkv) {
+void Gemma4Encoder::project(Compute& compute, const Block& block, ConstMatrix x, std::size_t first, std::size_t columns,
+ ConstMatrix angles, Matrix qkv, Scratch& scratch) const {
   const std::size_t all_heads = heads_ * head_size_;
-  const Matrix normed = narrow_.matrix(x.rows, width_);
+  const Matrix normed = scratch.matrix(x.rows, width_);
   rms_norm(compute, x, block.attention_norm, normed);
   linear(compute, normed, block.queries, qkv.col_range(0, all_heads));
   linear(compute, normed, block.keys, qkv.col_range(all_heads, all_heads));
@@ -419,7 +426,7 @@ void Gemma4Encoder::project(Compute& compute, const Block& block, ConstMatrix x,
     rms_norm_heads({qkv.row(r), all_heads}, block.query_norm);
     rms_norm_heads({qkv.row(r) + all_heads, all_heads}, block.key_norm);
     rms_norm_heads({qkv.row(r) + 2 * all_heads, all_heads}, block.value_norm);
-    const std::array place = {(slice.first + r) % columns, (slice.first + r) / columns};
+    const std::array place = {(first + r) % columns, (first + r) / columns};
     for (std::size_t half = 0; half < 4 * heads_; ++half) {
       rotate_heads({qkv.row(r) + half * angles.cols, angles.cols}, {angles.row(place[half % 2]), angles.cols});
     }

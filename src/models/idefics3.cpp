@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "kernels/attention.h"
 #include "kernels/linear.h"
@@ -6,6 +7,7 @@
 #include "models/idefics3_tiles.h"
 #include "models/llama.h"
 #include "models/pixels.h"
+#include "models/vision_block.h"
 
 namespace ommat {
 namespace {
@@ -18,18 +20,7 @@ class TileEncoder final : public Encoder {
   [[nodiscard]] EncoderPass encode(Compute& compute, const Frames& tile) override;
 
  private:
-  struct Block {
-    LayerNorm attention_norm;
-    Weights qkv;
-    Weights out;
-    LayerNorm mlp_norm;
-    Weights up;
-    Weights down;
-  };
-
   void embed_patches(Compute& compute, const Image& tile, Matrix x);
-  void add_attention(Compute& compute, const Block& block, Matrix x);
-  void add_mlp(Compute& compute, const Block& block, Matrix x);
   ConstMatrix connect(Compute& compute, ConstMatrix x);
 
   Idefics3Tile tile_;
@@ -39,23 +30,29 @@ class TileEncoder final : public Encoder {
   std::size_t heads_ = 0;
   Weights patch_embedding_;
   std::vector<float> position_embedding_;
-  std::vector<Block> blocks_;
+  std::vector<VisionBlock> blocks_;
   LayerNorm final_norm_;
   Weights connector_;
 
   Scratch narrow_, wide_;
+  Scratch spare_;  // the last pass's memory, since fresh pages are slow to get
 };
 
 EncoderPass TileEncoder::encode(Compute& compute, const Frames& tile) {
-  Scratch memory;
-  const Matrix x = memory.matrix(tile_.patches(), width_);
+  Scratch memory = std::exchange(spare_, {});
+  const Matrix both = memory.padded_matrix(tile_.patches(), 2 * width_);
+  const Matrix x = both.col_range(0, width_);
+  const Matrix context = both.col_range(width_, width_);
   embed_patches(compute, tile.front(), x);
-  for (const Block& block : blocks_) {
-    add_attention(compute, block, x);
+  for (const VisionBlock& block : blocks_) {
+    const Matrix qkv = wide_.padded_matrix(x.rows, 3 * width_);
+    block.project(compute, x, qkv);
+    attend_all(compute, qkv, heads_, precision_, context);
     co_await kEndOfSlice;
-    add_mlp(compute, block, x);
+    block.finish(compute, context, x);
     co_await kEndOfSlice;
   }
+  spare_ = std::move(memory);
   co_return connect(compute, x);
 }
 
@@ -74,26 +71,6 @@ void TileEncoder::embed_patches(Compute& compute, const Image& tile, Matrix x) {
     std::copy_n(&position_embedding_[index * width_], width_, x.row(index));
   });
   linear(compute, patches, patch_embedding_, x, Finish::add);
-}
-
-// x += Attention(LN(x))
-void TileEncoder::add_attention(Compute& compute, const Block& block, Matrix x) {
-  const Matrix normed = narrow_.matrix(x.rows, width_);
-  const Matrix qkv = wide_.matrix(x.rows, 3 * width_);
-  const Matrix context = normed;
-  layer_norm(compute, x, block.attention_norm, normed);
-  linear(compute, normed, block.qkv, qkv);
-  attend_all(compute, qkv, heads_, precision_, context);
-  linear(compute, context, block.out, x, Finish::add);
-}
-
-// x += MLP(LN(x))
-void TileEncoder::add_mlp(Compute& compute, const Block& block, Matrix x) {
-  const Matrix normed = narrow_.matrix(x.rows, width_);
-  const Matrix hidden = wide_.matrix(x.rows, block.up.outputs);
-  layer_norm(compute, x, block.mlp_norm, normed);
-  linear(compute, normed, block.up, hidden, Finish::gelu_tanh);
-  linear(compute, hidden, block.down, x, Finish::add);
 }
 
 // The pixel shuffle joins each square of patches into one row, in (row, column, channel) order.

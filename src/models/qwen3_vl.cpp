@@ -10,6 +10,7 @@
 #include "models/pixels.h"
 #include "models/qwen3_vl_tiles.h"
 #include "models/rotary_config.h"
+#include "models/vision_block.h"
 
 namespace ommat {
 namespace {
@@ -24,15 +25,6 @@ class Qwen3VlEncoder final : public Encoder {
   [[nodiscard]] std::size_t deep_layers() const { return deep_mergers_.size(); }
 
  private:
-  struct Block {
-    LayerNorm attention_norm;
-    Weights qkv;
-    Weights out;
-    LayerNorm mlp_norm;
-    Weights up;
-    Weights down;
-  };
-
   struct Merger {
     LayerNorm norm;  // as wide as a patch, or as all of a token's
     Weights up;
@@ -47,8 +39,6 @@ class Qwen3VlEncoder final : public Encoder {
   [[nodiscard]] Place place_of(std::size_t patch, Place grid) const;
   void embed_patches(Compute& compute, const Frames& tile, Place grid, std::size_t first, Matrix x);
   void embed_position(Place place, Place grid, float* x) const;
-  void project(Compute& compute, const Block& block, ConstMatrix x, ConstMatrix angles, Matrix qkv);
-  void add_mlp(Compute& compute, const Block& block, Matrix x);
   void merge(Compute& compute, const Merger& merger, ConstMatrix x, Matrix tokens);
 
   Qwen3VlPatch patch_;
@@ -61,7 +51,7 @@ class Qwen3VlEncoder final : public Encoder {
   Weights patch_embedding_;
   std::size_t table_side_ = 0;
   std::vector<float> position_table_;
-  std::vector<Block> blocks_;
+  std::vector<VisionBlock> blocks_;
   std::map<std::size_t, Merger> deep_mergers_;  // by the block that they follow
   Merger merger_;
 
@@ -74,7 +64,7 @@ EncoderPass Qwen3VlEncoder::encode(Compute& compute, const Frames& tile) {
   const std::size_t square = patch_.merge * patch_.merge;
   Scratch x_memory, qkv_memory, angles_memory, tokens_memory;
   const Matrix x = x_memory.matrix(patches, width_);
-  const Matrix qkv = qkv_memory.matrix(patches, 3 * width_);
+  const Matrix qkv = qkv_memory.padded_matrix(patches, 3 * width_);
   const Matrix context = qkv.col_range(0, width_);  // each query is read before its result replaces it
   const Matrix angles = angles_memory.matrix(patches, width_ / heads_);
   const Matrix tokens = tokens_memory.matrix(patches / square, text_width_ * (1 + deep_layers()));
@@ -89,9 +79,12 @@ EncoderPass Qwen3VlEncoder::encode(Compute& compute, const Frames& tile) {
   for (const Slice slice : slices) embed_patches(compute, tile, grid, slice.first, slice.of(x));
 
   for (std::size_t layer = 0, deep = 0; layer < blocks_.size(); ++layer) {
-    const Block& block = blocks_[layer];
+    const VisionBlock& block = blocks_[layer];
     for (const Slice slice : slices) {
-      project(compute, block, slice.of(x), slice.of(angles), slice.of(qkv));
+      block.project(compute, slice.of(x), slice.of(qkv));
+      compute.for_each_row(slice.count, [&](std::size_t r) {
+        rotate_heads({qkv.row(slice.first + r), 2 * width_}, {angles.row(slice.first + r), angles.cols});
+      });
       co_await kEndOfSlice;
     }
     for (std::size_t head = 0; head < heads_; head += slice_heads(patches)) {
@@ -101,8 +94,7 @@ EncoderPass Qwen3VlEncoder::encode(Compute& compute, const Frames& tile) {
     const auto deep_merger = deep_mergers_.find(layer);
     deep += deep_merger != deep_mergers_.end() ? 1 : 0;
     for (const Slice slice : slices) {
-      linear(compute, slice.of(context), block.out, slice.of(x), Finish::add);  // x += Attention(LN(x))
-      add_mlp(compute, block, slice.of(x));
+      block.finish(compute, slice.of(context), slice.of(x));
       const Matrix own = tokens.row_range(slice.first / square, slice.count / square);
       if (deep_merger != deep_mergers_.end()) {
         merge(compute, deep_merger->second, slice.of(x), own.col_range(deep * text_width_, text_width_));
@@ -160,23 +152,6 @@ void Qwen3VlEncoder::embed_position(Place place, Place grid, float* x) const {
       for (std::size_t i = 0; i < width_; ++i) x[i] += entry[i] * (row_weight * column_weight);
     }
   }
-}
-
-void Qwen3VlEncoder::project(Compute& compute, const Block& block, ConstMatrix x, ConstMatrix angles, Matrix qkv) {
-  const Matrix normed = narrow_.matrix(x.rows, width_);
-  layer_norm(compute, x, block.attention_norm, normed);
-  linear(compute, normed, block.qkv, qkv);
-  compute.for_each_row(x.rows,
-                       [&](std::size_t r) { rotate_heads({qkv.row(r), 2 * width_}, {angles.row(r), angles.cols}); });
-}
-
-// x += MLP(LN(x))
-void Qwen3VlEncoder::add_mlp(Compute& compute, const Block& block, Matrix x) {
-  const Matrix normed = narrow_.matrix(x.rows, width_);
-  const Matrix hidden = wide_.matrix(x.rows, block.up.outputs);
-  layer_norm(compute, x, block.mlp_norm, normed);
-  linear(compute, normed, block.up, hidden, Finish::gelu_tanh);
-  linear(compute, hidden, block.down, x, Finish::add);
 }
 
 // A token's patches are neighbours in memory, so joining them is only another view. This GELU is the exact one.

@@ -34,9 +34,11 @@ constexpr std::array kPrecisions = {std::pair{Precision::f32, 5e-6}, std::pair{P
 
 TEST_P(Attention, OverAllRowsEqualsTheDefinition) {
   for (const auto& [rows, heads, size] :
-       std::vector<std::array<std::size_t, 3>>{{1, 1, 1}, {7, 2, 5}, {64, 2, 64}, {101, 3, 72}}) {
+       std::vector<std::array<std::size_t, 3>>{{1, 1, 1}, {7, 2, 5}, {64, 2, 64}, {101, 3, 72}, {600, 1, 64}}) {
     Values qkv = noise(random, rows, 3 * heads * size, 2);
-    for (const auto& [precision, tolerance] : kPrecisions) {
+    for (auto [precision, tolerance] : kPrecisions) {
+      // In bytes, a score is off by about 1/127, and so is each weight by that share.
+      if (precision == Precision::fast && has_byte_dot_product()) tolerance = 2e-2;
       Values out{rows, heads * size};
       Values alone = out;
       attend_all(three, qkv.view(), heads, precision, out.view());
@@ -57,6 +59,22 @@ TEST_P(Attention, HugeScoresPickOneRow) {
   Values out{2, 1};
   attend_all(one, qkv.view(), 1, Precision::f32, out.view());
   EXPECT_EQ(out.all, (std::vector<float>{7, 9}));
+}
+
+// The keys that count lie in the last block for some queries and in the first for the others.
+TEST_P(Attention, BlocksOfKeysJoinWhicheverHoldsThePeak) {
+  constexpr std::size_t kRows = 700;
+  Values qkv{kRows, 3};
+  for (std::size_t r = 0; r < kRows; ++r) {
+    qkv.at(r, 0) = r % 2 == 0 ? 30 : -30;
+    qkv.at(r, 1) = r == 0 ? -1 : static_cast<float>(r + 1 == kRows);
+    qkv.at(r, 2) = static_cast<float>(r) / (kRows - 1);
+  }
+  for (const Precision precision : {Precision::f32, Precision::fast}) {
+    Values out{kRows, 1};
+    attend_all(three, qkv.view(), 1, precision, out.view());
+    for (std::size_t r = 0; r < kRows; ++r) ASSERT_NEAR(out.all[r], r % 2 == 0 ? 1 : 0, 1e-5) << r;
+  }
 }
 
 TEST_P(Attention, OverPagesEqualsTheDefinitionAndIgnoresCompany) {

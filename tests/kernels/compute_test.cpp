@@ -16,6 +16,24 @@ TEST(Compute, RunsEveryTaskOnceWhetherWorkersSpinOrSleep) {
   }
 }
 
+TEST(Compute, BlocksCoverEveryRowOnceAndMayRunKernelsOfTheirOwn) {
+  for (const int threads : {1, 3, 8}) {
+    Compute compute(threads);
+    for (const std::size_t rows : {1, 23, 24, 71, 72, 191, 1024}) {
+      std::vector<int> runs(rows);
+      compute.for_each_block(rows, [&](Compute& pool, std::size_t first, std::size_t count, Scratch& scratch) {
+        int* kept = scratch.get<int>(1);
+        *kept = 1;
+        pool.for_each(count, [&](std::size_t row, Scratch& inner) {
+          *inner.get<int>(1) = 0;
+          runs[first + row] += *kept;
+        });
+      });
+      ASSERT_EQ(runs, std::vector<int>(rows, 1)) << threads << " threads";
+    }
+  }
+}
+
 TEST(Compute, WakesItsWorkers) {
   Compute compute(2);
   std::this_thread::sleep_for(std::chrono::milliseconds(50));
