@@ -81,7 +81,8 @@ def main() -> None:
             if threads == options.threads
         ),
     )
-    print(f"\n{options.threads} threads against one, on 17 tiles: {medians[1, 17][0] / medians[options.threads, 17][0]:.2f}x")
+    gain = medians[1, 17][0] / medians[options.threads, 17][0]
+    print(f"\n{options.threads} threads against one, on 17 tiles: {gain:.2f}x")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,9 @@ def run_on_cluster(folder: Path, jobs: list[dict[str, object]]) -> list[dict[str
     """Ray is in the project's environment and not in the peers', so the driver is a process of its own."""
     paths = os.pathsep.join([os.environ["PYTHONPATH"], str(ROOT / "tests" / "support")])
     command = [str(PYTHON), "-P", str(Path(__file__).parent / "harness" / "ray_driver.py"), json.dumps(jobs)]
-    done = subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": paths}, stdout=subprocess.PIPE, check=True)
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | {"PYTHONPATH": paths}, stdout=subprocess.PIPE, check=True
+    )
     measured: list[dict[str, float]] = json.loads(done.stdout.splitlines()[-1])
     return measured
 

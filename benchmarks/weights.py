@@ -57,7 +57,7 @@ def llama_divergence(pictures: list[Path], answers: list[list[int]], threads: in
 
 def compare_fidelity(folder: Path, threads: int) -> None:
     pictures = sorted(folder.iterdir())
-    command = [BUILD / "divergence", MODEL, "low", "q4", *pictures]
+    command: list[str | Path] = [BUILD / "divergence", MODEL, "low", "q4", *pictures]
     ours = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     total, same = llama_divergence(pictures, ours["answers"], threads)
     count = ours["tokens"]

@@ -103,7 +103,7 @@ def claim(out: str) -> Iterator[None]:
     deadline = time.monotonic() + 10
     while True:
         try:
-            holder = ray.remote(Claim).options(**options).remote()
+            holder: Any = ray.remote(Claim).options(**options).remote()
             break
         except ValueError:
             if time.monotonic() > deadline:

@@ -85,7 +85,9 @@ class JobSpec:
             return {name: rest.pop(name) for name in names if name in rest}
 
         rest = dict(options)
-        model_options = {name: value for name, value in among(ModelOptions.__annotations__).items() if value is not None}
+        model_options = {
+            name: value for name, value in among(ModelOptions.__annotations__).items() if value is not None
+        }
         asking = checked_ask_options(among(AskOptions.__annotations__))
         job = _checks.options(rest, _JOB_CHECKS, [*AskOptions.__annotations__, *ModelOptions.__annotations__])
         job |= {"source": _checks.location("source", source), "out": _checks.location("out", out)}

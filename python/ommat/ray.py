@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -83,7 +84,8 @@ def read_frames(
         if options.get(name) is not None:
             raise BadInputError(f"{name} is for a FrameStream, and read_frames gives every frame once; leave it out")
     blocks = None if parallelism is None else _checks.whole("parallelism", parallelism, 1)
-    return read_datasource(FrameSource(source, options), override_num_blocks=blocks)
+    frames: ray.data.Dataset = read_datasource(FrameSource(source, options), override_num_blocks=blocks)
+    return frames
 
 
 def _from_anywhere(location: bytes) -> bytes:
@@ -95,7 +97,7 @@ def _connect(address: str | None) -> None:
         return
     address = address or os.environ.get("RAY_ADDRESS") or "auto"
     try:
-        ray.init(address=_checks.text("address", address), logging_level="WARNING")
+        ray.init(address=_checks.text("address", address), logging_level=logging.WARNING)
     except (ConnectionError, ValueError) as error:
         raise FailedError(f"no Ray cluster at {address} ({error}); start one with ray start, or name another") from None
 

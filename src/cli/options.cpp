@@ -6,10 +6,10 @@
 #include "admission/ledger.h"
 #include "base/ascii.h"
 #include "base/json.h"
-#include "terminal/terminal.h"
 #include "kernels/compute.h"
 #include "policy/sampler.h"
 #include "storage/file.h"
+#include "terminal/terminal.h"
 
 namespace ommat {
 namespace {
@@ -56,7 +56,8 @@ void add_model_options(CLI::App& command, ModelOptions& model) {
   command.add_option("--upstream", model.upstreams, "Ask this OpenAI-compatible server instead; repeat it for several")
       ->allow_extra_args(false)
       ->type_name("URL");
-  add_size(command, "--media-memory", model.media_memory, "The most memory that decoded media may take at once (default: 1GiB)");
+  add_size(command, "--media-memory", model.media_memory,
+           "The most memory that decoded media may take at once (default: 1GiB)");
 }
 
 void add_ask_options(CLI::App& command, AskOptions& ask) {

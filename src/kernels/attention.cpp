@@ -153,9 +153,8 @@ class FullAttention {
 
   // Returns the factor from its scores to powers of two.
   float round_query(const float* query, const float* key_steps, float* scaled, Score* to) const {
-    for_each_vector(size_, [&](std::size_t i, std::size_t count) HWY_ATTR {
-      store(hn::Mul(load(query + i, count), load(key_steps + i)), scaled + i);
-    });
+    for_each_vector(size_, [&](std::size_t i, std::size_t count)
+                               HWY_ATTR { store(hn::Mul(load(query + i, count), load(key_steps + i)), scaled + i); });
     const auto size = static_cast<float>(size_);
     const float peak = std::min(Scoring::kQueryPeak, 1e9F / (Scoring::kKeyPeak + 1) / size);  // no sum overflows
     const float scale = peak == 0 ? 1 : std::max(peak_of(scaled, size_) / peak, kLeastScale);
@@ -214,7 +213,8 @@ class FullAttention {
     for (std::size_t r = 0; r < kTileRows; ++r) {
       FloatVector highest = load(scores[r]);
       for (std::size_t key = 0; key < count; key += 4 * kLanes) {
-        const auto two = [&](std::size_t at) HWY_ATTR { return hn::Max(load(&scores[r][at]), load(&scores[r][at + kLanes])); };
+        const auto two = [&](std::size_t at)
+                             HWY_ATTR { return hn::Max(load(&scores[r][at]), load(&scores[r][at + kLanes])); };
         highest = hn::Max(highest, hn::Max(two(key), two(key + 2 * kLanes)));
       }
       peaks[r] = hn::ReduceMax(df, highest);

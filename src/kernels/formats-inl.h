@@ -225,12 +225,10 @@ struct Int8 {
       for (std::size_t i = 0; i < size / kChunk; ++i) body(i, kChunk);
       if (size % kChunk != 0) body(chunks - 1, size % kChunk);
     };
-    for_each_chunk([&](std::size_t i, std::size_t count) HWY_ATTR {
-      scales[i] = peak_of(x + i * kChunk, count) * (1 / kInt8Peak) + kLeastScale;
-    });
-    for_each_chunk([&](std::size_t i, std::size_t count) HWY_ATTR {
-      round_to(x + i * kChunk, count, scales[i], values + i * kChunk, kChunk);
-    });
+    for_each_chunk([&](std::size_t i, std::size_t count)
+                       HWY_ATTR { scales[i] = peak_of(x + i * kChunk, count) * (1 / kInt8Peak) + kLeastScale; });
+    for_each_chunk([&](std::size_t i, std::size_t count)
+                       HWY_ATTR { round_to(x + i * kChunk, count, scales[i], values + i * kChunk, kChunk); });
     FloatVector total = hn::Zero(df);
     for (std::size_t at = 0; at < chunks * kChunk; at += 4 * kLanes) {
       const IntVector sums = add_quad_products(hn::Set(di, 0x0101'0101), load_as(di, row + at), hn::Zero(di));

@@ -415,7 +415,7 @@ void Gemma4Encoder::embed_patches(Compute& compute, const Image& picture, std::s
 
 // The first half of each head turns by the patch's column, and the second by its row.
 void Gemma4Encoder::project(Compute& compute, const Block& block, ConstMatrix x, std::size_t first, std::size_t columns,
- ConstMatrix angles, Matrix qkv, Scratch& scratch) const {
+                            ConstMatrix angles, Matrix qkv, Scratch& scratch) const {
   const std::size_t all_heads = heads_ * head_size_;
   const Matrix normed = scratch.matrix(x.rows, width_);
   rms_norm(compute, x, block.attention_norm, normed);

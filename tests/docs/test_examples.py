@@ -22,13 +22,16 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # These install packages or need a cluster: packaging/check and test_ray.py do the same.
-RUNNABLE = [page for page in PAGES if BLOCK.search(page.read_text()) and page.stem not in ("README", "installing", "ray")]
+RUNNABLE = [
+    page for page in PAGES if BLOCK.search(page.read_text()) and page.stem not in ("README", "installing", "ray")
+]
 
 # A server is stopped as soon as it listens.
 RUN = """#!/usr/bin/env bash
 case $1 in
   python) exec "$PYTHON" "${@:2}" ;;
-  serve) "$OMMAT" "$@" --port 0 2>serve.log & until grep -q "listening on" serve.log; do kill -0 $! || { cat serve.log >&2; exit 1; }; sleep 0.02; done
+  serve) "$OMMAT" "$@" --port 0 2>serve.log &
+    until grep -q "listening on" serve.log; do kill -0 $! || { cat serve.log >&2; exit 1; }; sleep 0.02; done
     kill $! && wait $! ;;
   *) exec "$OMMAT" "$@" ;;
 esac

@@ -20,7 +20,9 @@ KEYS = '[[keys]]\nname = "a"\nkey = "sk-aaaaaaaaaaaaaaaa"\n[[keys]]\nname = "b"\
 
 def line(name, content=None, url=CHAT, **fields):
     body = {"messages": [{"role": "user", "content": content or name}], "max_tokens": 4, "temperature": 0}
-    return json.dumps({"custom_id": name, "method": "POST", "url": url, "body": fields if url != CHAT else body | fields})
+    return json.dumps(
+        {"custom_id": name, "method": "POST", "url": url, "body": fields if url != CHAT else body | fields}
+    )
 
 
 def submit(client, lines, endpoint=CHAT, **options):
@@ -81,7 +83,11 @@ def test_each_line_gets_what_the_route_itself_would_answer(server, client):
         assert (batched["choices"], batched.get("ommat_choices")) == (direct["choices"], direct.get("ommat_choices"))
         assert batched["service_tier"] == "flex"
     assert batch.usage.total_tokens == sum(response["body"]["usage"]["total_tokens"] for response in answers.values())
-    assert {name: error["status_code"] for name, error in errors.items()} == {"stream": 400, "model": 404, "broken": 400}
+    assert {name: error["status_code"] for name, error in errors.items()} == {
+        "stream": 400,
+        "model": 404,
+        "broken": 400,
+    }
     assert errors["stream"]["body"]["error"]["param"] == "stream"
 
 
@@ -95,7 +101,15 @@ def test_responses_can_be_batched(client):
 
 
 def test_a_bad_file_fails_whole_and_names_its_lines(client):
-    lines = [line("a"), "{not json", line("a"), line("b", url="/v1/embeddings"), "", '{"body": {}}', line("c", "x" * 2**20)]
+    lines = [
+        line("a"),
+        "{not json",
+        line("a"),
+        line("b", url="/v1/embeddings"),
+        "",
+        '{"body": {}}',
+        line("c", "x" * 2**20),
+    ]
     batch = ended(client, submit(client, lines))
     assert batch.status == "failed" and batch.output_file_id is None
     assert [(error.line, error.code) for error in batch.errors.data] == [

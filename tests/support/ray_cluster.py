@@ -70,7 +70,9 @@ class Cluster:
         settings |= {"object_store_memory": 300_000_000, "include_log_monitor": False, "dashboard_agent_listen_port": 0}
         settings |= {"gcs_address": self.address} if self.nodes else head
         log = self.folder / f"node-{len(self.nodes)}.log"
-        variables = os.environ | self.variables | {"OMMAT_TEST_NODE": self._mark(len(self.nodes)), "PYTHONUNBUFFERED": "1"}
+        variables = (
+            os.environ | self.variables | {"OMMAT_TEST_NODE": self._mark(len(self.nodes)), "PYTHONUNBUFFERED": "1"}
+        )
         with log.open("wb") as file:
             command = [sys.executable, "-c", START, json.dumps(settings)]
             node = subprocess.Popen(command, env=variables, stdout=file, stderr=file, start_new_session=True)
