@@ -16,6 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
 
 inline constexpr std::size_t kRowsPerTask = 16 * kTileRows;
+inline constexpr std::size_t kPaddedRows = round_up(kTileRows, kLanes);
 
 // Each channel of a head's keys or values is kept as (x - middle) / step. Softmax is blind to the keys' middles, and
 // their steps move into the queries, so a score needs no scale but its query's.
@@ -75,8 +76,8 @@ class FullAttention {
 
   // What a tile of queries has gathered so far, relative to the highest score that each has met.
   struct Tile {
-    float factors[round_up(kTileRows, kLanes)];  // from a score to a power of two
-    float peaks[round_up(kTileRows, kLanes)];
+    float factors[kPaddedRows];  // from a score to a power of two
+    float peaks[kPaddedRows];
     float totals[kTileRows][kLanes];
   };
 
@@ -209,7 +210,7 @@ class FullAttention {
       }
     }
 
-    float peaks[std::size(tile.peaks)] = {};
+    float peaks[kPaddedRows] = {};
     for (std::size_t r = 0; r < kTileRows; ++r) {
       FloatVector highest = load(scores[r]);
       for (std::size_t key = 0; key < count; key += 4 * kLanes) {
@@ -240,8 +241,8 @@ class FullAttention {
       totals[r] = as_floats(total);
     }
 
-    float old_share[std::size(peaks)];
-    float new_share[std::size(peaks)];
+    float old_share[kPaddedRows];
+    float new_share[kPaddedRows];
     for (std::size_t r = 0; r < kTileRows; r += kLanes) {
       const FloatVector highest = hn::Max(load(tile.peaks + r), load(peaks + r));
       const auto share = [&](const float* peak) HWY_ATTR {
@@ -276,10 +277,12 @@ class FullAttention {
   std::byte* memory_ = nullptr;  // the heads, then a 1 for each key and a 0 for each copy
 };
 
-void run_attention(Compute& compute, ConstMatrix qkv, std::size_t heads, Precision precision, Matrix out) {
+void run_attention(Compute& compute, ConstMatrix qkv, std::size_t heads, Precision precision, Scores scores,
+                   Matrix out) {
   if (precision == Precision::f32) return FullAttention<FloatLanes, FloatLanes>(qkv, heads, out).run(compute);
-  using Scoring = std::conditional_t<HWY_TARGET == HWY_AVX3_DL, ByteLanes, ShortLanes>;
-  FullAttention<Scoring, ShortLanes>(qkv, heads, out).run(compute);
+  using Quickest = std::conditional_t<HWY_TARGET == HWY_AVX3_DL, ByteLanes, ShortLanes>;
+  if (scores == Scores::usual) return FullAttention<Quickest, ShortLanes>(qkv, heads, out).run(compute);
+  FullAttention<ShortLanes, ShortLanes>(qkv, heads, out).run(compute);
 }
 
 }  // namespace ommat::HWY_NAMESPACE
@@ -291,11 +294,11 @@ namespace ommat {
 HWY_EXPORT(run_attention);
 
 void attend_all(Compute& compute, ConstMatrix qkv, std::size_t heads, Precision precision, Matrix out,
-                std::size_t first_head, std::size_t most_heads) {
+                std::size_t first_head, std::size_t most_heads, Scores scores) {
   const std::size_t head_size = out.cols / heads;
   const std::size_t count = std::min(most_heads, heads - first_head);
   qkv.data += first_head * head_size;
-  HWY_DYNAMIC_DISPATCH(run_attention)(compute, qkv, count, precision,
+  HWY_DYNAMIC_DISPATCH(run_attention)(compute, qkv, count, precision, scores,
                                       out.col_range(first_head * head_size, count * head_size));
 }
 

@@ -378,7 +378,8 @@ EncoderPass Gemma4Encoder::encode(Compute& compute, const Frames& tile) {
       co_await kEndOfSlice;
     }
     for (std::size_t head = 0; head < heads_; head += slice_heads(x.rows)) {
-      attend_all(compute, qkv, heads_, precision_, context, head, slice_heads(x.rows));
+      // Gemma does not divide its scores by the root of the head size.
+      attend_all(compute, qkv, heads_, precision_, context, head, slice_heads(x.rows), Scores::large);
       co_await kEndOfSlice;
     }
     for (const Slice slice : slices) {

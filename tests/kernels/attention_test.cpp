@@ -33,16 +33,17 @@ std::vector<double> attend_plainly(const float* query, ConstMatrix keys, ConstMa
 constexpr std::array kPrecisions = {std::pair{Precision::f32, 5e-6}, std::pair{Precision::fast, 4e-3}};
 
 TEST_P(Attention, OverAllRowsEqualsTheDefinition) {
-  for (const auto& [rows, heads, size] :
-       std::vector<std::array<std::size_t, 3>>{{1, 1, 1}, {7, 2, 5}, {64, 2, 64}, {101, 3, 72}, {600, 1, 64}}) {
+  for (const auto& [rows, heads, size] : std::vector<std::array<std::size_t, 3>>{
+           {1, 1, 1}, {7, 2, 5}, {8, 2, 5}, {64, 2, 64}, {101, 3, 72}, {102, 1, 72}, {600, 1, 64}, {601, 1, 64}}) {
     Values qkv = noise(random, rows, 3 * heads * size, 2);
     for (auto [precision, tolerance] : kPrecisions) {
+      const Scores scores = rows % 2 == 0 ? Scores::usual : Scores::large;
       // In bytes, a score is off by about 1/127, and so is each weight by that share.
-      if (precision == Precision::fast && has_byte_dot_product()) tolerance = 2e-2;
+      if (precision == Precision::fast && scores == Scores::usual && has_byte_dot_product()) tolerance = 2e-2;
       Values out{rows, heads * size};
       Values alone = out;
-      attend_all(three, qkv.view(), heads, precision, out.view());
-      attend_all(one, qkv.view(), heads, precision, alone.view());
+      attend_all(three, qkv.view(), heads, precision, out.view(), 0, heads, scores);
+      attend_all(one, qkv.view(), heads, precision, alone.view(), 0, heads, scores);
       ASSERT_EQ(out.all, alone.all);
       for (std::size_t i = 0; i < rows * heads; ++i) {
         const auto part = [&](std::size_t n) { return qkv.view().col_range((n * heads + i % heads) * size, size); };

@@ -166,7 +166,7 @@ def test_the_same_bits_in_any_company(ask, model, mode):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_rounded_weights_stay_near_the_oracle(ask, model):
+def test_rounded_weights_stay_near_the_oracle(ask, build, model):
     """Random weights have no answer to keep, so this compares the first token's log-probabilities."""
 
     def mean_error(mode):
@@ -177,7 +177,9 @@ def test_rounded_weights_stay_near_the_oracle(ask, model):
             errors += [abs(found.get(token, min(found.values())) - wanted[token]) for token in wanted]
         return sum(errors) / len(errors)
 
-    assert 0.0001 < mean_error("fast") < 0.05
+    # With VNNI the encoder is rounded to 8 bits as well, and no longer the text model alone.
+    has_byte_encoder = "avx512-vnni (" in subprocess.check_output([build / "ommat", "doctor"], text=True)
+    assert 0.0001 < mean_error("fast") < (0.1 if has_byte_encoder else 0.05)
     assert 4 < mean_error("q4") / mean_error("fast") < 32  # four bits fewer make it about 16
 
 
