@@ -27,15 +27,15 @@ SchedulerLimits limits_for(const EngineOptions& options, const KvShape& shape, s
 
 }  // namespace
 
-Engine::Engine(const ModelFiles& files, const PromptMaker& maker, const EngineOptions& options,
-               const std::stop_token& stop)
-    : compute_(options.threads),
+Engine::Engine(const ModelFiles& files, const EngineOptions& options, const std::stop_token& stop)
+    : maker_(std::async(std::launch::async, [&] { return std::make_unique<PromptMaker>(files, options.precision); })),
+      compute_(options.threads),
       network_(load_network(files, options.precision, compute_, stop)),
-      scheduler_(network_, compute_, limits_for(options, network_.decoder->shape().kv, maker.context_length())) {
+      scheduler_(network_, compute_, limits_for(options, network_.decoder->shape().kv, maker().context_length())) {
   for (const std::string& system : options.pinned_systems) {
     if (stop.stop_requested()) throw cancelled();
-    if (const std::vector<TokenId> tokens = maker.system_prefix(system); !tokens.empty())
-      scheduler_.pin(tokens, maker.format());
+    if (const std::vector<TokenId> tokens = maker().system_prefix(system); !tokens.empty())
+      scheduler_.pin(tokens, maker().format());
   }
   kv_tokens_ = scheduler_.capacity();
   stats_ = scheduler_.stats();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <stop_token>
@@ -17,9 +18,10 @@ namespace ommat {
 // A loaded model and the one thread that owns its state. Any thread may submit to it.
 class Engine {
  public:
-  // `maker` must outlive the engine. `stop` interrupts the loading.
-  Engine(const ModelFiles& files, const PromptMaker& maker, const EngineOptions& options, const std::stop_token& stop);
+  // `stop` interrupts the loading.
+  Engine(const ModelFiles& files, const EngineOptions& options, const std::stop_token& stop);
 
+  [[nodiscard]] const PromptMaker& maker() const { return *maker_.get(); }
   [[nodiscard]] std::size_t vocabulary() const { return network_.decoder->shape().vocabulary; }
   [[nodiscard]] std::size_t kv_tokens() const { return kv_tokens_; }
 
@@ -29,6 +31,8 @@ class Engine {
  private:
   void run(const std::stop_token& closing);
 
+  // Reading a tokenizer takes one thread a quarter of the start-up, so it runs beside the packing of weights.
+  std::shared_future<std::unique_ptr<PromptMaker>> maker_;
   Compute compute_;
   Network network_;
   Scheduler scheduler_;

@@ -8,13 +8,13 @@ namespace {
 
 class LocalTicket final : public Ticket {
  public:
-  LocalTicket(Request request, const PromptMaker& maker, Engine& engine)
+  LocalTicket(Request request, Engine& engine)
       : request_(std::move(request)),
-        maker_(maker),
+        maker_(engine.maker()),
         engine_(engine),
-        prompt_(maker.weigh(request_, engine.kv_tokens())) {
+        prompt_(maker_.weigh(request_, engine.kv_tokens())) {
     check_sampling(request_.sampling, engine.vocabulary());
-    if (const std::optional<Grammar> grammar = maker.format().grammar_for(request_)) {
+    if (const std::optional<Grammar> grammar = maker_.format().grammar_for(request_)) {
       request_.constraint = [grammar] { return grammar->start(); };
     }
   }
@@ -51,18 +51,17 @@ class LocalTicket final : public Ticket {
 class LocalBackend final : public Backend {
  public:
   LocalBackend(const ModelFiles& files, std::string name, const EngineOptions& options, const std::stop_token& stop)
-      : name_(std::move(name)), maker_(files, options.precision), engine_(files, maker_, options, stop) {}
+      : name_(std::move(name)), engine_(files, options, stop) {}
 
   [[nodiscard]] std::string model_name() const override { return name_; }
   [[nodiscard]] BackendStats stats() const override { return engine_.stats(); }
 
   [[nodiscard]] std::unique_ptr<Ticket> weigh(Request request) override {
-    return std::make_unique<LocalTicket>(std::move(request), maker_, engine_);
+    return std::make_unique<LocalTicket>(std::move(request), engine_);
   }
 
  private:
   std::string name_;
-  PromptMaker maker_;
   Engine engine_;
 };
 

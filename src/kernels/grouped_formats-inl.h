@@ -18,7 +18,7 @@ inline constexpr std::size_t kPrefetchBytes = 2048;
 // the fly (for a few rows) and widening a panel first (for many) give the same sums. Format::for_each_step calls
 // `body(at, left, right)` with the Int16 weights of each step, where `at` is the byte of a row that they meet.
 template <typename Format>
-struct Grouped : Int16 {
+struct Grouped : Int16 {  // NOLINT(bugprone-crtp-constructor-accessibility): it has only static members
   static void widen(const std::byte* panel, std::size_t depth, std::byte* wide) {
     Format::for_each_step(panel, depth, [&](std::size_t at, ShortVector left, ShortVector right) HWY_ATTR {
       auto* to = reinterpret_cast<std::int16_t*>(wide + at * kPanelColumns);

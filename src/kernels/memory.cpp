@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::size_t kHugePage = 2 * kMiB;
 constexpr std::size_t kArenaBlock = 256 * kMiB;
+constexpr std::size_t kPagesAtOnce = 2;
 
 }  // namespace
 
@@ -33,10 +34,19 @@ std::byte* Arena::take_bytes(std::size_t bytes) {
   bytes = round_up(bytes, kCacheLine);
   if (blocks_.empty() || used_ + bytes > blocks_.back().size()) {
     blocks_.emplace_back(std::max(bytes, kArenaBlock), Mapping::Pages::huge);
-    used_ = 0;
+    used_ = touched_ = 0;
   }
   used_ += bytes;
   return blocks_.back().data() + used_ - bytes;
+}
+
+std::vector<std::byte*> Arena::untouched_pages() {
+  std::vector<std::byte*> pages;
+  while ((touched_ < used_ || pages.size() % kPagesAtOnce != 0) && touched_ < blocks_.back().size()) {
+    pages.push_back(blocks_.back().data() + touched_);
+    touched_ += kHugePage;
+  }
+  return pages;
 }
 
 void Scratch::grow(std::size_t bytes) {

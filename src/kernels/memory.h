@@ -37,11 +37,16 @@ class Arena {
     return reinterpret_cast<T*>(take_bytes(count * sizeof(T)));
   }
 
+  // The start of each huge page that has been taken since the last call, and of a few that will be next. The system
+  // zeroes a page when it is first touched, which threads do best each on a page of its own.
+  std::vector<std::byte*> untouched_pages();
+
  private:
   std::byte* take_bytes(std::size_t bytes);
 
   std::vector<Mapping> blocks_;
   std::size_t used_ = 0;
+  std::size_t touched_ = 0;
 };
 
 // Aligned working memory. It only grows, so a steady workload allocates nothing; growing loses the contents.

@@ -51,7 +51,7 @@ HWY_INLINE float peak_of(const float* x, std::size_t size) {
 template <typename Integer>
 HWY_INLINE void round_to(const float* x, std::size_t size, float scale, Integer* out, std::size_t depth) {
   const FloatVector factor = hn::Set(df, 1 / scale);
-  const auto round_two = [&](FloatVector low, FloatVector high, Integer* to) HWY_ATTR {
+  const auto round_two = [&](FloatVector low, FloatVector high, Integer* to) HWY_ATTR __attribute__((always_inline)) {
     const ShortVector shorts =
         hn::OrderedDemote2To(ds, hn::NearestInt(hn::Mul(low, factor)), hn::NearestInt(hn::Mul(high, factor)));
     if constexpr (sizeof(Integer) == 2) {

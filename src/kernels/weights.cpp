@@ -54,7 +54,8 @@ void pack(Compute& compute, Arena& arena, std::span<const LayerTensors> layers, 
   weights.bias = arena.take<float>(weights.panels * kPanelColumns);
   with_format(weights.format, [&]<typename Format>(Format) HWY_ATTR {
     weights.values = arena.take<std::byte>(weights.panels * Format::panel_bytes(depth_of(weights.inputs)));
-    // Long runs of panels keep the threads off each other's page faults.
+    const std::vector<std::byte*> pages = arena.untouched_pages();
+    compute.for_each(pages.size(), [&](std::size_t page, Scratch&) { *pages[page] = std::byte{0}; });
     const std::size_t tasks = std::min(weights.panels, 2 * compute.threads());
     compute.for_each(tasks, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
       for (std::size_t p = weights.panels * task / tasks; p < weights.panels * (task + 1) / tasks; ++p) {
