@@ -19,7 +19,7 @@ _BLOCK_BYTES = 64 * 2**20
 
 class FrameSource(Datasource):  # type: ignore[misc, unused-ignore]
     def __init__(self, source: _checks.Location, options: Mapping[str, Any]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
         # Ray gives a task one CPU.
         self._options: dict[str, Any] = {"shuffle": False, "threads": 1}
         self._options |= {name: value for name, value in options.items() if value is not None}

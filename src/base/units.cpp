@@ -24,9 +24,10 @@ std::optional<std::uint64_t> parse_size(std::string_view text) {
   constexpr Unit kUnits[] = {{"", 1},         {"b", 1},    {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30},
                              {"tib", 0x1p40}, {"kb", 1e3}, {"mb", 1e6},     {"gb", 1e9},     {"tb", 1e12}};
   text = ascii::trim(text);
-  const char* last = text.data() + text.size();
+  const char* first = std::to_address(text.begin());
+  const char* last = first + text.size();
   long double number = 0;  // holds every 64-bit count
-  const auto [end, error] = std::from_chars(text.data(), last, number, std::chars_format::fixed);
+  const auto [end, error] = std::from_chars(first, last, number, std::chars_format::fixed);
   const auto* unit = std::ranges::find(kUnits, ascii::lower(ascii::trim({end, last})), &Unit::first);
   if (error != std::errc() || unit == std::end(kUnits)) return std::nullopt;
   const long double bytes = std::round(number * unit->second);

@@ -67,7 +67,7 @@ CLI::Option* add_size(CLI::App& command, const std::string& flag, Target& value,
   const auto set = [&value, flag](const std::string& given) {
     const std::optional<std::uint64_t> bytes = parse_size(given);
     if (!bytes) throw bad_input("{} is '{}'; give a size, such as 512MiB", flag, given);
-    value = *bytes;
+    value = std::uint64_t{*bytes};
   };
   return command.add_option_function<std::string>(flag, set, help)->type_name("SIZE");
 }

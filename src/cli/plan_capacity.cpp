@@ -26,7 +26,7 @@ struct CapacityFigures {
 struct DecimalKind {
   std::string_view wanted;
   bool (*allows)(Decimal);
-  std::string_view unit = "";  // may follow the number
+  std::string_view unit = {};  // may follow the number
 };
 
 // For showing only: no figure is made from it.

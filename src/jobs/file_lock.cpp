@@ -9,7 +9,7 @@
 namespace ommat {
 namespace {
 
-const std::filesystem::path& with_folder_made(const std::filesystem::path& file) {
+std::filesystem::path with_folder_made(const std::filesystem::path& file) {
   std::error_code error;
   if (file.has_parent_path()) std::filesystem::create_directories(file.parent_path(), error);
   if (error == std::errc::no_space_on_device) throw write_error(file.parent_path(), ENOSPC);

@@ -139,11 +139,11 @@ std::string Journal::digest_of(const ItemScan& scan) {
   return digest.hex();
 }
 
-void Journal::list(const ItemScan& scan, std::optional<std::string> digest) {
+void Journal::list(const ItemScan& scan, const std::optional<std::string>& digest) {
   const std::scoped_lock lock(mutex_);
   // Reading the source alone is several times as quick as writing its items again.
   if (const std::optional<std::string> stored = note(kListingNote)) {
-    if (stored == (digest ? *std::move(digest) : digest_of(scan))) return;
+    if (stored == (digest ? *digest : digest_of(scan))) return;
   }
   database_->transact([&] {
     database_->execute("DELETE FROM items");

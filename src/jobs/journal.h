@@ -68,7 +68,7 @@ class Journal {
 
   // Makes these the job's items. Those whose id and stamp have a result keep it, and the results of items that are gone
   // are kept in case they return. `digest` is digest_of(scan), if the caller has it.
-  void list(const ItemScan& scan, std::optional<std::string> digest = {});
+  void list(const ItemScan& scan, const std::optional<std::string>& digest = {});
   [[nodiscard]] static std::string digest_of(const ItemScan& scan);
 
   [[nodiscard]] JobCounts counts() const;

@@ -12,8 +12,8 @@ constexpr const char* kRemoteSettings = "settings.sqlite";
 constexpr std::int64_t kMostItemsInATask = 1024;
 constexpr auto kSavePartEvery = std::chrono::seconds(2);
 
-const std::filesystem::path& checked_output(const Labeller& labeller, const std::string& out,
-                                            const std::filesystem::path& folder) {
+std::filesystem::path checked_output(const Labeller& labeller, const std::string& out,
+                                     const std::filesystem::path& folder) {
   if (!is_remote(out)) {
     labeller.source().check_output(folder);
   } else if (!out.starts_with("s3://")) {

@@ -116,8 +116,8 @@ class LimitedStream final : public ViewStream {
   void mark() override {
     ViewStream::mark();
     if (stack_start_ - std::min(stack_start_, stack_now()) > kMaxParserStack) excess_ = "sequences nested so deeply";
-    if (++elements_ > kMaxDicomElements || (elements_ % 1024 == 0 && Clock::now() > deadline_))
-      excess_ = "so many tags";
+    ++elements_;
+    if (elements_ > kMaxDicomElements || (elements_ % 1024 == 0 && Clock::now() > deadline_)) excess_ = "so many tags";
   }
 
   [[nodiscard]] std::string_view excess() const { return excess_; }

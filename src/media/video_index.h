@@ -61,7 +61,6 @@ class VideoIndex {
   // The caller judges whether it is near enough.
   [[nodiscard]] std::int64_t nearest(double seconds) const;
 
-  [[nodiscard]] bool is_keyframe(std::int64_t frame) const { return packets_[packet_of(frame)].is_key; }
   // The frame at which decoding starts, to reach this one. Frames that agree in it are best decoded in one call.
   [[nodiscard]] std::int64_t keyframe_of(std::int64_t frame) const;
 

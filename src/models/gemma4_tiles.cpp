@@ -102,7 +102,7 @@ class Gemma4Preprocessor final : public Preprocessor {
 
   std::optional<std::size_t> max_pixels_;
   int unit_ = 0;  // pixels along the side of a token
-  Filter filter_{};
+  Filter filter_ = Filter::bicubic;
   int picture_budget_ = 0;
   int frame_budget_ = 0;
   int frames_ = 0;

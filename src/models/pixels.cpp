@@ -23,7 +23,7 @@ Config image_settings(const ModelFiles& files) {
 }
 
 Config video_settings(const ModelFiles& files) {
-  const Config part = processor_part(files, "video_processor");
+  Config part = processor_part(files, "video_processor");
   if (!part.keys().empty()) return part;
   const std::filesystem::path own = files.folder / "video_preprocessor_config.json";
   return Config::read_if_present(std::filesystem::exists(own) ? own : files.folder / "preprocessor_config.json");

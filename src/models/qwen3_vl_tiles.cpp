@@ -133,7 +133,7 @@ class Qwen3VlPreprocessor final : public Preprocessor {
   Qwen3VlPatch patch_;
   int unit_;  // pixels along the side of a token
   double max_pixels_;
-  Filter filter_{};
+  Filter filter_ = Filter::bicubic;
   Area picture_area_;
   Area video_area_;
   double fps_ = 0;

@@ -57,7 +57,7 @@ struct AssetEstimate {
   std::optional<Modality> modality = std::nullopt;
   std::optional<std::uint64_t> bytes = std::nullopt;  // without the overhead
   std::optional<PlanReason> reason = std::nullopt;
-  std::string_view field_name = "";  // with insufficient_metadata, the first input that is missing
+  std::string_view field_name = {};  // with insufficient_metadata, the first input that is missing
 };
 
 // The assets at positions [begin, end).

@@ -49,7 +49,7 @@ class Reply {
   virtual void send(int status, std::string content_type, std::string body) = 0;
 
   // A 200 with the file's content. The transport reads it only as fast as the client does.
-  virtual void send_file(std::string content_type, SharedSource file) {
+  virtual void send_file(std::string content_type, const SharedSource& file) {
     send(200, std::move(content_type), std::string(as_text(file->read({0, file->size()}))));
   }
 

@@ -28,9 +28,9 @@ class Outbox::Handle final : public Reply {
     outbox_->send(status, std::move(content_type), std::move(body));
   }
 
-  void send_file(std::string content_type, SharedSource file) override {
+  void send_file(std::string content_type, const SharedSource& file) override {
     release_body();
-    outbox_->send_file(std::move(content_type), std::move(file));
+    outbox_->send_file(std::move(content_type), file);
   }
 
   void end_stream() override {
@@ -82,11 +82,11 @@ void Outbox::send(int status, std::string content_type, std::string body) {
   notify();
 }
 
-void Outbox::send_file(std::string content_type, SharedSource file) {
+void Outbox::send_file(std::string content_type, const SharedSource& file) {
   const std::lock_guard lock(mutex_);
   if (state_ != State::waiting) return;
   put_head(200, content_type, fmt::format("content-length: {}\r\n", file->size()));
-  if (!framing_.head_only && file->size() > 0) file_ = std::move(file);
+  if (!framing_.head_only && file->size() > 0) file_ = file;
   state_ = State::ended;
   notify();
 }

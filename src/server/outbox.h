@@ -38,7 +38,7 @@ class Outbox final : public Reply {
   void set_headers(const ReplyHeaders& headers) override;
   void set_refusal(const std::string& code) override;
   void send(int status, std::string content_type, std::string body) override;
-  void send_file(std::string content_type, SharedSource file) override;
+  void send_file(std::string content_type, const SharedSource& file) override;
   void begin_stream() override;
   void write(std::string events) override;
   void end_stream() override;

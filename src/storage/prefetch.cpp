@@ -299,7 +299,7 @@ class Prefetcher::Queue {
 
   std::shared_ptr<FetchWorkers> workers() {
     const ForkSafeLock lock(mutex_);
-    if (!workers_ || workers_->is_inherited()) workers_.reset(new FetchWorkers(options_), delete_unless_inherited);
+    if (!workers_ || workers_->is_inherited()) workers_ = {new FetchWorkers(options_), delete_unless_inherited};
     return workers_;
   }
 

@@ -37,7 +37,6 @@ std::int32_t ommat_tokenizer_find(const ommat_tokenizer* tokenizer, ommat_bytes 
 // The bytes live as long as the tokenizer.
 ommat_bytes ommat_tokenizer_bytes(const ommat_tokenizer* tokenizer, std::int32_t id);
 bool ommat_tokenizer_is_special(const ommat_tokenizer* tokenizer, std::int32_t id);
-bool ommat_tokenizer_strips_leading_space(const ommat_tokenizer* tokenizer);
 std::size_t ommat_tokenizer_size(const ommat_tokenizer* tokenizer);
 
 ommat_reply ommat_template_new(ommat_bytes source, ommat_template** created);

@@ -57,8 +57,6 @@ std::string_view Tokenizer::bytes(TokenId id) const { return bridge::view(ommat_
 
 bool Tokenizer::is_special(TokenId id) const { return ommat_tokenizer_is_special(handle_.get(), id); }
 
-bool Tokenizer::strips_leading_space() const { return ommat_tokenizer_strips_leading_space(handle_.get()); }
-
 std::size_t Tokenizer::size() const { return ommat_tokenizer_size(handle_.get()); }
 
 }  // namespace ommat

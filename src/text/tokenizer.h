@@ -34,9 +34,6 @@ class Tokenizer {
   [[nodiscard]] std::string_view bytes(TokenId id) const;
   [[nodiscard]] bool is_special(TokenId id) const;
 
-  // Whether the file's decoder drops the first space of a text, as SentencePiece does.
-  [[nodiscard]] bool strips_leading_space() const;
-
   // One more than the highest id.
   [[nodiscard]] std::size_t size() const;
 

@@ -64,7 +64,7 @@ void print_episode(const Dataset& dataset, const ItemMaker& maker, std::size_t p
   }
   std::vector<Item*> window;
   window.reserve(items.size());
-  for (auto item = items.rbegin(); item != items.rend(); ++item) window.push_back(&*item);
+  for (Item& item : items) window.insert(window.begin(), &item);
   for (std::size_t camera = 0; camera < episode->cameras.size(); ++camera) maker.fill(*episode, camera, window);
   for (const Item& item : items) print_item(item);
 }

@@ -247,7 +247,7 @@ def test_benchmarks_and_references_use_the_peers_python(checkout):
     assert any(call.endswith("--target ommat python_package benchmarks") for call in checkout.calls())
     assert checkout.run("references").stdout.startswith(f"{peers}/env/bin/python {checkout.folder}/scripts/make_ref")
     assert checkout.run("python", "-V").stdout.startswith(f"{checkout.folder}/.env/bin/python -V")
-    assert checkout.calls() == []
+    assert [call.split("--target ")[-1] for call in checkout.calls()] == ["python_package"]
 
 
 @pytest.mark.parametrize(

@@ -115,16 +115,10 @@ TEST(Tokenizer, DescribesItsTokens) {
   }
 }
 
-TEST(Tokenizer, KnowsWhetherAFirstSpaceIsDropped) {
-  EXPECT_FALSE(load(byte_level_file()).strips_leading_space());
+TEST(Tokenizer, ReadsAMetaspaceDecoder) {
   Json file = sentencepiece_file();
-  EXPECT_TRUE(load(file).strips_leading_space());
-  file["decoder"]["decoders"].erase(3);
-  EXPECT_FALSE(load(file).strips_leading_space());
   file["decoder"] = file["pre_tokenizer"];
-  EXPECT_TRUE(load(file).strips_leading_space());
-  file["decoder"]["prepend_scheme"] = "never";
-  EXPECT_FALSE(load(file).strips_leading_space());
+  EXPECT_EQ(load(file).bytes(263), " hi");
 }
 
 TEST(Tokenizer, ReadsUnigramModels) {

@@ -72,8 +72,11 @@ void Upload::keep(std::string_view content) {
   if (part_ == "file") {
     draft_.write(as_bytes(content));
     file_bytes_ += content.size();
-  } else if (!part_.empty() && (fields_[part_] += content).size() > kMaxFormFieldBytes) {
-    throw bad_form(fmt::format("has over {} bytes in {}", kMaxFormFieldBytes, openai::shown(part_)));
+  } else if (!part_.empty()) {
+    fields_[part_] += content;
+    if (fields_[part_].size() > kMaxFormFieldBytes) {
+      throw bad_form(fmt::format("has over {} bytes in {}", kMaxFormFieldBytes, openai::shown(part_)));
+    }
   }
 }
 

@@ -103,11 +103,6 @@ extern "C" fn ommat_tokenizer_is_special(tokenizer: &Tokenizer, id: i32) -> bool
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ommat_tokenizer_strips_leading_space(tokenizer: &Tokenizer) -> bool {
-    tokenizer.strips_leading_space
-}
-
-#[unsafe(no_mangle)]
 extern "C" fn ommat_tokenizer_size(tokenizer: &Tokenizer) -> usize {
     tokenizer.vocabulary.size()
 }

@@ -10,7 +10,6 @@ pub struct Decoder {
     replacements: Vec<(String, String)>,
     byte_level: bool,
     byte_fallback: bool,
-    pub strips_leading_space: bool,
 }
 
 impl Decoder {
@@ -31,11 +30,8 @@ impl Decoder {
             "Replace" => {
                 self.replacements.push((step["pattern"]["String"].as_str()?.into(), step["content"].as_str()?.into()));
             }
-            "Metaspace" => {
-                self.replacements.push((step["replacement"].as_str()?.into(), " ".into()));
-                self.strips_leading_space = step["prepend_scheme"] != "never" && step["add_prefix_space"] != false;
-            }
-            "Strip" if step["content"] == " " => self.strips_leading_space = step["start"].as_u64()? > 0,
+            "Metaspace" => self.replacements.push((step["replacement"].as_str()?.into(), " ".into())),
+            "Strip" if step["content"] == " " => {} // of a whole text, and so no matter for one token
             _ => return None,
         }
         Some(())

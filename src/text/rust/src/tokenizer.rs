@@ -40,7 +40,6 @@ pub struct Tokenizer {
     pub quoter: Quoter,
     pub vocabulary: Vocabulary,
     pub leading_tokens: Vec<u32>,
-    pub strips_leading_space: bool,
 }
 
 impl Tokenizer {
@@ -61,7 +60,6 @@ impl Tokenizer {
             model,
             added_ids: added.into_iter().map(|token| (token.content, token.id)).collect(),
             leading_tokens: file.post_processor.as_ref().map_or(Ok(Vec::new()), leading_tokens)?,
-            strips_leading_space: decoder.strips_leading_space,
         })
     }
 
