@@ -20,8 +20,12 @@ constexpr const char* kZshCompletion = R"sh(_ommat() {
 }
 compdef _ommat ommat
 )sh";
-constexpr const char* kFishCompletion =
-    R"sh(complete -c ommat -a '(ommat completion --words -- (commandline -opc)[2..] (commandline -ct | string collect -a))'
+constexpr const char* kFishCompletion = R"sh(function __ommat_complete
+  set -l current (commandline -ct)
+  set -l found (ommat completion --words -- (commandline -opc)[2..] "$current")
+  if set -q found[1]; printf '%s\n' $found; else; __fish_complete_path "$current"; end
+end
+complete -c ommat -f -a '(__ommat_complete)'
 )sh";
 
 // What may stand in place of the last of `words`.

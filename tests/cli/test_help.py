@@ -1,5 +1,6 @@
 """What the program says of itself."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -27,3 +28,14 @@ def test_bash_completes(build, typed, offered):
         COMP_WORDS=(ommat {typed}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _ommat "$0"; echo "${{COMPREPLY[*]}}" """
     done = subprocess.run(["bash", "-c", script, build / "ommat"], capture_output=True, text=True, check=True)
     assert (done.stdout.strip(), done.stderr) == (offered, "")
+
+
+@pytest.mark.skipif(not shutil.which("fish"), reason="needs fish")
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("la", "label"), ("label --detail ", "auto high low"), ("label ph", "photos/")]
+)
+def test_fish_completes(build, tmp_path, typed, offered):
+    (tmp_path / "photos").mkdir()
+    script = 'set -p PATH $argv[1]; ommat completion fish | source; complete -C "ommat $argv[2]"'
+    done = subprocess.run(["fish", "-Nc", script, build, typed], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr) == (offered.split(), "")
