@@ -73,31 +73,44 @@ void Scheduler::step() {
 
 void Scheduler::step_lane(Lane lane) {
   const Instant start = Clock::now();
-  LaneState& state = lanes_.at(static_cast<std::size_t>(lane));
+  TimeShare& streams = lanes_.at(static_cast<std::size_t>(lane)).streams;
+  const auto is_stream = [lane](const auto& sequence) { return sequence->lane == lane && sequence->is_decoding(); };
+  const auto stream_count = static_cast<std::size_t>(std::ranges::count_if(running_, is_stream));
+  const bool has_prompts = stream_count < running_in(lane);
   Batch batch;
-  for (const auto& sequence : running_) {
-    if (sequence->lane == lane && sequence->is_decoding()) add_rows(batch, *sequence, 1);
-  }
-  const bool has_streams = !batch.rows.empty();
-  const bool has_prompts = batch.rows.size() < running_in(lane);
-  if (!has_streams || !has_prompts) state.streams.reset();
-  if (!has_prompts || state.streams.is_lessers_turn()) {
-    run(batch);
-    if (has_prompts) state.streams.lesser_ran(Clock::now() - start);
-    return;
+  const auto add_streams = [&] {
+    for (const auto& sequence : running_) {
+      if (is_stream(sequence) && std::ranges::count(batch.prefilling, sequence.get()) == 0)
+        add_rows(batch, *sequence, 1);
+    }
+  };
+
+  // A pass reads all the weights for one row or for many. Nobody watches a bulk stream, so it waits for company.
+  if (lane == Lane::bulk) {
+    if (!has_prompts || !read_prompts(batch, lane)) add_streams();
+    return run(batch);
   }
 
-  // Prefill and the encoder take turns while both have work, which keeps a step to the length of one.
+  const bool competes = stream_count != 0 && has_prompts;
+  if (!competes) streams.reset();
+  const bool streams_alone = !has_prompts || streams.is_lessers_turn();
+  add_streams();
+  if (!streams_alone) read_prompts(batch, lane);
+  run(batch);
+  if (competes) streams_alone ? streams.lesser_ran(Clock::now() - start) : streams.greater_ran(Clock::now() - start);
+}
+
+// Prefill and the encoder take turns while both have work, which keeps a step to the length of one. Returns whether
+// the encoder had this turn.
+bool Scheduler::read_prompts(Batch& batch, Lane lane) {
+  bool& encoder_is_next = lanes_.at(static_cast<std::size_t>(lane)).encoder_is_next;
   const auto encode = [&] {
     return tiles_.advance(compute_, running_, lane, [this](Sequence& owner, const Error& error) { end(owner, error); });
   };
-  if (!std::exchange(state.encoder_is_next, false) || !encode()) {
-    add_prefill(batch, lane);
-    state.encoder_is_next = !batch.prefilling.empty();
-    if (batch.prefilling.empty()) encode();
-  }
-  run(batch);
-  if (has_streams) state.streams.greater_ran(Clock::now() - start);
+  if (std::exchange(encoder_is_next, false) && encode()) return true;
+  add_prefill(batch, lane);
+  encoder_is_next = !batch.prefilling.empty();
+  return batch.prefilling.empty() && encode();
 }
 
 void Scheduler::drop_cancelled() {

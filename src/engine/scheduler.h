@@ -54,7 +54,7 @@ class Scheduler {
  private:
   // What one lane's steps carry over.
   struct LaneState {
-    // While prompts are being read, running streams get a third of the time, and not just one token a slice.
+    // While prompts are being read, interactive streams get a third of the time, and not just one token a slice.
     TimeShare streams{/*ratio=*/2, /*least_turn=*/Duration::zero()};
     bool encoder_is_next = false;
   };
@@ -77,6 +77,7 @@ class Scheduler {
   void admit();
   void start(const std::vector<Batcher::Entry>& batch);
   void step_lane(Lane lane);
+  bool read_prompts(Batch& batch, Lane lane);
   void add_prefill(Batch& batch, Lane lane);
   void add_rows(Batch& batch, Sequence& sequence, std::size_t count);
   std::size_t add_branches(Batch& batch, Sequence& sequence, std::size_t budget) const;

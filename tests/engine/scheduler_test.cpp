@@ -70,6 +70,21 @@ TEST(Scheduler, PrefillsInChunksWhileAStreamGoesOn) {
   EXPECT_GT(stream.tokens(), 5 * kSquareTiles);  // five slices a tile
 }
 
+TEST(Scheduler, ABulkStreamMovesOnlyWithPrefillWhilePromptsAreRead) {
+  Rig rig({.kv_tokens = 4096, .step_tokens = 1000});
+  Request first = asking({"a"}, 900);
+  Request second = asking({as_picture(noise_image(1))});
+  first.lane = second.lane = Lane::bulk;
+  const Watched& stream = rig.add(first);
+  rig.step(1);
+  const Watched& reader = rig.add(second);
+  while (reader.tokens() == 0) rig.step(1);
+  EXPECT_EQ(stream.tokens(), 2);  // the picture's prompt is one chunk
+  rig.step(3);
+  EXPECT_EQ(stream.tokens(), 5);
+  EXPECT_EQ(reader.tokens(), 4);
+}
+
 TEST(Scheduler, DoesNotEncodeATileWhosePrefixIsCached) {
   Rig rig({.kv_tokens = 4096, .embedding_bytes = 0});
   const Request request = asking({as_picture(noise_image(1)), "Hi"});
