@@ -72,8 +72,7 @@ def against_engine(scratch: Path, count: int, rounds: int, threads: int) -> None
 
 
 def llama_seconds(photos: list[Path], tiles: int, threads: int, flash_attention: str) -> float:
-    # A limit on a picture's tokens, however high, keeps it from scaling the picture up.
-    flags = ["-np", str(CLIENTS), "-c", str(CLIENTS * 1024), "-fa", flash_attention, "--image-max-tokens", "1024"]
+    flags = ["-np", str(CLIENTS), "-c", str(CLIENTS * 1024), "-fa", flash_attention]
     with llama_server(threads, *flags) as server, ThreadPoolExecutor(CLIENTS) as clients:
         server.ask("Hi", max_tokens=4)
         start = time.perf_counter()
@@ -85,9 +84,9 @@ def llama_seconds(photos: list[Path], tiles: int, threads: int, flash_attention:
 
 
 def against_llama(scratch: Path, count: int, threads: int, flash_attention: list[str]) -> None:
-    """llama-server always adds an overview to its tiles, so three are the fewest that both cut alike."""
-    tiles = 3
-    photos = write_photos(scratch / "three-tiles", count, (512, 1024))
+    """llama-server scales every picture to 2,048 and adds an overview, so five tiles are the fewest it cuts."""
+    tiles = 5
+    photos = write_photos(scratch / "five-tiles", count, (512, 2048))
     ours = job_seconds(photos[0].parent, threads)
     rows = [["ommat label", f"{ours / count:.2f}", ""]]
     for setting in flash_attention:

@@ -29,7 +29,7 @@ def run_on_cluster(folder: Path, jobs: list[dict[str, object]]) -> list[dict[str
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--photos", type=int, default=24)
+    parser.add_argument("--photos", type=int, default=96)
     parser.add_argument("--rows", type=int, default=30_000, help="for the mock upstream")
     options = parser.parse_args()
     if subprocess.run([PYTHON, "-c", "import ray"], stderr=subprocess.DEVNULL).returncode != 0:
