@@ -32,7 +32,7 @@ function(ommat_room room)
     target_link_libraries(ommat_${room} PUBLIC ommat_${used})
   endforeach()
 
-  file(GLOB_RECURSE files "*.h" "*.cpp")
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS "*.h" "*.cpp")
   list(JOIN arg_USES "," uses)
   set(script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/check_includes.cmake")
   add_custom_command(
