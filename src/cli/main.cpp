@@ -1,6 +1,5 @@
 #include <CLI/CLI.hpp>
 #include <array>
-#include <cstdlib>
 
 #include "cli/commands.h"
 #include "cli/exit_code.h"
@@ -31,8 +30,7 @@ int run(int argc, char** argv) {
     throw bad_input("{}; see 'ommat {}--help'", error.what(), command);
   }
 
-  if (const char* kernels = std::getenv("OMMAT_KERNELS"); kernels != nullptr && *kernels != 0)
-    use_instruction_set(kernels);
+  use_instruction_set_of_environment();
   for (const Command& command : commands) {
     if (command.parser->parsed()) return command.run(stop);
   }

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <fstream>
+#include <mutex>
 #include <set>
 
 #include "base/error.h"
@@ -76,6 +78,15 @@ void use_instruction_set(std::string_view name) {
   }
   target_in_use() = *found;
   hwy::GetChosenTarget().Update(*found);
+}
+
+void use_instruction_set_of_environment() {
+  static std::mutex mutex;
+  static bool is_chosen = false;
+  const std::scoped_lock lock(mutex);
+  const char* name = std::getenv("OMMAT_KERNELS");
+  if (!is_chosen && name != nullptr && *name != 0) use_instruction_set(name);
+  is_chosen = true;
 }
 
 bool has_byte_dot_product() { return target_in_use() == HWY_AVX3_DL; }

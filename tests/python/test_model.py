@@ -5,7 +5,10 @@ import io
 import json
 import math
 import multiprocessing
+import os
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
@@ -43,6 +46,12 @@ def upstream():
 
 def describe(model, images, **options):
     return model.generate(CASES["tiny-vision-low"].prompt, images=images, detail="low", **{"max_tokens": 16} | options)
+
+
+def test_ommat_kernels_applies_as_on_the_command_line(tiny_model):
+    command = [sys.executable, "-c", "import ommat, sys; ommat.Model(sys.argv[1])", tiny_model("vision")]
+    done = subprocess.run(command, env=os.environ | {"OMMAT_KERNELS": "mmx"}, capture_output=True, text=True)
+    assert "BadInputError: this CPU has no kernels named 'mmx'" in done.stderr
 
 
 def test_the_answer_is_the_oracles(model, tmp_path):
