@@ -3,13 +3,16 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <string>
 #include <vector>
 
 #include "base/random.h"
 #include "base/time.h"
 #include "kernels/attention.h"
+#include "kernels/cpu.h"
 #include "kernels/linear.h"
+#include "kernels/paged_attention.h"
 
 namespace ommat {
 namespace {
@@ -67,11 +70,37 @@ double encoder_attention_rate(Compute& compute, Precision precision) {
   });
 }
 
+// The last `rows` tokens of a context, through every layer.
+double decoder_attention_rate(Compute& compute, std::size_t tokens, std::size_t rows) {
+  constexpr std::size_t kQueryWidth = 576;
+  const KvMemory memory({.layers = std::vector<KvLayer>(30, {3, 64}), .precision = Precision::fast}, tokens);
+  const std::size_t layers = memory.shape().layers.size();
+  const std::vector<float> values = noise(tokens + rows * kQueryWidth);
+  std::vector<Page> pages(tokens);
+  std::iota(pages.begin(), pages.end(), 0);
+  for (std::size_t layer = 0; layer < layers; ++layer) {
+    for (const Page page : pages) store_kv(memory, layer, page, &values[page], &values[page + 1]);
+  }
+  std::vector<Context> contexts;
+  std::size_t operations = 0;
+  for (std::size_t sees = tokens - rows + 1; sees <= tokens; ++sees) {
+    contexts.emplace_back(pages.data(), sees);
+    operations += 4 * layers * sees * kQueryWidth;
+  }
+  Scratch out;
+  return best_rate(operations, [&] {
+    for (std::size_t layer = 0; layer < layers; ++layer) {
+      attend_pages(compute, {values.data(), rows, kQueryWidth}, contexts, memory, layer, out.matrix(rows, kQueryWidth));
+    }
+  });
+}
+
 }  // namespace
 }  // namespace ommat
 
 int main(int argc, char** argv) try {
   using namespace ommat;
+  use_instruction_set_of_environment();
   Compute compute(argc > 1 ? std::stoi(argv[1]) : 1);
   const auto encoder = [&](WeightFormat format) { return linear_rate(compute, format, kEncoder, 1, kPatches); };
   const auto decoder = [&](std::size_t rows) {
@@ -81,6 +110,11 @@ int main(int argc, char** argv) try {
                encoder(WeightFormat::f32), encoder(WeightFormat::int16), encoder(WeightFormat::int8));
   fmt::println(R"( "decoder_linear_by_rows": {{"1": {:.0f}, "4": {:.0f}, "6": {:.0f}, "8": {:.0f}, "96": {:.0f}}},)",
                decoder(1), decoder(4), decoder(6), decoder(8), decoder(96));
+  for (const auto& [name, rows] : {std::pair("decoding", 1U), std::pair("prefill", 96U)}) {
+    fmt::println(R"( "{}_attention_by_tokens": {{"128": {:.1f}, "1024": {:.1f}, "8192": {:.1f}}},)", name,
+                 decoder_attention_rate(compute, 128, rows), decoder_attention_rate(compute, 1024, rows),
+                 decoder_attention_rate(compute, 8192, rows));
+  }
   fmt::println(R"( "encoder_attention": {{"float32": {:.0f}, "int16": {:.0f}}}}})",
                encoder_attention_rate(compute, Precision::f32), encoder_attention_rate(compute, Precision::fast));
 } catch (const std::exception& error) {

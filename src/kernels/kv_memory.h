@@ -15,13 +15,13 @@ struct KvLayer {
   std::size_t head_size = 0;
 
   [[nodiscard]] std::size_t width() const { return heads * head_size; }
-  // Padded with zeros to whole vectors of any instruction set.
+  // Padded with zeros to whole vectors of floats on any instruction set.
   [[nodiscard]] std::size_t padded_size() const { return round_up(head_size, 16); }
 };
 
 struct KvShape {
   std::vector<KvLayer> layers;           // those with keys and values of their own
-  Precision precision = Precision::f32;  // fast keeps float16
+  Precision precision = Precision::f32;  // fast keeps 16-bit integers
 
   [[nodiscard]] std::size_t vector_bytes(std::size_t layer) const {
     return layers[layer].padded_size() * (precision == Precision::f32 ? 4 : 2);
@@ -41,7 +41,7 @@ struct KvShape {
 class KvMemory {
  public:
   KvMemory(const KvShape& shape, std::size_t pages)
-      : shape_(shape), pages_(pages), memory_(pages * shape.page_bytes(), Mapping::Pages::small) {
+      : shape_(shape), pages_(pages), memory_(pages * shape.page_bytes() + kCacheLine, Mapping::Pages::small) {
     for (std::size_t layer = 0; layer < shape.layers.size(); ++layer) {
       starts_.push_back(starts_.back() + pages * shape.layer_bytes(layer));
     }
@@ -62,7 +62,7 @@ class KvMemory {
 
   KvShape shape_;
   std::size_t pages_;
-  Mapping memory_;
+  Mapping memory_;  // with room for a load that reaches past the last page
   std::vector<std::size_t> starts_ = {0};
 };
 

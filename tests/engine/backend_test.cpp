@@ -72,7 +72,7 @@ TEST(LocalBackend, AStopStringEndsTheAnswerBeforeIt) {
 }
 
 TEST(LocalBackend, RefusesWhatKvMemoryCanNeverHoldFromHeadersAlone) {
-  constexpr std::size_t kPageBytes = 3 * 2 * 2 * 32 * 2;  // layers, heads, K and V, padded size, float16
+  constexpr std::size_t kPageBytes = 3 * 2 * 2 * 32 * 2;  // layers, heads, K and V, padded size, 16 bits
   const auto backend = open_tiny({.kv_bytes = 100 * kPageBytes});
   EXPECT_THAT([&] { return backend->weigh(asking({as_picture(noise_image(1))})); }, fails_with("context holds 100"));
   const auto ticket = backend->weigh({.messages = {{"user", {"Hi"}}}});

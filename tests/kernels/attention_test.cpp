@@ -29,7 +29,7 @@ std::vector<double> attend_plainly(const float* query, ConstMatrix keys, ConstMa
   return out;
 }
 
-// Values are within 2. Sixteen bits, as integers or as float16, keep about three decimals of the scores and of them.
+// Values are within 2. Sixteen-bit integers keep about three decimals of the scores and of them.
 constexpr std::array kPrecisions = {std::pair{Precision::f32, 5e-6}, std::pair{Precision::fast, 4e-3}};
 
 TEST_P(Attention, OverAllRowsEqualsTheDefinition) {
@@ -78,39 +78,89 @@ TEST_P(Attention, BlocksOfKeysJoinWhicheverHoldsThePeak) {
   }
 }
 
-TEST_P(Attention, OverPagesEqualsTheDefinitionAndIgnoresCompany) {
-  const std::vector<std::array<std::size_t, 4>> shapes = {{1, 1, 1, 2}, {9, 2, 2, 10}, {37, 3, 3, 64}, {21, 1, 7, 80}};
-  for (const auto& [rows, kv_heads, group, size] : shapes) {
-    Values queries = noise(random, rows, kv_heads * group * size, 2);
-    Values keys = noise(random, rows, kv_heads * size, 2);
-    Values values = noise(random, rows, kv_heads * size, 2);
-    std::vector<Page> pages(2 * rows);
+// A prompt on shuffled pages.
+struct Prompt {
+  std::size_t head_size;
+  Values queries, keys, values;
+
+  // Also checks that prefill on several threads gives the bits of decoding.
+  Values attend(Precision precision) {
+    Random random(2);
+    std::vector<Page> pages(queries.rows + 3);
     std::iota(pages.begin(), pages.end(), 0);
     for (std::size_t i = 1; i < pages.size(); ++i) std::swap(pages[i], pages[random.below(i + 1)]);
-    std::vector<Context> contexts(rows);
-    for (std::size_t r = 0; r < rows; ++r) contexts[r] = {pages.data(), r + 1};
+    const KvMemory memory({.layers = {{3, 40}, {keys.cols / head_size, head_size}}, .precision = precision},
+                          pages.size());
+    Values others = noise(random, 1, std::size_t{3} * 40, 1000);
+    Compute one(1);
+    std::vector<Context> contexts;
+    Values decoded{queries.rows, queries.cols};
+    for (std::size_t r = 0; r < queries.rows; ++r) {
+      store_kv(memory, 1, pages[r], &keys.at(r, 0), &values.at(r, 0));
+      store_kv(memory, 0, pages[r], others.all.data(), others.all.data());
+      contexts.emplace_back(pages.data(), r + 1);
+      attend_pages(one, queries.view().row_range(r, 1), {&contexts[r], 1}, memory, 1, decoded.view().row_range(r, 1));
+    }
+    Compute three(3);
+    Values out{queries.rows, queries.cols};
+    attend_pages(three, queries.view(), contexts, memory, 1, out.view());
+    EXPECT_TRUE(out.all == decoded.all);
+    return out;
+  }
 
-    for (const auto& [precision, tolerance] : kPrecisions) {
-      const KvMemory memory({.layers = {{3, 40}, {kv_heads, size}}, .precision = precision}, pages.size());
-      Values decoded{rows, queries.cols};
-      for (std::size_t r = 0; r < rows; ++r) {
-        store_kv(memory, 1, pages[r], &keys.at(r, 0), &values.at(r, 0));
-        store_kv(memory, 0, pages[r], &values.at(r, 0), &keys.at(r, 0));
-        attend_pages(one, queries.view().row_range(r, 1), {&contexts[r], 1}, memory, 1, decoded.view().row_range(r, 1));
-      }
-      Values out{rows, queries.cols};
-      attend_pages(three, queries.view(), contexts, memory, 1, out.view());
-      ASSERT_EQ(out.all, decoded.all);
-
-      for (std::size_t i = 0; i < rows * kv_heads * group; ++i) {
-        const auto seen = [&](Values& all) {
-          return all.view().row_range(0, i / (kv_heads * group) + 1).col_range(i / group % kv_heads * size, size);
-        };
-        const std::vector<double> wanted = attend_plainly(&queries.all[i * size], seen(keys), seen(values));
-        for (std::size_t c = 0; c < size; ++c)
-          ASSERT_NEAR(out.all[i * size + c], wanted[c], tolerance) << rows << " rows";
+  // The largest difference from the definition, or NaN.
+  double error(Precision precision) {
+    const Values out = attend(precision);
+    const std::size_t heads = queries.cols / head_size;
+    double worst = 0;
+    for (std::size_t i = 0; i < queries.rows * heads; ++i) {
+      const std::size_t column = i % heads / (queries.cols / keys.cols) * head_size;
+      const auto seen = [&](Values& all) {
+        return all.view().row_range(0, i / heads + 1).col_range(column, head_size);
+      };
+      const std::vector<double> wanted = attend_plainly(&queries.all[i * head_size], seen(keys), seen(values));
+      for (std::size_t c = 0; c < head_size; ++c) {
+        const double difference = std::abs(out.all[i * head_size + c] - wanted[c]);
+        if (std::isnan(difference)) return difference;
+        worst = std::max(worst, difference);
       }
     }
+    return worst;
+  }
+};
+
+Prompt noisy_prompt(Random& random, std::size_t rows, std::size_t kv_heads, std::size_t group, std::size_t size) {
+  return {size, noise(random, rows, kv_heads * group * size, 2), noise(random, rows, kv_heads * size, 2),
+          noise(random, rows, kv_heads * size, 2)};
+}
+
+TEST_P(Attention, OverPagesEqualsTheDefinitionAndIgnoresCompany) {
+  const std::vector<std::array<std::size_t, 4>> shapes = {{1, 1, 1, 2},   {9, 2, 2, 10},   {37, 3, 3, 64},
+                                                          {21, 1, 7, 80}, {300, 1, 3, 64}, {257, 2, 1, 16}};
+  for (const auto& [rows, kv_heads, group, size] : shapes) {
+    Prompt prompt = noisy_prompt(random, rows, kv_heads, group, size);
+    for (const auto& [precision, tolerance] : kPrecisions) EXPECT_LT(prompt.error(precision), tolerance) << rows;
+  }
+}
+
+// As in real models: the first token takes most of the weight but has almost no value, and one channel of the keys is
+// far larger than the rest.
+TEST_P(Attention, OverPagesBearsSinksAndOutliers) {
+  Prompt prompt = noisy_prompt(random, 300, 1, 1, 64);
+  for (std::size_t r = 0; r < prompt.keys.rows; ++r) {
+    prompt.queries.at(r, 9) = 1;
+    prompt.keys.at(r, 9) += r == 0 ? 120 : 60;
+  }
+  for (std::size_t c = 0; c < 64; ++c) prompt.values.at(0, c) /= 1000;
+  EXPECT_LT(prompt.error(Precision::fast), 4e-3);
+}
+
+// Equal weights on equal values make the largest sums that a block can have.
+TEST_P(Attention, OverPagesKeepsValuesOfAnySize) {
+  for (const float value : {0.0F, 1e-12F, 4094.0F / 4096, 1.0F, -4094.0F, 1e12F}) {
+    Prompt prompt{8, {300, 8}, {300, 8}, {300, 8}};
+    std::ranges::fill(prompt.values.all, value);
+    EXPECT_LE(prompt.error(Precision::fast), 2e-3 * std::abs(value) + 1e-28) << value;
   }
 }
 
