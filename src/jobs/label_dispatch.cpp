@@ -10,6 +10,7 @@ namespace {
 
 constexpr const char* kRemoteSettings = "settings.sqlite";
 constexpr std::int64_t kMostItemsInATask = 1024;
+constexpr std::int64_t kFewestFramesWorthASeek = 64;
 constexpr auto kSavePartEvery = std::chrono::seconds(2);
 
 std::filesystem::path checked_output(const Labeller& labeller, const std::string& out,
@@ -65,14 +66,30 @@ void LabelDispatch::agree_with_remote_job() {
   if (out_->find("labels.jsonl")) options_.exports.insert(LabelExport::json_lines);
 }
 
+// The next unit, or only its start if it has over `most` items: the others would finish long before whoever had it all.
+WorkUnit LabelDispatch::take_waiting(std::int64_t most) {
+  if (labeller_.source().kind() == Source::Kind::frames) most = std::max(most, kFewestFramesWorthASeek);
+  WorkUnit& rest = waiting_.front();
+  const WorkUnit taken = rest.pending <= most ? rest : shared_.journal().units(rest.first, rest.first + most).at(0);
+  rest.first += taken.items;
+  rest.items -= taken.items;
+  rest.pending -= taken.pending;
+  rest.failed -= taken.failed;
+  if (rest.pending == 0) waiting_.pop_front();
+  return taken;
+}
+
 std::optional<LabelTask> LabelDispatch::next(std::size_t workers) {
   if (waiting_.empty()) return std::nullopt;
   const auto halves = static_cast<std::int64_t>(2 * std::max<std::size_t>(workers, 1));
-  const std::int64_t wanted = std::clamp<std::int64_t>(items_waiting_ / halves, 1, kMostItemsInATask);
+  const std::int64_t share = std::max<std::int64_t>(items_waiting_ / halves, 1);
+  const std::int64_t wanted = std::min(share, kMostItemsInATask);
   std::vector<WorkUnit> units;
-  for (std::int64_t items = 0; items < wanted && !waiting_.empty(); waiting_.pop_front()) {
-    items += units.emplace_back(waiting_.front()).pending;
-    items_waiting_ -= units.back().pending;
+  for (std::int64_t items = 0; items < wanted && !waiting_.empty();) {
+    const WorkUnit unit = take_waiting(share - items);
+    if (unit.pending > 0) units.push_back(unit);
+    items += unit.pending;
+    items_waiting_ -= unit.pending;
   }
   Journal part;
   shared_.journal().hand_out(units, part);

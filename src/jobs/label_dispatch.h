@@ -36,6 +36,7 @@ class LabelDispatch {
 
  private:
   void agree_with_remote_job();
+  WorkUnit take_waiting(std::int64_t most);
 
   const Labeller& labeller_;
   LabelOptions options_;
