@@ -14,7 +14,7 @@ from typing import Any
 from harness.client import picture_part
 from harness.llama import llama_server
 from harness.matmul import TILE_OPERATIONS, own_rates
-from harness.report import note, print_machine, print_table
+from harness.report import kernels_in_use, note, print_machine, print_table
 from harness.setting import BUILD, MODEL, ROOT, model_folder, new_photo, peak_memory
 
 PROMPT = "Describe this picture in great detail."
@@ -80,38 +80,29 @@ def median_of(runs: list[Figures]) -> Figures:
     return Figures(*(statistics.median(values) for values in zip(*(vars(run).values() for run in runs), strict=True)))
 
 
-def take_turns(rounds: int, threads: int) -> tuple[dict[str, Figures], list[Any]]:
-    """Contenders alternate, so that a noisy neighbour slows them alike. OpenVINO's runs come apart."""
+def take_turns(rounds: int, threads: int, whole_peers: bool) -> tuple[dict[str, Figures], list[Any], dict[str, float]]:
+    """Contenders alternate, so that a noisy neighbour slows them alike. OpenVINO's and the matrix rates come apart."""
     runs: dict[str, list[Figures]] = {}
-    openvino = []
+    openvino, rates = [], []
     with tempfile.TemporaryDirectory() as folder:
         photo = Path(folder) / "photo.jpg"
         for number in range(rounds):
             note(f"round {number + 1} of {rounds}")
             photo.write_bytes(new_photo(number))
-            runs.setdefault("ommat", []).append(measure_ommat(photo, threads))
             openvino.append(run_module("openvino_encoder", threads, TILES, threads))
-            for setting in ("on", "off"):
+            runs.setdefault("ommat", []).append(measure_ommat(photo, threads))
+            rates.append(own_rates(threads) | run_module("matmul", threads))
+            for setting in ("on", "off") if whole_peers else ():
                 name = f"llama-server Q8_0, flash attention {setting}"
                 runs.setdefault(name, []).append(measure_llama(photo, threads, setting))
-        note("transformers")
-        runs["transformers, float32"] = [Figures(**run_module("reference", threads, photo, PROMPT, 32, threads))]
-    return {name: median_of(figures) for name, figures in runs.items()}, openvino
+        if whole_peers:
+            note("transformers")
+            runs["transformers, float32"] = [Figures(**run_module("reference", threads, photo, PROMPT, 32, threads))]
+    medians = {name: statistics.median(rate[name] for rate in rates) for name in rates[0]}
+    return {name: median_of(figures) for name, figures in runs.items()}, openvino, medians
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    model_folder()
-
-    results, openvino = take_turns(options.rounds, options.threads)
-    start_up = measure_start_up(MODEL, options.threads)
-    rates = own_rates(options.threads) | run_module("matmul", options.threads)
-
-    print_machine()
-    print(f"{MODEL}, {TILES} tiles, {options.threads} threads, medians of {options.rounds} rounds")
+def print_whole(results: dict[str, Figures], start_up: float) -> None:
     print_table(
         ["", "Prompt tokens", "To the first token", "Decoding", "Peak memory"],
         *(
@@ -136,18 +127,42 @@ def main() -> None:
     print(
         f"\nStart-up: {start_up:.2f} s, {start_up / (ours.first_token - start_up):.1%} of the rest of the photo's time"
     )
+
+
+def print_encoder(seconds: float, openvino: list[Any], rates: dict[str, float]) -> None:
     theirs = statistics.median(run["seconds"] for run in openvino)
     print_table(
         ["The encoder alone", "Seconds a tile"],
         [f"OpenVINO, {openvino[0]['type']}", f"{theirs / TILES:.3f}"],
-        ["ommat", f"{ours.encoding / TILES:.3f} ({theirs / ours.encoding:.2f}x as fast)"],
+        ["ommat", f"{seconds / TILES:.3f} ({theirs / seconds:.2f}x as fast)"],
     )
-    encoder = TILES * TILE_OPERATIONS / ours.encoding / 1e9
+    encoder = TILES * TILE_OPERATIONS / seconds / 1e9
+    # Without VNNI, sums of bytes saturate, and the encoder works in 16 bits.
+    in_bytes = kernels_in_use() == "avx512-vnni"
+    best = max(rate for name, rate in rates.items() if in_bytes or not name.endswith("8"))
     print_table(
         ["On the encoder's shapes", "G operations a second"],
         *([f"Best matmul: {name}", f"{rate:.0f}"] for name, rate in rates.items()),
-        ["ommat's whole encoder", f"{encoder:.0f} ({encoder / max(rates.values()):.0%} of the best)"],
+        ["ommat's whole encoder", f"{encoder:.0f} ({encoder / best:.0%} of the best for its number type)"],
     )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--encoder-only", action="store_true", help="leave out llama-server and transformers")
+    options = parser.parse_args()
+    model_folder()
+    if kernels_in_use() == "avx2":
+        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"  # holds OpenVINO and oneDNN to it too, on a CPU that has more
+
+    results, openvino, rates = take_turns(options.rounds, options.threads, not options.encoder_only)
+    print_machine()
+    print(f"{MODEL}, {TILES} tiles, {options.threads} threads, medians of {options.rounds} rounds")
+    if not options.encoder_only:
+        print_whole(results, measure_start_up(MODEL, options.threads))
+    print_encoder(results["ommat"].encoding, openvino, rates)
 
 
 if __name__ == "__main__":

@@ -10,10 +10,18 @@ def note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def print_machine() -> None:
+def from_doctor(*topics: str) -> list[str]:
     program = Path(os.environ["OMMAT_BUILD_DIR"]) / "ommat"
     doctor = subprocess.run([program, "doctor"], check=True, capture_output=True, text=True).stdout
-    print(*(line for line in doctor.splitlines() if line.startswith(("cpu", "features", "kernels"))), sep="\n")
+    return [line for line in doctor.splitlines() if line.startswith(topics)]
+
+
+def kernels_in_use() -> str:
+    return from_doctor("kernels")[0].split()[1]
+
+
+def print_machine() -> None:
+    print(*from_doctor("cpu", "features", "kernels"), sep="\n")
 
 
 def print_table(*rows: list[str]) -> None:
