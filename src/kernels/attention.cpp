@@ -140,7 +140,7 @@ class FullAttention {
     std::byte* panels = panels_of(values, head);
     for (std::size_t key = 0; key < padded_keys_; key += Mixing::kPack) {
       for (std::size_t c = 0; c < round_up(size_, kPanelColumns); c += kLanes) {
-        const IntVector lanes = joined<Mixing>(1, [&](std::size_t i) HWY_ATTR {
+        const IntVector lanes = joined<Mixing>(hn::Set(df, 1), [&](std::size_t i) HWY_ATTR {
           if (key + i >= all.rows || c >= size_) return hn::Zero(df);
           hwy::Prefetch(all.row(std::min(key + i + 16, all.rows - 1)) + c);
           const FloatVector value = load(all.row(key + i) + c, size_ - c);
@@ -231,7 +231,7 @@ class FullAttention {
       const FloatVector factor = hn::Set(df, tile.factors[r]);
       auto total = hn::Zero(hn::DFromV<typename Mixing::Sums>());
       for (std::size_t lane = 0; lane < count / Mixing::kPack; lane += kLanes) {
-        const IntVector lanes = joined<Mixing>(Mixing::kWeightPeak, [&](std::size_t i) HWY_ATTR {
+        const IntVector lanes = joined<Mixing>(hn::Set(df, Mixing::kWeightPeak), [&](std::size_t i) HWY_ATTR {
           const FloatVector score = load(&scores[r][lane * Mixing::kPack + i * kLanes]);
           return power_of_two<Mixing::kAccuracy>(hn::Mul(hn::Sub(score, peak), factor));
         });

@@ -52,14 +52,13 @@ struct ByteLanes {
 
 // Rounds kPack vectors times `scale`, and lays them side by side in each lane.
 template <typename Numbers, typename Part>
-HWY_INLINE IntVector joined(float scale, const Part& part) {
+HWY_INLINE IntVector joined(FloatVector scale, const Part& part) {
   if constexpr (Numbers::kPack == 1) {
     return hn::BitCast(di, part(0));
   } else {
     constexpr int kBits = 32 / Numbers::kPack;
-    const auto rounded = [&](std::size_t i) HWY_ATTR {
-      return hn::BitCast(di, hn::MulAdd(part(i), hn::Set(df, scale), hn::Set(df, kRounder)));
-    };
+    const auto rounded = [&](std::size_t i)
+                             HWY_ATTR { return hn::BitCast(di, hn::MulAdd(part(i), scale, hn::Set(df, kRounder))); };
     const IntVector low_bits = hn::Set(di, (1 << kBits) - 1);
     IntVector lanes = rounded(Numbers::kPack - 1);
     OMMAT_UNROLL for (std::size_t i = Numbers::kPack - 1; i > 0; --i) {

@@ -7,7 +7,6 @@
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
-#include <mutex>
 #include <set>
 
 #include "base/error.h"
@@ -81,12 +80,10 @@ void use_instruction_set(std::string_view name) {
 }
 
 void use_instruction_set_of_environment() {
-  static std::mutex mutex;
-  static bool is_chosen = false;
-  const std::scoped_lock lock(mutex);
-  const char* name = std::getenv("OMMAT_KERNELS");
-  if (!is_chosen && name != nullptr && *name != 0) use_instruction_set(name);
-  is_chosen = true;
+  [[maybe_unused]] static const bool is_chosen = [] {
+    if (const char* name = std::getenv("OMMAT_KERNELS"); name != nullptr && *name != 0) use_instruction_set(name);
+    return true;
+  }();
 }
 
 bool has_byte_dot_product() { return target_in_use() == HWY_AVX3_DL; }

@@ -163,18 +163,12 @@ struct RunningSoftmax {
   }
 };
 
-// Rounds to the nearest integer, which is in the low half of each lane.
-HWY_INLINE IntVector rounded_weights(const float* weights, FloatVector factor) {
-  return hn::BitCast(di, hn::MulAdd(load(weights), factor, hn::Set(df, kRounder)));
-}
-
 template <std::size_t kCount>
 class FewQueries {
  public:
   explicit FewQueries(const RoundedHead& head) : head_(head) {}
 
   void run(std::span<const Query> queries, Scratch& scratch) {
-    const std::size_t depth = depth_;
     const Matrix work = scratch.matrix(kCount, 2 * depth_);
     const Matrix sums = work.col_range(0, depth_);
     const Matrix rounded = work.col_range(depth_, depth_);
@@ -198,7 +192,7 @@ class FewQueries {
       const FloatVector inverse = softmax_[q].inverse_total();
       for (std::size_t c = 0; c < depth_; c += kLanes) store(hn::Mul(load(own + c), inverse), own + c);
       float* in_order = rounded.row(q);
-      for (std::size_t c = 0; c < depth; c += kPanelColumns) {
+      for (std::size_t c = 0; c < depth_; c += kPanelColumns) {
         OMMAT_UNROLL for (std::size_t i = 0; i < kPanelColumns; i += 4)
             copy_four(own + c + place_of(i), in_order + c + i);
       }
@@ -253,8 +247,8 @@ class FewQueries {
     const FloatVector factor = softmax_[q].add_block(lanes, scores_[q], block.count / kLanes);
     const hn::Rebind<std::uint16_t, Ints> halves;
     for (std::size_t i = 0; i < block.count; i += kLanes) {
-      const auto whole = hn::BitCast(hn::RebindToUnsigned<Ints>(), rounded_weights(&scores_[q][i], factor));
-      hn::StoreU(hn::TruncateTo(halves, whole), halves, &weights_[q][i]);
+      const FloatVector rounded = hn::MulAdd(load(&scores_[q][i]), factor, hn::Set(df, kRounder));
+      hn::StoreU(hn::TruncateTo(halves, hn::BitCast(hn::RebindToUnsigned<Ints>(), rounded)), halves, &weights_[q][i]);
     }
   }
 
@@ -388,8 +382,8 @@ class ManyQueries {
                            overlap(block.first, kBlockTokens, all_see)};
     const FloatVector factor = softmax_[half].add_block(lanes, &scores_[half][0][0], block.count);
     for (std::size_t i = 0; i < block.count; i += 2) {
-      const IntVector pairs = hn::OrAnd(hn::ShiftLeft<16>(rounded_weights(scores_[half][i + 1], factor)),
-                                        rounded_weights(scores_[half][i], factor), hn::Set(di, 0xFFFF));
+      const IntVector pairs =
+          joined<ShortLanes>(factor, [&](std::size_t j) HWY_ATTR { return load(scores_[half][i + j]); });
       hn::Store(pairs, di, &weights_[i / 2][half * kLanes]);
     }
   }
