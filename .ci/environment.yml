@@ -1,4 +1,4 @@
-# What .ci/run adds to the project's environment.
+# The linters and the fuzzers' compiler. ./run exec --linters makes an environment of them in the user's cache.
 channels:
   - conda-forge
   - nodefaults
@@ -8,15 +8,11 @@ dependencies:
   - clang-format=22
   - clang-tools=22
   - mypy
+  - python=3.12
   - ruff
   - shellcheck
-  # Fuzzing
+  # Fuzzing, with the libraries of the project's GCC
   - clangxx=22
   - compiler-rt=22
-  # Without these, the tests of S3, PyTorch and Ray are skipped
-  - pytorch-cpu
-  - seaweedfs
-  - torchdata
-  - pip
-  - pip:
-      - ray[data]==2.61.0
+  - libgcc-devel_linux-64=14
+  - libstdcxx-devel_linux-64=14

@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -13,11 +12,11 @@ from harness.report import note, print_machine, print_table
 from harness.setting import MODEL, ROOT, model_folder, new_photo
 from PIL import Image
 
-PYTHON = Path(os.environ["CONDA_PREFIX"]) / "bin" / "python"
+PYTHON = Path(os.environ["OMMAT_EXTRAS"]) / "bin" / "python"
 
 
 def run_on_cluster(folder: Path, jobs: list[dict[str, object]]) -> list[dict[str, float]]:
-    """Ray is in the project's environment and not in the peers', so the driver is a process of its own."""
+    """Ray is in the extras' environment and not in the peers', so the driver is a process of its own."""
     paths = os.pathsep.join([os.environ["PYTHONPATH"], str(ROOT / "tests" / "support")])
     command = [str(PYTHON), "-P", str(Path(__file__).parent / "harness" / "ray_driver.py"), json.dumps(jobs)]
     done = subprocess.run(
@@ -32,8 +31,6 @@ def main() -> None:
     parser.add_argument("--photos", type=int, default=96)
     parser.add_argument("--rows", type=int, default=30_000, help="for the mock upstream")
     options = parser.parse_args()
-    if subprocess.run([PYTHON, "-c", "import ray"], stderr=subprocess.DEVNULL).returncode != 0:
-        sys.exit("this needs Ray; add it with ./run setup --with .ci/environment.yml")
     print_machine()
 
     with tempfile.TemporaryDirectory() as scratch, quick_upstream() as upstream:

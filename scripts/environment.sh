@@ -68,9 +68,9 @@ call_manager() {
     fail "${manager##*/} could not $action $prefix from $file; mend the cause above and run this again"
 }
 
-# A solver that adds packages forgets the versions and builds that the environment's own file asked for.
+# A solver that adds the packages of FILE to PREFIX forgets the versions and builds that environment.yml asked for.
 pin_versions() {
-  [[ $1 -ef $root/.env ]] || return 0
+  [[ $2 == "$root/environment.yml" || -f $1/.ommat/environment.yml.sha256 ]] || return 0
   sed -nE 's/^  - ([a-z][^ #]*[=<>][^ #]*).*/\1/p' "$root/environment.yml" >"$1/conda-meta/pinned"
 }
 
@@ -92,7 +92,7 @@ install_packages() {
   if [[ -d $prefix/conda-meta ]]; then
     say "updating $prefix from ${file#"$root"/}"
     rm -f "$stamp"
-    pin_versions "$prefix"
+    pin_versions "$prefix" "$file"
     call_manager update "$prefix" "$file"
   else
     [[ ! -e $prefix ]] || rmdir "$prefix" 2>/dev/null || fail "$prefix is not a conda environment; move it away"
@@ -155,8 +155,29 @@ exec_with_peers() {
   exec "$OMMAT_PEERS/env/bin/python" "$@"
 }
 
-ensure_lerobot() {
-  local home
-  home=$(readlink -m "$cache/lerobot")
-  ensure_environment "$home/env" "$root/benchmarks/lerobot.yml" "$home"
+# Gives the cache's environment NAME the packages of each FILE in turn, and exports its folder as OMMAT_NAME.
+ensure_cached() {
+  local home file
+  home=$(readlink -m "$cache/$1")
+  for file in "${@:2}"; do ensure_environment "$home/env" "$root/$file" "$home"; done
+  export "OMMAT_${1^^}=$home/env"
+}
+
+# The module loads its libraries from .env, and PyTorch and pyarrow load theirs from here, so the versions must agree.
+ensure_extras() { ensure_cached extras environment.yml tests/extras.yml; }
+
+ensure_linters() { ensure_cached linters .ci/environment.yml; }
+
+ensure_lerobot() { ensure_cached lerobot benchmarks/lerobot.yml; }
+
+# These two follow enter_environment.
+enter_extras() {
+  ensure_extras
+  PATH=${OMMAT_EXTRAS:?}/bin:$PATH
+}
+
+# The linters bring a Python and a linker, which must not hide the project's.
+enter_linters() {
+  ensure_linters
+  PATH=$CONDA_PREFIX/bin:${OMMAT_LINTERS:?}/bin:$PATH
 }

@@ -6,6 +6,8 @@ import pytest
 from dataset_reading import read_fixture  # noqa: F401
 from lerobot_items import CASES, assert_same_items, oracle_fixture  # noqa: F401
 
+pytestmark = pytest.mark.extras
+
 
 @pytest.mark.parametrize("case", CASES)
 def test_items_equal_lerobots(case, oracle, read):

@@ -51,7 +51,7 @@ def hub(folder, monkeypatch):
         yield server
 
 
-@pytest.fixture(params=["http", "s3", "hub"])
+@pytest.fixture(params=["http", pytest.param("s3", marks=pytest.mark.extras), "hub"])
 def location(request, folder, monkeypatch):
     if request.param == "http":
         return request.getfixturevalue("web").url

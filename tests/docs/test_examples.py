@@ -101,14 +101,17 @@ def made_local(example, home, server):
     return example
 
 
-@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.stem)
+def marked(page):
+    needs_torch = any("torch" in text for _, text in BLOCK.findall(page.read_text()))
+    return pytest.param(page, marks=[pytest.mark.extras] if needs_torch else [])
+
+
+@pytest.mark.parametrize("page", [marked(page) for page in RUNNABLE], ids=lambda page: page.stem)
 def test_examples_run(page, build, home, server):
     variables = {"OMMAT": str(build / "ommat"), "PYTHON": sys.executable, "PATH": f"{build}:{os.environ['PATH']}"}
     variables |= {"HF_HUB_OFFLINE": "1", "SLURM_ARRAY_TASK_ID": "0", "TEAM_KEY": "sk-0123456789abcdef0123"}
     for language, shell in [("sh", ["bash", "-euxc"]), ("python", [sys.executable, "-c"])]:
         script = "".join(text for kind, text in BLOCK.findall(page.read_text()) if kind == language)
-        if "torchdata" in script:
-            pytest.importorskip("torchdata")
         if build.name.endswith("san") and re.search(r"import ommat|run python", script):
             pytest.skip("the Python package is not built with sanitizers")
         command = [*shell, made_local(script, home, server)]

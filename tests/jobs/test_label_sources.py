@@ -202,6 +202,7 @@ def test_a_dataset_on_the_hub(job, robot, tmp_path):
     assert job.column("answer") == [str(index) for index in range(12)]
 
 
+@pytest.mark.extras
 def test_a_folder_in_s3(job, photos, s3_server):  # noqa: F811
     source = photos(3)
     (source / "README.md").write_text("These are three pictures.")

@@ -38,6 +38,7 @@ def run_driver(cluster, script, *arguments):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+@pytest.mark.extras
 def test_a_dataset_is_labelled_as_on_one_machine_and_read_as_rows(cluster, ommat, tiny_model, tmp_path):
     dataset = write_dataset(tmp_path / "dataset", Spec(lengths=(5, 3, 6, 4)))
     flags = ["--prompt", "{task}?", "--model", tiny_model("vision"), "--max-tokens", 4, "--temperature", 1, "--seed", 7]
@@ -64,6 +65,7 @@ def test_a_dataset_is_labelled_as_on_one_machine_and_read_as_rows(cluster, ommat
     assert "18 items labelled" in ommat("label", dataset, *flags, "--out", tmp_path / "spread").stdout
 
 
+@pytest.mark.extras
 def test_a_job_in_s3_outlives_an_actor_a_node_and_its_driver(cluster, s3_server, ommat, build, tmp_path):  # noqa: F811
     count = 90
     (tmp_path / "source").mkdir()

@@ -36,6 +36,7 @@ def test_a_child_that_is_forked_from_a_running_stream_goes_on_and_so_does_its_pa
         assert [child.exitcode for child in children] == [0] * 6
 
 
+@pytest.mark.extras
 @pytest.mark.parametrize("order", ["ommat, pyarrow.parquet, torch", "torch, pyarrow.parquet, ommat"])
 def test_ommat_may_be_imported_before_or_after_torch_and_pyarrow(small, order):
     script = f"""

@@ -177,6 +177,7 @@ def test_the_hub_with_expiring_links_and_a_checkpoint_that_pins_its_commit(small
     assert hub.files.requests and not any("authorization" in seen.headers for seen in hub.files.requests)
 
 
+@pytest.mark.extras
 def test_s3(small, s3_server, monkeypatch):  # noqa: F811
     for name, value in s3_server.variables.items():
         monkeypatch.setenv(name, value)

@@ -13,6 +13,8 @@ import pytest
 
 SYSTEM_PROGRAMS = "bash basename cat chmod cp cut dirname env flock grep ln ls mkdir mv nproc readlink rm rmdir sed"
 SYSTEM_PROGRAMS += " sha256sum tail tee touch uname"
+PLACEHOLDERS = "environment.yml more.yml .ci/environment.yml tests/extras.yml"
+PLACEHOLDERS += " benchmarks/environment.yml benchmarks/lerobot.yml benchmarks/engine.py"
 
 MANAGER = """#!/bin/sh
 echo "${0##*/} $*" >> "$CALLS"
@@ -54,7 +56,7 @@ echo "100% tests passed"
 """
 PYTHON = """#!/bin/sh
 echo "$0 $* build=$OMMAT_BUILD_DIR peers=$OMMAT_PEERS cxx=$CXX"
-[ -z "$PYTHON_FAILS" ]
+[ -z "$PYTHON_FAILS" ] && [ "$1" != "$SCRIPT_FAILS" ]
 """
 
 
@@ -70,8 +72,8 @@ class Checkout:
         for file in ["run", "scripts/environment.sh", "scripts/build.sh", "CMakePresets.json"]:
             (self.folder / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source / file, self.folder / file)
-        (self.folder / "benchmarks").mkdir()
-        for file in ["environment.yml", "linters.yml", "benchmarks/environment.yml", "benchmarks/engine.py"]:
+        for file in PLACEHOLDERS.split():
+            (self.folder / file).parent.mkdir(exist_ok=True)
             (self.folder / file).write_text(f"# {file}\n")
         for program, text in {"cmake": CMAKE, "ommat": OMMAT, "ctest": CTEST, "python": PYTHON}.items():
             write_program(scratch / "stand-ins" / program, text)
@@ -189,8 +191,8 @@ def test_only_a_replaced_package_cleans_the_build(checkout):
 
 def test_more_packages_are_added_once(checkout):
     for _ in range(2):
-        checkout.run("setup", "--with", "project/linters.yml")
-    assert checkout.calls()[1:] == ["micromamba install --yes --prefix .env --file linters.yml"]
+        checkout.run("setup", "--with", "project/more.yml")
+    assert checkout.calls()[1:] == ["micromamba install --yes --prefix .env --file more.yml"]
 
 
 def test_a_path_with_spaces_keeps_its_environment_in_the_cache(root, tmp_path):
@@ -239,6 +241,45 @@ def test_test_runs_both_suites_in_the_presets_folder(checkout):
     checkout.run("test", code=1, PYTHON_FAILS="1")
 
 
+def test_only_ci_has_ctests_skips_judged(checkout):
+    out = checkout.run("test", code=1, CI="true", SCRIPT_FAILS="tests/support/skips.py").stdout
+    assert f"skips.py {checkout.folder}/build/ctest.xml " in out and "-m pytest" in out
+    assert "--output-junit build/ctest.xml " in checkout.calls("ctest")[0]
+    checkout.run("test", CI="true")
+    checkout.run("test", SCRIPT_FAILS="tests/support/skips.py")
+
+
+def test_the_extras_tests_run_in_an_environment_of_their_own(checkout):
+    cache = checkout.scratch / ".cache/ommat"
+    assert f"{checkout.folder}/.env/bin/python -m pytest build=" in checkout.run("test").stdout
+    assert not cache.exists()
+    checkout.calls()
+    out = checkout.run("test", "--extras").stdout
+    assert out.startswith(f"{cache}/extras/env/bin/python -m pytest --extras build={checkout.folder}/build ")
+    assert checkout.calls()[1:] == [
+        f"micromamba create --yes --prefix {cache}/lerobot/env --file benchmarks/lerobot.yml",
+        f"micromamba create --yes --prefix {cache}/extras/env --file environment.yml",
+        f"micromamba install --yes --prefix {cache}/extras/env --file tests/extras.yml",
+    ]
+    assert "/build-tsan " in checkout.run("test", "--preset=tsan", "--extras", code=1, PYTHON_FAILS="1").stdout
+
+
+def test_the_extras_keep_to_the_projects_versions(checkout):
+    (checkout.folder / "environment.yml").write_text("dependencies:\n  - libarrow=24  # why\n  - ninja\n")
+    checkout.run("setup", "--extras")
+    assert (checkout.scratch / ".cache/ommat/extras/env/conda-meta/pinned").read_text() == "libarrow=24\n"
+
+
+def test_the_linters_are_found_but_do_not_hide_the_projects_python(checkout):
+    linters = checkout.scratch / ".cache/ommat/linters/env"
+    checkout.run("setup", "--linters")
+    assert checkout.calls()[1:] == [f"micromamba create --yes --prefix {linters} --file .ci/environment.yml"]
+    for folder in (linters / "bin", checkout.bin):
+        write_program(folder / "ruff", PYTHON)
+    assert checkout.run("exec", "--linters", "ruff", "check").stdout.startswith(f"{linters}/bin/ruff check ")
+    assert checkout.run("exec", "--linters", "python", "-V").stdout.startswith(f"{checkout.folder}/.env/bin/python ")
+
+
 def test_benchmarks_and_references_use_the_peers_python(checkout):
     peers = checkout.scratch / ".cache/ommat/peers"
     out = checkout.run("benchmarks", "engine", "--quick").stdout
@@ -257,7 +298,10 @@ def test_benchmarks_and_references_use_the_peers_python(checkout):
         (["benchmarks"], "one of these: engine"),
         (["test", "--preset", "nope"], "asan|tsan"),
         (["setup", "--with", "nope.yml"], "no such file"),
+        (["test", "--extras", "--preset"], "asan|tsan"),
+        (["test", "--extra"], "--extras"),
         (["exec"], "usage"),
+        (["exec", "--linters"], "usage"),
     ],
 )
 def test_a_wrong_call_is_refused_before_any_work(checkout, words, hint):
@@ -286,7 +330,7 @@ def release(checkout, request):
 def test_micromamba_is_fetched_once(checkout, release):
     assert checkout.run("hello").stdout == f"{checkout.scratch}|hello|"
     shutil.rmtree(release)
-    checkout.run("setup", "--with", "project/linters.yml")
+    checkout.run("setup", "--with", "project/more.yml")
     assert len(checkout.calls("micromamba")) == 2
 
 

@@ -20,6 +20,7 @@ def mock(folder):
         yield server
 
 
+@pytest.mark.extras
 def test_writes_replaces_and_removes(store_tool, s3):
     location, name = s3.new_folder(), "out/a b+ü=&%41.txt"
     tool = store_tool(location, **s3.variables)
@@ -36,6 +37,7 @@ def test_writes_replaces_and_removes(store_tool, s3):
     assert "is a bucket" in tool.refusal("remove", "")
 
 
+@pytest.mark.extras
 def test_a_large_file_goes_up_in_parts(store_tool, s3, tmp_path):
     data = random.Random(1).randbytes(16 * 2**20 + 1000)
     (tmp_path / "large").write_bytes(data)
@@ -46,6 +48,7 @@ def test_a_large_file_goes_up_in_parts(store_tool, s3, tmp_path):
     assert tool.find("a b/large")["version"].endswith("-2")
 
 
+@pytest.mark.extras
 def test_lists_more_than_a_page(store_tool, s3):
     location, names = s3.new_folder(), [f"{number % 3}/n {number}+" for number in range(1010)]
     with ThreadPoolExecutor(4) as pool:
@@ -53,6 +56,7 @@ def test_lists_more_than_a_page(store_tool, s3):
     assert [file["path"] for file in store_tool(location, **s3.variables).list("")] == sorted(names)
 
 
+@pytest.mark.extras
 def test_credentials_come_from_a_profile_or_are_left_out(store_tool, s3, folder, tmp_path):
     private, public = s3.upload(folder / "a"), s3.upload(folder / "a", PUBLIC_BUCKET)
     endpoint = {"AWS_ENDPOINT_URL": s3.variables["AWS_ENDPOINT_URL"]}

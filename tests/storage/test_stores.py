@@ -16,7 +16,7 @@ def web(folder):
         yield server
 
 
-@pytest.fixture(params=["disk", "http", "s3", "hub"])
+@pytest.fixture(params=["disk", "http", pytest.param("s3", marks=pytest.mark.extras), "hub"])
 def place(request, folder):
     """The folder's location, and the variables that lead there."""
     if request.param == "disk":

@@ -23,8 +23,9 @@ CASES = {
 
 
 @pytest.fixture(name="oracle")
-def oracle_fixture(root, tmp_path_factory):
+def oracle_fixture(request, root, tmp_path_factory):
     """The dataset's folder, and LeRobot's items for each case. LeRobot runs once, however many modules import this."""
+    assert request.node.get_closest_marker("extras"), "a test that needs LeRobot must be marked `extras`"
     return _recorded(root, tmp_path_factory.getbasetemp() / "lerobot")
 
 
