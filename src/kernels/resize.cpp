@@ -1,7 +1,11 @@
 #include "kernels/resize.h"
 
+#include <algorithm>
+#include <bit>
 #include <cstring>
+#include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "kernels/resize_taps.h"
 
@@ -14,52 +18,102 @@
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
 
-// Blends a run of vectors of bytes, of which `read(position)` gives each.
-template <typename Tag, typename Read>
-HWY_INLINE auto blend(Tag ints, ResizeTaps::Run run, const Read& read) {
-  auto sum = hn::Set(ints, 1 << (ResizeTaps::kFractionBits - 1));
-  for (std::size_t tap = 0; tap < run.weights.size(); ++tap) {
-    sum = hn::Add(sum, hn::Mul(read(run.first + tap), hn::Set(ints, run.weights[tap])));
+// Blends a run of input positions, of which `read(position)` gives a vector each. The first `kBytes` bytes of every
+// 32-bit lane are blended, each by itself. Two positions go into one 16-bit multiplication.
+template <std::size_t kBytes, typename Read>
+HWY_INLINE IntVector blend(ResizeTaps::Run run, const Read& read) {
+  const hn::RebindToUnsigned<Shorts> du;
+  IntVector high[kBytes];
+  IntVector low[kBytes];
+  OMMAT_UNROLL
+  for (std::size_t byte = 0; byte < kBytes; ++byte) {
+    high[byte] = hn::Zero(di);
+    low[byte] = hn::Set(di, 1 << (ResizeTaps::kFractionBits - 1));
   }
-  return hn::DemoteTo(hn::Rebind<std::uint8_t, Tag>(), hn::ShiftRight<ResizeTaps::kFractionBits>(sum));
+
+  std::size_t position = run.first;
+  for (const ResizeTaps::Pair& pair : run.pairs) {
+    const IntVector first = read(position);
+    const IntVector second = read(std::min(position + 1, run.last));
+    position += 2;
+    const auto front = hn::OddEven(hn::BitCast(du, hn::ShiftLeft<16>(second)), hn::BitCast(du, first));
+    const auto back = hn::OddEven(hn::BitCast(du, second), hn::BitCast(du, hn::ShiftRight<16>(first)));
+    const ShortVector high_weights = hn::BitCast(ds, hn::Set(di, std::bit_cast<std::int32_t>(pair.high)));
+    const ShortVector low_weights = hn::BitCast(ds, hn::Set(di, std::bit_cast<std::int32_t>(pair.low)));
+    OMMAT_UNROLL
+    for (std::size_t byte = 0; byte < kBytes; ++byte) {
+      const auto half = byte < 2 ? front : back;
+      const auto values = hn::BitCast(ds, byte % 2 == 0 ? hn::And(half, hn::Set(du, 255)) : hn::ShiftRight<8>(half));
+      high[byte] = hn::Add(high[byte], hn::WidenMulPairwiseAdd(di, values, high_weights));
+      low[byte] = hn::Add(low[byte], hn::WidenMulPairwiseAdd(di, values, low_weights));
+    }
+  }
+
+  IntVector blended = hn::Zero(di);
+  OMMAT_UNROLL
+  for (std::size_t byte = 0; byte < kBytes; ++byte) {
+    const IntVector sum = hn::Add(hn::ShiftLeft<ResizeTaps::kLowBits>(high[byte]), low[byte]);
+    const IntVector value = hn::Clamp(hn::ShiftRight<ResizeTaps::kFractionBits>(sum), hn::Zero(di), hn::Set(di, 255));
+    blended = hn::Or(blended, hn::ShiftLeftSame(value, static_cast<int>(8 * byte)));
+  }
+  return blended;
 }
 
-// Several rows at once, a pixel of each in four lanes.
+// Calls `body(x, bytes)` for each pixel of a row. One copy of four bytes is quicker than one of three, and only the
+// last pixel has no room for it.
+template <typename Body>
+HWY_INLINE void for_each_pixel(int width, const Body& body) {
+  const auto last = static_cast<std::size_t>(width) - 1;
+  for (std::size_t x = 0; x < last; ++x) body(x, std::integral_constant<std::size_t, 4>());
+  body(last, std::integral_constant<std::size_t, Image::kChannels>());
+}
+
+// Works on as many rows as a vector has lanes, which are transposed so that a vector holds one pixel of each.
 void resize_width(const Image& from, const ResizeTaps& taps, Image& to) {
-  constexpr std::size_t kRows = kLanes / 4;
   const auto height = static_cast<std::size_t>(from.size.height);
-  const hn::Rebind<std::uint8_t, Ints> bytes;
-  Bytes woven(static_cast<std::size_t>(from.size.width) * kLanes);
-  for (std::size_t y = 0; y < height; y += kRows) {
-    const std::size_t rows = std::min(kRows, height - y);
-    for (std::size_t r = 0; r < rows; ++r) {
-      const std::uint8_t* pixel = from.row(y + r);
-      for (std::size_t at = r * 4; at < woven.size(); at += kLanes, pixel += 3) std::memcpy(&woven[at], pixel, 3);
+  std::vector<std::int32_t> transposed(static_cast<std::size_t>(from.size.width) * kLanes);
+  std::int32_t* columns = transposed.data();
+  const auto read = [columns](std::size_t x) HWY_ATTR { return hn::LoadU(di, columns + x * kLanes); };
+  for (std::size_t top = 0; top < height; top += kLanes) {
+    const std::uint8_t* in[kLanes];
+    std::uint8_t* out[kLanes];
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      const std::size_t y = std::min(top + lane, height - 1);  // spare lanes repeat the last row
+      in[lane] = from.row(y);
+      out[lane] = to.row(y);
     }
-    const auto read = [&](std::size_t x) HWY_ATTR { return hn::PromoteTo(di, hn::LoadU(bytes, &woven[x * kLanes])); };
-    for (std::size_t x = 0; x < static_cast<std::size_t>(to.size.width); ++x) {
-      std::uint8_t pixels[kLanes];
-      hn::StoreU(blend(di, taps[x], read), bytes, pixels);
-      for (std::size_t r = 0; r < rows; ++r) std::memcpy(to.row(y + r) + 3 * x, pixels + 4 * r, 3);
-    }
+    for_each_pixel(from.size.width, [&](std::size_t x, auto bytes) HWY_ATTR {
+      OMMAT_UNROLL
+      for (std::size_t lane = 0; lane < kLanes; ++lane)
+        std::memcpy(columns + x * kLanes + lane, in[lane] + x * Image::kChannels, bytes);
+    });
+    for_each_pixel(to.size.width, [&](std::size_t x, auto bytes) HWY_ATTR {
+      std::int32_t pixels[kLanes];
+      hn::StoreU(blend<Image::kChannels>(taps[x], read), di, pixels);
+      OMMAT_UNROLL
+      for (std::size_t lane = 0; lane < kLanes; ++lane)
+        std::memcpy(out[lane] + x * Image::kChannels, pixels + lane, bytes);
+    });
   }
 }
 
 void resize_height(const Image& from, const ResizeTaps& taps, Image& to) {
+  const hn::Repartition<std::uint8_t, Ints> db;
+  constexpr std::size_t kVectorBytes = 4 * kLanes;
   const std::size_t row_bytes = from.row_bytes();
-  const std::uint8_t* source = from.pixels.data();
+  const std::size_t rest = row_bytes % kVectorBytes;
   for (std::size_t y = 0; y < static_cast<std::size_t>(to.size.height); ++y) {
     const ResizeTaps::Run run = taps[y];
+    const std::uint8_t* in = from.pixels.data();
     std::uint8_t* out = to.row(y);
-    const auto blend_at = [&]<typename Tag>(Tag ints, std::size_t x) HWY_ATTR {
-      const hn::Rebind<std::uint8_t, Tag> bytes;
-      const auto read = [&](std::size_t row)
-                            HWY_ATTR { return hn::PromoteTo(ints, hn::LoadU(bytes, source + row * row_bytes + x)); };
-      hn::StoreU(blend(ints, run, read), bytes, out + x);
-    };
-    std::size_t x = 0;
-    for (; x + kLanes <= row_bytes; x += kLanes) blend_at(di, x);
-    for (; x < row_bytes; ++x) blend_at(hn::CappedTag<std::int32_t, 1>(), x);
+    const auto read = [&](std::size_t row) HWY_ATTR { return hn::BitCast(di, hn::LoadU(db, in + row * row_bytes)); };
+    for (std::size_t left = row_bytes / kVectorBytes; left > 0; --left, in += kVectorBytes, out += kVectorBytes) {
+      hn::StoreU(hn::BitCast(db, blend<4>(run, read)), db, out);
+    }
+    if (rest == 0) continue;
+    const auto read_rest = [&](std::size_t row)
+                               HWY_ATTR { return hn::BitCast(di, hn::LoadN(db, in + row * row_bytes, rest)); };
+    hn::StoreN(hn::BitCast(db, blend<4>(run, read_rest)), db, out, rest);
   }
 }
 

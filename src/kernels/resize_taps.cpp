@@ -35,6 +35,7 @@ ResizeTaps::ResizeTaps(int from, int to, Filter filter, Rounding rounding) {
   const double stretch = std::max(step, 1.0);
   const double reach = radius_of(filter) * stretch;
   std::vector<double> exact;
+  std::vector<std::size_t> starts = {0};
   for (int output = 0; output < to; ++output) {
     const double centre = (output + 0.5) * step;
     const int first = std::max(0, static_cast<int>(std::floor(centre - reach + 0.5)));
@@ -43,13 +44,21 @@ ResizeTaps::ResizeTaps(int from, int to, Filter filter, Rounding rounding) {
     for (int input = first; input < end; ++input) {
       total += exact.emplace_back(response(filter, (input - centre + 0.5) * (1 / stretch)));
     }
-    for (double& weight : std::span(exact).subspan(starts_.back())) weight /= total;
-    firsts_.push_back(static_cast<std::size_t>(first));
-    starts_.push_back(exact.size());
+    for (double& weight : std::span(exact).subspan(starts.back())) weight /= total;
+    if (exact.size() % 2 == 1) exact.push_back(0);
+    runs_.push_back({.first = static_cast<std::size_t>(first), .last = static_cast<std::size_t>(end - 1)});
+    starts.push_back(exact.size());
   }
+
   const int bits = fraction_bits(rounding, std::ranges::max(exact));
-  for (const double weight : exact) {
-    weights_.push_back(static_cast<std::int32_t>(std::lround(weight * (1 << bits))) * (1 << (kFractionBits - bits)));
+  pairs_.resize(exact.size() / 2);
+  for (std::size_t tap = 0; tap < exact.size(); ++tap) {
+    const long weight = std::lround(exact[tap] * (1 << bits)) * (1 << (kFractionBits - bits));
+    pairs_[tap / 2].high[tap % 2] = static_cast<std::int16_t>(weight >> kLowBits);
+    pairs_[tap / 2].low[tap % 2] = static_cast<std::int16_t>(weight & ((1 << kLowBits) - 1));
+  }
+  for (std::size_t output = 0; output < runs_.size(); ++output) {
+    runs_[output].pairs = {pairs_.data() + starts[output] / 2, pairs_.data() + starts[output + 1] / 2};
   }
 }
 

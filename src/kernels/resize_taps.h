@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -13,22 +14,29 @@ namespace ommat {
 class ResizeTaps {
  public:
   static constexpr int kFractionBits = 22;
+  static constexpr int kLowBits = 11;
+
+  // The weights of two neighbours. Each is cut into two 16-bit parts: (high << kLowBits) + low.
+  struct Pair {
+    std::array<std::int16_t, 2> high{};
+    std::array<std::int16_t, 2> low{};
+  };
 
   struct Run {
     std::size_t first;
-    std::span<const std::int32_t> weights;
+    std::size_t last;
+    std::span<const Pair> pairs;  // a run of odd length ends with a weight of 0
   };
 
   ResizeTaps(int from, int to, Filter filter, Rounding rounding);
+  ResizeTaps(const ResizeTaps&) = delete;
+  ResizeTaps& operator=(const ResizeTaps&) = delete;
 
-  [[nodiscard]] Run operator[](std::size_t output) const {
-    return {firsts_[output], {weights_.data() + starts_[output], weights_.data() + starts_[output + 1]}};
-  }
+  [[nodiscard]] Run operator[](std::size_t output) const { return runs_[output]; }
 
  private:
-  std::vector<std::size_t> firsts_;
-  std::vector<std::size_t> starts_ = {0};
-  std::vector<std::int32_t> weights_;
+  std::vector<Pair> pairs_;
+  std::vector<Run> runs_;  // they point into `pairs_`
 };
 
 }  // namespace ommat

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 EDGES = [(1, 1, 9, 7), (9, 7, 1, 1), (5, 5, 5, 5), (3, 301, 40, 100), (3, 300, 40, 100), (700, 2, 31, 64)]
+EDGES += [(4000, 33, 2048, 17), (65_535, 2, 1, 3), (64, 48, 128, 16)]  # a photo's width, the longest run, whole vectors
 
 
 @pytest.mark.parametrize("filter", [Image.Resampling.LANCZOS, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC])
