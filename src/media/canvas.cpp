@@ -63,7 +63,7 @@ void row_to_rgb(const Patch& patch, int y, std::uint8_t* out) {
 
 Canvas::Canvas(Size stored, Orientation orientation) : orientation_(orientation) {
   image_.size = upright_size(stored, orientation);
-  image_.pixels.reserve(image_.row_bytes() * image_.size.height);
+  image_.pixels = reserve_pixels(image_.row_bytes() * image_.size.height);
 }
 
 // Memory is touched only as rows arrive, so a file that ends early is cheap to refuse.
