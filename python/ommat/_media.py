@@ -1,6 +1,5 @@
-"""Turns what Python holds as a picture, a video or a sound into a file's bytes or its location."""
+"""Turns what Python holds as a picture, a video or a sound into a file's bytes, its location or pixels."""
 
-import io
 import os
 import sys
 from typing import IO, TYPE_CHECKING, Any
@@ -8,7 +7,7 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ommat import _checks, _core
+from ommat import _checks
 from ommat.errors import BadInputError
 
 if TYPE_CHECKING:
@@ -17,8 +16,9 @@ if TYPE_CHECKING:
 type File = _checks.Location | bytes | bytearray | memoryview | IO[bytes]
 type Picture = File | ArrayLike | Image.Image
 
-# The name for errors, whether the bytes are the content and not a location, and the bytes.
-type Given = tuple[str, bool, bytes]
+# The name for errors; whether the bytes are content and not a location; the bytes; and, if they are RGB pixels and not
+# a file, the width and the height.
+type Given = tuple[str, bool, bytes, tuple[int, int] | None]
 
 
 def given(name: str, value: Any) -> list[Given]:
@@ -30,32 +30,38 @@ def given(name: str, value: Any) -> list[Given]:
 
 def _one(name: str, value: Any) -> Given:
     if isinstance(value, str | os.PathLike):
-        return name, False, _checks.location(name, value)
+        return name, False, _checks.location(name, value), None
     if hasattr(value, "read"):
         value = value.read()
     if isinstance(value, bytes | bytearray | memoryview):
-        return name, True, bytes(value)
+        return name, True, bytes(value), None
     if (pillow := sys.modules.get("PIL.Image")) and isinstance(value, pillow.Image):
-        return name, True, _png_of_pillow(value)
+        return _pixels(name, _rgb_of_pillow(value))
     if hasattr(value, "__array__"):
-        return name, True, _png_of_array(name, np.asarray(value))
+        return _pixels(name, _rgb_of_array(name, np.asarray(value)))
     raise _checks.wrong(name, value, "a path, a URL, a file's bytes, an array or a PIL image")
 
 
-def _png_of_pillow(image: "Image.Image") -> bytes:
-    from PIL import ImageOps
+def _pixels(name: str, rgb: Any) -> Given:
+    height, width = rgb.shape[:2]
+    return name, True, np.broadcast_to(rgb, (height, width, 3)).tobytes(), (width, height)
+
+
+def _rgb_of_pillow(image: "Image.Image") -> Any:
+    """Upright, in 8 bits and on white, as a picture file would be."""
+    from PIL import Image, ImageOps
 
     image = ImageOps.exif_transpose(image)
-    if image.mode == "I":
-        image = image.convert("I;16")
-    elif image.mode not in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B"):
-        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    file = io.BytesIO()
-    image.save(file, "PNG", compress_level=0, icc_profile=None)
-    return file.getvalue()
+    if image.mode == "I" or image.mode.startswith("I;16"):  # Pillow's own conversion would clip these to white
+        samples = np.asarray(image).clip(0, 65535)
+        grey = np.where(samples == image.info.get("transparency"), 255, samples >> 8)
+        return grey.astype(np.uint8)[..., None]
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.asarray(image.convert("RGB"))
 
 
-def _png_of_array(name: str, array: Any) -> bytes:
+def _rgb_of_array(name: str, array: Any) -> Any:
     channels = (1, 3, 4)
     pixels = array[..., None] if array.ndim == 2 else array
     if pixels.ndim == 3 and pixels.shape[2] not in channels and pixels.shape[0] in channels:
@@ -74,5 +80,4 @@ def _png_of_array(name: str, array: Any) -> bytes:
 
     if pixels.shape[2] == 4:
         pixels = np.rint(255 - (255 - pixels[..., :3]) * (pixels[..., 3:] / 255)).astype(np.uint8)
-    height, width = pixels.shape[:2]
-    return _core.png_of(np.broadcast_to(pixels, (height, width, 3)).tobytes(), width, height)
+    return pixels

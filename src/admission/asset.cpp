@@ -37,6 +37,17 @@ void survey_picture(Asset& asset, ByteView file, std::optional<int> max_frames) 
   asset.working_bytes = std::max(info.working_bytes, pixels_in(info.size) * Image::kChannels);
 }
 
+void survey_pixels(Asset& asset, const Image& image) {
+  const Size size = image.size;
+  if (size.width < 1 || size.height < 1) {
+    throw bad_input("{}: has {}x{} pixels; give a picture that is not empty", asset.name, size.width, size.height);
+  }
+  check_picture_size(asset.name, size.width, size.height);
+  asset.clip = {.size = size, .frames = 1};
+  asset.frames = {0};
+  asset.working_bytes = picture_working_bytes(size);
+}
+
 void check_frame_choice(const Video& video) {
   const FrameChoice& choice = video.frames;
   if (const int most = choice.max_frames.value_or(1); most < 1 || most > kMaxVideoFrames) {
@@ -69,6 +80,11 @@ Asset survey_part(const Part& part, const Deadline& deadline) {
     const SharedSource source = source_of(picture->file);
     if (sniff_media(*source) == MediaKind::pdf) refuse_media(*source, asset.name, "a picture");
     survey_picture(asset, *picture->file, std::nullopt);
+    return asset;
+  }
+  if (const auto* pixels = std::get_if<Pixels>(&part)) {
+    Asset asset{.part = part, .name = pixels->name, .detail = pixels->detail};
+    survey_pixels(asset, *pixels->image);
     return asset;
   }
   if (const auto* video = std::get_if<Video>(&part)) {
@@ -126,6 +142,7 @@ void decode_frames(const Asset& asset, const std::function<void(Image)>& on_fram
 
   deadline.check(asset.name);
   if (const auto* picture = std::get_if<Picture>(&asset.part)) decode_file(*picture->file);
+  if (const auto* pixels = std::get_if<Pixels>(&asset.part)) hand_on(*pixels->image);
   const auto* video = std::get_if<Video>(&asset.part);
   if (video == nullptr) return;
   if (asset.kind == Asset::Kind::dicom) return decode_file(whole_dicom(*video));

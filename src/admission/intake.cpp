@@ -8,6 +8,8 @@
 #include <thread>
 #include <vector>
 
+#include "admission/decode_cache.h"
+
 namespace ommat {
 namespace {
 
@@ -107,6 +109,7 @@ Intake::Intake(std::span<const Asset> assets, Lane lane, std::stop_token stop, L
   // Smaller batches do as well, so it waits only for room to decode one asset at a time.
   const std::uint64_t wanted = std::min(batch, plan.overhead_bytes + kDecodeThreads * largest);
   reservation_ = ledger.reserve(plan.overhead_bytes + largest, wanted, lane, stop_);
+  decode_cache().make_room();
 }
 
 void Intake::run(const Decode& decode) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "admission/decode_cache.h"
 #include "admission/intake.h"
 #include "admission/tiling.h"
 #include "policy/request_check.h"
@@ -56,7 +57,8 @@ PromptMaker::PromptMaker(const ModelFiles& files, Precision precision)
     : format_(files),
       context_length_(files.family.context_length(files.config)),
       identity_(Hasher().add_field(files.folder.string()).add_number(static_cast<int>(precision)).fingerprint()),
-      token_pixels_(format_.preprocessor() == nullptr ? 0 : pixels_per_token(*format_.preprocessor())) {}
+      token_pixels_(format_.preprocessor() == nullptr ? 0 : pixels_per_token(*format_.preprocessor())),
+      backend_id_(decode_cache().new_backend_id()) {}
 
 Prompt PromptMaker::weigh(const Request& request, std::size_t kv_tokens) const {
   check_request(request, format_.tokenizer().size(),
@@ -84,7 +86,7 @@ void PromptMaker::load_tiles(Prompt& prompt, const Request& request, const std::
   // The engine's copies of the prompt are not to keep the files alive.
   const std::shared_ptr<const Tiling> tiling = std::exchange(prompt.tiling, nullptr);
   if (!tiling) return;
-  tiling->load(prompt.tiles, request, identity_, stop);
+  tiling->load(prompt.tiles, request, identity_, backend_id_, stop);
   if (!request.on_tile) return;
   for (const Tile& tile : prompt.tiles) {
     for (const Image& frame : *tile.pixels) request.on_tile(tile.picture, frame);

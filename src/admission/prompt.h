@@ -56,6 +56,7 @@ class PromptMaker {
   std::size_t context_length_;
   Fingerprint identity_;  // of the model and its precision
   std::uint64_t token_pixels_;
+  std::uint64_t backend_id_;  // in the decode cache
 };
 
 }  // namespace ommat

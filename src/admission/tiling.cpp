@@ -11,48 +11,69 @@ namespace {
 
 struct HeldFrames {
   Reservation share;  // first, so that it goes back after the pixels are freed
-  Frames frames;
+  std::shared_ptr<const void> use;
+  std::shared_ptr<const Frames> frames;
 };
 
-// Fills one asset's tiles in order. Equal tiles share their pixels.
-class TileFiller {
+std::uint64_t bytes_in(const Frames& frames) { return frames.size() * frames.front().pixels.size(); }
+
+// Collects one asset's tiles in order. Equal tiles share their pixels.
+class TileCollector {
  public:
-  TileFiller(const Asset& asset, std::span<Tile> tiles, const Fingerprint& identity, const std::string& salt)
-      : asset_(asset), tiles_(tiles), identity_(identity), salt_(salt) {}
+  TileCollector(const Asset& asset, std::size_t count, const Fingerprint& identity, const std::string& salt)
+      : asset_(asset), count_(count), identity_(identity), salt_(salt) {}
 
   void add(Frames frames) {
-    if (filled_ == tiles_.size()) throw mismatch("more");
+    if (decoded_.tiles.size() == count_) throw mismatch("more");
     Hasher hasher;
     hasher.add(identity_).add_field(salt_);
     for (const Image& frame : frames)
       hasher.add_number(frame.size.width).add_number(frame.size.height).add(frame.pixels);
-    Tile& tile = tiles_[filled_++];
-    tile.fingerprint = hasher.fingerprint();
-    std::shared_ptr<HeldFrames>& held = distinct_[tile.fingerprint];
-    if (!held) held = std::make_shared<HeldFrames>(HeldFrames{.frames = std::move(frames)});
-    tile.pixels = {held, &held->frames};
+    const Fingerprint fingerprint = hasher.fingerprint();
+    std::shared_ptr<const Frames>& pixels = distinct_[fingerprint];
+    if (!pixels) {
+      decoded_.bytes += bytes_in(frames);
+      pixels = std::make_shared<const Frames>(std::move(frames));
+    }
+    decoded_.tiles.push_back({fingerprint, pixels});
   }
 
-  void finish(Intake& intake) {
-    if (filled_ != tiles_.size()) throw mismatch("fewer");
-    for (const auto& [fingerprint, held] : distinct_) {
-      held->share = intake.keep(held->frames.size() * held->frames.front().pixels.size());
-    }
+  [[nodiscard]] Decoded finish() {
+    if (decoded_.tiles.size() != count_) throw mismatch("fewer");
+    return std::move(decoded_);
   }
 
  private:
   [[nodiscard]] Error mismatch(std::string_view how) const {
-    return bad_input("{}: its header implies {} tiles, but its pixels give {}; save it again", asset_.name,
-                     tiles_.size(), how);
+    return bad_input("{}: its header implies {} tiles, but its pixels give {}; save it again", asset_.name, count_,
+                     how);
   }
 
   const Asset& asset_;
-  std::span<Tile> tiles_;
+  std::size_t count_;
   const Fingerprint& identity_;
   const std::string& salt_;
-  std::size_t filled_ = 0;
-  std::unordered_map<Fingerprint, std::shared_ptr<HeldFrames>, FingerprintHash> distinct_;
+  Decoded decoded_;
+  std::unordered_map<Fingerprint, std::shared_ptr<const Frames>, FingerprintHash> distinct_;
 };
+
+// Each distinct tile takes its share of the reservation along, since the cache may drop it at any time.
+void fill_tiles(std::span<Tile> tiles, const DecodeCache::Found& found, Intake& intake) {
+  std::unordered_map<const Frames*, std::shared_ptr<const HeldFrames>> distinct;
+  for (std::size_t index = 0; index < tiles.size(); ++index) {
+    const auto& [fingerprint, pixels] = found.decoded->tiles.at(index);
+    std::shared_ptr<const HeldFrames>& held = distinct[pixels.get()];
+    if (!held) held = std::make_shared<const HeldFrames>(HeldFrames{intake.keep(bytes_in(*pixels)), found.use, pixels});
+    tiles[index].fingerprint = fingerprint;
+    tiles[index].pixels = {held, pixels.get()};
+  }
+}
+
+const std::string& visual_name(const Part& part) {
+  if (const auto* picture = std::get_if<Picture>(&part)) return picture->name;
+  if (const auto* pixels = std::get_if<Pixels>(&part)) return pixels->name;
+  return std::get<Video>(part).name;
+}
 
 void check_senses(const Request& request, bool sees) {
   for (const Message& message : request.messages) {
@@ -62,9 +83,7 @@ void check_senses(const Request& request, bool sees) {
                         audio->name);
       }
       if (sees || std::holds_alternative<std::string>(part)) continue;
-      const auto* picture = std::get_if<Picture>(&part);
-      throw bad_input("{}: this model reads only text; choose a vision model, such as SmolVLM",
-                      picture != nullptr ? picture->name : std::get<Video>(part).name);
+      throw bad_input("{}: this model reads only text; choose a vision model, such as SmolVLM", visual_name(part));
     }
   }
 }
@@ -126,36 +145,42 @@ Request Tiling::with_frames_as_pictures(Request request) const {
   return request;
 }
 
-void Tiling::load(std::span<Tile> tiles, const Request& request, const Fingerprint& identity,
+Decoded Tiling::decode(std::size_t position, std::size_t tiles, const Fingerprint& identity, const std::string& salt,
+                       const Deadline& deadline) const {
+  const Asset& asset = assets_[position];
+  const VideoLayout& video = videos_[position];
+  TileCollector collector(asset, tiles, identity, salt);
+  Frames frames;
+  const auto gather = [&](Image frame, std::size_t frames_a_tile) {
+    frames.push_back(std::move(frame));
+    if (frames.size() == frames_a_tile) collector.add(std::exchange(frames, {}));
+  };
+  const auto take = [&](Image frame) {
+    if (asset.kind == Asset::Kind::video) {
+      return gather(preprocessor_->fit(std::move(frame), video), video.frames.size() / video.media.tiles.size());
+    }
+    for (Image& tile : preprocessor_->cut(std::move(frame), asset.detail)) gather(std::move(tile), 1);
+  };
+  decode_frames(asset, take, deadline);
+  return collector.finish();
+}
+
+void Tiling::load(std::span<Tile> tiles, const Request& request, const Fingerprint& identity, std::uint64_t backend_id,
                   const std::stop_token& stop) const {
+  const auto tiles_of = [&](std::size_t position) {
+    const auto own = std::ranges::equal_range(tiles, position, {}, &Tile::picture);
+    return std::span(own.begin(), own.end());
+  };
   Intake intake(assets_, request.lane, stop);
-  std::vector<Tile> filled(tiles.begin(), tiles.end());  // after an error, its pixels go before their reservation
-  std::vector<TileFiller> fillers;
-  fillers.reserve(assets_.size());
-  for (const Asset& asset : assets_) {
-    const auto own = std::ranges::equal_range(filled, fillers.size(), {}, &Tile::picture);
-    fillers.emplace_back(asset, std::span(own.begin(), own.end()), identity, request.cache_salt);
-  }
-
+  std::vector<DecodeCache::Found> found(assets_.size());  // after an error, its pixels go before their reservation
   intake.run([&](std::size_t position, const Deadline& deadline) {
-    const Asset& asset = assets_[position];
-    const VideoLayout& video = videos_[position];
-    Frames frames;
-    const auto gather = [&](Image frame, std::size_t frames_a_tile) {
-      frames.push_back(std::move(frame));
-      if (frames.size() == frames_a_tile) fillers[position].add(std::exchange(frames, {}));
-    };
-    const auto take = [&](Image frame) {
-      if (asset.kind == Asset::Kind::video) {
-        return gather(preprocessor_->fit(std::move(frame), video), video.frames.size() / video.media.tiles.size());
-      }
-      for (Image& tile : preprocessor_->cut(std::move(frame), asset.detail)) gather(std::move(tile), 1);
-    };
-    decode_frames(asset, take, deadline);
+    found[position] = decode_cache().get(assets_[position], backend_id, request.cache_salt, deadline, [&] {
+      return decode(position, tiles_of(position).size(), identity, request.cache_salt, deadline);
+    });
   });
-
-  for (TileFiller& filler : fillers) filler.finish(intake);
-  std::ranges::move(filled, tiles.begin());
+  for (std::size_t position = 0; position < assets_.size(); ++position) {
+    fill_tiles(tiles_of(position), found[position], intake);
+  }
 }
 
 std::uint64_t pixels_per_token(const Preprocessor& preprocessor) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "admission/asset.h"
+#include "admission/decode_cache.h"
 #include "admission/prompt.h"
 #include "models/model.h"
 
@@ -26,7 +27,7 @@ class Tiling {
   [[nodiscard]] Request with_frames_as_pictures(Request request) const;
 
   // Waits for the ledger. Each tile's pixels hold their bytes of it until the last pointer to them is dropped.
-  void load(std::span<Tile> tiles, const Request& request, const Fingerprint& identity,
+  void load(std::span<Tile> tiles, const Request& request, const Fingerprint& identity, std::uint64_t backend_id,
             const std::stop_token& stop) const;
 
  private:
@@ -34,6 +35,8 @@ class Tiling {
   void lay_out_video(std::size_t position);
   [[nodiscard]] std::uint64_t pixels_of(const MediaLayout& layout) const;
   [[nodiscard]] std::uint64_t preprocessing_bytes(Size picture) const;
+  [[nodiscard]] Decoded decode(std::size_t position, std::size_t tiles, const Fingerprint& identity,
+                               const std::string& salt, const Deadline& deadline) const;
 
   const Preprocessor* preprocessor_;
   std::uint64_t token_pixels_;

@@ -1,8 +1,10 @@
 #include "base/byte_source.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/error.h"
+#include "base/hash.h"
 
 namespace ommat {
 namespace {
@@ -20,11 +22,18 @@ class MemorySource final : public ByteSource {
     std::copy_n(bytes_->data() + offset, into.size(), into.data());
   }
 
+  [[nodiscard]] std::string content_id() const override { return Hasher().add(*bytes_).hex(); }
+
  private:
   std::shared_ptr<const Bytes> bytes_;
 };
 
 }  // namespace
+
+std::uint64_t ByteSource::next_serial() {
+  static std::atomic<std::uint64_t> next = 0;
+  return next++;
+}
 
 SharedSource source_of(std::shared_ptr<const Bytes> bytes) { return std::make_shared<MemorySource>(std::move(bytes)); }
 

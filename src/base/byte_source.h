@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "base/bytes.h"
 
@@ -31,6 +32,14 @@ class ByteSource {
     read(range.offset, bytes);
     return bytes;
   }
+
+  // Sources with the same id have the same bytes. One that would have to be read to tell has an id of its own.
+  [[nodiscard]] virtual std::string content_id() const { return std::to_string(serial_); }
+
+ private:
+  static std::uint64_t next_serial();
+
+  std::uint64_t serial_ = next_serial();
 };
 
 using SharedSource = std::shared_ptr<const ByteSource>;

@@ -52,6 +52,13 @@ struct Picture {
   std::string url;  // where the server is to get `file`, which a backend always finds filled
 };
 
+// A picture that is decoded already, such as a video's frame or an array. It counts as a picture everywhere.
+struct Pixels {
+  std::string name;
+  std::shared_ptr<const Image> image;
+  Detail detail = Detail::automatic;
+};
+
 struct Video {
   std::string name;
   SharedSource file;
@@ -65,7 +72,7 @@ struct Audio {
   std::shared_ptr<const Bytes> file;
 };
 
-using Part = std::variant<std::string, Picture, Video, Audio>;
+using Part = std::variant<std::string, Picture, Pixels, Video, Audio>;
 
 struct ToolCall {
   std::string id;

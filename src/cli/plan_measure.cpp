@@ -6,7 +6,6 @@
 #include "base/random.h"
 #include "cli/options.h"
 #include "cli/plan.h"
-#include "media/png_writer.h"
 #include "storage/fetch.h"
 #include "terminal/terminal.h"
 
@@ -91,8 +90,7 @@ class TrialRunner {
     if (uses_noise_) {
       Image noise(kTrialPictureSize);
       std::ranges::generate(noise.pixels, [&] { return static_cast<std::uint8_t>(random_.next()); });
-      parts.emplace_back(
-          Picture{"the trial's picture", std::make_shared<const Bytes>(encode_png(noise)), trial_.detail});
+      parts.emplace_back(Pixels{"the trial's picture", std::make_shared<const Image>(std::move(noise)), trial_.detail});
     }
     parts.emplace_back(trial_.prompt);
     request.messages.push_back({"user", std::move(parts)});

@@ -13,7 +13,6 @@
 #include "jobs/source_kinds.h"
 #include "media/part.h"
 #include "media/picture.h"
-#include "media/png_writer.h"
 #include "media/video.h"
 #include "storage/url.h"
 
@@ -126,10 +125,6 @@ bool has_media_suffix(std::string_view location) {
 
 std::string file_stamp(std::uint64_t size, std::string_view version) { return fmt::format("{} {}", size, version); }
 
-Picture picture_of(const Image& frame, std::string name, Detail detail) {
-  return {.name = std::move(name), .file = std::make_shared<const Bytes>(encode_png(frame)), .detail = detail};
-}
-
 std::string Source::Skipped::note() const {
   return count == 1 ? fmt::format("skipped 1 file that is no picture or video: {}", ascii::printable(example))
                     : fmt::format("skipped {} files that are no pictures or videos, such as {}", count,
@@ -155,6 +150,7 @@ Source::Skipped Source::scan(const std::vector<std::string>& fields, const ItemV
 std::optional<Image> Source::preview(const JobItem& item, const std::stop_token& stop) const {
   for (const Part& part : media(item, stop)) {
     if (const auto* picture = std::get_if<Picture>(&part)) return decode_picture(*picture->file, picture->name);
+    if (const auto* pixels = std::get_if<Pixels>(&part)) return *pixels->image;
     if (const auto* video = std::get_if<Video>(&part)) {
       const VideoClip clip(video->file, video->name, video->frames);
       std::optional<Image> middle;

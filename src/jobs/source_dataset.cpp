@@ -56,7 +56,7 @@ class DatasetSource final : public Source {
   }
 
   [[nodiscard]] std::vector<Part> media(const JobItem& item, const std::stop_token&) const override {
-    if (item.frame) return {picture_of(*item.frame, item.id, options().detail)};
+    if (item.frame) return {Pixels{item.id, item.frame, options().detail}};
     const std::shared_ptr<const Episode> episode = episode_of(item);
     const Footage& footage = *episode->cameras[camera_of(item)];
     if (kind() == Kind::frames) return {frame_at(footage, std::stoll(item.location), item.id)};
@@ -167,10 +167,10 @@ class DatasetSource final : public Source {
     return decoded;
   }
 
-  [[nodiscard]] Picture frame_at(const Footage& footage, std::int64_t row, const std::string& name) const {
+  [[nodiscard]] Part frame_at(const Footage& footage, std::int64_t row, const std::string& name) const {
     const ByteView file = footage.picture(row);
-    if (file.empty()) return picture_of(footage.images({&row, 1}).front(), name, options().detail);
-    return {.name = name, .file = std::make_shared<const Bytes>(file.begin(), file.end()), .detail = options().detail};
+    if (!file.empty()) return Picture{name, std::make_shared<const Bytes>(file.begin(), file.end()), options().detail};
+    return Pixels{name, std::make_shared<const Image>(std::move(footage.images({&row, 1}).front())), options().detail};
   }
 
   // Evenly spaced, with the first and the last.

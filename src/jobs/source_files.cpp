@@ -110,7 +110,7 @@ class VideoFramesSource final : public Source {
   }
 
   [[nodiscard]] std::vector<Part> media(const JobItem& item, const std::stop_token&) const override {
-    return {picture_of(*(item.frame ? item.frame : decode(item)), item.id, options().detail)};
+    return {Pixels{item.id, item.frame ? item.frame : decode(item), options().detail}};
   }
 
  private:

@@ -26,7 +26,4 @@ bool has_media_suffix(std::string_view location);
 // What an item's stamp says of a file.
 std::string file_stamp(std::uint64_t size, std::string_view version);
 
-// A decoded frame, without loss.
-Picture picture_of(const Image& frame, std::string name, Detail detail);
-
 }  // namespace ommat

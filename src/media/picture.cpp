@@ -40,12 +40,9 @@ PictureFile recognise(ByteView bytes, std::string_view name) {
 }
 
 PictureInfo info_of(const PictureFile& file) {
-  constexpr std::uint64_t kTablesOfAnyCodec = 2 * kMiB;
-  constexpr std::uint64_t kBandBytesPerColumn = 512;  // codecs and the canvas work on bands of up to 32 rows
   const PictureHeader header = codec_of(file.format).probe(file);
-  const std::uint64_t bands = kBandBytesPerColumn * static_cast<std::uint64_t>(header.size.width);
   return {file.format, upright_size(header.size, header.orientation), header.frames,
-          kTablesOfAnyCodec + bands + header.codec_bytes + header.pixels() * Image::kChannels};
+          picture_working_bytes(header.size) + header.codec_bytes};
 }
 
 Error no_memory_for(std::string_view name) {
@@ -55,6 +52,24 @@ Error no_memory_for(std::string_view name) {
 }  // namespace
 
 std::string_view format_name(PictureFormat format) { return codec_of(format).name; }
+
+void check_picture_size(std::string_view name, std::int64_t width, std::int64_t height) {
+  if (width > kMaxPictureSide || height > kMaxPictureSide) {
+    throw bad_input("{}: {}x{} is over the limit of {} pixels a side and {} in all; scale it down or cut it up", name,
+                    width, height, kMaxPictureSide, kMaxPicturePixels);
+  }
+  if (width * height > kMaxPicturePixels) {
+    throw bad_input("{}: {}x{} is {} pixels, over the limit of {}; scale it down or cut it up", name, width, height,
+                    width * height, kMaxPicturePixels);
+  }
+}
+
+std::uint64_t picture_working_bytes(Size size) {
+  constexpr std::uint64_t kTablesOfAnyCodec = 2 * kMiB;
+  constexpr std::uint64_t kBandBytesPerColumn = 512;  // codecs, the canvas and resizing work on bands of up to 32 rows
+  const std::uint64_t column = kBandBytesPerColumn + static_cast<std::uint64_t>(size.height) * Image::kChannels;
+  return kTablesOfAnyCodec + column * static_cast<std::uint64_t>(size.width);
+}
 
 PictureInfo probe_picture(ByteView bytes, std::string_view name) { return info_of(recognise(bytes, name)); }
 
@@ -106,14 +121,7 @@ Size PictureFile::checked_size(std::int64_t width, std::int64_t height) const {
   if (!is_limited && std::max(width, height) <= std::numeric_limits<int>::max()) {
     return {static_cast<int>(width), static_cast<int>(height)};
   }
-  if (width > kMaxPictureSide || height > kMaxPictureSide) {
-    throw bad_input("{}: {}x{} is over the limit of {} pixels a side and {} in all; scale it down or cut it up", name,
-                    width, height, kMaxPictureSide, kMaxPicturePixels);
-  }
-  if (width * height > kMaxPicturePixels) {
-    throw bad_input("{}: {}x{} is {} pixels, over the limit of {}; scale it down or cut it up", name, width, height,
-                    width * height, kMaxPicturePixels);
-  }
+  check_picture_size(name, width, height);
   return {static_cast<int>(width), static_cast<int>(height)};
 }
 

@@ -30,6 +30,12 @@ struct PictureInfo {
 // "JPEG", "WebP".
 std::string_view format_name(PictureFormat format);
 
+// Throws if a picture of this size is over the limits.
+void check_picture_size(std::string_view name, std::int64_t width, std::int64_t height);
+
+// The working_bytes of a picture of this size, without what its codec holds.
+std::uint64_t picture_working_bytes(Size size);
+
 // Reads headers only, and enforces the limits. `name` says in an error whose bytes they are.
 PictureInfo probe_picture(ByteView bytes, std::string_view name);
 

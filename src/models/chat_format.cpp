@@ -222,7 +222,9 @@ std::vector<std::string_view> ChatFormat::placeholders_of(const Request& request
   std::vector<std::string_view> placeholders;
   for (const Message& message : request.messages) {
     for (const Part& part : message.parts) {
-      if (std::holds_alternative<Picture>(part)) placeholders.push_back(preprocessor_->placeholder());
+      if (std::holds_alternative<Picture>(part) || std::holds_alternative<Pixels>(part)) {
+        placeholders.push_back(preprocessor_->placeholder());
+      }
       if (std::holds_alternative<Video>(part)) placeholders.push_back(preprocessor_->video_placeholder());
     }
   }

@@ -7,9 +7,9 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <condition_variable>
-#include <cstring>
 #include <mutex>
 #include <utility>
 
@@ -17,7 +17,7 @@
 #include "base/json.h"
 #include "kernels/compute.h"
 #include "media/part.h"
-#include "media/png_writer.h"
+#include "media/picture.h"
 #include "policy/sampler.h"
 #include "python/binding.h"
 #include "storage/fetch.h"
@@ -97,15 +97,18 @@ class PendingAnswer {
   pid_t process_ = getpid();
 };
 
-// Its name for errors, whether `value` is the file's content and not its location, and that value.
-using GivenMedia = std::tuple<std::string, bool, nb::bytes>;
+// Its name for errors; whether the bytes are content and not a location; those bytes; and, if they are RGB pixels and
+// not a file, the width and the height.
+using GivenMedia = std::tuple<std::string, bool, nb::bytes, std::optional<std::tuple<std::int64_t, std::int64_t>>>;
 
 struct MediaInput {
   std::string name;
   std::string location;
   std::shared_ptr<const Bytes> content;
+  std::shared_ptr<const Image> pixels;
 
   [[nodiscard]] Part open(const Asking& asking, const std::stop_token& stop) const {
+    if (pixels) return Pixels{name, pixels, asking.detail};
     if (content) return media_part(name, source_of(content), asking.detail, asking.frames);
     const SharedSource source = is_data_url(location)
                                     ? source_of(std::make_shared<const Bytes>(fetch(location, kMaxPictureBytes, stop)))
@@ -114,15 +117,26 @@ struct MediaInput {
   }
 };
 
+MediaInput input_of(const GivenMedia& given) {
+  const auto& [name, is_content, value, size] = given;
+  const ByteView bytes = as_bytes({value.c_str(), value.size()});
+  if (!is_content) return {.name = name, .location = string_of(value)};
+  if (!size) return {.name = name, .content = std::make_shared<const Bytes>(bytes.begin(), bytes.end())};
+
+  const auto [width, height] = *size;
+  check_picture_size(name, width, height);
+  Image image({static_cast<int>(width), static_cast<int>(height)});
+  if (bytes.size() != image.pixels.size())
+    throw bad_input("{} bytes are no {}x{} picture", bytes.size(), width, height);
+  std::ranges::copy(bytes, image.pixels.begin());
+  return {.name = name, .pixels = std::make_shared<const Image>(std::move(image))};
+}
+
 std::unique_ptr<PendingAnswer> ask(const OpenModel& model, const Asking& asking, const std::string& prompt,
                                    const std::vector<GivenMedia>& media) {
   std::vector<MediaInput> inputs;
   inputs.reserve(media.size());
-  for (const auto& [name, is_content, value] : media) {
-    const ByteView bytes = as_bytes({value.c_str(), value.size()});
-    inputs.push_back(is_content ? MediaInput{name, "", std::make_shared<const Bytes>(bytes.begin(), bytes.end())}
-                                : MediaInput{name, string_of(value), nullptr});
-  }
+  for (const GivenMedia& given : media) inputs.push_back(input_of(given));
 
   auto answer = std::make_unique<PendingAnswer>();
   run_in_python([&](const std::stop_token& stop) {
@@ -135,15 +149,6 @@ std::unique_ptr<PendingAnswer> ask(const OpenModel& model, const Asking& asking,
     answer->start(*ticket, std::min(ticket->max_tokens(), asking.request.max_tokens.value_or(kDefaultMaxTokens)));
   });
   return answer;
-}
-
-nb::bytes png_of(const nb::bytes& rgb, int width, int height) {
-  Image image({width, height});
-  if (rgb.size() != image.pixels.size()) throw bad_input("{} bytes are no {}x{} picture", rgb.size(), width, height);
-  std::memcpy(image.pixels.data(), rgb.data(), rgb.size());
-  Bytes png;
-  without_gil([&] { png = encode_png(image); });
-  return nb::bytes(png.data(), png.size());
 }
 
 void bind_model_options(nb::module_& module) {
@@ -207,7 +212,6 @@ Backend& OpenModel::backend() const {
 
 void bind_model(nb::module_& module) {
   bind_model_options(module);
-  module.def("png_of", png_of);
   nb::class_<PendingAnswer>(module, "PendingAnswer")
       .def("read", &PendingAnswer::read)
       .def("whole", &PendingAnswer::whole)

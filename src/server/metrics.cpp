@@ -9,6 +9,7 @@
 #include <array>
 #include <fstream>
 
+#include "admission/decode_cache.h"
 #include "admission/ledger.h"
 
 namespace ommat {
@@ -83,6 +84,11 @@ void add_snapshot(std::vector<MetricFamily>& all, const Metrics::Snapshot& now) 
   add("ommat_media_memory_peak_bytes", "The most that was reserved at once", media.peak);
   add("ommat_media_memory_budget_bytes", "The most that may be reserved", media.budget);
   add("ommat_media_memory_waiting_requests", "Requests on a decoding thread that wait for memory", media.waiting);
+
+  const DecodeCache::Stats decoded = decode_cache().stats();
+  add("ommat_decode_cache_hits_total", "Pictures and videos found decoded already", decoded.hits);
+  add("ommat_decode_cache_decoded_total", "Pictures and videos decoded", decoded.decoded);
+  add("ommat_decode_cache_bytes", "Decoded media held for later requests", decoded.bytes);
 
   const BackendStats::Prefixes& prefixes = now.backend.prefixes;
   add("ommat_prefix_cache_lookups_total", "Lookups in the prefix cache", prefixes.lookups);

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <utility>
 
+#include "admission/decode_cache.h"
 #include "admission/intake.h"
 #include "kernels/resize.h"
 #include "media/jpeg_writer.h"
@@ -40,29 +41,47 @@ std::uint64_t own_file_bytes(const Asset& asset) {
   return std::get<Audio>(asset.part).file->size();
 }
 
-bool is_rendered(const Asset& asset) { return asset.kind == Asset::Kind::dicom || asset.kind == Asset::Kind::video; }
+bool is_rendered(const Asset& asset) {
+  return asset.kind == Asset::Kind::dicom || asset.kind == Asset::Kind::video ||
+         std::holds_alternative<Pixels>(asset.part);
+}
 
 std::string caption_of(const Asset& video, std::int64_t frame) {
   const double start = std::get<Video>(video.part).frames.start.value_or(0);
   return fmt::format("Frame at {:.2f} s:", start + static_cast<double>(frame) / video.clip.fps);
 }
 
-std::vector<Part> render(const Asset& asset, const Deadline& deadline) {
+Decoded render(const Asset& asset, const Deadline& deadline) {
   if (!is_rendered(asset)) {
     // The pixels are not kept, but a broken picture is refused before a reply has begun.
     decode_frames(asset, [](const Image&) {}, deadline);
-    return {asset.part};
+    return {};
   }
   const bool is_video = asset.kind == Asset::Kind::video;
-  std::vector<Part> parts;
+  Decoded rendered;
   auto number = asset.frames.begin();
   const auto add_frame = [&](Image frame) {
-    if (is_video) parts.emplace_back(caption_of(asset, *number++));
+    if (is_video) rendered.parts.emplace_back(caption_of(asset, *number++));
     Bytes file = is_video ? encode_jpeg(resize(std::move(frame), sent_size(asset), Filter::bicubic), kFrameQuality)
                           : encode_png(frame);
-    parts.emplace_back(Picture{asset.name, std::make_shared<const Bytes>(std::move(file)), asset.detail});
+    rendered.bytes += file.size();
+    rendered.parts.emplace_back(Picture{asset.name, std::make_shared<const Bytes>(std::move(file)), asset.detail});
   };
   decode_frames(asset, add_frame, deadline);
+  return rendered;
+}
+
+std::vector<Part> parts_to_send(const Asset& asset, std::uint64_t backend_id, std::string_view salt,
+                                const Deadline& deadline) {
+  if (asset.kind == Asset::Kind::audio) return {asset.part};
+  const auto found = std::make_shared<const DecodeCache::Found>(
+      decode_cache().get(asset, backend_id, salt, deadline, [&] { return render(asset, deadline); }));
+  if (!is_rendered(asset)) return {asset.part};
+  std::vector<Part> parts = found->decoded->parts;
+  for (Part& part : parts) {
+    // The cache's entry is in use for as long as the request has these files.
+    if (auto* frame = std::get_if<Picture>(&part)) frame->file = {found, frame->file.get()};
+  }
   return parts;
 }
 
@@ -107,11 +126,13 @@ std::vector<Asset> weigh_media(const Request& request) {
   return assets;
 }
 
-Reservation render_media(Request& request, const std::vector<Asset>& assets, const std::stop_token& stop) {
+Reservation render_media(Request& request, const std::vector<Asset>& assets, std::uint64_t backend_id,
+                         const std::stop_token& stop) {
   Intake intake(assets, request.lane, stop);
   std::vector<std::vector<Part>> rendered(assets.size());
-  intake.run(
-      [&](std::size_t position, const Deadline& deadline) { rendered[position] = render(assets[position], deadline); });
+  intake.run([&](std::size_t position, const Deadline& deadline) {
+    rendered[position] = parts_to_send(assets[position], backend_id, request.cache_salt, deadline);
+  });
 
   std::uint64_t kept = 0;
   std::size_t position = 0;

@@ -7,8 +7,8 @@
 #include "admission/ledger.h"
 #include "base/request.h"
 
-// Turns media into what every OpenAI-compatible server takes: a DICOM file into PNGs, which carry none of its tags,
-// and a video into JPEGs of some frames, each after its time. Pictures and audio go on as they came.
+// Turns media into what every OpenAI-compatible server takes: pixels into a PNG, a DICOM file into PNGs, which carry
+// none of its tags, and a video into JPEGs of some frames, each after its time. Other files go on as they came.
 namespace ommat::upstream {
 
 // Reads headers only, chooses the frames of videos, and throws if the memory plan rejects the request.
@@ -18,6 +18,8 @@ std::vector<Asset> weigh_media(const Request& request);
 Size sent_size(const Asset& asset);
 
 // Leaves only text, pictures and audio in the request. The result covers them and the body that will carry them.
-[[nodiscard]] Reservation render_media(Request& request, const std::vector<Asset>& assets, const std::stop_token& stop);
+// `backend_id` is the decode cache's.
+[[nodiscard]] Reservation render_media(Request& request, const std::vector<Asset>& assets, std::uint64_t backend_id,
+                                       const std::stop_token& stop);
 
 }  // namespace ommat::upstream

@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "admission/decode_cache.h"
 #include "policy/request_check.h"
 #include "upstream/chat_body.h"
 #include "upstream/fleet.h"
@@ -22,8 +23,10 @@ constexpr std::size_t kAssumedContext = 32768;
 
 class UpstreamTicket final : public Ticket {
  public:
-  UpstreamTicket(Fleet& fleet, Errand errand, std::vector<Asset> assets, std::size_t max_tokens)
+  UpstreamTicket(Fleet& fleet, std::uint64_t backend_id, Errand errand, std::vector<Asset> assets,
+                 std::size_t max_tokens)
       : fleet_(fleet),
+        backend_id_(backend_id),
         errand_(std::move(errand)),
         assets_(std::move(assets)),
         prompt_tokens_(errand_.prompt_tokens),
@@ -33,7 +36,7 @@ class UpstreamTicket final : public Ticket {
   [[nodiscard]] std::size_t max_tokens() const override { return max_tokens_; }
 
   void load(const std::stop_token& stop) override {
-    errand_.memory = render_media(errand_.request, std::exchange(assets_, {}), stop);
+    errand_.memory = render_media(errand_.request, std::exchange(assets_, {}), backend_id_, stop);
     errand_.affinity = affinity_of(errand_.request);
   }
 
@@ -46,6 +49,7 @@ class UpstreamTicket final : public Ticket {
 
  private:
   Fleet& fleet_;
+  std::uint64_t backend_id_;
   Errand errand_;
   std::vector<Asset> assets_;
   std::size_t prompt_tokens_;
@@ -94,7 +98,7 @@ class UpstreamBackend final : public Backend {
     const std::size_t context = context_length_.value_or(kAssumedContext);
     const std::size_t max_tokens = request.max_tokens.value_or(context - std::min(prompt_tokens, context - 1));
     return std::make_unique<UpstreamTicket>(
-        fleet_, Errand{.request = std::move(request), .model = model_, .prompt_tokens = prompt_tokens},
+        fleet_, backend_id_, Errand{.request = std::move(request), .model = model_, .prompt_tokens = prompt_tokens},
         std::move(assets), max_tokens);
   }
 
@@ -112,6 +116,7 @@ class UpstreamBackend final : public Backend {
   }
 
   Fleet fleet_;
+  std::uint64_t backend_id_ = decode_cache().new_backend_id();
   std::string model_;
   std::optional<std::size_t> context_length_;  // the least that any server told
 };

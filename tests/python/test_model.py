@@ -80,6 +80,37 @@ def test_an_array_is_laid_on_white(model):
     assert describe(model, clear).text == describe(model, white).text != describe(model, clear[..., :3]).text
 
 
+def pixels_sent(upstream, picture):
+    Model(upstream=upstream.url).generate("Hi", images=picture)
+    url = upstream.calls[-1].body["messages"][0]["content"][0]["image_url"]["url"]
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(url.removeprefix("data:image/png;base64,")))))
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "L keyed", "P keyed", "RGB keyed"])
+def test_a_pil_image_arrives_as_pillow_lays_it_on_white(upstream, mode):
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (7, 11, 4), np.uint8))
+    image = (noise if mode.endswith("A") else noise.convert("RGB")).convert(mode.split()[0])
+    if mode.endswith("keyed"):
+        image.info["transparency"] = image.getpixel((0, 0))
+    wanted = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    assert np.array_equal(pixels_sent(upstream, image), np.asarray(wanted)[..., :3])
+
+
+@pytest.mark.parametrize("dtype", ["<u2", ">u2", "i4"])
+def test_a_pil_image_of_16_bits_keeps_its_high_byte(upstream, dtype):
+    image = Image.fromarray(np.array([[0x00FF, 0x1234, 0xABCD, 0xFFFF]], dtype))
+    assert pixels_sent(upstream, image)[0].tolist() == [[level] * 3 for level in (0x00, 0x12, 0xAB, 0xFF)]
+    image.info["transparency"] = 0x1234
+    assert pixels_sent(upstream, image)[0, :, 0].tolist() == [0x00, 0xFF, 0xAB, 0xFF]
+
+
+def test_an_array_that_changes_in_place_is_seen_anew(model):
+    pixels = np.zeros((9, 9, 3), np.uint8)
+    black = describe(model, pixels).text
+    pixels[:] = 255
+    assert describe(model, pixels).text != black
+
+
 def test_a_stream_gives_the_answer_in_pieces(model, picture):
     stream = model.stream(CASES["tiny-vision-low"].prompt, images=picture, detail="low", max_tokens=16)
     assert "".join(stream) == stream.answer().text == LOW["text"]
@@ -140,6 +171,8 @@ def test_a_video(model, tmp_path):
         ({"images": [7]}, "a path, a URL"),
         ({"images": np.zeros((2, 3, 8, 8), np.uint8)}, "shape"),
         ({"images": np.full((8, 8), 2.0)}, "floats from 0 to 1"),
+        ({"images": np.zeros((5, 65_536), np.uint8)}, "images: 65536x5 is over the limit"),
+        ({"images": Image.new("RGB", (0, 5))}, "images: has 0x5 pixels"),
         ({"max_tokens": 0}, "max_tokens is 0"),
         ({"temperature": float("nan")}, "temperature"),
         ({"detail": "max"}, "'low', 'auto', 'high'"),

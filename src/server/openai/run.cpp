@@ -15,6 +15,8 @@ std::size_t bytes_of(const Message& message) {
     bytes += sizeof(Part);
     if (const auto* picture = std::get_if<Picture>(&part)) {
       bytes += picture->name.size() + picture->url.size() + (picture->file ? picture->file->capacity() : 0);
+    } else if (const auto* pixels = std::get_if<Pixels>(&part)) {
+      bytes += pixels->name.size() + pixels->image->pixels.capacity();
     } else if (const auto* video = std::get_if<Video>(&part)) {
       bytes += video->name.size() + video->url.size() + (video->file ? video->file->size() : 0);
     } else if (const auto* audio = std::get_if<Audio>(&part)) {
