@@ -10,7 +10,6 @@
 #include "base/random.h"
 #include "base/time.h"
 #include "kernels/attention.h"
-#include "kernels/cpu.h"
 #include "kernels/linear.h"
 #include "kernels/paged_attention.h"
 
@@ -100,14 +99,15 @@ double decoder_attention_rate(Compute& compute, std::size_t tokens, std::size_t 
 
 int main(int argc, char** argv) try {
   using namespace ommat;
-  use_instruction_set_of_environment();
   Compute compute(argc > 1 ? std::stoi(argv[1]) : 1);
   const auto encoder = [&](WeightFormat format) { return linear_rate(compute, format, kEncoder, 1, kPatches); };
+  const WeightFormat quickest = quickest_format(compute.kernels());
+  const WeightFormat bytes = quickest == WeightFormat::int8 ? quickest : WeightFormat::bounded_int8;
   const auto decoder = [&](std::size_t rows) {
     return linear_rate(compute, WeightFormat::grouped_int8, kDecoder, 30, rows);
   };
   fmt::println(R"({{"encoder_linear": {{"float32": {:.0f}, "int16": {:.0f}, "int8": {:.0f}}},)",
-               encoder(WeightFormat::f32), encoder(WeightFormat::int16), encoder(WeightFormat::int8));
+               encoder(WeightFormat::f32), encoder(WeightFormat::int16), encoder(bytes));
   fmt::println(R"( "decoder_linear_by_rows": {{"1": {:.0f}, "4": {:.0f}, "6": {:.0f}, "8": {:.0f}, "96": {:.0f}}},)",
                decoder(1), decoder(4), decoder(6), decoder(8), decoder(96));
   for (const auto& [name, rows] : {std::pair("decoding", 1U), std::pair("prefill", 96U)}) {
@@ -115,7 +115,7 @@ int main(int argc, char** argv) try {
                  decoder_attention_rate(compute, 128, rows), decoder_attention_rate(compute, 1024, rows),
                  decoder_attention_rate(compute, 8192, rows));
   }
-  fmt::println(R"( "encoder_attention": {{"float32": {:.0f}, "int16": {:.0f}}}}})",
+  fmt::println(R"( "encoder_attention": {{"float32": {:.0f}, "fast": {:.0f}}}}})",
                encoder_attention_rate(compute, Precision::f32), encoder_attention_rate(compute, Precision::fast));
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);

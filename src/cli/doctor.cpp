@@ -26,7 +26,8 @@ std::string proc_value(const char* file, std::string_view key) {
 }
 
 std::string notable_features() {
-  const std::set<std::string> notable = {"avx2", "fma", "f16c", "avx512f", "avx512vbmi", "avx512_vnni", "avx512_bf16"};
+  const std::set<std::string> notable = {"avx2",    "fma",         "f16c",     "avx_vnni",
+                                         "avx512f", "avx512_vnni", "amx_int8", "amx_bf16"};
   std::istringstream flags(proc_value("/proc/cpuinfo", "flags"));
   std::string found;
   for (std::string flag; flags >> flag;) {
@@ -51,7 +52,8 @@ int doctor(const std::stop_token&) {
   line("version", OMMAT_VERSION);
   line("cpu", proc_value("/proc/cpuinfo", "model name"));
   line("features", notable_features());
-  line("kernels", fmt::format("{} (this CPU runs {})", instruction_set_in_use(), others));
+  line("kernels", fmt::format("{} (this CPU runs {})", kernels_in_use().name, others));
+  if (const auto& problem = kernel_support().amx_problem) line("amx", "not used: " + *problem);
   line("threads", std::to_string(default_threads()));
   line("memory", memory());
   line("model cache", hub_cache_folder().string());

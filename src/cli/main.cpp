@@ -30,7 +30,7 @@ int run(int argc, char** argv) {
     throw bad_input("{}; see 'ommat {}--help'", error.what(), command);
   }
 
-  use_instruction_set_of_environment();
+  kernels_in_use();  // a wrong OMMAT_KERNELS stops every command before its work
   for (const Command& command : commands) {
     if (command.parser->parsed()) return command.run(stop);
   }

@@ -15,19 +15,24 @@
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
 
-inline constexpr std::size_t kRowsPerTask = 16 * kTileRows;
-inline constexpr std::size_t kPaddedRows = round_up(kTileRows, kLanes);
+inline constexpr std::size_t kRowsPerTask = 96;
 
 // Each channel of a head's keys or values is kept as (x - middle) / step. Softmax is blind to the keys' middles, and
 // their steps move into the queries, so a score needs no scale but its query's.
 struct ChannelRanges {
   float* middles;
   float* steps;
+  float* inverse_steps;
+
+  [[nodiscard]] HWY_INLINE FloatVector scaled(FloatVector x, std::size_t channel) const {
+    return hn::Mul(hn::Sub(x, load(middles + channel)), load(inverse_steps + channel));
+  }
 
   // With a `peak` of 0, nothing is scaled.
   void fit(ConstMatrix x, float peak) const {
     std::fill_n(middles, depth_of(x.cols), 0.0F);
     std::fill_n(steps, depth_of(x.cols), 1.0F);
+    std::fill_n(inverse_steps, depth_of(x.cols), 1.0F);
     if (peak == 0) return;
     float* least = std::copy_n(x.row(0), x.cols, middles) - x.cols;
     float* most = std::copy_n(x.row(0), x.cols, steps) - x.cols;
@@ -41,6 +46,7 @@ struct ChannelRanges {
     for (std::size_t i = 0; i < x.cols; ++i) {
       const float middle = least[i] / 2 + most[i] / 2;
       steps[i] = std::max({(most[i] - middle) / peak, (middle - least[i]) / peak, kLeastScale});
+      inverse_steps[i] = 1 / steps[i];
       middles[i] = middle;
     }
   }
@@ -48,106 +54,108 @@ struct ChannelRanges {
 
 // Queries meet the keys a block at a time, and each block's softmax joins a running one. So a block's keys, values and
 // scores stay in the nearest caches however large the picture is.
-template <typename Scoring, typename Mixing>
+template <typename Scoring, typename Mixing, typename Unit = VectorUnit>
 class FullAttention {
  public:
   FullAttention(ConstMatrix qkv, std::size_t heads, Matrix out)
       : qkv_(qkv), out_(out), heads_(heads), size_(out.cols / heads) {}
 
   void run(Compute& compute) {
-    const std::size_t present_bytes = padded_keys_ * sizeof(typename Mixing::Value);
-    memory_ = compute.shared().get<std::byte>(heads_ * head_bytes() + present_bytes);
-    auto* present = reinterpret_cast<typename Mixing::Value*>(memory_ + heads_ * head_bytes());
-    std::fill_n(std::fill_n(present, qkv_.rows, 1), padded_keys_ - qkv_.rows, 0);
-
+    memory_ = compute.shared().get<std::byte>(heads_ * head_bytes());
     compute.for_each(2 * heads_, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
       task % 2 == 0 ? pack_keys(task / 2, scratch) : pack_values(task / 2);
     });
     const std::size_t runs = divide_up(qkv_.rows, kRowsPerTask);
     compute.for_each(heads_ * runs, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
       const std::size_t first = task % runs * kRowsPerTask;
-      attend(task / runs, first, std::min(kRowsPerTask, qkv_.rows - first), scratch);
+      attend(compute.kernels(), task / runs, first, std::min(kRowsPerTask, qkv_.rows - first), scratch);
     });
   }
 
  private:
   using Score = Scoring::Value;
+  static constexpr std::size_t kRows = Unit::kRows;
+  static constexpr std::size_t kPaddedRows = round_up(kRows, kLanes);
   enum Part { queries, keys, values };
 
   // What a tile of queries has gathered so far, relative to the highest score that each has met.
   struct Tile {
     float factors[kPaddedRows];  // from a score to a power of two
     float peaks[kPaddedRows];
-    float totals[kTileRows][kLanes];
+    float totals[kRows][kLanes];
   };
 
   [[nodiscard]] ConstMatrix part_of(Part part, std::size_t head) const {
     return qkv_.col_range(part * (qkv_.cols / 3) + head * size_, size_);
   }
 
-  // A head's memory holds four rows of ranges, its keys' panels and its values' panels.
+  // A head's memory holds six rows of ranges, its keys' panels and its values' panels.
   [[nodiscard]] std::size_t key_panel_bytes() const { return steps_ * kPanelColumns * 4; }
   [[nodiscard]] std::size_t value_panel_bytes() const { return padded_keys_ / Mixing::kPack * kPanelColumns * 4; }
   [[nodiscard]] std::size_t keys_bytes() const { return padded_keys_ / kPanelColumns * key_panel_bytes(); }
   [[nodiscard]] std::size_t head_bytes() const {
-    return 4 * depth_ * sizeof(float) + keys_bytes() + divide_up(size_, kPanelColumns) * value_panel_bytes();
+    return 6 * depth_ * sizeof(float) + keys_bytes() + divide_up(size_, kPanelColumns) * value_panel_bytes();
   }
   [[nodiscard]] ChannelRanges ranges_of(Part part, std::size_t head) const {
-    float* first = reinterpret_cast<float*>(memory_ + head * head_bytes()) + (part == keys ? 0 : 2 * depth_);
-    return {first, first + depth_};
+    float* first = reinterpret_cast<float*>(memory_ + head * head_bytes()) + (part == keys ? 0 : 3 * depth_);
+    return {first, first + depth_, first + 2 * depth_};
   }
   [[nodiscard]] std::byte* panels_of(Part part, std::size_t head) const {
-    return memory_ + head * head_bytes() + 4 * depth_ * sizeof(float) + (part == keys ? 0 : keys_bytes());
+    return memory_ + head * head_bytes() + 6 * depth_ * sizeof(float) + (part == keys ? 0 : keys_bytes());
   }
 
   void round_row(const float* x, float scale, Score* to) const {
     if constexpr (std::is_same_v<Score, float>) {
       std::fill(std::copy_n(x, size_, to), to + depth_, 0.0F);
+    } else if constexpr (std::is_same_v<Score, hwy::bfloat16_t>) {
+      // Queries and keys are paired alike, so the order of their channels does not matter.
+      for (std::size_t i = 0; i < depth_; i += 2 * kLanes) {
+        const IntVector pairs = joined<Scoring>(hn::Set(df, 1), [&](std::size_t half) HWY_ATTR {
+          return load(x + i + half * kLanes, overlap(i + half * kLanes, kLanes, size_));
+        });
+        hn::Store(pairs, di, reinterpret_cast<std::int32_t*>(to + i));
+      }
     } else {
       round_to(x, size_, scale, to, depth_);
     }
   }
 
-  // Copies of the last key fill the last block, and so cannot raise its peak.
   void pack_keys(std::size_t head, Scratch& scratch) const {
     const ConstMatrix all = part_of(keys, head);
     const ChannelRanges ranges = ranges_of(keys, head);
     ranges.fit(all, Scoring::kKeyPeak);
     auto* centred = scratch.get<float>(2 * depth_);
     auto* rounded = reinterpret_cast<Score*>(centred + depth_);
-    for (std::size_t key = 0; key < padded_keys_; ++key) {
-      const float* row = all.row(std::min(key, all.rows - 1));
+    for (std::size_t key = 0; key < all.rows; ++key) {
+      const float* row = all.row(key);
       for_each_vector(size_, [&](std::size_t i, std::size_t count) HWY_ATTR {
         hwy::Prefetch(all.row(std::min(key + 16, all.rows - 1)) + i);
-        store(hn::Div(hn::Sub(load(row + i, count), load(ranges.middles + i)), load(ranges.steps + i)), centred + i);
+        store(ranges.scaled(load(row + i, count), i), centred + i);
       });
       round_row(centred, 1, rounded);
       if constexpr (sizeof(Score) == 1) {
         for (Score& value : std::span(rounded, depth_)) value = static_cast<Score>(value ^ 0x80);  // one more middle
       }
-      // Neighbours go to the same lane of successive vectors, which `joined` puts back in order.
-      constexpr std::size_t kRun = Mixing::kPack * kLanes;
-      const std::size_t column = key / kRun * kRun + key % Mixing::kPack * kLanes + key % kRun / Mixing::kPack;
-      deal<4>(rounded, steps_, panels_of(keys, head) + column / kPanelColumns * key_panel_bytes(),
-              column % kPanelColumns);
+      deal<4>(rounded, steps_, panels_of(keys, head) + key / kPanelColumns * key_panel_bytes(), key % kPanelColumns);
     }
   }
 
+  // A lane holds keys that lie a vector apart, as `joined` leaves their weights.
   void pack_values(std::size_t head) const {
     const ConstMatrix all = part_of(values, head);
     const ChannelRanges ranges = ranges_of(values, head);
     ranges.fit(all, Mixing::kValuePeak);
     std::byte* panels = panels_of(values, head);
-    for (std::size_t key = 0; key < padded_keys_; key += Mixing::kPack) {
+    for (std::size_t step = 0; step < padded_keys_ / Mixing::kPack; ++step) {
       for (std::size_t c = 0; c < round_up(size_, kPanelColumns); c += kLanes) {
         const IntVector lanes = joined<Mixing>(hn::Set(df, 1), [&](std::size_t i) HWY_ATTR {
-          if (key + i >= all.rows || c >= size_) return hn::Zero(df);
-          hwy::Prefetch(all.row(std::min(key + i + 16, all.rows - 1)) + c);
-          const FloatVector value = load(all.row(key + i) + c, size_ - c);
-          return hn::Div(hn::Sub(value, load(ranges.middles + c)), load(ranges.steps + c));
+          const std::size_t key = (step / kLanes * Mixing::kPack + i) * kLanes + step % kLanes;
+          if (key >= all.rows || c >= size_) return hn::Zero(df);
+          hwy::Prefetch(all.row(std::min(key + Mixing::kPack * kLanes, all.rows - 1)) + c);
+          return ranges.scaled(load(all.row(key) + c, size_ - c), c);
         });
         auto* panel = reinterpret_cast<std::int32_t*>(panels + c / kPanelColumns * value_panel_bytes());
-        hn::StoreU(lanes, di, panel + key / Mixing::kPack * kPanelColumns + c % kPanelColumns);
+        hn::StoreU(lanes, di, panel + step * kPanelColumns + c % kPanelColumns);
       }
     }
   }
@@ -163,32 +171,34 @@ class FullAttention {
     return scale * kLog2E / std::sqrt(size);
   }
 
-  void attend(std::size_t head, std::size_t first, std::size_t rows, Scratch& scratch) const {
-    const std::size_t tiles = divide_up(rows, kTileRows);
-    const Matrix work = scratch.matrix(tiles * kTileRows, 2 * depth_ + kCacheLine / sizeof(float));
+  void attend(const KernelSet& kernels, std::size_t head, std::size_t first, std::size_t rows, Scratch& scratch) const {
+    const std::size_t tiles = divide_up(rows, kRows);
+    const Matrix work = scratch.matrix(tiles * kRows, 2 * depth_ + kCacheLine / sizeof(float));
     const Matrix sums = work.col_range(0, depth_);
     const Matrix rounded = work.col_range(depth_, depth_);
     const ConstMatrix own = part_of(queries, head).row_range(first, rows);
-    Tile state[kRowsPerTask / kTileRows] = {};
+    Tile state[kRowsPerTask / kRows] = {};
     for (std::size_t r = 0; r < work.rows; ++r) {
       for (std::size_t i = 0; i < size_; i += kLanes) hwy::Prefetch(own.row(std::min(r + 8, rows - 1)) + i);
-      Tile& tile = state[r / kTileRows];
-      tile.factors[r % kTileRows] = round_query(own.row(std::min(r, rows - 1)), ranges_of(keys, head).steps,
-                                                sums.row(r), reinterpret_cast<Score*>(rounded.row(r)));
-      tile.peaks[r % kTileRows] = std::numeric_limits<float>::lowest();
+      Tile& tile = state[r / kRows];
+      tile.factors[r % kRows] = round_query(own.row(std::min(r, rows - 1)), ranges_of(keys, head).steps, sums.row(r),
+                                            reinterpret_cast<Score*>(rounded.row(r)));
+      tile.peaks[r % kRows] = std::numeric_limits<float>::lowest();
       std::fill_n(sums.row(r), depth_, 0.0F);
     }
 
-    for (std::size_t key = 0; key < padded_keys_; key += kKeysPerBlock) {
-      for (std::size_t t = 0; t < tiles; ++t) {
-        add_block(head, key, rounded.row_range(t * kTileRows, kTileRows), state[t],
-                  sums.row_range(t * kTileRows, kTileRows));
+    Unit::with(kernels, [&](const auto& unit) HWY_ATTR {
+      for (std::size_t key = 0; key < padded_keys_; key += kKeysPerBlock) {
+        for (std::size_t t = 0; t < tiles; ++t) {
+          add_block(unit, head, key, rounded.row_range(t * kRows, kRows).col_range(0, steps_), state[t],
+                    sums.row_range(t * kRows, kRows));
+        }
       }
-    }
+    });
 
     const ChannelRanges ranges = ranges_of(values, head);
     for (std::size_t r = 0; r < rows; ++r) {
-      const FloatVector total = hn::SumOfLanes(df, load(state[r / kTileRows].totals[r % kTileRows]));
+      const FloatVector total = hn::SumOfLanes(df, load(state[r / kRows].totals[r % kRows]));
       float* to = out_.row(first + r) + head * size_;
       for_each_vector(size_, [&](std::size_t i, std::size_t count) HWY_ATTR {
         const FloatVector mean = hn::Div(load(sums.row(r) + i), total);
@@ -197,53 +207,50 @@ class FullAttention {
     }
   }
 
-  HWY_NOINLINE void add_block(std::size_t head, std::size_t first_key, ConstMatrix rounded, Tile& tile,
-                              Matrix sums) const {
-    const std::size_t count = std::min(kKeysPerBlock, padded_keys_ - first_key);
-    alignas(kCacheLine) float scores[kTileRows][kKeysPerBlock];
+  HWY_NOINLINE void add_block(const auto& unit, std::size_t head, std::size_t first_key, ConstMatrix rounded,
+                              Tile& tile, Matrix sums) const {
+    constexpr std::size_t kStride = kKeysPerBlock + kCacheLine / sizeof(float);
+    alignas(kCacheLine) float memory[kRows * kStride];
+    const Matrix scores{memory, kRows, std::min(kKeysPerBlock, padded_keys_ - first_key), kStride};
     const std::byte* panel = panels_of(keys, head) + first_key / kPanelColumns * key_panel_bytes();
-    for (std::size_t key = 0; key < count; key += kPanelColumns, panel += key_panel_bytes()) {
-      const auto product = lane_product<Scoring, false>(reinterpret_cast<const std::byte*>(rounded.data),
-                                                        rounded.stride * sizeof(float), panel, steps_);
-      OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kTileRows; ++i) {
-        store(as_floats(product.at[i / 2][i % 2]), &scores[i / 2][key + i % 2 * kLanes]);
-      }
+    for (std::size_t key = 0; key < scores.cols; key += kPanelColumns, panel += key_panel_bytes()) {
+      unit.template multiply<Scoring, false>(rounded, panel, scores.col_range(key, kPanelColumns));
     }
 
     float peaks[kPaddedRows] = {};
-    for (std::size_t r = 0; r < kTileRows; ++r) {
-      FloatVector highest = load(scores[r]);
-      for (std::size_t key = 0; key < count; key += 4 * kLanes) {
-        const auto two = [&](std::size_t at)
-                             HWY_ATTR { return hn::Max(load(&scores[r][at]), load(&scores[r][at + kLanes])); };
+    const std::size_t present = std::min(scores.cols, qkv_.rows - first_key);
+    for (std::size_t r = 0; r < kRows; ++r) {
+      float* row = scores.row(r);
+      std::fill(row + present, row + scores.cols, -std::numeric_limits<float>::infinity());
+      FloatVector highest = load(row);
+      for (std::size_t key = 0; key < scores.cols; key += 4 * kLanes) {
+        const auto two = [&](std::size_t at) HWY_ATTR { return hn::Max(load(row + at), load(row + at + kLanes)); };
         highest = hn::Max(highest, hn::Max(two(key), two(key + 2 * kLanes)));
       }
       peaks[r] = hn::ReduceMax(df, highest);
     }
 
-    // The weights are relative to the block's own peak, so a faint block keeps all its bits.
-    alignas(kCacheLine) std::int32_t weights[kTileRows][kKeysPerBlock / Mixing::kPack];
-    FloatVector totals[kTileRows];
-    const std::size_t first_lane = first_key / Mixing::kPack;
-    const std::byte* present = memory_ + heads_ * head_bytes() + 4 * first_lane;
-    for (std::size_t r = 0; r < kTileRows; ++r) {
+    // The weights take the scores' place. They are relative to the block's own peak, so a faint block keeps its bits.
+    const Matrix weights = scores.col_range(0, scores.cols / Mixing::kPack);
+    FloatVector totals[kRows];
+    for (std::size_t r = 0; r < kRows; ++r) {
       const FloatVector peak = hn::Set(df, peaks[r]);
       const FloatVector factor = hn::Set(df, tile.factors[r]);
       auto total = hn::Zero(hn::DFromV<typename Mixing::Sums>());
-      for (std::size_t lane = 0; lane < count / Mixing::kPack; lane += kLanes) {
+      for (std::size_t lane = 0; lane < weights.cols; lane += kLanes) {
         const IntVector lanes = joined<Mixing>(hn::Set(df, Mixing::kWeightPeak), [&](std::size_t i) HWY_ATTR {
-          const FloatVector score = load(&scores[r][lane * Mixing::kPack + i * kLanes]);
+          const FloatVector score = load(scores.row(r) + lane * Mixing::kPack + i * kLanes);
           return power_of_two<Mixing::kAccuracy>(hn::Mul(hn::Sub(score, peak), factor));
         });
-        hn::Store(lanes, di, &weights[r][lane]);
-        total = Mixing::add_products(lanes, load_as(di, present + 4 * lane), total);
+        store(hn::BitCast(df, lanes), weights.row(r) + lane);
+        total = Mixing::add_values(lanes, total);
       }
       totals[r] = as_floats(total);
     }
 
     float old_share[kPaddedRows];
     float new_share[kPaddedRows];
-    for (std::size_t r = 0; r < kTileRows; r += kLanes) {
+    for (std::size_t r = 0; r < kRows; r += kLanes) {
       const FloatVector highest = hn::Max(load(tile.peaks + r), load(peaks + r));
       const auto share = [&](const float* peak) HWY_ATTR {
         return power_of_two<Accuracy::full>(hn::Mul(hn::Sub(load(peak + r), highest), load(tile.factors + r)));
@@ -255,14 +262,15 @@ class FullAttention {
     const auto merge = [&](std::size_t r, FloatVector added, float* to) HWY_ATTR {
       store(hn::MulAdd(added, hn::Set(df, new_share[r]), hn::Mul(load(to), hn::Set(df, old_share[r]))), to);
     };
-    for (std::size_t r = 0; r < kTileRows; ++r) merge(r, totals[r], tile.totals[r]);
+    for (std::size_t r = 0; r < kRows; ++r) merge(r, totals[r], tile.totals[r]);
 
-    panel = panels_of(values, head) + first_lane * kPanelColumns * 4;
+    panel = panels_of(values, head) + first_key / Mixing::kPack * kPanelColumns * 4;
     for (std::size_t c = 0; c < size_; c += kPanelColumns, panel += value_panel_bytes()) {
-      const auto product = lane_product<Mixing, true>(reinterpret_cast<const std::byte*>(weights), sizeof weights[0],
-                                                      panel, count / Mixing::kPack);
-      OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kTileRows; ++i) {
-        merge(i / 2, as_floats(product.at[i / 2][i % 2]), sums.row(i / 2) + c + i % 2 * kLanes);
+      alignas(kCacheLine) float added[kRows * kPanelColumns];
+      unit.template multiply<Mixing, true>(weights, panel, {added, kRows, kPanelColumns});
+      for (std::size_t r = 0; r < kRows; ++r) {
+        merge(r, load(added + r * kPanelColumns), sums.row(r) + c);
+        merge(r, load(added + r * kPanelColumns + kLanes), sums.row(r) + c + kLanes);
       }
     }
   }
@@ -272,17 +280,24 @@ class FullAttention {
   const std::size_t heads_;
   const std::size_t size_;
   const std::size_t depth_ = depth_of(size_);
-  const std::size_t steps_ = round_up(divide_up(size_, Scoring::kPack), 2);  // lanes of a query or key
+  const std::size_t steps_ = round_up(divide_up(size_, Scoring::kPack), Unit::kSteps);  // lanes of a query or key
   const std::size_t padded_keys_ = round_up(qkv_.rows, kChunk);
-  std::byte* memory_ = nullptr;  // the heads, then a 1 for each key and a 0 for each copy
+  std::byte* memory_ = nullptr;
 };
 
 void run_attention(Compute& compute, ConstMatrix qkv, std::size_t heads, Precision precision, Scores scores,
                    Matrix out) {
+  const KernelSet& kernels = compute.kernels();
   if (precision == Precision::f32) return FullAttention<FloatLanes, FloatLanes>(qkv, heads, out).run(compute);
-  using Quickest = std::conditional_t<HWY_TARGET == HWY_AVX3_DL, ByteLanes, ShortLanes>;
-  if (scores == Scores::usual) return FullAttention<Quickest, ShortLanes>(qkv, heads, out).run(compute);
-  FullAttention<ShortLanes, ShortLanes>(qkv, heads, out).run(compute);
+  if (scores == Scores::usual && kernels.amx != Amx::none) {
+    return FullAttention<Bfloat16Lanes, Bfloat16Lanes, AmxUnit>(qkv, heads, out).run(compute);
+  }
+  if (scores == Scores::usual && kernels.vnni) {
+    return FullAttention<ByteLanes, ShortLanes<VnniDot>>(qkv, heads, out).run(compute);
+  }
+  with_dot_products(kernels, [&]<typename Dot>(Dot) HWY_ATTR {
+    FullAttention<ShortLanes<Dot>, ShortLanes<Dot>>(qkv, heads, out).run(compute);
+  });
 }
 
 }  // namespace ommat::HWY_NAMESPACE

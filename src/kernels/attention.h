@@ -8,7 +8,8 @@
 
 namespace ommat {
 
-// In `fast`, some CPUs take scores in 8 bits, whose error grows with the scores. Large ones get 16.
+// In `fast`, some CPUs take scores from 8-bit integers or bfloat16, whose error grows with the scores. Large ones
+// get 16-bit integers.
 enum class Scores { usual, large };
 
 // Unmasked attention of every row to every row, as a vision encoder has it. A row of `qkv` holds the queries of all

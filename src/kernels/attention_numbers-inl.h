@@ -6,6 +6,7 @@
 #define OMMAT_ATTENTION_NUMBERS_INL_H
 #endif
 
+#include "kernels/amx-inl.h"
 #include "kernels/formats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -19,13 +20,15 @@ struct FloatLanes {
   using Sums = FloatVector;
   static constexpr std::size_t kPack = 1;
   static constexpr Accuracy kAccuracy = Accuracy::full;
-  static constexpr float kQueryPeak = 0, kKeyPeak = 0, kValuePeak = 0, kWeightPeak = 1;  // 0: not rounded
+  static constexpr float kQueryPeak = 0, kKeyPeak = 0, kValuePeak = 0, kWeightPeak = 1;  // 0: not scaled
 
   static HWY_INLINE Sums add_products(IntVector positive, IntVector any, Sums sums) {
     return hn::MulAdd(hn::BitCast(df, positive), hn::BitCast(df, any), sums);
   }
+  static HWY_INLINE Sums add_values(IntVector lanes, Sums sums) { return hn::Add(sums, hn::BitCast(df, lanes)); }
 };
 
+template <typename Dot>
 struct ShortLanes {
   using Value = std::int16_t;
   using Sums = IntVector;
@@ -34,7 +37,10 @@ struct ShortLanes {
   static constexpr float kQueryPeak = 8000, kKeyPeak = 2047, kValuePeak = 1023, kWeightPeak = 8000;
 
   static HWY_INLINE Sums add_products(IntVector positive, IntVector any, Sums sums) {
-    return Int16::add_pair_products(hn::BitCast(ds, positive), hn::BitCast(ds, any), sums);
+    return Dot::add_pairs(hn::BitCast(ds, positive), hn::BitCast(ds, any), sums);
+  }
+  static HWY_INLINE Sums add_values(IntVector lanes, Sums sums) {
+    return add_products(lanes, hn::Set(di, 0x0001'0001), sums);
   }
 };
 
@@ -46,15 +52,34 @@ struct ByteLanes {
   static constexpr float kQueryPeak = 127, kKeyPeak = 127;
 
   static HWY_INLINE Sums add_products(IntVector positive, IntVector any, Sums sums) {
-    return Int8::add_quad_products(positive, any, sums);
+    return VnniDot::add_quads(positive, any, sums);
   }
 };
 
-// Rounds kPack vectors times `scale`, and lays them side by side in each lane.
+// For AMX, on which these need no scales and are twice as fast as split 16-bit integers.
+struct Bfloat16Lanes {
+  using Value = hwy::bfloat16_t;
+  using Sums = FloatVector;
+  static constexpr std::size_t kPack = 2;
+  static constexpr Accuracy kAccuracy = Accuracy::rough;
+  static constexpr float kQueryPeak = 0, kKeyPeak = 0, kValuePeak = 0, kWeightPeak = 1;
+
+  static HWY_INLINE Sums add_values(IntVector lanes, Sums sums) {
+    const FloatVector second = hn::BitCast(df, hn::And(lanes, hn::Set(di, -0x10000)));
+    return hn::Add(sums, hn::Add(hn::BitCast(df, hn::ShiftLeft<16>(lanes)), second));
+  }
+};
+
+// Rounds kPack vectors, for integers times `scale`, and lays them side by side in each lane.
 template <typename Numbers, typename Part>
 HWY_INLINE IntVector joined(FloatVector scale, const Part& part) {
   if constexpr (Numbers::kPack == 1) {
     return hn::BitCast(di, part(0));
+  } else if constexpr (std::is_same_v<Numbers, Bfloat16Lanes>) {
+    const hn::RebindToUnsigned<Ints> bits;
+    const auto rounded = [&](std::size_t i)
+                             HWY_ATTR { return hn::Add(hn::BitCast(bits, part(i)), hn::Set(bits, 0x8000)); };
+    return hn::BitCast(di, hn::OrAnd(hn::ShiftRight<16>(rounded(0)), rounded(1), hn::Set(bits, 0xFFFF'0000)));
   } else {
     constexpr int kBits = 32 / Numbers::kPack;
     const auto rounded = [&](std::size_t i)
@@ -68,24 +93,61 @@ HWY_INLINE IntVector joined(FloatVector scale, const Part& part) {
   }
 }
 
-// kTileRows rows times a panel, over an even number of lanes. One side's values are never negative.
-template <typename Numbers, bool kRowsArePositive>
-HWY_INLINE auto lane_product(const std::byte* rows, std::size_t row_bytes, const std::byte* panel, std::size_t steps) {
-  TileSums<typename Numbers::Sums, kTileRows> sums;
-  HWY_UNROLL(1)
-  for (const std::byte* end = rows + 4 * steps; rows < end;) {
-    OMMAT_UNROLL for (int twice = 0; twice < 2; ++twice, rows += 4, panel += 4 * kPanelColumns) {
-      const IntVector columns[2] = {load_as(di, panel), load_as(di, panel + 4 * kLanes)};
-      OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kTileRows; ++i) {
-        const IntVector x = spread(di, rows + i / 2 * row_bytes);
-        auto& sum = sums.at[i / 2][i % 2];
-        sum = kRowsArePositive ? Numbers::add_products(x, columns[i % 2], sum)
-                               : Numbers::add_products(columns[i % 2], x, sum);
+// Both units multiply kRows rows by a panel, over a multiple of kSteps lanes, into floats. One side's values are never
+// negative.
+struct VectorUnit {
+  static constexpr std::size_t kRows = kTileRows;
+  static constexpr std::size_t kSteps = 2;
+
+  template <typename Body>
+  static HWY_INLINE void with(const KernelSet&, const Body& body) {
+    body(VectorUnit());
+  }
+
+  template <typename Numbers, bool kRowsArePositive>
+  HWY_INLINE void multiply(ConstMatrix lanes, const std::byte* panel, Matrix to) const {
+    TileSums<typename Numbers::Sums, kRows> sums;
+    const auto* rows = reinterpret_cast<const std::byte*>(lanes.data);
+    HWY_UNROLL(1)
+    for (const std::byte* end = rows + 4 * lanes.cols; rows < end;) {
+      OMMAT_UNROLL for (std::size_t step = 0; step < kSteps; ++step, rows += 4, panel += 4 * kPanelColumns) {
+        const IntVector columns[2] = {load_as(di, panel), load_as(di, panel + 4 * kLanes)};
+        OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kRows; ++i) {
+          const IntVector x = spread(di, rows + i / 2 * 4 * lanes.stride);
+          auto& sum = sums.at[i / 2][i % 2];
+          sum = kRowsArePositive ? Numbers::add_products(x, columns[i % 2], sum)
+                                 : Numbers::add_products(columns[i % 2], x, sum);
+        }
       }
     }
+    OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kRows; ++i) {
+      store(as_floats(sums.at[i / 2][i % 2]), to.row(i / 2) + i % 2 * kLanes);
+    }
   }
-  return sums;
-}
+};
+
+struct AmxUnit {
+  static constexpr std::size_t kRows = 2 * kAmxRows;
+  static constexpr std::size_t kSteps = kAmxRows;
+
+  template <typename Registers>
+  struct Held {
+    Registers& amx;
+
+    template <typename Numbers, bool kRowsArePositive>
+    HWY_INLINE void multiply(ConstMatrix lanes, const std::byte* panel, Matrix to) const {
+      const std::size_t stride = 4 * lanes.stride;
+      const AmxOperand rows{reinterpret_cast<const std::byte*>(lanes.data), stride, kAmxRows * stride, kAmxRowBytes};
+      multiply_block<AmxType::bfloat16, AmxType::bfloat16>(amx, rows, panel_operand(panel), lanes.cols / kSteps,
+                                                           to.data, 4 * to.stride, [](std::size_t) {});
+    }
+  };
+
+  template <typename Body>
+  static HWY_INLINE void with(const KernelSet& kernels, const Body& body) {
+    with_amx(kernels, [&]<typename Registers>(Registers& amx) HWY_ATTR { body(Held<Registers>{amx}); });
+  }
+};
 
 }  // namespace ommat::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

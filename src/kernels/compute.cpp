@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "kernels/cpu.h"
 
 namespace ommat {
 namespace {
@@ -23,7 +24,9 @@ void spin(int spins) {
 
 }  // namespace
 
-Compute::Compute(int threads) {
+Compute::Compute(int threads) : Compute(threads, kernels_in_use()) {}
+
+Compute::Compute(int threads, const KernelSet& kernels) : kernels_(kernels) {
   if (threads < 1 || threads > kMaxThreads) {
     throw bad_input("{} threads asked for; give a number from 1 to {}", threads, kMaxThreads);
   }
@@ -52,7 +55,7 @@ void Compute::wake_workers() {
 
 Compute& Compute::alone_with(const Scratch& own) {
   std::unique_ptr<Compute>& alone = alone_[static_cast<std::size_t>(&own - own_.data())];
-  if (!alone) alone = std::make_unique<Compute>(1);
+  if (!alone) alone = std::make_unique<Compute>(1, kernels_);
   return *alone;
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/units.h"
+#include "kernels/kernel_set.h"
 #include "kernels/memory.h"
 
 namespace ommat {
@@ -21,11 +22,14 @@ inline constexpr int kMaxThreads = 1024;
 class Compute {
  public:
   explicit Compute(int threads);
+  // The kernels' vectors must be those in use.
+  Compute(int threads, const KernelSet& kernels);
   ~Compute();
   Compute(const Compute&) = delete;
   Compute& operator=(const Compute&) = delete;
 
   [[nodiscard]] std::size_t threads() const { return own_.size(); }
+  [[nodiscard]] const KernelSet& kernels() const { return kernels_; }
 
   // Calls `body(task, scratch)` for each task below `tasks`, on whichever thread is free, with that thread's scratch.
   // Returns when all are done, and throws what the first to fail threw.
@@ -50,12 +54,13 @@ class Compute {
   // that, all the rows are one block, and each kernel divides its own work.
   template <typename Body>
   void for_each_block(std::size_t rows, const Body& body) {
-    const std::size_t units = divide_up(rows, kRowUnit);
-    if (units < kLeastBlockUnits * threads()) return body(*this, 0, rows, whole_);
-    const std::size_t blocks = round_up(divide_up(units, kMostBlockUnits), threads());
+    const BlockRows limits = kernels_.amx == Amx::none ? kVectorBlock : kAmxBlock;
+    const std::size_t units = divide_up(rows, limits.unit);
+    if (units < limits.least / limits.unit * threads()) return body(*this, 0, rows, whole_);
+    const std::size_t blocks = round_up(divide_up(rows, limits.most), threads());
     for_each(blocks, [&](std::size_t block, Scratch& scratch) {
-      const std::size_t first = units * block / blocks * kRowUnit;
-      body(alone_with(scratch), first, std::min(rows, units * (block + 1) / blocks * kRowUnit) - first, scratch);
+      const std::size_t first = units * block / blocks * limits.unit;
+      body(alone_with(scratch), first, std::min(rows, units * (block + 1) / blocks * limits.unit) - first, scratch);
     });
   }
 
@@ -65,10 +70,12 @@ class Compute {
  private:
   using Call = void (*)(const void* context, std::size_t task, Scratch& scratch);
 
-  // A block reads all the weights, so it needs enough rows to pay for that.
-  static constexpr std::size_t kRowUnit = 6;
-  static constexpr std::size_t kLeastBlockUnits = 4;
-  static constexpr std::size_t kMostBlockUnits = 8;
+  // A block reads all the weights, so it needs enough rows to pay for that: more, the faster they are multiplied.
+  struct BlockRows {
+    std::size_t unit, least, most;
+  };
+  static constexpr BlockRows kVectorBlock = {.unit = 6, .least = 24, .most = 48};
+  static constexpr BlockRows kAmxBlock = {.unit = 32, .least = 64, .most = 128};
 
   Compute& alone_with(const Scratch& own);
   void run(std::size_t tasks, const void* context, Call call);
@@ -87,6 +94,7 @@ class Compute {
   std::atomic<std::uint32_t> alarm_ = 0;
   std::atomic<bool> stopping_ = false;
 
+  const KernelSet kernels_;
   std::mutex error_mutex_;
   std::exception_ptr error_;
   Scratch shared_;

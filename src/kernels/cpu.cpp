@@ -10,26 +10,38 @@
 #include <set>
 
 #include "base/error.h"
+#include "kernels/amx_startup.h"
 #include "kernels/compute.h"
 
 namespace ommat {
 namespace {
 
-std::string name_of(std::int64_t target) {
-  if (target == HWY_AVX3_DL) return "avx512-vnni";
-  if (target == HWY_AVX3) return "avx512";
-  return target == HWY_AVX2 ? "avx2" : "portable";
+CpuFeatures detect_features() {
+  const std::int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
+  CpuFeatures cpu;
+  if ((targets & HWY_AVX2) != 0) cpu.vectors = Vectors::avx2;
+  if ((targets & HWY_AVX3) != 0) cpu.vectors = Vectors::avx512;
+#if HWY_ARCH_X86_64
+  cpu.avx_vnni = __builtin_cpu_supports("avxvnni") != 0;
+  cpu.avx512_vnni = __builtin_cpu_supports("avx512vnni") != 0;
+  cpu.amx = __builtin_cpu_supports("amx-tile") != 0 && __builtin_cpu_supports("amx-int8") != 0 &&
+            __builtin_cpu_supports("amx-bf16") != 0;
+#endif
+  return cpu;
 }
 
-const std::vector<std::int64_t>& all_targets() {
-  static const std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
-  return targets;
+KernelSet activated(const KernelSet& kernels) {
+  const std::int64_t narrower = kernels.vectors == Vectors::avx2 ? HWY_AVX2 : HWY_STATIC_TARGET;
+  hwy::GetChosenTarget().Update(kernels.vectors == Vectors::avx512 ? HWY_AVX3 : narrower);
+  return kernels;
 }
 
-// Highway's own queries reset its choice as a side effect, so the choice is remembered here.
-std::int64_t& target_in_use() {
-  static std::int64_t target = all_targets().front();
-  return target;
+KernelSet& chosen_kernels() {
+  static KernelSet chosen = [] {
+    const char* name = std::getenv("OMMAT_KERNELS");
+    return activated(name != nullptr && *name != 0 ? kernel_support().named(name) : kernel_support().usable.front());
+  }();
+  return chosen;
 }
 
 // Two threads of one core share its multipliers, and gain nothing here.
@@ -59,34 +71,50 @@ int cores_in_quota() {
 
 }  // namespace
 
+KernelSet KernelSupport::named(std::string_view name) const {
+  if (name == kEmulatedAmx) return {kEmulatedAmx, usable.front().vectors, usable.front().vnni, Amx::emulated};
+  if (const auto found = std::ranges::find(usable, name, &KernelSet::name); found != usable.end()) return *found;
+  std::string known;
+  for (const KernelSet& other : usable) known += fmt::format("{}{}", known.empty() ? "" : ", ", other.name);
+  if (amx_problem && name == kKernelSets.front().name) {
+    throw bad_input("the kernels named '{}' cannot run: {}; choose among {}", name, *amx_problem, known);
+  }
+  throw bad_input("this CPU has no kernels named '{}'; choose among {}", name, known);
+}
+
+KernelSupport kernel_support(const CpuFeatures& cpu,
+                             const std::function<std::optional<std::string>(const KernelSet&)>& try_amx) {
+  KernelSupport support;
+  for (const KernelSet& set : kKernelSets) {
+    const bool has_vnni = set.vectors == Vectors::avx512 ? cpu.avx512_vnni : cpu.avx_vnni;
+    if (set.vectors > cpu.vectors || (set.vnni && !has_vnni)) continue;
+    if (set.amx == Amx::hardware) {
+      if (!cpu.amx) continue;
+      support.amx_problem = try_amx(set);
+      if (support.amx_problem) continue;
+    }
+    support.usable.push_back(set);
+  }
+  return support;
+}
+
+const KernelSupport& kernel_support() {
+  static const KernelSupport support = kernel_support(detect_features(), start_amx);
+  return support;
+}
+
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> names;
-  for (const std::int64_t target : all_targets()) names.push_back(name_of(target));
-  names.erase(std::unique(names.begin(), names.end()), names.end());
+  for (const KernelSet& set : kernel_support().usable) names.emplace_back(set.name);
   return names;
 }
 
-std::string instruction_set_in_use() { return name_of(target_in_use()); }
+const KernelSet& kernels_in_use() { return chosen_kernels(); }
 
 void use_instruction_set(std::string_view name) {
-  const auto found = std::ranges::find(all_targets(), name, name_of);
-  if (found == all_targets().end()) {
-    std::string known;
-    for (const std::string& other : instruction_sets()) known += (known.empty() ? "" : ", ") + other;
-    throw bad_input("this CPU has no kernels named '{}'; choose among {}", name, known);
-  }
-  target_in_use() = *found;
-  hwy::GetChosenTarget().Update(*found);
+  KernelSet& chosen = chosen_kernels();
+  chosen = activated(kernel_support().named(name));
 }
-
-void use_instruction_set_of_environment() {
-  [[maybe_unused]] static const bool is_chosen = [] {
-    if (const char* name = std::getenv("OMMAT_KERNELS"); name != nullptr && *name != 0) use_instruction_set(name);
-    return true;
-  }();
-}
-
-bool has_byte_dot_product() { return target_in_use() == HWY_AVX3_DL; }
 
 int default_threads() { return std::max(1, std::min(physical_cores(), cores_in_quota())); }
 

@@ -15,6 +15,7 @@
 #include <cstring>
 
 #include "base/units.h"
+#include "kernels/dot_products-inl.h"
 #include "kernels/rounding-inl.h"
 #include "kernels/weights.h"
 
@@ -29,15 +30,13 @@ inline constexpr std::size_t kPanelColumns = 2 * kLanes;
 inline constexpr std::size_t kChunk = 64;
 constexpr std::size_t depth_of(std::size_t inputs) { return round_up(inputs, kChunk); }
 
-// Up to kTileRows rounded rows times one panel. The sums are stored with their columns' scales, but not their rows'.
+// Up to kTileRows rounded rows times one panel. The sums are stored without their scales, a panel's width to a row.
 struct TileProduct {
   const std::byte* rows;
   std::size_t row_bytes;
   const std::byte* panel;
-  const float* column_scales;
   std::size_t depth;
-  float* sums;
-  std::size_t sums_stride;
+  void* sums;
   const std::byte* upcoming = panel;  // upcoming_bytes(depth) from here are fetched into cache meanwhile
 };
 
@@ -88,21 +87,20 @@ struct TileSums {
   HWY_INLINE TileSums() { OMMAT_UNROLL for (auto& row : at) row[0] = row[1] = hn::Zero(hn::DFromV<Vector>()); }
 
   HWY_INLINE void store_in(const TileProduct& tile) const {
-    const FloatVector scales[2] = {load(tile.column_scales), load(tile.column_scales + kLanes)};
-    const Matrix to{tile.sums, kRows, kPanelColumns, tile.sums_stride};
-    OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kRows; ++i) {
-      store(hn::Mul(as_floats(at[i / 2][i % 2]), scales[i % 2]), to.row(i / 2) + i % 2 * kLanes);
-    }
+    const hn::DFromV<Vector> tag;
+    auto* to = static_cast<hn::TFromV<Vector>*>(tile.sums);
+    OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kRows; ++i) hn::Store(at[i / 2][i % 2], tag, to + i * kLanes);
   }
 };
 
 struct F32 {
-  static constexpr Accuracy kAccuracy = Accuracy::full;
+  using Sum = float;
+  static constexpr bool kUsesDot = false;
   static constexpr std::size_t row_bytes(std::size_t depth) { return depth * 4; }
   static constexpr std::size_t panel_bytes(std::size_t depth) { return depth * kPanelColumns * 4; }
 
-  // Both return the scale that the sums must be multiplied by.
-  static float round_row(const float* x, std::size_t size, std::byte* row, std::optional<float> /*length*/ = {}) {
+  // Both return the scale that the sums must be multiplied by. `work` has room for a padded row, and may be `x`.
+  static float round_row(const float* x, std::size_t size, std::byte* row, float* /*work*/) {
     std::memcpy(row, x, size * 4);
     std::memset(row + size * 4, 0, (depth_of(size) - size) * 4);
     return 1;
@@ -115,7 +113,7 @@ struct F32 {
     return 1;
   }
 
-  template <std::size_t kRows>
+  template <typename Dot, std::size_t kRows>
   static HWY_NOINLINE void multiply(const TileProduct& tile) {
     TileSums<FloatVector, kRows> sums;
     const std::byte* weights = tile.panel;
@@ -133,13 +131,13 @@ struct F32 {
 };
 
 struct Int16 {
-  static constexpr Accuracy kAccuracy = Accuracy::rough;
+  using Sum = std::int32_t;
+  static constexpr bool kUsesDot = true;
   static constexpr std::size_t row_bytes(std::size_t depth) { return depth * 2; }
   static constexpr std::size_t panel_bytes(std::size_t depth) { return depth * kPanelColumns * 2; }
 
-  // `length` may be given as any upper bound.
-  static float round_row(const float* x, std::size_t size, std::byte* row, std::optional<float> length = {}) {
-    const float scale = std::max((length ? *length : length_of(x, size)) / kInputLength, kLeastScale);
+  static float round_row(const float* x, std::size_t size, std::byte* row, float* /*work*/) {
+    const float scale = std::max(length_of(x, size) / kInputLength, kLeastScale);
     round_to(x, size, scale, reinterpret_cast<std::int16_t*>(row), depth_of(size));
     return scale;
   }
@@ -158,33 +156,18 @@ struct Int16 {
     return scale;
   }
 
-  static HWY_INLINE IntVector add_pair_products(ShortVector a, ShortVector b, IntVector sum) {
-#if HWY_TARGET == HWY_AVX3_DL
-    // Given the intrinsic, GCC copies every sum to another register and back.
-    asm("vpdpwssd %1, %2, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-    return sum;
-#elif HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-    // Left to itself, GCC does all the multiplying first, runs out of registers and loses half the speed.
-    IntVector product;
-    asm volatile("vpmaddwd %2, %3, %1; vpaddd %1, %0, %0" : "+v"(sum.raw), "=v"(product.raw) : "v"(a.raw), "v"(b.raw));
-    return sum;
-#else
-    return hn::Add(sum, hn::WidenMulPairwiseAdd(di, a, b));
-#endif
-  }
-
   // Adds two inputs of each row, from byte `at` on, times their weights.
-  template <std::size_t kRows>
+  template <typename Dot, std::size_t kRows>
   static HWY_INLINE void step(const TileProduct& tile, std::size_t at, ShortVector left, ShortVector right,
                               TileSums<IntVector, kRows>& sums) {
     OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
       const ShortVector x = spread(ds, tile.rows + r * tile.row_bytes + at);
-      sums.at[r][0] = add_pair_products(x, left, sums.at[r][0]);
-      sums.at[r][1] = add_pair_products(x, right, sums.at[r][1]);
+      sums.at[r][0] = Dot::add_pairs(x, left, sums.at[r][0]);
+      sums.at[r][1] = Dot::add_pairs(x, right, sums.at[r][1]);
     }
   }
 
-  template <std::size_t kRows>
+  template <typename Dot, std::size_t kRows>
   static HWY_NOINLINE void multiply(const TileProduct& tile) {
     TileSums<IntVector, kRows> sums;
     const std::byte* weights = tile.panel;
@@ -192,100 +175,19 @@ struct Int16 {
     for (std::size_t at = 0; at < row_bytes(tile.depth); at += 16) {
       fetch_upcoming<8>(upcoming);
       OMMAT_UNROLL for (std::size_t i = 0; i < 16; i += 4, weights += 8 * kLanes) {
-        step(tile, at + i, load_as(ds, weights), load_as(ds, weights + 4 * kLanes), sums);
+        step<Dot>(tile, at + i, load_as(ds, weights), load_as(ds, weights + 4 * kLanes), sums);
       }
     }
     sums.store_in(tile);
   }
 };
 
-// The byte dot product takes one unsigned side, so weights are stored plus 128. A row of inputs holds its values, a
-// scale for each chunk, and then the amount that takes the 128 away again.
-struct Int8 {
-  static constexpr Accuracy kAccuracy = Accuracy::rough;
-  static constexpr std::size_t row_bytes(std::size_t depth) { return depth + (depth / kChunk + 1) * sizeof(float); }
-  static constexpr std::size_t panel_bytes(std::size_t depth) { return depth * kPanelColumns; }
-
-  static HWY_INLINE IntVector add_quad_products(IntVector unsigned_bytes, IntVector signed_bytes, IntVector sum) {
-#if HWY_TARGET == HWY_AVX3_DL
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(unsigned_bytes.raw), "v"(signed_bytes.raw));
-    return sum;
-#else
-    return hn::SumOfMulQuadAccumulate(di, hn::BitCast(hn::Repartition<std::uint8_t, Ints>(), unsigned_bytes),
-                                      hn::BitCast(hn::Repartition<std::int8_t, Ints>(), signed_bytes), sum);
-#endif
-  }
-
-  // In three passes, since each step of a chunk would wait long for the one before.
-  static float round_row(const float* x, std::size_t size, std::byte* row) {
-    const std::size_t chunks = depth_of(size) / kChunk;
-    auto* values = reinterpret_cast<std::int8_t*>(row);
-    auto* scales = reinterpret_cast<float*>(row + depth_of(size));
-    const auto for_each_chunk = [&](const auto& body) HWY_ATTR {
-      for (std::size_t i = 0; i < size / kChunk; ++i) body(i, kChunk);
-      if (size % kChunk != 0) body(chunks - 1, size % kChunk);
-    };
-    for_each_chunk([&](std::size_t i, std::size_t count)
-                       HWY_ATTR { scales[i] = peak_of(x + i * kChunk, count) * (1 / kInt8Peak) + kLeastScale; });
-    for_each_chunk([&](std::size_t i, std::size_t count)
-                       HWY_ATTR { round_to(x + i * kChunk, count, scales[i], values + i * kChunk, kChunk); });
-    FloatVector total = hn::Zero(df);
-    for (std::size_t at = 0; at < chunks * kChunk; at += 4 * kLanes) {
-      const IntVector sums = add_quad_products(hn::Set(di, 0x0101'0101), load_as(di, row + at), hn::Zero(di));
-      total = hn::MulAdd(as_floats(sums), hn::Set(df, scales[at / kChunk]), total);
-    }
-    scales[chunks] = -128 * hn::ReduceSum(df, total);
-    return 1;
-  }
-
-  static float pack_column(const float* w, std::size_t size, std::byte* panel, std::size_t column) {
-    const float scale = std::max(peak_of(w, size) / kInt8Peak, kLeastScale);
-    for (std::size_t first = 0; first < size; first += kChunk) {
-      std::int8_t rounded[kChunk];
-      round_to(w + first, overlap(first, kChunk, size), scale, rounded, kChunk);
-      for (std::int8_t& value : rounded) value = static_cast<std::int8_t>(value ^ 0x80);
-      deal<4>(rounded, kChunk / 4, panel + panel_bytes(first), column);
-    }
-    return scale;
-  }
-
-  template <std::size_t kRows>
-  static HWY_NOINLINE void multiply(const TileProduct& tile) {
-    TileSums<FloatVector, kRows> sums;
-    const auto in_row = [&](std::size_t r, std::size_t at) { return tile.rows + r * tile.row_bytes + at; };
-    OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
-      sums.at[r][0] = sums.at[r][1] = spread(df, in_row(r, row_bytes(tile.depth) - sizeof(float)));
-    }
-    const std::byte* weights = tile.panel;
-    const std::byte* upcoming = tile.upcoming;
-    for (std::size_t start = 0, scale_at = tile.depth; start < tile.depth; start += kChunk, scale_at += sizeof(float)) {
-      TileSums<IntVector, kRows> exact;
-      OMMAT_UNROLL for (std::size_t at = 0; at < kChunk; at += 4, weights += 8 * kLanes) {
-        fetch_upcoming<4>(upcoming);
-        const IntVector left = load_as(di, weights);
-        const IntVector right = load_as(di, weights + 4 * kLanes);
-        OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
-          const IntVector x = spread(di, in_row(r, start + at));
-          exact.at[r][0] = add_quad_products(left, x, exact.at[r][0]);
-          exact.at[r][1] = add_quad_products(right, x, exact.at[r][1]);
-        }
-      }
-      OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
-        const FloatVector scale = spread(df, in_row(r, scale_at));
-        sums.at[r][0] = hn::MulAdd(as_floats(exact.at[r][0]), scale, sums.at[r][0]);
-        sums.at[r][1] = hn::MulAdd(as_floats(exact.at[r][1]), scale, sums.at[r][1]);
-      }
-    }
-    sums.store_in(tile);
-  }
-};
-
-template <typename Format, std::size_t kRows = kTileRows>
+template <typename Format, typename Dot, std::size_t kRows = kTileRows>
 HWY_INLINE void multiply(std::size_t rows, const TileProduct& tile) {
   if (rows >= kRows) {
-    Format::template multiply<kRows>(tile);
+    Format::template multiply<std::conditional_t<Format::kUsesDot, Dot, PlainDot>, kRows>(tile);
   } else if constexpr (kRows > 1) {
-    multiply<Format, kRows - 1>(rows, tile);
+    multiply<Format, Dot, kRows - 1>(rows, tile);
   }
 }
 

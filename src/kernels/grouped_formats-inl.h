@@ -6,7 +6,7 @@
 #define OMMAT_GROUPED_FORMATS_INL_H
 #endif
 
-#include "kernels/formats-inl.h"
+#include "kernels/byte_formats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
@@ -27,15 +27,18 @@ struct Grouped : Int16 {  // NOLINT(bugprone-crtp-constructor-accessibility): it
     });
   }
 
-  template <std::size_t kRows>
+  template <typename Dot, std::size_t kRows>
   static HWY_NOINLINE void multiply(const TileProduct& tile) {
     TileSums<IntVector, kRows> sums;
     Format::for_each_step(tile.panel, tile.depth, [&](std::size_t at, ShortVector left, ShortVector right) HWY_ATTR {
-      step(tile, at, left, right, sums);
+      step<Dot>(tile, at, left, right, sums);
     });
     sums.store_in(tile);
   }
 };
+
+template <typename Format>
+inline constexpr bool kIsGrouped = std::is_base_of_v<Grouped<Format>, Format>;
 
 struct GroupedInt8 : Grouped<GroupedInt8> {
   // A group's multipliers, then its values.
@@ -229,6 +232,8 @@ void with_format(WeightFormat format, const Body& body) {
       return body(GroupedInt4());
     case WeightFormat::int8:
       return body(Int8());
+    case WeightFormat::bounded_int8:
+      return body(BoundedInt8());
   }
 }
 

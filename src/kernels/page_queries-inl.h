@@ -47,17 +47,6 @@ struct HeadPages {
   Context context;
 };
 
-template <typename Vector>
-HWY_INLINE auto add_blocks(Vector blocks) {
-  const hn::DFromV<Vector> whole;
-  if constexpr (hn::MaxLanes(whole) == kKeys) {
-    return blocks;
-  } else {
-    const hn::Half<decltype(whole)> half;
-    return add_blocks(hn::Add(hn::LowerHalf(half, blocks), hn::UpperHalf(half, blocks)));
-  }
-}
-
 // The sum of each vector's lanes, all four in the same order.
 template <typename Vector>
 HWY_INLINE auto add_lanes(const Vector (&v)[kKeys]) {
@@ -69,13 +58,13 @@ HWY_INLINE auto add_lanes(const Vector (&v)[kKeys]) {
       hn::Add(hn::BitCast(d, hn::InterleaveLower(pairs, ab, cd)), hn::BitCast(d, hn::InterleaveUpper(pairs, ab, cd))));
 }
 
-// Runs the Attention that is built for just so many queries, which are at most kQueries.
-template <template <std::size_t> typename Attention, std::size_t kCount = kQueries, typename Head>
-void attend_few(const Head& head, std::span<const Query> queries, Scratch& scratch) {
-  if (queries.size() == kCount) {
-    Attention<kCount>(head).run(queries, scratch);
+// Calls `body` with `count`, which is at most kQueries, as a constant.
+template <std::size_t kCount = kQueries, typename Body>
+void with_query_count(std::size_t count, const Body& body) {
+  if (count == kCount) {
+    body(std::integral_constant<std::size_t, kCount>());
   } else if constexpr (kCount > 1) {
-    attend_few<Attention, kCount - 1>(head, queries, scratch);
+    with_query_count<kCount - 1>(count, body);
   }
 }
 

@@ -27,15 +27,19 @@ std::vector<std::size_t> bundles_of(std::span<const Context> contexts, std::size
   return starts;
 }
 
-void attend_together(const KvMemory& memory, std::size_t layer, std::size_t head, Context context,
-                     std::span<const Query> queries, Scratch& scratch) {
+void attend_together(const KernelSet& kernels, const KvMemory& memory, std::size_t layer, std::size_t head,
+                     Context context, std::span<const Query> queries, Scratch& scratch) {
   if (memory.shape().precision == Precision::f32) {
-    attend_few<FloatAttention>(HeadPages<float>(memory, layer, head, context), queries, scratch);
-  } else if (queries.size() <= kQueries) {
-    attend_few<FewQueries>(RoundedHead(memory, layer, head, context), queries, scratch);
-  } else {
-    ManyQueries(RoundedHead(memory, layer, head, context)).run(queries, scratch);
+    return with_query_count(queries.size(), [&](auto count) HWY_ATTR {
+      FloatAttention<count()>(HeadPages<float>(memory, layer, head, context)).run(queries, scratch);
+    });
   }
+  const RoundedHead pages(memory, layer, head, context);
+  with_dot_products(kernels, [&]<typename Dot>(Dot) HWY_ATTR {
+    if (queries.size() > kQueries) return ManyQueries<Dot>(pages).run(queries, scratch);
+    with_query_count(queries.size(),
+                     [&](auto count) HWY_ATTR { FewQueries<Dot, count()>(pages).run(queries, scratch); });
+  });
 }
 
 void run_paged_attention(Compute& compute, ConstMatrix queries, std::span<const Context> contexts,
@@ -56,7 +60,7 @@ void run_paged_attention(Compute& compute, ConstMatrix queries, std::span<const 
       bundle[count++] = {queries.row(row) + column, out.row(row) + column, contexts[row].size()};
       if (contexts[row].size() > longest.size()) longest = contexts[row];
     }
-    attend_together(memory, layer, head, longest, {bundle, count}, scratch);
+    attend_together(compute.kernels(), memory, layer, head, longest, {bundle, count}, scratch);
   });
 }
 

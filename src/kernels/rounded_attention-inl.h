@@ -163,7 +163,7 @@ struct RunningSoftmax {
   }
 };
 
-template <std::size_t kCount>
+template <typename Dot, std::size_t kCount>
 class FewQueries {
  public:
   explicit FewQueries(const RoundedHead& head) : head_(head) {}
@@ -229,7 +229,7 @@ class FewQueries {
         OMMAT_UNROLL for (std::size_t k = 0; k < kKeys; ++k) {
           const ShortVector key = hn::LoadU(ds, block.keys + block.offsets[first + k] + c);
           OMMAT_UNROLL for (std::size_t q = 0; q < kCount; ++q) {
-            sums[q][k] = Int16::add_pair_products(hn::BitCast(ds, load(queries.row(q) + c / 2)), key, sums[q][k]);
+            sums[q][k] = Dot::add_pairs(hn::BitCast(ds, load(queries.row(q) + c / 2)), key, sums[q][k]);
           }
         }
       }
@@ -261,8 +261,8 @@ class FewQueries {
           i, c, [&](std::size_t v, ShortVector left, ShortVector right) HWY_ATTR __attribute__((always_inline)) {
             OMMAT_UNROLL for (std::size_t q = 0; q < kCount; ++q) {
               const ShortVector weights = spread(ds, reinterpret_cast<const std::byte*>(&weights_[q][i]));
-              added[q][v] = Int16::add_pair_products(weights, left, added[q][v]);
-              added[q][v + 1] = Int16::add_pair_products(weights, right, added[q][v + 1]);
+              added[q][v] = Dot::add_pairs(weights, left, added[q][v]);
+              added[q][v + 1] = Dot::add_pairs(weights, right, added[q][v + 1]);
             }
           });
     }
@@ -280,6 +280,7 @@ class FewQueries {
 };
 
 // Up to a panel of queries. Keys are multiplied where they lie, and no sum or peak has to cross lanes.
+template <typename Dot>
 class ManyQueries {
  public:
   explicit ManyQueries(const RoundedHead& head) : head_(head) {}
@@ -355,7 +356,7 @@ class ManyQueries {
         const ShortVector columns[2] = {load_as(ds, panel), load_as(ds, panel + 4 * kLanes)};
         OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kRows; ++i) {
           const ShortVector x = spread(ds, reinterpret_cast<const std::byte*>(lane_at(i / 2, first + step)));
-          sums.at[i / 2][i % 2] = Int16::add_pair_products(x, columns[i % 2], sums.at[i / 2][i % 2]);
+          sums.at[i / 2][i % 2] = Dot::add_pairs(x, columns[i % 2], sums.at[i / 2][i % 2]);
         }
       }
     }
@@ -383,7 +384,7 @@ class ManyQueries {
     const FloatVector factor = softmax_[half].add_block(lanes, &scores_[half][0][0], block.count);
     for (std::size_t i = 0; i < block.count; i += 2) {
       const IntVector pairs =
-          joined<ShortLanes>(factor, [&](std::size_t j) HWY_ATTR { return load(scores_[half][i + j]); });
+          joined<ShortLanes<Dot>>(factor, [&](std::size_t j) HWY_ATTR { return load(scores_[half][i + j]); });
       hn::Store(pairs, di, &weights_[i / 2][half * kLanes]);
     }
   }

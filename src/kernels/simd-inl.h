@@ -53,6 +53,23 @@ HWY_INLINE void store(FloatVector values, float* to, std::size_t count = kLanes)
   }
 }
 
+// Folds a vector's blocks of 128 bits into one.
+template <typename Vector, typename Fold>
+HWY_INLINE auto fold_blocks(Vector blocks, const Fold& fold) {
+  const hn::DFromV<Vector> whole;
+  if constexpr (sizeof blocks == 16) {
+    return blocks;
+  } else {
+    const hn::Half<decltype(whole)> half;
+    return fold_blocks(fold(hn::LowerHalf(half, blocks), hn::UpperHalf(half, blocks)), fold);
+  }
+}
+
+template <typename Vector>
+HWY_INLINE auto add_blocks(Vector blocks) {
+  return fold_blocks(blocks, [](auto a, auto b) HWY_ATTR { return hn::Add(a, b); });
+}
+
 // Adding this leaves the nearest integer in the low bits.
 inline constexpr float kRounder = 0x1.8p23F;
 inline constexpr float kLog2E = 1.44269504088896341F;

@@ -35,7 +35,7 @@ SourceRow source_of(std::span<const LayerTensors> layers, Join join, std::size_t
 
 template <typename Format>
 void pack_panel(std::span<const LayerTensors> layers, const Weights& weights, std::size_t panel, Scratch& scratch) {
-  auto* row = scratch.get<float>(weights.inputs);
+  auto* row = scratch.get<float>(depth_of(weights.inputs));
   std::byte* values = weights.values + panel * Format::panel_bytes(depth_of(weights.inputs));
   for (std::size_t column = 0; column < kPanelColumns; ++column) {
     const auto [layer, index] = source_of(layers, weights.join, panel, column);
@@ -80,6 +80,8 @@ Weights pack_weights(Compute& compute, Arena& arena, WeightFormat format, std::s
     throw bad_input("a layer has {} inputs, over the limit of {}; choose another model", weights.inputs,
                     kMaxLayerInputs);
   }
+  const bool has_byte_inputs = format == WeightFormat::int8 || format == WeightFormat::bounded_int8;
+  if (has_byte_inputs && weights.inputs > kMaxByteInputs) weights.format = WeightFormat::int16;
   for (const LayerTensors& layer : layers.first(join == Join::swiglu ? 1 : layers.size())) {
     weights.outputs += layer.weight.rows;
   }

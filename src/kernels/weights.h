@@ -16,8 +16,15 @@ enum class WeightFormat {
   int16,         // 16-bit weights and inputs, one scale a row
   grouped_int8,  // 8-bit weights with a multiplier for each 32, widened to int16 on use: half the memory traffic
   grouped_int4,  // the same with 16 levels
-  int8,          // 8-bit weights and inputs, one input scale for each 64: for CPUs with a byte dot product
+  int8,          // 8-bit weights and inputs after a Hadamard rotation, one scale a row: for VNNI and AMX
+  bounded_int8,  // the same, scaled so that short sums fit 16 bits: for CPUs without those
 };
+
+// For layers that are bound by arithmetic, and that bear 8-bit inputs.
+constexpr WeightFormat quickest_format(const KernelSet& kernels) {
+  if (kernels.vnni || kernels.amx != Amx::none) return WeightFormat::int8;
+  return kernels.vectors == Vectors::portable ? WeightFormat::int16 : WeightFormat::bounded_int8;
+}
 
 // A layer as a checkpoint has it: [outputs, inputs], and perhaps [1, outputs].
 struct LayerTensors {
@@ -53,6 +60,8 @@ struct Weights {
 
 // The integer formats' guarantee against overflow holds up to this many inputs.
 inline constexpr std::size_t kMaxLayerInputs = 1 << 20;
+// For 8-bit inputs it holds up to this many, so a wider layer is packed as int16.
+inline constexpr std::size_t kMaxByteInputs = 1 << 17;
 
 Weights pack_weights(Compute& compute, Arena& arena, WeightFormat format, std::span<const LayerTensors> layers,
                      Join join = Join::side_by_side);

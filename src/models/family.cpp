@@ -4,8 +4,6 @@
 #include <array>
 #include <functional>
 
-#include "kernels/cpu.h"
-
 namespace ommat {
 
 // Each is defined at the end of its model's file, and registered by this line alone.
@@ -45,7 +43,6 @@ ModelFiles::ModelFiles(std::filesystem::path where, ModelTuning tuned)
     : folder(std::move(where)), config(read_config(folder)), family(family_of(config)), tuning(tuned) {}
 
 Network load_network(const ModelFiles& files, Precision precision, Compute& compute, std::stop_token stop) {
-  use_instruction_set_of_environment();
   auto loader = std::make_unique<Loader>(files.folder, precision, files.tuning.weights, compute, std::move(stop));
   Network network = files.family.load_network(*loader, files);
   network.memory = std::move(loader);

@@ -1,7 +1,6 @@
 #include "models/loader.h"
 
 #include "base/error.h"
-#include "kernels/cpu.h"
 
 namespace ommat {
 
@@ -41,7 +40,7 @@ WeightFormat Loader::format_for(Role role) const {
   if (precision_ == Precision::f32) return WeightFormat::f32;
   if (role == Role::decoder && bits_ == WeightBits::four) return WeightFormat::grouped_int4;
   if (role == Role::decoder || role == Role::head) return WeightFormat::grouped_int8;
-  return role == Role::encoder && has_byte_dot_product() ? WeightFormat::int8 : WeightFormat::int16;
+  return role == Role::encoder ? quickest_format(compute_.kernels()) : WeightFormat::int16;
 }
 
 }  // namespace ommat

@@ -38,8 +38,9 @@ TEST_P(Attention, OverAllRowsEqualsTheDefinition) {
     Values qkv = noise(random, rows, 3 * heads * size, 2);
     for (auto [precision, tolerance] : kPrecisions) {
       const Scores scores = rows % 2 == 0 ? Scores::usual : Scores::large;
-      // In bytes, a score is off by about 1/127, and so is each weight by that share.
-      if (precision == Precision::fast && scores == Scores::usual && has_byte_dot_product()) tolerance = 2e-2;
+      // In bytes or bfloat16, a score is off by about 1/127, and so is each weight by that share.
+      const bool has_eight_bits = one.kernels().vnni || one.kernels().amx != Amx::none;
+      if (precision == Precision::fast && scores == Scores::usual && has_eight_bits) tolerance = 2e-2;
       Values out{rows, heads * size};
       Values alone = out;
       attend_all(three, qkv.view(), heads, precision, out.view(), 0, heads, scores);

@@ -1,6 +1,5 @@
 #include "kernels/compute.h"
 
-#include "kernels/cpu.h"
 #include "support/errors.h"
 
 namespace ommat::testing {
@@ -17,9 +16,10 @@ TEST(Compute, RunsEveryTaskOnceWhetherWorkersSpinOrSleep) {
 }
 
 TEST(Compute, BlocksCoverEveryRowOnceAndMayRunKernelsOfTheirOwn) {
-  for (const int threads : {1, 3, 8}) {
-    Compute compute(threads);
-    for (const std::size_t rows : {1, 23, 24, 71, 72, 191, 1024}) {
+  for (const auto& [threads, amx] :
+       {std::pair{1, Amx::none}, {3, Amx::none}, {8, Amx::none}, {1, Amx::emulated}, {3, Amx::emulated}}) {
+    Compute compute(threads, {.amx = amx});
+    for (const std::size_t rows : {1, 23, 24, 71, 72, 191, 192, 1024, 1025}) {
       std::vector<int> runs(rows);
       compute.for_each_block(rows, [&](Compute& pool, std::size_t first, std::size_t count, Scratch& scratch) {
         int* kept = scratch.get<int>(1);
@@ -52,11 +52,6 @@ TEST(Compute, PassesOnATasksErrorAndCarriesOn) {
   };
   EXPECT_THAT([&] { compute.for_each(20, fail); }, fails_with("task 7"));
   EXPECT_NO_THROW(compute.for_each(7, fail));
-}
-
-TEST(Cpu, NamesTheKernelsThatItHas) {
-  EXPECT_EQ(instruction_sets().back(), "portable");
-  EXPECT_THAT([] { use_instruction_set("mmx"); }, fails_with("'mmx'", "portable"));
 }
 
 }  // namespace

@@ -14,15 +14,34 @@
 
 namespace ommat::testing {
 
-// A suite that runs once for each instruction set of this CPU.
+// A suite that runs once for each set of kernels.
 class OnEachInstructionSet : public ::testing::TestWithParam<std::string> {
  protected:
-  void SetUp() override { use_instruction_set(GetParam()); }
+  // Chooses the kernels before the pools are made, which keep that choice.
+  static bool use_if_present(const std::string& name) {
+    if (name != kEmulatedAmx && std::ranges::count(instruction_sets(), name) == 0) return false;
+    use_instruction_set(name);
+    return true;
+  }
 
+  void SetUp() override {
+    if (!is_present_) GTEST_SKIP() << "this CPU lacks " << GetParam();
+  }
+
+ private:
+  bool is_present_ = use_if_present(GetParam());
+
+ protected:
   Random random{1};
   Compute one{1};
   Compute three{3};
 };
+
+inline std::vector<std::string> all_kernel_names() {
+  std::vector<std::string> names = {std::string(kEmulatedAmx)};
+  for (const KernelSet& set : kKernelSets) names.emplace_back(set.name);
+  return names;
+}
 
 inline std::string name_of_set(const ::testing::TestParamInfo<std::string>& set) {
   std::string name = set.param;
@@ -30,7 +49,7 @@ inline std::string name_of_set(const ::testing::TestParamInfo<std::string>& set)
   return name;
 }
 
-#define OMMAT_INSTANTIATE(Suite) INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(instruction_sets()), name_of_set)
+#define OMMAT_INSTANTIATE(Suite) INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(all_kernel_names()), name_of_set)
 
 // A matrix with no slack after it, so that the address sanitizer sees a kernel that overruns.
 struct Values {

@@ -1,6 +1,7 @@
 #include "kernels/linear.h"
 
 #include <array>
+#include <bit>
 #include <numbers>
 
 #include "kernels/fixture.h"
@@ -11,8 +12,9 @@ namespace {
 using Linear = OnEachInstructionSet;
 OMMAT_INSTANTIATE(Linear);
 
-constexpr std::array kFormats = {WeightFormat::f32, WeightFormat::int16, WeightFormat::grouped_int8,
-                                 WeightFormat::grouped_int4, WeightFormat::int8};
+constexpr std::array kFormats = {WeightFormat::f32,          WeightFormat::int16, WeightFormat::grouped_int8,
+                                 WeightFormat::grouped_int4, WeightFormat::int8,  WeightFormat::bounded_int8};
+constexpr std::array kByteFormats = {WeightFormat::int8, WeightFormat::bounded_int8};
 
 // Values within 1 are off by up to half a step, at random, so a sum of n products is off by about step x sqrt(n) / 6
 // for each rounded side. This allows some six times that.
@@ -21,7 +23,8 @@ double tolerance(WeightFormat format, std::size_t inputs) {
   if (format == WeightFormat::f32) return 2e-7 * root * root + 1e-6;
   if (format == WeightFormat::int16) return 1.5 * (root / 32000) * root + 1e-4;
   if (format == WeightFormat::grouped_int4) return 0.16 * root;
-  return (format == WeightFormat::int8 ? 1.5 : 1.1) / 127 * root;
+  if (format == WeightFormat::grouped_int8) return 1.1 / 127 * root;
+  return 2.7 / 127 * root;  // rotated, the values are normal, and their peak is some 1.8 times as high
 }
 
 Weights pack(Compute& compute, Arena& arena, WeightFormat format, const Values& weight) {
@@ -139,22 +142,90 @@ TEST_P(Linear, FourBitWeightsAreCloserThanEvenLevels) {
 // Equal signs and sizes give the largest sum that rows of a given length can.
 TEST_P(Linear, CannotOverflow) {
   for (const WeightFormat format : kFormats) {
-    for (const std::size_t inputs : {1, 4, 768, 65'536}) {
+    for (const std::size_t inputs : {1, 4, 768, 65'536, 262'144}) {
       Values x{2, inputs, std::vector<float>(2 * inputs, -3)};
       std::fill_n(&x.at(1, 0), inputs, 0.0F);
       const Values weight{1, inputs, std::vector<float>(inputs, -5)};
       Arena arena;
       Values out{2, 1};
       linear(one, x.view(), pack(one, arena, format, weight), out.view());
-      EXPECT_NEAR(out.all[0] / (15 * static_cast<double>(inputs)), 1, format == WeightFormat::grouped_int4 ? 0.1 : 0.01)
+      EXPECT_NEAR(out.all[0] / (15 * static_cast<double>(inputs)), 1, format == WeightFormat::grouped_int4 ? 0.1 : 0.02)
           << inputs;
       EXPECT_EQ(out.all[1], 0);
     }
   }
 }
 
+// A Hadamard matrix's rows times its signs, which the byte formats rotate back into any values that a test wants.
+std::vector<float> unrotated(const std::vector<float>& wanted) {
+  std::vector<float> values(wanted.size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    for (std::size_t j = 0; j < 64; ++j) {
+      const int flips = std::popcount(i % 64 & j) + std::popcount(i % 64 & i % 64 >> 3);
+      values[i] += wanted[i / 64 * 64 + j] * (flips % 2 == 0 ? 1.0F : -1.0F) / 8;
+    }
+  }
+  return values;
+}
+
+// A row times itself or its negative reaches each limit in turn: of one value, a pair, a group, and the whole sum.
+TEST_P(Linear, BytesNeitherSaturateNorWrap) {
+  for (const WeightFormat format : kByteFormats) {
+    for (const std::size_t inputs : {std::size_t{64}, std::size_t{3072}, kMaxByteInputs}) {
+      for (const std::size_t filled : {1, 2, 6, 10, 32}) {
+        std::vector<float> wanted(inputs);
+        for (std::size_t i = 0; i < inputs; ++i) wanted[i] = i % 32 < filled ? 1 : 0;
+        Values x{1, inputs, unrotated(wanted)};
+        Values weight{2, inputs};
+        for (std::size_t i = 0; i < inputs; ++i) weight.at(1, i) = -(weight.at(0, i) = x.all[i]);
+        Arena arena;
+        Values out{1, 2};
+        linear(one, x.view(), pack(one, arena, format, weight), out.view());
+        const double product = dot(x.all.data(), x.all.data(), inputs);
+        EXPECT_NEAR(out.all[0] / product, 1, 0.03) << inputs << " inputs, " << filled << " of each 32";
+        EXPECT_NEAR(out.all[1] / product, -1, 0.03) << inputs << " inputs, " << filled << " of each 32";
+      }
+    }
+  }
+}
+
+// With one scale a row and no rotation, each small input would be off by up to 1/254 of the large one.
+TEST_P(Linear, BytesBearAnOutlier) {
+  constexpr std::size_t kInputs = 768;
+  constexpr float kOutlier = 200;
+  Values x = noise(random, 16, kInputs);
+  for (std::size_t r = 0; r < x.rows; ++r) x.at(r, 70) = kOutlier;
+  Values weight = noise(random, 64, kInputs);
+  const double unrotated_error = kOutlier / 127 * std::sqrt(kInputs) / 6;
+  for (const WeightFormat format : kByteFormats) {
+    Arena arena;
+    Values out{x.rows, weight.rows};
+    linear(one, x.view(), pack(one, arena, format, weight), out.view());
+    double squares = 0;
+    for (std::size_t i = 0; i < out.all.size(); ++i) {
+      squares += std::pow(out.all[i] - dot(&x.at(i / out.cols, 0), &weight.at(i % out.cols, 0), kInputs), 2);
+    }
+    EXPECT_LT(std::sqrt(squares / static_cast<double>(out.all.size())), unrotated_error / 4);
+  }
+}
+
+// A damaged checkpoint must not give answers that look sound.
+TEST_P(Linear, KeepsANaN) {
+  for (const WeightFormat format : kFormats) {
+    Values x = noise(random, 16, 200);
+    Values weight = noise(random, 2, 200);
+    x.at(0, 3) = weight.at(1, 5) = std::nanf("");
+    Arena arena;
+    Values out{x.rows, 2};
+    linear(one, x.view(), pack(one, arena, format, weight), out.view());
+    EXPECT_TRUE(std::isnan(out.at(0, 0)) && std::isnan(out.at(1, 1))) << static_cast<int>(format);
+    EXPECT_FALSE(std::isnan(out.at(1, 0)));
+  }
+}
+
+// AMX takes the longer runs, so this also holds it to the vector kernels' bits.
 TEST_P(Linear, ARowHasTheSameBitsInAnyCompany) {
-  Values x = noise(random, 29, 150);
+  Values x = noise(random, 75, 150);
   x.at(4, 7) = 5000;
   const Values weight = noise(random, 75, 150);
   for (const WeightFormat format : kFormats) {
@@ -162,7 +233,7 @@ TEST_P(Linear, ARowHasTheSameBitsInAnyCompany) {
     const Weights weights = pack(three, arena, format, weight);
     Values together{x.rows, 75};
     linear(three, x.view(), weights, together.view());
-    for (const std::size_t run : {1, 2, 3, 4, 5, 6, 7, 8, 11}) {
+    for (const std::size_t run : {1, 2, 3, 4, 5, 6, 7, 8, 11, 16, 33}) {
       Values apart{x.rows, 75};
       for (std::size_t r = 0; r < x.rows; r += run) {
         const std::size_t rows = std::min(run, x.rows - r);

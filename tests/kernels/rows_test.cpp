@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "kernels/fixture.h"
+#include "kernels/log_sum_exp.h"
 #include "kernels/norm.h"
 #include "kernels/rotary.h"
 
@@ -10,6 +11,18 @@ namespace {
 
 using Rows = OnEachInstructionSet;
 OMMAT_INSTANTIATE(Rows);
+
+TEST_P(Rows, LogSumExpEqualsItsDefinition) {
+  for (const std::size_t size : {2, 7, 64, 49'281}) {
+    Values logits = noise(random, 1, size, 20);
+    logits.all[0] = -std::numeric_limits<float>::infinity();
+    double sum = 0;
+    for (float& logit : logits.all) sum += std::exp((logit -= 200) + 200.0);
+    EXPECT_NEAR(vector_log_sum_exp(logits.all), std::log(sum) - 200, 1e-6) << size;
+    logits.all[size / 2] = std::nanf("");
+    EXPECT_TRUE(std::isnan(vector_log_sum_exp(logits.all)));
+  }
+}
 
 TEST_P(Rows, NormsEqualTheirDefinitions) {
   for (const std::size_t size : {1, 3, 16, 65, 768}) {

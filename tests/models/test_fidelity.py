@@ -10,4 +10,4 @@ def test_fast_stays_close_to_f32_on_real_pictures(build, samples, real_models):
     output = subprocess.run([build / "divergence", SMOLVLM, "low", "q8", *pictures], check=True, stdout=subprocess.PIPE)
     result = json.loads(output.stdout)
     assert result["tokens"] >= 200
-    assert 0 < result["mean_kl"] <= 0.005
+    assert 0 < result["mean_kl"] <= 0.0025

@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from oracle_answers import assert_is_the_oracles
+from oracle_answers import assert_is_the_oracles, recorded_logprobs, top_logprobs
 from reference_cases import CASES, ROOT, needs_samples, picture_file
 from tiny_models import CONFIGS, write_model
 
@@ -22,6 +22,10 @@ def inputs(request, tmp_path, tiny_model):
         return model, [picture_file(name, tmp_path, samples) for name in case.pictures]
 
     return find
+
+
+def usable_kernels(ommat):
+    return re.search(r"this CPU runs (.*)\)", ommat("doctor").stdout)[1].split(", ")
 
 
 def ask(ommat, case, model, pictures, *options, env=None):
@@ -49,9 +53,17 @@ def test_f32_answers_of_real_models(ommat, inputs, real_models, name):
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.model in CONFIGS])
 def test_f32_answers_on_each_instruction_set(ommat, inputs, name):
-    for kernels in re.search(r"this CPU runs (.*)\)", ommat("doctor").stdout)[1].split(", "):
+    for kernels in usable_kernels(ommat):
         completion = ask(ommat, CASES[name], *inputs(CASES[name]), "--precision", "f32", env={"OMMAT_KERNELS": kernels})
         assert_is_the_oracles(completion, REFERENCES[name])
+
+
+def test_fast_is_near_the_oracle_on_each_instruction_set(ommat, inputs):
+    case, wanted = CASES["tiny-vision"], recorded_logprobs(REFERENCES["tiny-vision"]["steps"][0])
+    for kernels in [*usable_kernels(ommat), "amx-emulated"]:
+        completion = ask(ommat, case, *inputs(case), env={"OMMAT_KERNELS": kernels})
+        found = top_logprobs(completion["choices"][0]["logprobs"]["content"][0])
+        assert {token: found.get(token) for token in wanted} == pytest.approx(wanted, abs=0.1), kernels
 
 
 @pytest.mark.parametrize(("dtype", "shards"), [("F16", 1), ("BF16", 1), ("F32", 3)])
