@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,7 +13,8 @@
 namespace ommat {
 
 // Finds the probability of each of a request's answer_choices: that of the whole answer with its end, summed over its
-// spellings. Their tokens form a tree that hangs from the prompt, and the model walks its branches in rounds.
+// spellings. Their tokens form a tree that hangs from the prompt, and the model walks its branches in rounds, leaving
+// out those that are too unlikely to matter.
 class ChoiceScorer {
  public:
   // A place in the tree. The root is the prompt's last token.
@@ -21,6 +23,9 @@ class ChoiceScorer {
 
   // No branch is longer: a token has a byte or more, and a capital letter may have more bytes than its small one.
   static constexpr std::size_t kMaxBranch = 2 * kMaxAnswerChoiceBytes;
+
+  // The most that all the branches left out can change a choice's probability by.
+  static constexpr double kMaxError = 1e-4;
 
   ChoiceScorer(std::vector<std::string> choices, const ChatFormat& format);
 
@@ -45,18 +50,21 @@ class ChoiceScorer {
     TokenId token = 0;
     Node parent = kRoot;
     std::map<TokenId, Node> children;
-    double step = 0;               // the log-probability of its token, or 0 until its parent is seen
-    std::optional<double> ending;  // that of the answer's end after it
+    std::optional<std::size_t> spells;  // the choice of which it ends a spelling
+    std::set<std::size_t> choices;      // with a spelling that ends here or below
+    double step = 0;                    // the log-probability of its token, or 0 until its parent is seen
+    std::optional<double> ending;       // that of the answer's end after it
   };
 
-  // Exact once the node is seen, and an upper bound before.
-  [[nodiscard]] double log_probability(Node spelling) const;
+  // Of an answer that begins with the node's branch. Its parent must have been seen.
+  [[nodiscard]] double log_probability(Node node) const;
+  [[nodiscard]] bool is_frontier(Node node) const;
   [[nodiscard]] std::vector<double> log_totals() const;
+  void plan_branches(Node top);
 
   std::vector<TokenId> end_tokens_;
   std::vector<std::string> choices_;
   std::vector<Place> nodes_ = {{}};
-  std::vector<std::vector<Node>> spellings_;  // of each choice
   std::vector<Node> round_;
 };
 

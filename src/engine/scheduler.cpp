@@ -108,9 +108,19 @@ bool Scheduler::read_prompts(Batch& batch, Lane lane) {
     return tiles_.advance(compute_, running_, lane, [this](Sequence& owner, const Error& error) { end(owner, error); });
   };
   if (std::exchange(encoder_is_next, false) && encode()) return true;
-  add_prefill(batch, lane);
+  const std::size_t rows_left = add_prefill(batch, lane);
+  // Like a bulk stream, bulk scoring waits for a pass that is due anyway. It has a share even of a full one.
+  if (lane == Lane::bulk && batch.prefilling.empty() && encode()) return true;
+  add_scoring(batch, lane, std::max(rows_left, divide_up(step_tokens(), 4)));
   encoder_is_next = !batch.prefilling.empty();
   return batch.prefilling.empty() && encode();
+}
+
+// A long step reads the weights fewer times, but every stream stands still for it.
+std::size_t Scheduler::step_tokens() const {
+  const bool is_watched = std::ranges::any_of(
+      running_, [](const auto& sequence) { return sequence->lane == Lane::interactive && sequence->is_decoding(); });
+  return is_watched ? std::min(limits_.step_tokens, limits_.step_tokens_beside_streams) : limits_.step_tokens;
 }
 
 void Scheduler::drop_cancelled() {
@@ -149,22 +159,20 @@ void Scheduler::start(const std::vector<Batcher::Entry>& batch) {
   }
 }
 
-void Scheduler::add_prefill(Batch& batch, Lane lane) {
-  std::size_t budget = limits_.step_tokens;
+// Returns how many of the step's tokens it left.
+std::size_t Scheduler::add_prefill(Batch& batch, Lane lane) {
+  const std::size_t chunk = step_tokens();
+  std::size_t budget = chunk;
   for (const auto& pointer : running_) {
     Sequence& sequence = *pointer;
-    if (sequence.lane != lane || sequence.is_decoding()) continue;
-    if (sequence.is_prefilled()) {
-      if (budget != 0) budget -= std::min(budget, add_branches(batch, sequence, budget));
-      continue;
-    }
+    if (sequence.lane != lane || sequence.is_prefilled()) continue;
 
     // Pages that an earlier sequence adds in this very step will do: each layer stores all keys before it reads any.
     const auto rest = std::span(sequence.symbols).subspan(sequence.computed());
     sequence.usage.cached_tokens += prefixes_.follow(sequence.path, rest.first(rest.size() - 1), Clock::now());
 
     // A chunk reads all the weights however short it is, so a sequence waits for the tiles that make a whole one.
-    const std::size_t chunk_end = std::min(sequence.symbols.size(), sequence.computed() + limits_.step_tokens);
+    const std::size_t chunk_end = std::min(sequence.symbols.size(), sequence.computed() + chunk);
     if (tiles_.gather(sequence, chunk_end) < chunk_end || budget == 0) continue;
     std::size_t end = std::min(sequence.computed() + budget, chunk_end);
     if (const Tile* tile = sequence.tile_at(end - 1); tile != nullptr && decoder_.shape().whole_tiles)
@@ -172,6 +180,15 @@ void Scheduler::add_prefill(Batch& batch, Lane lane) {
     budget -= std::min(budget, end - sequence.computed());
     add_rows(batch, sequence, end - sequence.computed());
     batch.prefilling.push_back(&sequence);
+  }
+  return budget;
+}
+
+void Scheduler::add_scoring(Batch& batch, Lane lane, std::size_t budget) const {
+  for (const auto& sequence : running_) {
+    const bool can_score = sequence->scorer && sequence->scorer->has_seen(ChoiceScorer::kRoot);
+    if (sequence->lane != lane || !can_score || budget == 0) continue;
+    budget -= std::min(budget, add_branches(batch, *sequence, budget));
   }
 }
 

@@ -19,8 +19,9 @@ namespace ommat {
 struct SchedulerLimits {
   std::size_t kv_tokens = 0;
   std::size_t embedding_bytes = kDefaultEmbeddingBudget;
-  std::size_t max_sequences = 32;  // running at once
-  std::size_t step_tokens = 96;    // of prefill in one step
+  std::size_t max_sequences = 32;               // running at once
+  std::size_t step_tokens = 128;                // of prefill in one step
+  std::size_t step_tokens_beside_streams = 32;  // while an interactive stream waits for the step's end
   BatcherLimits batcher;
 };
 
@@ -78,7 +79,8 @@ class Scheduler {
   void start(const std::vector<Batcher::Entry>& batch);
   void step_lane(Lane lane);
   bool read_prompts(Batch& batch, Lane lane);
-  void add_prefill(Batch& batch, Lane lane);
+  std::size_t add_prefill(Batch& batch, Lane lane);
+  void add_scoring(Batch& batch, Lane lane, std::size_t budget) const;
   void add_rows(Batch& batch, Sequence& sequence, std::size_t count);
   std::size_t add_branches(Batch& batch, Sequence& sequence, std::size_t budget) const;
   void run(const Batch& batch);
@@ -88,6 +90,7 @@ class Scheduler {
   void remove_ended();
   void hold_pins();
   [[nodiscard]] std::size_t running_in(Lane lane) const;
+  [[nodiscard]] std::size_t step_tokens() const;
 
   Decoder& decoder_;
   Compute& compute_;

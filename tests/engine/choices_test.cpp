@@ -2,6 +2,8 @@
 
 #include <cmath>
 #include <limits>
+#include <map>
+#include <numeric>
 
 #include "engine/fixture.h"
 #include "engine/spellings.h"
@@ -78,10 +80,103 @@ TEST(Choices, GetTheProbabilityOfSayingThemWholeInAnySpelling) {
     for (const std::string& spelling : spellings) sum += probability_of_saying(rig, spelling);
     all += sum;
   }
-  EXPECT_NEAR(belief.mass / all, 1, 0.005);
-  for (std::size_t i = 0; i < choices.size(); ++i) EXPECT_NEAR(belief.probabilities[i] * all / wanted[i], 1, 0.005);
+  EXPECT_NEAR(belief.mass / all, 1, 2e-4);
+  for (std::size_t i = 0; i < choices.size(); ++i) EXPECT_NEAR(belief.probabilities[i], wanted[i] / all, 1e-4);
   EXPECT_EQ(scored.choice().text, choices[static_cast<std::size_t>(std::ranges::max_element(wanted) - wanted.begin())]);
   EXPECT_EQ(scored.endings, 1);
+}
+
+// After any start of a spelling, it mostly goes on with a spelling or ends one. `spread` is that of its logits.
+class MadeUpModel {
+ public:
+  MadeUpModel(const std::vector<std::string>& choices, const ChatFormat& format, std::uint64_t seed, double spread) {
+    Random random(seed);
+    for (const std::vector<std::string>& spellings : spellings_of(choices)) {
+      auto& answers = answers_.emplace_back();
+      for (const std::string& text : spellings) {
+        std::vector<TokenId> said;
+        for (const TokenId token : answers.emplace_back(format.tokenizer().encode(text + "<|end|>"))) {
+          logits_.try_emplace(said, 320, -9.0F).first->second.at(token) = static_cast<float>(-spread * random.unit());
+          said.push_back(token);
+        }
+      }
+    }
+  }
+
+  // Returns how many nodes the scorer asked about.
+  std::size_t answer(ChoiceScorer& scorer) const {
+    std::size_t asked = 0;
+    scorer.see(ChoiceScorer::kRoot, logits_.at({}));
+    while (!scorer.settle()) {
+      std::vector<TokenId> said;
+      for (const ChoiceScorer::Node node : scorer.take_branch()) {
+        said.push_back(scorer.token(node));
+        if (scorer.has_seen(node)) continue;
+        scorer.see(node, logits_.at(said));
+        ++asked;
+      }
+    }
+    return asked;
+  }
+
+  [[nodiscard]] std::vector<double> exhaustive_totals() const {
+    std::vector<double> totals;
+    for (const auto& answers : answers_) {
+      double& total = totals.emplace_back();
+      for (const std::vector<TokenId>& answer : answers) {
+        double sum = 0;
+        for (auto token = answer.begin(); token != answer.end(); ++token) {
+          const std::vector<float>& logits = logits_.at({answer.begin(), token});
+          sum += logits[*token] - log_sum_exp(logits);
+        }
+        total += std::exp(sum);
+      }
+    }
+    return totals;
+  }
+
+  [[nodiscard]] std::size_t nodes() const { return logits_.size() - 1; }
+
+ private:
+  std::vector<std::vector<std::vector<TokenId>>> answers_;
+  std::map<std::vector<TokenId>, std::vector<float>> logits_;
+};
+
+TEST(Choices, LeaveOutOnlyWhatCannotChangeAProbabilityByTheBound) {
+  const std::vector<std::string> choices = {"cat", "car", "cart", "cow", "cub", "cod", "t-shirt", "1", "12", "dog"};
+  const Rig rig;
+  std::size_t asked = 0;
+  std::size_t nodes = 0;
+  for (std::uint64_t seed = 0; seed < 60; ++seed) {
+    const MadeUpModel model(choices, rig.maker.format(), seed, 4.0 + static_cast<double>(seed) / 2);
+    ChoiceScorer scorer(choices, rig.maker.format());
+    asked += model.answer(scorer);
+    nodes += model.nodes();
+    const Belief belief = scorer.belief();
+    const std::vector<double> wanted = model.exhaustive_totals();
+    const double all = std::reduce(wanted.begin(), wanted.end());
+    ASSERT_NEAR(belief.mass / all, 1, 1e-4) << seed;
+    for (std::size_t i = 0; i < choices.size(); ++i) {
+      ASSERT_NEAR(belief.probabilities[i], wanted[i] / all, 1e-4) << seed;
+      ASSERT_GT(belief.probabilities[i], 0) << seed;  // users take its logarithm
+    }
+  }
+  EXPECT_LT(asked, nodes * 9 / 10);
+}
+
+TEST(Choices, InBulkAreScoredInThePassOfTheNextPrompt) {
+  const auto bulk = [](std::uint64_t picture) {
+    Request request = choosing({"a", "b"}, picture);
+    request.lane = Lane::bulk;
+    return request;
+  };
+  Rig rig({.kv_tokens = 4096, .step_tokens = 1000});
+  const Watched& first = rig.add(bulk(1));
+  const Watched& second = rig.add(bulk(2));
+  while (first.endings == 0) rig.step(1);
+  EXPECT_EQ(rig.scheduler.stats().embeddings.computed, 2 * kSquareTiles);
+  rig.finish();
+  EXPECT_EQ(second.answer.end.belief, Rig().run(choosing({"a", "b"}, 2)).answer.end.belief);
 }
 
 TEST(Choices, HaveTheSameBitsInAnyCompanyAndInShortSteps) {

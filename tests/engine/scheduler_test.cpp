@@ -70,6 +70,22 @@ TEST(Scheduler, PrefillsInChunksWhileAStreamGoesOn) {
   EXPECT_GT(stream.tokens(), 5 * kSquareTiles);  // five slices a tile
 }
 
+TEST(Scheduler, PrefillsLessAtOnceWhileAStreamWaits) {
+  const SchedulerLimits limits{.kv_tokens = 4096};
+  const auto first_chunk = [](Rig& rig) {
+    const std::size_t before = rig.scheduler.stats().prefixes.resident;
+    rig.add(asking({std::string(300, 'x')}));
+    rig.step(1);
+    return rig.scheduler.stats().prefixes.resident - before;
+  };
+  Rig idle(limits);
+  EXPECT_EQ(first_chunk(idle), limits.step_tokens);
+  Rig streaming(limits);
+  streaming.add(asking({"a"}, 900));
+  streaming.step(1);
+  EXPECT_EQ(first_chunk(streaming), limits.step_tokens_beside_streams + 1);
+}
+
 TEST(Scheduler, ABulkStreamMovesOnlyWithPrefillWhilePromptsAreRead) {
   Rig rig({.kv_tokens = 4096, .step_tokens = 1000});
   Request first = asking({"a"}, 900);
