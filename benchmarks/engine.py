@@ -1,4 +1,4 @@
-"""A new 13-tile photo through ommat, llama-server (Q8_0), OpenVINO and transformers, at equal threads."""
+"""A new 13-tile photo through ommat, llama-server (Q8_0), OpenVINO and PyTorch, at equal threads."""
 
 import argparse
 import json
@@ -14,12 +14,15 @@ from typing import Any
 from harness.client import picture_part
 from harness.llama import llama_server
 from harness.matmul import TILE_OPERATIONS, own_rates
-from harness.report import kernels_in_use, note, print_machine, print_table
+from harness.report import kernels_in_use, medians, note, print_machine, print_table
 from harness.setting import BUILD, MODEL, ROOT, model_folder, new_photo, peak_memory
 
 PROMPT = "Describe this picture in great detail."
 TILES = 13
 ANSWER_TOKENS = 128
+NUMBER_TYPES = ["float32", "bfloat16"]
+# Holds OpenVINO and oneDNN to the vectors of OMMAT_KERNELS, on a CPU that has wider ones.
+PEER_LIMITS = {"avx2": "AVX2", "avx-vnni": "AVX2_VNNI"}
 
 
 @dataclass
@@ -80,26 +83,34 @@ def median_of(runs: list[Figures]) -> Figures:
     return Figures(*(statistics.median(values) for values in zip(*(vars(run).values() for run in runs), strict=True)))
 
 
-def take_turns(rounds: int, threads: int, whole_peers: bool) -> tuple[dict[str, Figures], list[Any], dict[str, float]]:
-    """Contenders alternate, so that a noisy neighbour slows them alike. OpenVINO's and the matrix rates come apart."""
+def take_turns(
+    rounds: int, threads: int, whole_peers: bool, number_types: list[str]
+) -> tuple[dict[str, Figures], dict[str, float], dict[str, float]]:
+    """Contenders alternate, so that a noisy neighbour slows them alike.
+
+    Returns the whole runs, the peers' seconds for a tile, and the matrix rates.
+    """
     runs: dict[str, list[Figures]] = {}
-    openvino, rates = [], []
+    encoders, rates = [], []
     with tempfile.TemporaryDirectory() as folder:
         photo = Path(folder) / "photo.jpg"
         for number in range(rounds):
             note(f"round {number + 1} of {rounds}")
             photo.write_bytes(new_photo(number))
-            openvino.append(run_module("openvino_encoder", threads, TILES, threads))
+            openvino = run_module("openvino_encoder", threads, TILES, threads)
             runs.setdefault("ommat", []).append(measure_ommat(photo, threads))
+            encoders.append({f"OpenVINO, {openvino['type']}": openvino["seconds"] / TILES})
+            if "bfloat16" in number_types:
+                encoders[-1]["PyTorch, bfloat16"] = run_module("torch_encoder", threads, TILES, threads)
             rates.append(own_rates(threads) | run_module("matmul", threads))
             for setting in ("on", "off") if whole_peers else ():
                 name = f"llama-server Q8_0, flash attention {setting}"
                 runs.setdefault(name, []).append(measure_llama(photo, threads, setting))
-        if whole_peers:
-            note("transformers")
-            runs["transformers, float32"] = [Figures(**run_module("reference", threads, photo, PROMPT, 32, threads))]
-    medians = {name: statistics.median(rate[name] for rate in rates) for name in rates[0]}
-    return {name: median_of(figures) for name, figures in runs.items()}, openvino, medians
+        for number_type in number_types if whole_peers else ():
+            name = f"transformers, {number_type}"
+            note(name)
+            runs[name] = [Figures(**run_module("reference", threads, photo, PROMPT, 32, threads, number_type))]
+    return {name: median_of(figures) for name, figures in runs.items()}, medians(encoders), medians(rates)
 
 
 def print_whole(results: dict[str, Figures], start_up: float) -> None:
@@ -129,16 +140,14 @@ def print_whole(results: dict[str, Figures], start_up: float) -> None:
     )
 
 
-def print_encoder(seconds: float, openvino: list[Any], rates: dict[str, float]) -> None:
-    theirs = statistics.median(run["seconds"] for run in openvino)
+def print_encoder(seconds: float, peers: dict[str, float], rates: dict[str, float]) -> None:
     print_table(
-        ["The encoder alone", "Seconds a tile"],
-        [f"OpenVINO, {openvino[0]['type']}", f"{theirs / TILES:.3f}"],
-        ["ommat", f"{seconds / TILES:.3f} ({theirs / seconds:.2f}x as fast)"],
+        ["The encoder alone", "Seconds a tile", "ommat's rate"],
+        ["ommat", f"{seconds:.3f}", ""],
+        *([name, f"{theirs:.3f}", f"{theirs / seconds:.2f}x"] for name, theirs in peers.items()),
     )
-    encoder = TILES * TILE_OPERATIONS / seconds / 1e9
-    # Without VNNI, sums of bytes saturate, and the encoder works in 16 bits.
-    in_bytes = kernels_in_use() == "avx512-vnni"
+    encoder = TILE_OPERATIONS / seconds / 1e9
+    in_bytes = kernels_in_use() != "portable"
     best = max(rate for name, rate in rates.items() if in_bytes or not name.endswith("8"))
     print_table(
         ["On the encoder's shapes", "G operations a second"],
@@ -152,17 +161,18 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--encoder-only", action="store_true", help="leave out llama-server and transformers")
+    parser.add_argument("--torch", nargs="*", choices=NUMBER_TYPES, default=NUMBER_TYPES, help="PyTorch's number types")
     options = parser.parse_args()
     model_folder()
-    if kernels_in_use() == "avx2":
-        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"  # holds OpenVINO and oneDNN to it too, on a CPU that has more
+    if limit := PEER_LIMITS.get(kernels_in_use()):
+        os.environ["ONEDNN_MAX_CPU_ISA"] = limit
 
-    results, openvino, rates = take_turns(options.rounds, options.threads, not options.encoder_only)
+    results, peers, rates = take_turns(options.rounds, options.threads, not options.encoder_only, options.torch)
     print_machine()
     print(f"{MODEL}, {TILES} tiles, {options.threads} threads, medians of {options.rounds} rounds")
     if not options.encoder_only:
         print_whole(results, measure_start_up(MODEL, options.threads))
-    print_encoder(results["ommat"].encoding, openvino, rates)
+    print_encoder(results["ommat"].encoding / TILES, peers, rates)
 
 
 if __name__ == "__main__":

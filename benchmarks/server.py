@@ -43,12 +43,12 @@ def picture_then_again(server: Server) -> tuple[float, float]:
     return server.ask(question(), photo, max_tokens=1)[1], server.ask(question(), photo, max_tokens=1)[1]
 
 
-def longest_pause(server: Server) -> tuple[float, float]:
+def longest_pause(server: Server, detail: str = "high") -> tuple[float, float]:
     """A running stream's longest wait for a token while a new photo is read, and the seconds of that encoding."""
     with ThreadPoolExecutor(1) as pool, server.post((question(),), STREAM) as stream:
         events = (time.perf_counter() for line in stream if line.startswith(b"data:"))
         times = list(itertools.islice(events, 10))
-        other = pool.submit(server.ask, picture_part(new_photo(next(fresh))), "What is this?", max_tokens=1)
+        other = pool.submit(server.ask, picture_part(new_photo(next(fresh)), detail), "What is this?", max_tokens=1)
         while not other.done():
             times.append(next(events))
     completion, seconds = other.result()

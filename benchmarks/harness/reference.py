@@ -1,4 +1,4 @@
-"""Times transformers in float32 on one picture, in a process of its own so that its memory is its own."""
+"""Times transformers on one picture, in a process of its own so that its memory is its own."""
 
 import json
 import os
@@ -25,16 +25,16 @@ class Stopwatch:
         pass
 
 
-def main(picture: str, prompt: str, tokens: int, threads: int) -> None:
+def main(picture: str, prompt: str, tokens: int, threads: int, number_type: str) -> None:
     torch.set_num_threads(threads)
     processor = AutoProcessor.from_pretrained(model_folder())
-    model = AutoModelForImageTextToText.from_pretrained(model_folder(), dtype=torch.float32)
+    model = AutoModelForImageTextToText.from_pretrained(model_folder(), dtype=getattr(torch, number_type))
     model.generate(torch.tensor([[1, 2, 3]]), max_new_tokens=2)
 
     start = time.perf_counter()
     messages = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": prompt}]}]
     text = processor.apply_chat_template(messages, add_generation_prompt=True)
-    inputs = processor(text=text, images=[Image.open(picture)], return_tensors="pt")
+    inputs = processor(text=text, images=[Image.open(picture)], return_tensors="pt").to(model.dtype)
     watch = Stopwatch()
     model.generate(**inputs, max_new_tokens=tokens, do_sample=False, streamer=watch)
     times = watch.times[1:]
@@ -48,4 +48,4 @@ def main(picture: str, prompt: str, tokens: int, threads: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]), sys.argv[5])

@@ -1,6 +1,7 @@
 """Tables on standard output, progress on standard error."""
 
 import os
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,10 @@ def from_doctor(*topics: str) -> list[str]:
 
 def kernels_in_use() -> str:
     return from_doctor("kernels")[0].split()[1]
+
+
+def medians(rounds: list[dict[str, float]]) -> dict[str, float]:
+    return {name: statistics.median(figures[name] for figures in rounds) for name in rounds[0]}
 
 
 def print_machine() -> None:
