@@ -8,7 +8,7 @@ namespace {
 constexpr std::uint64_t kMaxKvTokens = 1U << 31;
 
 // While a batch fills, this is how soon the engine notices that a waiting client has left.
-constexpr auto kLongestNap = std::chrono::milliseconds(20);
+constexpr auto kLongestSleep = std::chrono::milliseconds(20);
 
 SchedulerLimits limits_for(const EngineOptions& options, const KvShape& shape, std::size_t context_length) {
   // The prefix cache fills all that it is given, and the whole context of a large model would take tens of gigabytes.
@@ -63,7 +63,7 @@ void Engine::run(const std::stop_token& closing) {
       if (scheduler_.is_idle()) {
         arrived_.wait(lock, closing, has_arrivals);
       } else if (const std::optional<Instant> due = scheduler_.next_batch()) {
-        arrived_.wait_until(lock, closing, std::min(*due, Clock::now() + kLongestNap), has_arrivals);
+        arrived_.wait_until(lock, closing, std::min(*due, Clock::now() + kLongestSleep), has_arrivals);
       }
       arrivals.swap(inbox_);
       open = !closing.stop_requested();

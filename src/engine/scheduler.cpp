@@ -76,7 +76,7 @@ void Scheduler::step_lane(Lane lane) {
   TimeShare& streams = lanes_.at(static_cast<std::size_t>(lane)).streams;
   const auto is_stream = [lane](const auto& sequence) { return sequence->lane == lane && sequence->is_decoding(); };
   const auto stream_count = static_cast<std::size_t>(std::ranges::count_if(running_, is_stream));
-  const bool has_prompts = stream_count < running_in(lane);
+  const bool has_prefill = stream_count < running_in(lane);
   Batch batch;
   const auto add_streams = [&] {
     for (const auto& sequence : running_) {
@@ -85,24 +85,25 @@ void Scheduler::step_lane(Lane lane) {
     }
   };
 
-  // A pass reads all the weights for one row or for many. Nobody watches a bulk stream, so it waits for company.
+  // A pass reads all the weights for one row or for many. No user waits on a bulk stream, so it is batched with
+  // prefill.
   if (lane == Lane::bulk) {
-    if (!has_prompts || !read_prompts(batch, lane)) add_streams();
+    if (!has_prefill || !prefill_or_encode(batch, lane)) add_streams();
     return run(batch);
   }
 
-  const bool competes = stream_count != 0 && has_prompts;
+  const bool competes = stream_count != 0 && has_prefill;
   if (!competes) streams.reset();
-  const bool streams_alone = !has_prompts || streams.is_lessers_turn();
+  const bool streams_alone = !has_prefill || streams.is_lessers_turn();
   add_streams();
-  if (!streams_alone) read_prompts(batch, lane);
+  if (!streams_alone) prefill_or_encode(batch, lane);
   run(batch);
   if (competes) streams_alone ? streams.lesser_ran(Clock::now() - start) : streams.greater_ran(Clock::now() - start);
 }
 
 // Prefill and the encoder take turns while both have work, which keeps a step to the length of one. Returns whether
 // the encoder had this turn.
-bool Scheduler::read_prompts(Batch& batch, Lane lane) {
+bool Scheduler::prefill_or_encode(Batch& batch, Lane lane) {
   bool& encoder_is_next = lanes_.at(static_cast<std::size_t>(lane)).encoder_is_next;
   const auto encode = [&] {
     return tiles_.advance(compute_, running_, lane, [this](Sequence& owner, const Error& error) { end(owner, error); });
@@ -116,7 +117,7 @@ bool Scheduler::read_prompts(Batch& batch, Lane lane) {
   return batch.prefilling.empty() && encode();
 }
 
-// A long step reads the weights fewer times, but every stream stands still for it.
+// A long step reads the weights fewer times, but every stream pauses for it.
 std::size_t Scheduler::step_tokens() const {
   const bool is_watched = std::ranges::any_of(
       running_, [](const auto& sequence) { return sequence->lane == Lane::interactive && sequence->is_decoding(); });
@@ -132,7 +133,7 @@ void Scheduler::drop_cancelled() {
   remove_ended();
 }
 
-// Room is promised for a sequence's whole length, so none that has started ever has to give way.
+// KV memory is reserved for a sequence's greatest length, so a running sequence is never preempted.
 void Scheduler::admit() {
   if (waiting_.empty()) return;
   std::size_t taken = prefixes_.stats().pinned;
@@ -167,7 +168,8 @@ std::size_t Scheduler::add_prefill(Batch& batch, Lane lane) {
     Sequence& sequence = *pointer;
     if (sequence.lane != lane || sequence.is_prefilled()) continue;
 
-    // Pages that an earlier sequence adds in this very step will do: each layer stores all keys before it reads any.
+    // Pages that an earlier sequence adds in this same step can be shared: each layer stores all keys before it reads
+    // any.
     const auto rest = std::span(sequence.symbols).subspan(sequence.computed());
     sequence.usage.cached_tokens += prefixes_.follow(sequence.path, rest.first(rest.size() - 1), Clock::now());
 
@@ -262,7 +264,7 @@ void Scheduler::run(const Batch& batch) {
     }
   });
   for (std::size_t i = 0; i < steps.size(); ++i) {
-    if (Sequence& sequence = *batch.readers[i].sequence; !sequence.scorer) hand_on(sequence, std::move(steps[i]));
+    if (Sequence& sequence = *batch.readers[i].sequence; !sequence.scorer) emit(sequence, std::move(steps[i]));
   }
   for (Sequence* sequence : batch.prefilling) {
     if (sequence->scorer && sequence->is_prefilled()) settle_scores(*sequence);
@@ -281,7 +283,7 @@ void Scheduler::settle_scores(Sequence& sequence) {
   }
 }
 
-void Scheduler::hand_on(Sequence& sequence, AnswerWriter::Step step) {
+void Scheduler::emit(Sequence& sequence, AnswerWriter::Step step) {
   const Instant now = Clock::now();
   if (sequence.writer.tokens_written() == 1) sequence.first_token = now;
   sequence.symbols.emplace_back(step.token);

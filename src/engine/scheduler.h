@@ -25,7 +25,8 @@ struct SchedulerLimits {
   BatcherLimits batcher;
 };
 
-// Moves all requests forward together, a short step at a time. It has no thread; one thread at a time may call it.
+// Continuous batching with chunked prefill: moves all requests forward together, a short step at a time. It has no
+// thread; one thread at a time may call it.
 class Scheduler {
  public:
   Scheduler(Network& network, Compute& compute, const SchedulerLimits& limits);
@@ -55,12 +56,12 @@ class Scheduler {
  private:
   // What one lane's steps carry over.
   struct LaneState {
-    // While prompts are being read, interactive streams get a third of the time, and not just one token a slice.
+    // During prefill, interactive streams get a third of the time, and not just one token a slice.
     TimeShare streams{/*ratio=*/2, /*least_turn=*/Duration::zero()};
     bool encoder_is_next = false;
   };
 
-  // Whose a row of logits is.
+  // The owner of a row of logits.
   struct Reader {
     Sequence* sequence;
     ChoiceScorer::Node node = ChoiceScorer::kRoot;
@@ -78,13 +79,13 @@ class Scheduler {
   void admit();
   void start(const std::vector<Batcher::Entry>& batch);
   void step_lane(Lane lane);
-  bool read_prompts(Batch& batch, Lane lane);
+  bool prefill_or_encode(Batch& batch, Lane lane);
   std::size_t add_prefill(Batch& batch, Lane lane);
   void add_scoring(Batch& batch, Lane lane, std::size_t budget) const;
   void add_rows(Batch& batch, Sequence& sequence, std::size_t count);
   std::size_t add_branches(Batch& batch, Sequence& sequence, std::size_t budget) const;
   void run(const Batch& batch);
-  void hand_on(Sequence& sequence, AnswerWriter::Step step);
+  void emit(Sequence& sequence, AnswerWriter::Step step);
   void settle_scores(Sequence& sequence);
   void end(Sequence& sequence, Event last);
   void remove_ended();
@@ -106,7 +107,7 @@ class Scheduler {
   std::vector<std::unique_ptr<Sequence>> running_;
   std::uint64_t next_id_ = 0;
   std::array<LaneState, 2> lanes_;
-  // Bulk work never starves, yet an interactive request of under a second does not meet it at all.
+  // Bulk work never starves, yet an interactive request of under a second is not slowed by it at all.
   TimeShare bulk_{/*ratio=*/8, /*least_turn=*/std::chrono::milliseconds(125)};
 };
 

@@ -16,14 +16,14 @@ class TileWorker {
   TileWorker(Encoder* encoder, std::size_t width, std::size_t budget)
       : encoder_(encoder), width_(width), cache_(budget) {}
 
-  // How far, up to `end`, the sequence can be prefilled now. If a tile is in the way, the sequence awaits it.
+  // How far, up to `end`, the sequence can be prefilled now. It then awaits the first tile that is missing.
   std::size_t gather(Sequence& sequence, std::size_t end);
 
-  // Takes the sequence out of the line for the tile that it awaits.
+  // Takes the sequence out of the queue for the tile that it awaits.
   void withdraw(Sequence& sequence);
 
   // Runs one slice for a sequence of `lane` that awaits a tile, if there is one. If the encoder fails, calls
-  // `on_failure` for the sequence that owns the pass, and the next in line takes over.
+  // `on_failure` for the sequence that owns the pass, and the next in the queue takes over.
   bool advance(Compute& compute, std::span<const std::unique_ptr<Sequence>> sequences, Lane lane,
                const std::function<void(Sequence&, const Error&)>& on_failure);
 

@@ -2,7 +2,7 @@ find_package(hwy REQUIRED)
 
 ommat_room(kernels USES base)
 target_link_libraries(ommat_kernels PRIVATE hwy::hwy)
-set_property(TARGET ommat_kernels PROPERTY UNITY_BUILD OFF)  # each file includes itself, once a path
+set_property(TARGET ommat_kernels PROPERTY UNITY_BUILD OFF)  # each file includes itself, once for each width
 
 # Three widths of vector: AVX-512, AVX2 and the baseline. VNNI and AMX are chosen within those, by kernel_set.h.
 # Kernels need vectors whose size is known when compiling.

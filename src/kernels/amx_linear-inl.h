@@ -14,7 +14,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
 
-// Rounded rows lie in pairs of tiles, a pair for each chunk of inputs, so that each tile is read from one run of
+// Quantised rows lie in pairs of tiles, a pair for each chunk of inputs, so that each tile is read from one run of
 // memory.
 inline constexpr std::size_t kLeftTileBytes = kAmxRows * kAmxRowBytes;
 constexpr AmxOperand rows_operand(const std::byte* rows) {
@@ -45,9 +45,9 @@ struct AmxByteMultiplier {
   static constexpr std::size_t kBlockBytes = kAmxBlockBytes;
   static constexpr std::size_t row_bytes(std::size_t depth) { return depth; }
 
-  static float round_row(const Product<Sum>& product, std::size_t row, const float* x, float* work) {
+  static float quantise_row(const Product<Sum>& product, std::size_t row, const float* x, float* work) {
     std::byte* to = product.rows + row / kRows * kRows * product.depth + row % kRows * kAmxRowBytes;
-    return Int8::round_row(x, product.weights.inputs, to, work, 0, 2 * kLeftTileBytes);
+    return Int8::quantise_row(x, product.weights.inputs, to, work, 0, 2 * kLeftTileBytes);
   }
 
   // A block's epilogue runs in slices between the next block's steps, so that the tile unit does not wait for it.
@@ -94,9 +94,9 @@ struct AmxShortMultiplier {
   static constexpr std::size_t kBlockBytes = kAmxBlockBytes;
   static constexpr std::size_t row_bytes(std::size_t depth) { return 2 * depth; }
 
-  static float round_row(const Product<Sum>& product, std::size_t row, const float* x, float* work) {
+  static float quantise_row(const Product<Sum>& product, std::size_t row, const float* x, float* work) {
     auto* shorts = reinterpret_cast<std::byte*>(work + product.depth);
-    const float scale = Int16::round_row(x, product.weights.inputs, shorts, work);
+    const float scale = Int16::quantise_row(x, product.weights.inputs, shorts, work);
     std::byte* to = product.rows + row / kRows * kRows * row_bytes(product.depth) + row % kRows * kAmxRowBytes;
     for (std::size_t i = 0; i < product.depth; i += kChunk, shorts += 2 * kChunk, to += 2 * kLeftTileBytes) {
       for (std::size_t at = 0; at < kChunk; at += kVectorBytes) split(shorts + at, kChunk, to + at, kLeftTileBytes);

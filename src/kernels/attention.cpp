@@ -6,6 +6,8 @@
 #include <span>
 #include <type_traits>
 
+#include "kernels/assert_shape.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/attention.cpp"
 #include <hwy/foreach_target.h>
@@ -17,8 +19,8 @@ namespace ommat::HWY_NAMESPACE {
 
 inline constexpr std::size_t kRowsPerTask = 96;
 
-// Each channel of a head's keys or values is kept as (x - middle) / step. Softmax is blind to the keys' middles, and
-// their steps move into the queries, so a score needs no scale but its query's.
+// Each channel of a head's keys or values is kept as (x - middle) / step. The keys' middles cancel in the softmax, and
+// their steps are folded into the queries, so a score needs only its query's scale.
 struct ChannelRanges {
   float* middles;
   float* steps;
@@ -52,8 +54,8 @@ struct ChannelRanges {
   }
 };
 
-// Queries meet the keys a block at a time, and each block's softmax joins a running one. So a block's keys, values and
-// scores stay in the nearest caches however large the picture is.
+// Flash attention: keys are taken in blocks, with an online softmax. So a block's keys, values and scores stay in the
+// nearest caches however large the picture is.
 template <typename Scoring, typename Mixing, typename Unit = VectorUnit>
 class FullAttention {
  public:
@@ -78,7 +80,7 @@ class FullAttention {
   static constexpr std::size_t kPaddedRows = round_up(kRows, kLanes);
   enum Part { queries, keys, values };
 
-  // What a tile of queries has gathered so far, relative to the highest score that each has met.
+  // The online softmax of a tile of queries, relative to each one's highest score so far.
   struct Tile {
     float factors[kPaddedRows];  // from a score to a power of two
     float peaks[kPaddedRows];
@@ -104,19 +106,19 @@ class FullAttention {
     return memory_ + head * head_bytes() + 6 * depth_ * sizeof(float) + (part == keys ? 0 : keys_bytes());
   }
 
-  void round_row(const float* x, float scale, Score* to) const {
+  void quantise_row(const float* x, float scale, Score* to) const {
     if constexpr (std::is_same_v<Score, float>) {
       std::fill(std::copy_n(x, size_, to), to + depth_, 0.0F);
     } else if constexpr (std::is_same_v<Score, hwy::bfloat16_t>) {
       // Queries and keys are paired alike, so the order of their channels does not matter.
       for (std::size_t i = 0; i < depth_; i += 2 * kLanes) {
-        const IntVector pairs = joined<Scoring>(hn::Set(df, 1), [&](std::size_t half) HWY_ATTR {
+        const IntVector pairs = pack_lanes<Scoring>(hn::Set(df, 1), [&](std::size_t half) HWY_ATTR {
           return load(x + i + half * kLanes, overlap(i + half * kLanes, kLanes, size_));
         });
         hn::Store(pairs, di, reinterpret_cast<std::int32_t*>(to + i));
       }
     } else {
-      round_to(x, size_, scale, to, depth_);
+      quantise(x, size_, scale, to, depth_);
     }
   }
 
@@ -125,22 +127,24 @@ class FullAttention {
     const ChannelRanges ranges = ranges_of(keys, head);
     ranges.fit(all, Scoring::kKeyPeak);
     auto* centred = scratch.get<float>(2 * depth_);
-    auto* rounded = reinterpret_cast<Score*>(centred + depth_);
+    auto* quantised = reinterpret_cast<Score*>(centred + depth_);
     for (std::size_t key = 0; key < all.rows; ++key) {
       const float* row = all.row(key);
       for_each_vector(size_, [&](std::size_t i, std::size_t count) HWY_ATTR {
         hwy::Prefetch(all.row(std::min(key + 16, all.rows - 1)) + i);
         store(ranges.scaled(load(row + i, count), i), centred + i);
       });
-      round_row(centred, 1, rounded);
+      quantise_row(centred, 1, quantised);
       if constexpr (sizeof(Score) == 1) {
-        for (Score& value : std::span(rounded, depth_)) value = static_cast<Score>(value ^ 0x80);  // one more middle
+        for (Score& value : std::span(quantised, depth_))
+          value = static_cast<Score>(value ^ 0x80);  // makes it unsigned; the offset cancels in the softmax
       }
-      deal<4>(rounded, steps_, panels_of(keys, head) + key / kPanelColumns * key_panel_bytes(), key % kPanelColumns);
+      scatter_column<4>(quantised, steps_, panels_of(keys, head) + key / kPanelColumns * key_panel_bytes(),
+                        key % kPanelColumns);
     }
   }
 
-  // A lane holds keys that lie a vector apart, as `joined` leaves their weights.
+  // A lane holds keys that lie a vector apart, as pack_lanes leaves their weights.
   void pack_values(std::size_t head) const {
     const ConstMatrix all = part_of(values, head);
     const ChannelRanges ranges = ranges_of(values, head);
@@ -148,7 +152,7 @@ class FullAttention {
     std::byte* panels = panels_of(values, head);
     for (std::size_t step = 0; step < padded_keys_ / Mixing::kPack; ++step) {
       for (std::size_t c = 0; c < round_up(size_, kPanelColumns); c += kLanes) {
-        const IntVector lanes = joined<Mixing>(hn::Set(df, 1), [&](std::size_t i) HWY_ATTR {
+        const IntVector lanes = pack_lanes<Mixing>(hn::Set(df, 1), [&](std::size_t i) HWY_ATTR {
           const std::size_t key = (step / kLanes * Mixing::kPack + i) * kLanes + step % kLanes;
           if (key >= all.rows || c >= size_) return hn::Zero(df);
           hwy::Prefetch(all.row(std::min(key + Mixing::kPack * kLanes, all.rows - 1)) + c);
@@ -161,13 +165,13 @@ class FullAttention {
   }
 
   // Returns the factor from its scores to powers of two.
-  float round_query(const float* query, const float* key_steps, float* scaled, Score* to) const {
+  float quantise_query(const float* query, const float* key_steps, float* scaled, Score* to) const {
     for_each_vector(size_, [&](std::size_t i, std::size_t count)
                                HWY_ATTR { store(hn::Mul(load(query + i, count), load(key_steps + i)), scaled + i); });
     const auto size = static_cast<float>(size_);
     const float peak = std::min(Scoring::kQueryPeak, 1e9F / (Scoring::kKeyPeak + 1) / size);  // no sum overflows
-    const float scale = peak == 0 ? 1 : std::max(peak_of(scaled, size_) / peak, kLeastScale);
-    round_row(scaled, scale, to);
+    const float scale = peak == 0 ? 1 : std::max(max_abs(scaled, size_) / peak, kLeastScale);
+    quantise_row(scaled, scale, to);
     return scale * kLog2E / std::sqrt(size);
   }
 
@@ -175,14 +179,14 @@ class FullAttention {
     const std::size_t tiles = divide_up(rows, kRows);
     const Matrix work = scratch.matrix(tiles * kRows, 2 * depth_ + kCacheLine / sizeof(float));
     const Matrix sums = work.col_range(0, depth_);
-    const Matrix rounded = work.col_range(depth_, depth_);
+    const Matrix quantised = work.col_range(depth_, depth_);
     const ConstMatrix own = part_of(queries, head).row_range(first, rows);
     Tile state[kRowsPerTask / kRows] = {};
     for (std::size_t r = 0; r < work.rows; ++r) {
       for (std::size_t i = 0; i < size_; i += kLanes) hwy::Prefetch(own.row(std::min(r + 8, rows - 1)) + i);
       Tile& tile = state[r / kRows];
-      tile.factors[r % kRows] = round_query(own.row(std::min(r, rows - 1)), ranges_of(keys, head).steps, sums.row(r),
-                                            reinterpret_cast<Score*>(rounded.row(r)));
+      tile.factors[r % kRows] = quantise_query(own.row(std::min(r, rows - 1)), ranges_of(keys, head).steps, sums.row(r),
+                                               reinterpret_cast<Score*>(quantised.row(r)));
       tile.peaks[r % kRows] = std::numeric_limits<float>::lowest();
       std::fill_n(sums.row(r), depth_, 0.0F);
     }
@@ -190,7 +194,7 @@ class FullAttention {
     Unit::with(kernels, [&](const auto& unit) HWY_ATTR {
       for (std::size_t key = 0; key < padded_keys_; key += kKeysPerBlock) {
         for (std::size_t t = 0; t < tiles; ++t) {
-          add_block(unit, head, key, rounded.row_range(t * kRows, kRows).col_range(0, steps_), state[t],
+          add_block(unit, head, key, quantised.row_range(t * kRows, kRows).col_range(0, steps_), state[t],
                     sums.row_range(t * kRows, kRows));
         }
       }
@@ -207,14 +211,14 @@ class FullAttention {
     }
   }
 
-  HWY_NOINLINE void add_block(const auto& unit, std::size_t head, std::size_t first_key, ConstMatrix rounded,
+  HWY_NOINLINE void add_block(const auto& unit, std::size_t head, std::size_t first_key, ConstMatrix quantised,
                               Tile& tile, Matrix sums) const {
     constexpr std::size_t kStride = kKeysPerBlock + kCacheLine / sizeof(float);
     alignas(kCacheLine) float memory[kRows * kStride];
     const Matrix scores{memory, kRows, std::min(kKeysPerBlock, padded_keys_ - first_key), kStride};
     const std::byte* panel = panels_of(keys, head) + first_key / kPanelColumns * key_panel_bytes();
     for (std::size_t key = 0; key < scores.cols; key += kPanelColumns, panel += key_panel_bytes()) {
-      unit.template multiply<Scoring, false>(rounded, panel, scores.col_range(key, kPanelColumns));
+      unit.template multiply<Scoring, false>(quantised, panel, scores.col_range(key, kPanelColumns));
     }
 
     float peaks[kPaddedRows] = {};
@@ -230,7 +234,8 @@ class FullAttention {
       peaks[r] = hn::ReduceMax(df, highest);
     }
 
-    // The weights take the scores' place. They are relative to the block's own peak, so a faint block keeps its bits.
+    // The weights take the scores' place. They are relative to the block's own peak, so low scores keep their
+    // precision.
     const Matrix weights = scores.col_range(0, scores.cols / Mixing::kPack);
     FloatVector totals[kRows];
     for (std::size_t r = 0; r < kRows; ++r) {
@@ -238,7 +243,7 @@ class FullAttention {
       const FloatVector factor = hn::Set(df, tile.factors[r]);
       auto total = hn::Zero(hn::DFromV<typename Mixing::Sums>());
       for (std::size_t lane = 0; lane < weights.cols; lane += kLanes) {
-        const IntVector lanes = joined<Mixing>(hn::Set(df, Mixing::kWeightPeak), [&](std::size_t i) HWY_ATTR {
+        const IntVector lanes = pack_lanes<Mixing>(hn::Set(df, Mixing::kWeightPeak), [&](std::size_t i) HWY_ATTR {
           const FloatVector score = load(scores.row(r) + lane * Mixing::kPack + i * kLanes);
           return power_of_two<Mixing::kAccuracy>(hn::Mul(hn::Sub(score, peak), factor));
         });
@@ -311,6 +316,9 @@ HWY_EXPORT(run_attention);
 void attend_all(Compute& compute, ConstMatrix qkv, std::size_t heads, Precision precision, Matrix out,
                 std::size_t first_head, std::size_t most_heads, Scores scores) {
   const std::size_t head_size = out.cols / heads;
+  assert_shape("attention's output width", out.cols, heads * head_size);
+  assert_shape("the width of attention's queries, keys and values", qkv.cols, 3 * out.cols);
+  assert_shape("attention's number of output rows", out.rows, qkv.rows);
   const std::size_t count = std::min(most_heads, heads - first_head);
   qkv.data += first_head * head_size;
   HWY_DYNAMIC_DISPATCH(run_attention)(compute, qkv, count, precision, scores,

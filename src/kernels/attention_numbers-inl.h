@@ -72,22 +72,22 @@ struct Bfloat16Lanes {
 
 // Rounds kPack vectors, for integers times `scale`, and lays them side by side in each lane.
 template <typename Numbers, typename Part>
-HWY_INLINE IntVector joined(FloatVector scale, const Part& part) {
+HWY_INLINE IntVector pack_lanes(FloatVector scale, const Part& part) {
   if constexpr (Numbers::kPack == 1) {
     return hn::BitCast(di, part(0));
   } else if constexpr (std::is_same_v<Numbers, Bfloat16Lanes>) {
     const hn::RebindToUnsigned<Ints> bits;
-    const auto rounded = [&](std::size_t i)
-                             HWY_ATTR { return hn::Add(hn::BitCast(bits, part(i)), hn::Set(bits, 0x8000)); };
-    return hn::BitCast(di, hn::OrAnd(hn::ShiftRight<16>(rounded(0)), rounded(1), hn::Set(bits, 0xFFFF'0000)));
+    const auto quantised = [&](std::size_t i)
+                               HWY_ATTR { return hn::Add(hn::BitCast(bits, part(i)), hn::Set(bits, 0x8000)); };
+    return hn::BitCast(di, hn::OrAnd(hn::ShiftRight<16>(quantised(0)), quantised(1), hn::Set(bits, 0xFFFF'0000)));
   } else {
     constexpr int kBits = 32 / Numbers::kPack;
-    const auto rounded = [&](std::size_t i)
-                             HWY_ATTR { return hn::BitCast(di, hn::MulAdd(part(i), scale, hn::Set(df, kRounder))); };
+    const auto quantised = [&](std::size_t i)
+                               HWY_ATTR { return hn::BitCast(di, hn::MulAdd(part(i), scale, hn::Set(df, kRounder))); };
     const IntVector low_bits = hn::Set(di, (1 << kBits) - 1);
-    IntVector lanes = rounded(Numbers::kPack - 1);
+    IntVector lanes = quantised(Numbers::kPack - 1);
     OMMAT_UNROLL for (std::size_t i = Numbers::kPack - 1; i > 0; --i) {
-      lanes = hn::OrAnd(hn::ShiftLeft<kBits>(lanes), rounded(i - 1), low_bits);
+      lanes = hn::OrAnd(hn::ShiftLeft<kBits>(lanes), quantised(i - 1), low_bits);
     }
     return lanes;
   }
@@ -113,7 +113,7 @@ struct VectorUnit {
       OMMAT_UNROLL for (std::size_t step = 0; step < kSteps; ++step, rows += 4, panel += 4 * kPanelColumns) {
         const IntVector columns[2] = {load_as(di, panel), load_as(di, panel + 4 * kLanes)};
         OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kRows; ++i) {
-          const IntVector x = spread(di, rows + i / 2 * 4 * lanes.stride);
+          const IntVector x = broadcast(di, rows + i / 2 * 4 * lanes.stride);
           auto& sum = sums.at[i / 2][i % 2];
           sum = kRowsArePositive ? Numbers::add_products(x, columns[i % 2], sum)
                                  : Numbers::add_products(columns[i % 2], x, sum);

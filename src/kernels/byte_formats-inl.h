@@ -107,7 +107,7 @@ HWY_INLINE void store_bytes(const FloatVector* values, FloatVector factor, int o
   }
 }
 
-HWY_INLINE void round_chunk(const float* x, float scale, int offset, std::byte* to) {
+HWY_INLINE void quantise_chunk(const float* x, float scale, int offset, std::byte* to) {
   FloatVector values[RotatedChunk::kVectors];
   OMMAT_UNROLL for (std::size_t v = 0; v < RotatedChunk::kVectors; ++v) values[v] = load(x + v * kLanes);
   store_bytes<kChunk>(values, hn::Set(df, 1 / scale), offset, to);
@@ -123,10 +123,10 @@ struct Int8 {
   static constexpr std::size_t panel_bytes(std::size_t depth) { return kStartBytes + depth * kPanelColumns; }
 
   // AMX needs no offset, and keeps a row's chunks apart.
-  static float round_row(const float* x, std::size_t size, std::byte* row, float* work, int offset = kOffset,
-                         std::size_t chunk_stride = kChunk) {
+  static float quantise_row(const float* x, std::size_t size, std::byte* row, float* work, int offset = kOffset,
+                            std::size_t chunk_stride = kChunk) {
     const float scale = std::max(rotate_row(x, size, work) / kInt8Peak, kLeastScale);
-    for (std::size_t i = 0; i < size; i += kChunk, row += chunk_stride) round_chunk(work + i, scale, offset, row);
+    for (std::size_t i = 0; i < size; i += kChunk, row += chunk_stride) quantise_chunk(work + i, scale, offset, row);
     return scale / RotatedChunk::kGain;
   }
 
@@ -134,12 +134,12 @@ struct Int8 {
     const float scale = std::max(rotate_row(w, size, w) / kInt8Peak, kLeastScale);
     std::int32_t start = 0;
     for (std::size_t first = 0; first < size; first += kChunk) {
-      std::byte rounded[kChunk];
-      round_chunk(w + first, scale, 0, rounded);
-      for (const std::byte value : rounded) start -= kOffset * static_cast<std::int8_t>(value);
-      deal<4>(rounded, kChunk / 4, panel + panel_bytes(first), column);
+      std::byte quantised[kChunk];
+      quantise_chunk(w + first, scale, 0, quantised);
+      for (const std::byte value : quantised) start -= kOffset * static_cast<std::int8_t>(value);
+      scatter_column<4>(quantised, kChunk / 4, panel + panel_bytes(first), column);
     }
-    deal<4>(&start, 1, panel, column);
+    scatter_column<4>(&start, 1, panel, column);
     return scale / RotatedChunk::kGain;
   }
 
@@ -150,14 +150,14 @@ struct Int8 {
       sums.at[i / 2][i % 2] = load_as(di, tile.panel + i % 2 * 4 * kLanes);
     }
     const std::byte* weights = tile.panel + kStartBytes;
-    const std::byte* upcoming = tile.upcoming;
+    const std::byte* prefetch = tile.prefetch;
     for (std::size_t at = 0; at < tile.depth; at += 16) {
-      fetch_upcoming<16>(upcoming);
+      prefetch_share<16>(prefetch);
       OMMAT_UNROLL for (std::size_t i = 0; i < 16; i += 4, weights += 8 * kLanes) {
         const IntVector left = load_as(di, weights);
         const IntVector right = load_as(di, weights + 4 * kLanes);
         OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
-          const IntVector x = spread(di, tile.rows + r * tile.row_bytes + at + i);
+          const IntVector x = broadcast(di, tile.rows + r * tile.row_bytes + at + i);
           sums.at[r][0] = Dot::add_quads(x, left, sums.at[r][0]);
           sums.at[r][1] = Dot::add_quads(x, right, sums.at[r][1]);
         }
@@ -181,24 +181,24 @@ struct BoundedInt8 {
   static constexpr std::size_t panel_bytes(std::size_t depth) { return row_bytes(depth) * kPanelColumns; }
 
   // The sum of two products saturates, so it must fit with the offset. A group's sum wraps, so it need fit only
-  // without, and is at most the product of the two lengths. Rounding adds up to 1 to a pair, and 2 to a length.
+  // without, and is at most the product of the two L2 norms. Rounding adds up to 1 to a pair, and 2 to a norm.
   static constexpr int kOffset = 90;  // the inputs' peak
   static constexpr float kPairPeak = 181;
-  static constexpr float kInputGroupLength = 154;
-  static constexpr float kWeightGroupLength = 208;
+  static constexpr float kInputGroupNorm = 154;
+  static constexpr float kWeightGroupNorm = 208;
   static_assert(2 * kOffset * (kPairPeak + 1) <= INT16_MAX);
-  static_assert((kInputGroupLength + 2) * (kWeightGroupLength + 2) <= INT16_MAX);
+  static_assert((kInputGroupNorm + 2) * (kWeightGroupNorm + 2) <= INT16_MAX);
 
-  static float round_row(const float* x, std::size_t size, std::byte* row, float* /*work*/) {
+  static float quantise_row(const float* x, std::size_t size, std::byte* row, float* /*work*/) {
     // All multipliers together stay under 2^16, so that the 32-bit sum cannot overflow.
     const auto groups = static_cast<float>(depth_of(size) / 16);
     const float most = std::min(32'000.0F, (65'000 - groups) / std::sqrt(groups));
-    const float scale = std::max(length_of(x, size) / (kOffset * most), kLeastScale);
+    const float scale = std::max(l2_norm(x, size) / (kOffset * most), kLeastScale);
     const Four inverse = hn::Set(four, 1 / (scale * RotatedChunk::kGain));
     for (std::size_t first = 0; first < size; first += kChunk) {
       const RotatedChunk chunk(x + first, size - first);
       OMMAT_UNROLL for (std::size_t v = 0; v < RotatedChunk::kVectors; v += kRunVectors, row += kRowRunBytes) {
-        const Four least_steps = hn::Max(hn::Mul(group_lengths(chunk.at + v), hn::Set(four, 1 / kInputGroupLength)),
+        const Four least_steps = hn::Max(hn::Mul(group_norms(chunk.at + v), hn::Set(four, 1 / kInputGroupNorm)),
                                          hn::Mul(group_peaks(chunk.at + v), hn::Set(four, 1.0F / kOffset)));
         // Rounds up, and to at least 1.
         const auto whole = hn::ConvertInRangeTo(four_ints, hn::MulAdd(least_steps, inverse, hn::Set(four, 1)));
@@ -222,11 +222,11 @@ struct BoundedInt8 {
     Four lengths = hn::Zero(four);
     FloatVector pairs = hn::Zero(df);
     for_each_run([&](const FloatVector(&run)[kRunVectors], std::byte*) HWY_ATTR {
-      lengths = hn::Max(lengths, group_lengths(run));
+      lengths = hn::Max(lengths, group_norms(run));
       for (const FloatVector values : run) pairs = hn::Max(pairs, hn::Abs(hn::Add(values, hn::Shuffle2301(values))));
     });
     const float scale = std::max({peak / kInt8Peak, hn::ReduceMax(df, pairs) / kPairPeak,
-                                  hn::ReduceMax(four, lengths) / kWeightGroupLength, kLeastScale});
+                                  hn::ReduceMax(four, lengths) / kWeightGroupNorm, kLeastScale});
     const FloatVector factor = hn::Set(df, 1 / scale);
     for_each_run([&](const FloatVector(&run)[kRunVectors], std::byte* to) HWY_ATTR {
       IntVector sums = hn::Zero(di);
@@ -235,7 +235,7 @@ struct BoundedInt8 {
       std::byte steps[kRowRunBytes];
       store_groups(hn::Mul(hn::Add(halves, hn::Shuffle2301(halves)), hn::Set(four_ints, -kOffset)), steps);
       store_bytes<kRun>(run, factor, 0, steps + 4);
-      deal<4>(steps, kRowRunBytes / 4, to, column);
+      scatter_column<4>(steps, kRowRunBytes / 4, to, column);
     });
     return scale / RotatedChunk::kGain;
   }
@@ -246,21 +246,21 @@ struct BoundedInt8 {
     TileSums<IntVector, kRows>().store_in(tile);
     auto* sums = static_cast<std::int32_t*>(tile.sums);
     const std::byte* weights = tile.panel;
-    const std::byte* upcoming = tile.upcoming;
+    const std::byte* prefetch = tile.prefetch;
     const std::size_t stride = tile.row_bytes;
     for (const std::byte *x = tile.rows, *end = x + row_bytes(tile.depth); x < end; x += kRowRunBytes) {
-      fetch_upcoming<kRun>(upcoming);
+      prefetch_share<kRun>(prefetch);
       ShortVector groups[kRows][2];
       const ShortVector starts[2] = {load_as(ds, weights), load_as(ds, weights + 4 * kLanes)};
       weights += 8 * kLanes;
       OMMAT_UNROLL for (std::size_t at = 0; at < kRun; at += 4, weights += 8 * kLanes) {
         const IntVector columns[2] = {load_as(di, weights), load_as(di, weights + 4 * kLanes)};
         OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
-          add_byte_pairs(spread(di, x + r * stride + at), columns, at == 0 ? starts : groups[r], groups[r]);
+          add_byte_pairs(broadcast(di, x + r * stride + at), columns, at == 0 ? starts : groups[r], groups[r]);
         }
       }
       OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
-        const ShortVector multipliers = spread(ds, x + r * stride + kRun);
+        const ShortVector multipliers = broadcast(ds, x + r * stride + kRun);
         OMMAT_UNROLL for (std::size_t half = 0; half < 2; ++half) {
           std::int32_t* sum = sums + (2 * r + half) * kLanes;
           hn::Store(hn::Add(hn::WidenMulPairwiseAdd(di, groups[r][half], multipliers), hn::Load(di, sum)), di, sum);
@@ -276,7 +276,7 @@ struct BoundedInt8 {
   using Four = hn::Vec<decltype(four)>;
   static constexpr std::size_t kRunVectors = kRun / kLanes;
 
-  static HWY_INLINE Four group_lengths(const FloatVector* run) {
+  static HWY_INLINE Four group_norms(const FloatVector* run) {
     FloatVector squares = hn::Mul(run[0], run[0]);
     OMMAT_UNROLL for (std::size_t v = 1; v < kRunVectors; ++v) squares = hn::MulAdd(run[v], run[v], squares);
     const Four halves = add_blocks(squares);

@@ -31,7 +31,7 @@ Compute::Compute(int threads, const KernelSet& kernels) : kernels_(kernels) {
     throw bad_input("{} threads asked for; give a number from 1 to {}", threads, kMaxThreads);
   }
   own_.resize(static_cast<std::size_t>(threads));
-  alone_.resize(own_.size());
+  single_thread_pools_.resize(own_.size());
   try {
     for (std::size_t i = 1; i < own_.size(); ++i) workers_.emplace_back([this, i] { serve(own_[i]); });
   } catch (const std::system_error& error) {
@@ -49,12 +49,12 @@ void Compute::stop_workers() {
 }
 
 void Compute::wake_workers() {
-  ++alarm_;
-  alarm_.notify_all();
+  ++wake_count_;
+  wake_count_.notify_all();
 }
 
-Compute& Compute::alone_with(const Scratch& own) {
-  std::unique_ptr<Compute>& alone = alone_[static_cast<std::size_t>(&own - own_.data())];
+Compute& Compute::single_thread_pool(const Scratch& own) {
+  std::unique_ptr<Compute>& alone = single_thread_pools_[static_cast<std::size_t>(&own - own_.data())];
   if (!alone) alone = std::make_unique<Compute>(1, kernels_);
   return *alone;
 }
@@ -102,9 +102,9 @@ void Compute::serve(Scratch& scratch) {
     } else if (spins < kSpinsBeforeSleep) {
       spin(spins);
     } else {
-      const std::uint32_t alarm = alarm_;
+      const std::uint32_t wake_count = wake_count_;
       ++sleepers_;
-      if (unclaimed_ == 0 && !stopping_) alarm_.wait(alarm);
+      if (unclaimed_ == 0 && !stopping_) wake_count_.wait(wake_count);
       --sleepers_;
       spins = 0;
     }

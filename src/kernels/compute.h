@@ -60,7 +60,8 @@ class Compute {
     const std::size_t blocks = round_up(divide_up(rows, limits.most), threads());
     for_each(blocks, [&](std::size_t block, Scratch& scratch) {
       const std::size_t first = units * block / blocks * limits.unit;
-      body(alone_with(scratch), first, std::min(rows, units * (block + 1) / blocks * limits.unit) - first, scratch);
+      body(single_thread_pool(scratch), first, std::min(rows, units * (block + 1) / blocks * limits.unit) - first,
+           scratch);
     });
   }
 
@@ -77,7 +78,7 @@ class Compute {
   static constexpr BlockRows kVectorBlock = {.unit = 6, .least = 24, .most = 48};
   static constexpr BlockRows kAmxBlock = {.unit = 32, .least = 64, .most = 128};
 
-  Compute& alone_with(const Scratch& own);
+  Compute& single_thread_pool(const Scratch& own);
   void run(std::size_t tasks, const void* context, Call call);
   bool take_tasks(Scratch& scratch);
   void serve(Scratch& scratch);
@@ -91,7 +92,7 @@ class Compute {
   std::atomic<std::size_t> unclaimed_ = 0;
   alignas(kCacheLine) std::atomic<std::size_t> unfinished_ = 0;
   alignas(kCacheLine) std::atomic<int> sleepers_ = 0;
-  std::atomic<std::uint32_t> alarm_ = 0;
+  std::atomic<std::uint32_t> wake_count_ = 0;
   std::atomic<bool> stopping_ = false;
 
   const KernelSet kernels_;
@@ -100,7 +101,7 @@ class Compute {
   Scratch shared_;
   Scratch whole_;
   std::vector<Scratch> own_;
-  std::vector<std::unique_ptr<Compute>> alone_;  // for each thread, a pool of itself alone
+  std::vector<std::unique_ptr<Compute>> single_thread_pools_;  // for each thread, a pool of itself alone
   std::vector<std::thread> workers_;
 };
 

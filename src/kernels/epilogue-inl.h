@@ -143,7 +143,7 @@ struct Product {
   const KernelSet& kernels;
   const Weights& weights;
   std::size_t depth;
-  std::byte* rows;  // the rounded inputs
+  std::byte* rows;  // the quantised inputs
   Epilogue<Sum> epilogue;
 };
 

@@ -58,8 +58,8 @@ class FloatAttention {
 
     float totals[kCount];
     for (std::size_t q = 0; q < kCount; ++q) {
-      totals[q] = exponentiate(scores.row(q), queries[q].sees, 1 / std::sqrt(static_cast<float>(head_.size)));
-      std::fill(scores.row(q) + queries[q].sees, scores.row(q) + scores.cols, 0.0F);
+      totals[q] = exponentiate(scores.row(q), queries[q].visible, 1 / std::sqrt(static_cast<float>(head_.size)));
+      std::fill(scores.row(q) + queries[q].visible, scores.row(q) + scores.cols, 0.0F);
     }
 
     std::size_t first = 0;
@@ -77,8 +77,8 @@ class FloatAttention {
       FloatVector sums[kCount][kKeys];
       OMMAT_UNROLL for (std::size_t k = 0; k < kKeys; ++k) {
         keys[k] = head_.keys + head_.offset_at(position + k);
-        const float* upcoming = head_.keys + head_.offset_at(position + k + kPrefetchPages);
-        for (std::size_t i = 0; i < size; i += kCacheLine / sizeof(float)) hwy::Prefetch(upcoming + i);
+        const float* prefetch = head_.keys + head_.offset_at(position + k + kPrefetchPages);
+        for (std::size_t i = 0; i < size; i += kCacheLine / sizeof(float)) hwy::Prefetch(prefetch + i);
         OMMAT_UNROLL for (std::size_t q = 0; q < kCount; ++q) sums[q][k] = hn::Zero(df);
       }
       for (std::size_t i = 0; i < size; i += kLanes) {
@@ -103,9 +103,9 @@ class FloatAttention {
     OMMAT_UNROLL for (std::size_t i = 0; i < kCount * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(df);
     for (std::size_t position = 0; position < head_.context.size(); ++position) {
       const float* value = head_.values + head_.offset_at(position) + first;
-      const float* upcoming = head_.values + head_.offset_at(position + kPrefetchPages) + first;
+      const float* prefetch = head_.values + head_.offset_at(position + kPrefetchPages) + first;
       OMMAT_UNROLL for (std::size_t i = 0; i < kVectors * kLanes; i += kCacheLine / sizeof(float)) {
-        hwy::Prefetch(upcoming + i);
+        hwy::Prefetch(prefetch + i);
       }
       OMMAT_UNROLL for (std::size_t v = 0; v < kVectors; ++v) {
         const FloatVector part = load(value + v * kLanes);

@@ -1,4 +1,4 @@
-// A WeightFormat as a type: how it packs a column of weights, rounds a row of inputs, and multiplies the two.
+// A WeightFormat as a type: how it packs a column of weights, quantises a row of inputs, and multiplies the two.
 //
 // A panel holds kPanelColumns outputs, step after step along the inputs, so that multiplying reads it once from front
 // to back. Every output is summed along the inputs in one order, whatever the number of rows.
@@ -16,7 +16,7 @@
 
 #include "base/units.h"
 #include "kernels/dot_products-inl.h"
-#include "kernels/rounding-inl.h"
+#include "kernels/quantise-inl.h"
 #include "kernels/weights.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -30,29 +30,29 @@ inline constexpr std::size_t kPanelColumns = 2 * kLanes;
 inline constexpr std::size_t kChunk = 64;
 constexpr std::size_t depth_of(std::size_t inputs) { return round_up(inputs, kChunk); }
 
-// Up to kTileRows rounded rows times one panel. The sums are stored without their scales, a panel's width to a row.
+// Up to kTileRows quantised rows times one panel. The sums are stored without their scales, a panel's width to a row.
 struct TileProduct {
   const std::byte* rows;
   std::size_t row_bytes;
   const std::byte* panel;
   std::size_t depth;
   void* sums;
-  const std::byte* upcoming = panel;  // upcoming_bytes(depth) from here are fetched into cache meanwhile
+  const std::byte* prefetch = panel;  // prefetch_bytes(depth) from here are prefetched meanwhile
 };
 
 // Half a byte for each weight of a panel, so two tiles fetch all of an 8-bit one.
-constexpr std::size_t upcoming_bytes(std::size_t depth) { return depth * kPanelColumns / 2; }
+constexpr std::size_t prefetch_bytes(std::size_t depth) { return depth * kPanelColumns / 2; }
 
 // Fetches the share of `kInputs` inputs into the second-level cache; the first has no room for another panel.
 template <std::size_t kInputs>
-HWY_INLINE void fetch_upcoming(const std::byte*& upcoming) {
-  for (std::size_t at = 0; at < upcoming_bytes(kInputs); at += kCacheLine) __builtin_prefetch(upcoming + at, 0, 2);
-  upcoming += upcoming_bytes(kInputs);
+HWY_INLINE void prefetch_share(const std::byte*& prefetch) {
+  for (std::size_t at = 0; at < prefetch_bytes(kInputs); at += kCacheLine) __builtin_prefetch(prefetch + at, 0, 2);
+  prefetch += prefetch_bytes(kInputs);
 }
 
-// Deals a column's values out to their steps of a panel, kBytes to each.
+// Copies a column's values into a panel, kBytes to each step.
 template <std::size_t kBytes>
-HWY_INLINE void deal(const void* values, std::size_t steps, std::byte* first_step, std::size_t column) {
+HWY_INLINE void scatter_column(const void* values, std::size_t steps, std::byte* first_step, std::size_t column) {
   for (std::size_t step = 0; step < steps; ++step) {
     std::memcpy(first_step + (step * kPanelColumns + column) * kBytes,
                 static_cast<const std::byte*>(values) + step * kBytes, kBytes);
@@ -71,7 +71,7 @@ HWY_INLINE hn::Vec<Tag> load_as(Tag tag, const std::byte* from) {
 
 // Four bytes in every lane.
 template <typename Tag>
-HWY_INLINE hn::Vec<Tag> spread(Tag tag, const std::byte* from) {
+HWY_INLINE hn::Vec<Tag> broadcast(Tag tag, const std::byte* from) {
   std::int32_t bits = 0;
   std::memcpy(&bits, from, sizeof bits);
   return hn::BitCast(tag, hn::Set(di, bits));
@@ -100,7 +100,7 @@ struct F32 {
   static constexpr std::size_t panel_bytes(std::size_t depth) { return depth * kPanelColumns * 4; }
 
   // Both return the scale that the sums must be multiplied by. `work` has room for a padded row, and may be `x`.
-  static float round_row(const float* x, std::size_t size, std::byte* row, float* /*work*/) {
+  static float quantise_row(const float* x, std::size_t size, std::byte* row, float* /*work*/) {
     std::memcpy(row, x, size * 4);
     std::memset(row + size * 4, 0, (depth_of(size) - size) * 4);
     return 1;
@@ -108,8 +108,8 @@ struct F32 {
 
   static float pack_column(const float* w, std::size_t size, std::byte* panel, std::size_t column) {
     constexpr std::array<float, kChunk> kZeros{};
-    deal<4>(w, size, panel, column);
-    deal<4>(kZeros.data(), depth_of(size) - size, panel + panel_bytes(size), column);
+    scatter_column<4>(w, size, panel, column);
+    scatter_column<4>(kZeros.data(), depth_of(size) - size, panel + panel_bytes(size), column);
     return 1;
   }
 
@@ -121,7 +121,7 @@ struct F32 {
       const FloatVector left = load_as(df, weights);
       const FloatVector right = load_as(df, weights + 4 * kLanes);
       OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
-        const FloatVector x = spread(df, tile.rows + r * tile.row_bytes + at);
+        const FloatVector x = broadcast(df, tile.rows + r * tile.row_bytes + at);
         sums.at[r][0] = hn::MulAdd(x, left, sums.at[r][0]);
         sums.at[r][1] = hn::MulAdd(x, right, sums.at[r][1]);
       }
@@ -136,22 +136,22 @@ struct Int16 {
   static constexpr std::size_t row_bytes(std::size_t depth) { return depth * 2; }
   static constexpr std::size_t panel_bytes(std::size_t depth) { return depth * kPanelColumns * 2; }
 
-  static float round_row(const float* x, std::size_t size, std::byte* row, float* /*work*/) {
-    const float scale = std::max(length_of(x, size) / kInputLength, kLeastScale);
-    round_to(x, size, scale, reinterpret_cast<std::int16_t*>(row), depth_of(size));
+  static float quantise_row(const float* x, std::size_t size, std::byte* row, float* /*work*/) {
+    const float scale = std::max(l2_norm(x, size) / kInputNorm, kLeastScale);
+    quantise(x, size, scale, reinterpret_cast<std::int16_t*>(row), depth_of(size));
     return scale;
   }
 
   static float column_scale(const float* w, std::size_t size) {
-    return std::max({length_of(w, size) / kWeightLength, peak_of(w, size) / kInt16Peak, kLeastScale});
+    return std::max({l2_norm(w, size) / kWeightNorm, max_abs(w, size) / kInt16Peak, kLeastScale});
   }
 
   static float pack_column(const float* w, std::size_t size, std::byte* panel, std::size_t column) {
     const float scale = column_scale(w, size);
     for (std::size_t first = 0; first < size; first += kChunk) {
-      std::int16_t rounded[kChunk];
-      round_to(w + first, overlap(first, kChunk, size), scale, rounded, kChunk);
-      deal<4>(rounded, kChunk / 2, panel + panel_bytes(first), column);
+      std::int16_t quantised[kChunk];
+      quantise(w + first, overlap(first, kChunk, size), scale, quantised, kChunk);
+      scatter_column<4>(quantised, kChunk / 2, panel + panel_bytes(first), column);
     }
     return scale;
   }
@@ -161,7 +161,7 @@ struct Int16 {
   static HWY_INLINE void step(const TileProduct& tile, std::size_t at, ShortVector left, ShortVector right,
                               TileSums<IntVector, kRows>& sums) {
     OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
-      const ShortVector x = spread(ds, tile.rows + r * tile.row_bytes + at);
+      const ShortVector x = broadcast(ds, tile.rows + r * tile.row_bytes + at);
       sums.at[r][0] = Dot::add_pairs(x, left, sums.at[r][0]);
       sums.at[r][1] = Dot::add_pairs(x, right, sums.at[r][1]);
     }
@@ -171,9 +171,9 @@ struct Int16 {
   static HWY_NOINLINE void multiply(const TileProduct& tile) {
     TileSums<IntVector, kRows> sums;
     const std::byte* weights = tile.panel;
-    const std::byte* upcoming = tile.upcoming;
+    const std::byte* prefetch = tile.prefetch;
     for (std::size_t at = 0; at < row_bytes(tile.depth); at += 16) {
-      fetch_upcoming<8>(upcoming);
+      prefetch_share<8>(prefetch);
       OMMAT_UNROLL for (std::size_t i = 0; i < 16; i += 4, weights += 8 * kLanes) {
         step<Dot>(tile, at + i, load_as(ds, weights), load_as(ds, weights + 4 * kLanes), sums);
       }

@@ -16,7 +16,7 @@ inline constexpr std::size_t kPrefetchBytes = 2048;
 
 // A weight is a small value times its group's whole multiplier. That product is an exact Int16 weight, so widening on
 // the fly (for a few rows) and widening a panel first (for many) give the same sums. Format::for_each_step calls
-// `body(at, left, right)` with the Int16 weights of each step, where `at` is the byte of a row that they meet.
+// `body(at, left, right)` with the Int16 weights of each step, where `at` is the offset of their inputs in a row.
 template <typename Format>
 struct Grouped : Int16 {  // NOLINT(bugprone-crtp-constructor-accessibility): it has only static members
   static void widen(const std::byte* panel, std::size_t depth, std::byte* wide) {
@@ -51,12 +51,12 @@ struct GroupedInt8 : Grouped<GroupedInt8> {
     for (std::size_t first = 0; first < size; first += kGroup) {
       const std::size_t count = overlap(first, kGroup, size);
       // Rounds up. The order of the operands turns a NaN into 254.
-      const int multiplier = 1 + static_cast<int>(std::min(254.0F, peak_of(w + first, count) * multiplier_per_peak));
-      std::int8_t rounded[kGroup];
-      round_to(w + first, count, scale * static_cast<float>(multiplier), rounded, kGroup);
+      const int multiplier = 1 + static_cast<int>(std::min(254.0F, max_abs(w + first, count) * multiplier_per_peak));
+      std::int8_t quantised[kGroup];
+      quantise(w + first, count, scale * static_cast<float>(multiplier), quantised, kGroup);
       std::byte* group = panel + panel_bytes(first);
       group[column] = static_cast<std::byte>(multiplier);
-      deal<2>(rounded, kGroup / 2, group + kPanelColumns, column);
+      scatter_column<2>(quantised, kGroup / 2, group + kPanelColumns, column);
     }
     return scale;
   }
@@ -73,10 +73,10 @@ struct GroupedInt8 : Grouped<GroupedInt8> {
       const ShortVector left = multipliers(panel);
       const ShortVector right = multipliers(panel + kLanes);
       panel += kPanelColumns;
-      const std::byte* upcoming = panel + kPrefetchBytes;
+      const std::byte* prefetch = panel + kPrefetchBytes;
       HWY_UNROLL(1)
       for (const std::size_t end = at + row_bytes(kGroup); at < end; at += 16) {
-        fetch_upcoming<16>(upcoming);
+        prefetch_share<16>(prefetch);
         OMMAT_UNROLL for (std::size_t i = 0; i < 16; i += 4, panel += 2 * kPanelColumns) {
           body(at + i, hn::Mul(values(panel), left), hn::Mul(values(panel + kPanelColumns), right));
         }
@@ -96,9 +96,9 @@ struct GroupedInt4 : Grouped<GroupedInt4> {
   static constexpr std::size_t kGroupBytes = (1 + kGroup / 2) * kPanelColumns;
   static constexpr std::size_t panel_bytes(std::size_t depth) { return depth / kGroup * kGroupBytes; }
 
-  // Rounding may lengthen a column, which must stay too short to overflow a sum.
+  // Quantising may raise a column's norm, which must stay too small to overflow a sum.
   static float pack_column(const float* w, std::size_t size, std::byte* panel, std::size_t column) {
-    float scale = std::max(column_scale(w, size), peak_of(w, size) / (kInt8Peak * kInt8Peak));
+    float scale = std::max(column_scale(w, size), max_abs(w, size) / (kInt8Peak * kInt8Peak));
     for (;; scale *= 1.1F) {
       float squares = 0;
       for (std::size_t first = 0; first < size; first += kGroup * kLanes) {
@@ -128,14 +128,14 @@ struct GroupedInt4 : Grouped<GroupedInt4> {
       const ShortVector left = multipliers(panel);
       const ShortVector right = multipliers(panel + kLanes);
       panel += kPanelColumns;
-      const std::byte* upcoming = panel + kPrefetchBytes;
+      const std::byte* prefetch = panel + kPrefetchBytes;
       const auto two_steps = [&](std::size_t first, ShortVector a, ShortVector b) HWY_ATTR {
         body(first, hn::MulHigh(hn::ShiftLeft<8>(a), left), hn::MulHigh(hn::ShiftLeft<8>(b), right));
         body(first + 4, hn::MulHigh(high(a), left), hn::MulHigh(high(b), right));
       };
       HWY_UNROLL(1)
       for (const std::size_t end = at + row_bytes(kGroup); at < end; at += 16, panel += 4 * kPanelColumns) {
-        fetch_upcoming<8>(upcoming);
+        prefetch_share<8>(prefetch);
         const ShortVector a = load_as(ds, panel);
         const ShortVector b = load_as(ds, panel + 2 * kPanelColumns);
         two_steps(at, levels(a), levels(b));
@@ -163,7 +163,7 @@ struct GroupedInt4 : Grouped<GroupedInt4> {
   }
 
   // Each trial chooses levels, and least squares then fit the multiplier to them. The errors of large weights count for
-  // more, since those tend to meet large inputs.
+  // more, since those tend to multiply large inputs.
   static HWY_INLINE FloatVector best_multipliers(const Groups& groups) {
     FloatVector peak = hn::Zero(df);
     for (const float* w : groups) peak = hn::IfThenElse(hn::Gt(hn::Abs(load(w)), hn::Abs(peak)), load(w), peak);
@@ -177,9 +177,9 @@ struct GroupedInt4 : Grouped<GroupedInt4> {
       FloatVector squares = hn::Set(df, 1);  // a group of zeros must not divide by zero
       for (const float* w : groups) {
         const FloatVector level = nearest_level(hn::Mul(load(w), inverse));
-        const FloatVector weighed = hn::Mul(level, hn::MulAdd(load(w), load(w), least_importance));
-        products = hn::MulAdd(weighed, load(w), products);
-        squares = hn::MulAdd(weighed, level, squares);
+        const FloatVector weighted = hn::Mul(level, hn::MulAdd(load(w), load(w), least_importance));
+        products = hn::MulAdd(weighted, load(w), products);
+        squares = hn::MulAdd(weighted, level, squares);
       }
       const FloatVector fitted = whole_multipliers(hn::Div(products, squares));
       const FloatVector gain = hn::Mul(fitted, hn::NegMulAdd(fitted, squares, hn::Add(products, products)));
@@ -212,7 +212,7 @@ struct GroupedInt4 : Grouped<GroupedInt4> {
       to[column] = static_cast<std::byte>(whole[group]);
       std::uint16_t lanes[kGroup / 4];
       for (std::size_t i = 0; i < kGroup / 4; ++i) lanes[i] = static_cast<std::uint16_t>(words[i][group]);
-      deal<4>(lanes, kGroup / 8, to + kPanelColumns, column);
+      scatter_column<4>(lanes, kGroup / 8, to + kPanelColumns, column);
     }
     return hn::ReduceSum(df, squares);
   }

@@ -3,6 +3,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "kernels/assert_shape.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/linear.cpp"
 #include <hwy/foreach_target.h>
@@ -12,7 +14,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
 
-inline constexpr std::size_t kRowsPerRounding = 16;
+inline constexpr std::size_t kRowsPerQuantisingTask = 16;
 // With fewer, splitting a panel's 16-bit weights for AMX takes about as long as multiplying them on the vectors.
 inline constexpr std::size_t kLeastAmxRows = 13;
 
@@ -20,16 +22,16 @@ template <typename Format>
 struct VectorMultiplier {
   using Sum = Format::Sum;
   static constexpr std::size_t kRows = kTileRows;
-  // A block of rounded rows stays in the second-level cache while the panels stream past it.
+  // A block of quantised rows stays in the second-level cache while the panels stream past it.
   static constexpr std::size_t kBlockBytes = 192 * kKiB;
 
-  // A line of padding keeps rows of a power-of-two length from meeting in the same cache sets.
+  // A line of padding keeps rows of a power-of-two length from mapping to the same cache sets.
   static constexpr std::size_t row_bytes(std::size_t depth) {
     return round_up(Format::row_bytes(depth), kCacheLine) | kCacheLine;
   }
 
-  static float round_row(const Product<Sum>& product, std::size_t row, const float* x, float* work) {
-    return Format::round_row(x, product.weights.inputs, product.rows + row * row_bytes(product.depth), work);
+  static float quantise_row(const Product<Sum>& product, std::size_t row, const float* x, float* work) {
+    return Format::quantise_row(x, product.weights.inputs, product.rows + row * row_bytes(product.depth), work);
   }
 
   static void run(const Product<Sum>& product, ProductTask task, Scratch& scratch) {
@@ -54,14 +56,14 @@ struct VectorMultiplier {
     const std::size_t depth = product.depth;
     HWY_ALIGN Sum sums[kRows * kPanelColumns];
     TileProduct tile{nullptr, row_bytes(depth), values, depth, sums};
-    // The last few tiles fetch the next panel between them. Eight rows go as four and four, which both keep the
-    // multipliers busy.
+    // The last few tiles share the prefetching of the next panel. Rows are split evenly (eight as four and four),
+    // since a very short tile leaves the multipliers idle.
     const std::byte* next = product.weights.values + (panel + 1) * Format::panel_bytes(depth);
-    const std::size_t fetchers = Format::panel_bytes(depth) / upcoming_bytes(depth);
+    const std::size_t fetchers = Format::panel_bytes(depth) / prefetch_bytes(depth);
     for (std::size_t row = task.first_row, left = divide_up(task.end_row - row, kRows); left > 0; --left) {
       const std::size_t rows = divide_up(task.end_row - row, left);
       tile.rows = product.rows + row * tile.row_bytes;
-      if (left <= fetchers) tile.upcoming = std::exchange(next, next + upcoming_bytes(depth));
+      if (left <= fetchers) tile.prefetch = std::exchange(next, next + prefetch_bytes(depth));
       product.epilogue.prefetch(panel, row, rows);
       with_dot_products(product.kernels, [&]<typename Dot>(Dot) HWY_ATTR { multiply<PanelFormat, Dot>(rows, tile); });
       product.epilogue.apply(sums, panel, row, rows);
@@ -78,7 +80,7 @@ const float* within_bounds(const float* x, const Weights& weights, float* clampe
   return clamped;
 }
 
-// Rounds the rows, and then divides the product between the threads.
+// Quantises the rows, and then divides the product between the threads.
 template <typename Multiplier>
 void run_product(Compute& compute, ConstMatrix x, const Weights& weights, Matrix out, Finish finish) {
   constexpr std::size_t kRows = Multiplier::kRows;
@@ -89,15 +91,16 @@ void run_product(Compute& compute, ConstMatrix x, const Weights& weights, Matrix
   auto* row_scales = reinterpret_cast<float*>(memory);
   const Product<typename Multiplier::Sum> product{
       compute.kernels(), weights, depth, memory + scales_bytes, {weights, row_scales, out, finish}};
-  compute.for_each(divide_up(x.rows, kRowsPerRounding), [&](std::size_t task, Scratch& scratch) HWY_ATTR {
+  compute.for_each(divide_up(x.rows, kRowsPerQuantisingTask), [&](std::size_t task, Scratch& scratch) HWY_ATTR {
     auto* work = scratch.get<float>(2 * depth);
-    for (std::size_t row = task * kRowsPerRounding; row < std::min(x.rows, (task + 1) * kRowsPerRounding); ++row) {
-      row_scales[row] = Multiplier::round_row(product, row, within_bounds(x.row(row), weights, work), work);
+    for (std::size_t row = task * kRowsPerQuantisingTask; row < std::min(x.rows, (task + 1) * kRowsPerQuantisingTask);
+         ++row) {
+      row_scales[row] = Multiplier::quantise_row(product, row, within_bounds(x.row(row), weights, work), work);
     }
   });
 
   const std::size_t blocks = std::min(tiles, divide_up(x.rows * Multiplier::row_bytes(depth), Multiplier::kBlockBytes));
-  // Many short tasks even out the threads. A few rows are bound by memory, which likes one long run a thread.
+  // Many short tasks even out the threads. A few rows are memory-bound, and do best with one long run a thread.
   const std::size_t tasks_wanted = compute.threads() * std::min<std::size_t>(divide_up(x.rows, 12), 32);
   const std::size_t runs = compute.threads() == 1 ? 1 : std::min(weights.panels, divide_up(tasks_wanted, blocks));
   compute.for_each(blocks * runs, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
@@ -131,6 +134,9 @@ namespace ommat {
 HWY_EXPORT(run_linear);
 
 void linear(Compute& compute, ConstMatrix x, const Weights& weights, Matrix out, Finish finish) {
+  assert_shape("a linear layer's input width", x.cols, weights.inputs);
+  assert_shape("a linear layer's output width", out.cols, weights.outputs);
+  assert_shape("a linear layer's number of output rows", out.rows, x.rows);
   if (x.rows != 0) HWY_DYNAMIC_DISPATCH(run_linear)(compute, x, weights, out, finish);
 }
 

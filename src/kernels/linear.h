@@ -9,7 +9,7 @@ namespace ommat {
 // What happens to a layer's results on their way out, while they are still in the nearest cache.
 enum class Finish { store, add, multiply, gelu_tanh };
 
-// out = x W' + bias, for x of [rows, weights.inputs]. A row's bits depend on no other row and on no thread count.
+// out = x W' + bias, for x of [rows, weights.inputs]. It is batch-invariant, on any number of threads.
 // `out` may overlap `x`.
 void linear(Compute& compute, ConstMatrix x, const Weights& weights, Matrix out, Finish finish = Finish::store);
 

@@ -1,16 +1,18 @@
 #include "kernels/norm.h"
 
+#include "kernels/assert_shape.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/norm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/rounding-inl.h"
+#include "kernels/quantise-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
 
 HWY_INLINE FloatVector inverse_rms(const float* x, std::size_t size, float epsilon) {
-  const float length = length_of(x, size);
+  const float length = l2_norm(x, size);
   return hn::Set(df, 1 / std::sqrt(length * length / static_cast<float>(size) + epsilon));
 }
 
@@ -52,21 +54,35 @@ HWY_EXPORT(layer_norm_row);
 HWY_EXPORT(rms_norm_row);
 HWY_EXPORT(add_rms_norm_row);
 
+namespace {
+
+void assert_norm_shapes(ConstMatrix x, const std::vector<float>& gain, ConstMatrix out) {
+  assert_shape("a norm's input width", x.cols, gain.size());
+  assert_shape("a norm's output width", out.cols, gain.size());
+  assert_shape("a norm's number of output rows", out.rows, x.rows);
+}
+
+}  // namespace
+
 void layer_norm(Compute& compute, ConstMatrix x, const LayerNorm& norm, Matrix out) {
+  assert_norm_shapes(x, norm.gain, out);
   compute.for_each_row(x.rows,
                        [&](std::size_t r) { HWY_DYNAMIC_DISPATCH(layer_norm_row)(x.row(r), norm, out.row(r)); });
 }
 
 void rms_norm(Compute& compute, ConstMatrix x, const RmsNorm& norm, Matrix out) {
+  assert_norm_shapes(x, norm.gain, out);
   compute.for_each_row(x.rows, [&](std::size_t r) { HWY_DYNAMIC_DISPATCH(rms_norm_row)(x.row(r), norm, out.row(r)); });
 }
 
 void add_rms_norm(Compute& compute, Matrix x, const RmsNorm& norm, Matrix out, float factor) {
+  assert_norm_shapes(x, norm.gain, out);
   compute.for_each_row(
       x.rows, [&](std::size_t r) { HWY_DYNAMIC_DISPATCH(add_rms_norm_row)(x.row(r), norm, out.row(r), factor); });
 }
 
 void rms_norm_heads(std::span<float> heads, const RmsNorm& norm) {
+  assert_shape("a row's width modulo its norm's", heads.size() % norm.gain.size(), 0);
   for (std::size_t at = 0; at < heads.size(); at += norm.gain.size()) {
     HWY_DYNAMIC_DISPATCH(rms_norm_row)(&heads[at], norm, &heads[at]);
   }

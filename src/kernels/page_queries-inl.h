@@ -22,7 +22,7 @@ inline constexpr std::size_t kCommonSize = 64;  // of a head; so short a loop is
 struct Query {
   const float* values;
   float* out;
-  std::size_t sees;  // how much of the context, from its start
+  std::size_t visible;  // how much of the context, from its start
 };
 
 // The keys and values of the head that some queries share, over the longest of their contexts.

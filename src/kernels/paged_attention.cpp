@@ -2,26 +2,28 @@
 
 #include <vector>
 
+#include "kernels/assert_shape.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/paged_attention.cpp"
 #include <hwy/foreach_target.h>
 
 #include "kernels/float_pages-inl.h"
-#include "kernels/rounded_attention-inl.h"
+#include "kernels/quantised_attention-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
 
-// Where each bundle of a head's queries starts, counted over rows, and then their end. Queries can go together if their
-// contexts start alike, as those of one prompt do. In `fast`, half a panel of those is worth a whole one.
-std::vector<std::size_t> bundles_of(std::span<const Context> contexts, std::size_t group, Precision precision) {
+// Where each block of a KV head's queries starts, and then where the last ends. Queries share a block if their contexts
+// share a page list, as those of one prompt do. In `fast`, the prefill kernel pays from half a panel of queries on.
+std::vector<std::size_t> query_blocks_of(std::span<const Context> contexts, std::size_t group, Precision precision) {
   std::vector<std::size_t> starts;
   for (std::size_t row = 0, end = 0; row < contexts.size(); row = end) {
     while (end < contexts.size() && contexts[end].data() == contexts[row].data()) ++end;
     const std::size_t count = (end - row) * group;
-    const std::size_t bundles =
+    const std::size_t blocks =
         divide_up(count, precision == Precision::fast && count >= kLanes ? kPanelColumns : kQueries);
-    for (std::size_t i = 0; i < bundles; ++i) starts.push_back(row * group + count * i / bundles);
+    for (std::size_t i = 0; i < blocks; ++i) starts.push_back(row * group + count * i / blocks);
   }
   starts.push_back(contexts.size() * group);
   return starts;
@@ -34,11 +36,11 @@ void attend_together(const KernelSet& kernels, const KvMemory& memory, std::size
       FloatAttention<count()>(HeadPages<float>(memory, layer, head, context)).run(queries, scratch);
     });
   }
-  const RoundedHead pages(memory, layer, head, context);
+  const QuantisedHead pages(memory, layer, head, context);
   with_dot_products(kernels, [&]<typename Dot>(Dot) HWY_ATTR {
-    if (queries.size() > kQueries) return ManyQueries<Dot>(pages).run(queries, scratch);
+    if (queries.size() > kQueries) return PrefillAttention<Dot>(pages).run(queries, scratch);
     with_query_count(queries.size(),
-                     [&](auto count) HWY_ATTR { FewQueries<Dot, count()>(pages).run(queries, scratch); });
+                     [&](auto count) HWY_ATTR { DecodeAttention<Dot, count()>(pages).run(queries, scratch); });
   });
 }
 
@@ -46,21 +48,21 @@ void run_paged_attention(Compute& compute, ConstMatrix queries, std::span<const 
                          const KvMemory& memory, std::size_t layer, Matrix out) {
   const KvLayer& shape = memory.shape().layers[layer];
   const std::size_t group = queries.cols / shape.width();
-  const std::vector<std::size_t> starts = bundles_of(contexts.first(queries.rows), group, memory.shape().precision);
-  const std::size_t bundles = starts.size() - 1;
+  const std::vector<std::size_t> starts = query_blocks_of(contexts, group, memory.shape().precision);
+  const std::size_t blocks = starts.size() - 1;
   // Head by head, so that a head's keys and values stay in cache over all the rows of a prompt.
-  compute.for_each(shape.heads * bundles, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
-    const std::size_t head = task / bundles;
-    Query bundle[kPanelColumns];
+  compute.for_each(shape.heads * blocks, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
+    const std::size_t head = task / blocks;
+    Query block[kPanelColumns];
     std::size_t count = 0;
     Context longest;
-    for (std::size_t i = starts[task % bundles]; i < starts[task % bundles + 1]; ++i) {
+    for (std::size_t i = starts[task % blocks]; i < starts[task % blocks + 1]; ++i) {
       const std::size_t row = i / group;
       const std::size_t column = (head * group + i % group) * shape.head_size;
-      bundle[count++] = {queries.row(row) + column, out.row(row) + column, contexts[row].size()};
+      block[count++] = {queries.row(row) + column, out.row(row) + column, contexts[row].size()};
       if (contexts[row].size() > longest.size()) longest = contexts[row];
     }
-    attend_together(compute.kernels(), memory, layer, head, longest, {bundle, count}, scratch);
+    attend_together(compute.kernels(), memory, layer, head, longest, {block, count}, scratch);
   });
 }
 
@@ -74,8 +76,8 @@ void run_store_kv(const KvMemory& memory, std::size_t layer, Page page, const fl
       std::memcpy(key, keys, size * sizeof(float));
       std::memcpy(value, values, size * sizeof(float));
     } else {
-      keep_key(keys, size, reinterpret_cast<std::int16_t*>(key));
-      keep_value(values, size, reinterpret_cast<std::int16_t*>(value));
+      store_key(keys, size, reinterpret_cast<std::int16_t*>(key));
+      store_value(values, size, reinterpret_cast<std::int16_t*>(value));
     }
   }
 }
@@ -95,6 +97,10 @@ void store_kv(const KvMemory& memory, std::size_t layer, Page page, const float*
 
 void attend_pages(Compute& compute, ConstMatrix queries, std::span<const Context> contexts, const KvMemory& memory,
                   std::size_t layer, Matrix out) {
+  assert_shape("paged attention's output width", out.cols, queries.cols);
+  assert_shape("paged attention's number of output rows", out.rows, queries.rows);
+  assert_shape("paged attention's number of contexts", contexts.size(), queries.rows);
+  assert_shape("the queries' width modulo the keys'", queries.cols % memory.shape().layers.at(layer).width(), 0);
   HWY_DYNAMIC_DISPATCH(run_paged_attention)(compute, queries, contexts, memory, layer, out);
 }
 

@@ -15,8 +15,8 @@ using Context = std::span<const Page>;
 // Keeps one token's keys and values, each [heads x head size].
 void store_kv(const KvMemory& memory, std::size_t layer, Page page, const float* keys, const float* values);
 
-// Causal attention with grouped queries: row r of `queries` attends to `contexts[r]`. A row's bits depend on no other
-// row, so prefill and decoding agree.
+// Causal, grouped-query paged attention: row r of `queries` attends to `contexts[r]`. It is batch-invariant, so prefill
+// and decoding agree to the bit.
 void attend_pages(Compute& compute, ConstMatrix queries, std::span<const Context> contexts, const KvMemory& memory,
                   std::size_t layer, Matrix out);
 

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "kernels/assert_shape.h"
+
 namespace ommat {
 namespace {
 
@@ -15,15 +17,18 @@ void set_angle(std::span<float> angles, std::size_t pair, std::size_t position, 
 }  // namespace
 
 void rotary_angles(std::span<const float> frequencies, std::size_t position, std::span<float> angles) {
+  assert_shape("the number of rotary angles", angles.size(), 2 * frequencies.size());
   for (std::size_t i = 0; i < frequencies.size(); ++i) set_angle(angles, i, position, frequencies[i]);
 }
 
 void rotary_angles(std::span<const float> frequencies, std::span<const std::size_t> positions,
                    std::span<float> angles) {
+  assert_shape("the number of rotary angles", angles.size(), 2 * frequencies.size());
   for (std::size_t i = 0; i < frequencies.size(); ++i) set_angle(angles, i, positions[i], frequencies[i]);
 }
 
 void rotate_heads(std::span<float> heads, std::span<const float> angles) {
+  assert_shape("a row's width modulo its rotary angles", heads.size() % angles.size(), 0);
   const std::size_t half = angles.size() / 2;
   for (float* head = heads.data(); head < heads.data() + heads.size(); head += angles.size()) {
     for (std::size_t i = 0; i < half; ++i) {

@@ -78,7 +78,7 @@ inline constexpr float kLeastExponent = -60.0F;
 
 enum class Accuracy {
   full,   // within 2e-7
-  rough,  // within 1e-4, for results that are about to be rounded to 16 bits or fewer
+  rough,  // within 1e-4, for results that are about to be quantised to 16 bits or fewer
 };
 
 // 2^x for x of at most 126.

@@ -10,7 +10,7 @@
 
 namespace ommat {
 
-// How a linear layer holds its weights, and so what its inputs are rounded to. docs/kernels.md gives the reasons.
+// How a linear layer holds its weights, and so what its inputs are quantised to. docs/kernels.md gives the reasons.
 enum class WeightFormat {
   f32,
   int16,         // 16-bit weights and inputs, one scale a row

@@ -107,27 +107,28 @@ Matrix Gemma4Text::forward(Compute& compute, std::span<const BatchRow> rows, con
       rotary_angles(frequencies_[kind], rows[r].context.size() - 1, {angles[kind].row(r), angles[kind].cols});
     }
   });
-  embed(rows, x);
-  if (input_width_ != 0) embed_for_layers(compute, rows, x, inputs);
+  embed(rows, x);                                                     // [tokens, width]
+  if (input_width_ != 0) embed_for_layers(compute, rows, x, inputs);  // [tokens, layers x input width]
 
   for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     const Block& block = blocks_[layer];
     const Matrix normed = narrow_.matrix(x.rows, width_);
+    // [tokens, (heads + 2 x KV heads) x head size]
     Matrix qkv = qkv_.matrix(x.rows, block.out.inputs + 2 * shape_.kv.layers[block.kv_layer].width());
     rms_norm(compute, x, block.attention_norm, normed);
     linear(compute, normed, block.queries_keys, qkv.col_range(0, block.queries_keys.outputs));
     if (block.values)
       linear(compute, normed, *block.values, qkv.col_range(block.queries_keys.outputs, block.values->outputs));
     compute.for_each_row(x.rows, [&](std::size_t r) {
-      const Matrix& turns = angles[block.kind];
-      rotate_and_store(layer, rows[kept_[r]], qkv.row(r), {turns.row(kept_[r]), turns.cols}, memory);
+      const Matrix& own_angles = angles[block.kind];
+      rotate_and_store(layer, rows[kept_[r]], qkv.row(r), {own_angles.row(kept_[r]), own_angles.cols}, memory);
     });
     // The layers after this one add nothing to KV memory, so prefill skips them.
     if (layer + 1 == shape_.kv.layers.size()) keep_rows_with_logits(rows, x, qkv);
 
     contexts_.clear();
     for (const std::size_t r : kept_) contexts_.push_back(context_of(rows[r], block.kind));
-    const Matrix context = context_.matrix(x.rows, block.out.inputs);
+    const Matrix context = context_.matrix(x.rows, block.out.inputs);  // [tokens, heads x head size]
     attend_pages(compute, qkv.col_range(0, context.cols), contexts_, memory, block.kv_layer, context);
     block.finish(compute, context, x, wide_, input_width_ == 0 ? block.scalar : 1);
     if (input_width_ != 0) add_layer_input(compute, block, inputs.col_range(layer * input_width_, input_width_), x);
@@ -135,7 +136,7 @@ Matrix Gemma4Text::forward(Compute& compute, std::span<const BatchRow> rows, con
 
   const Matrix logits = logits_.matrix(x.rows, shape_.vocabulary);
   rms_norm(compute, x, final_norm_, x);
-  linear(compute, x, head_, logits);
+  linear(compute, x, head_, logits);  // [tokens with logits, vocabulary]
   return logits;
 }
 
@@ -353,6 +354,8 @@ class Gemma4Encoder final : public Encoder {
   Scratch narrow_, wide_;
 };
 
+// x is [patches, width] throughout, and qkv [patches, 3 x heads x head size]. The result is [patches / pool², text
+// width].
 EncoderPass Gemma4Encoder::encode(Compute& compute, const Frames& tile) {
   const std::size_t columns = tile.front().size.width / patch_.side;
   const std::size_t rows = tile.front().size.height / patch_.side;
@@ -414,7 +417,7 @@ void Gemma4Encoder::embed_patches(Compute& compute, const Image& picture, std::s
   linear(compute, patches, patch_embedding_, x, Finish::add);
 }
 
-// The first half of each head turns by the patch's column, and the second by its row.
+// The first half of each head is rotated by the patch's column, and the second by its row.
 void Gemma4Encoder::project(Compute& compute, const Block& block, ConstMatrix x, std::size_t first, std::size_t columns,
                             ConstMatrix angles, Matrix qkv, Scratch& scratch) const {
   const std::size_t all_heads = heads_ * head_size_;

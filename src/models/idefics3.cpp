@@ -43,22 +43,22 @@ EncoderPass TileEncoder::encode(Compute& compute, const Frames& tile) {
   const Matrix both = memory.padded_matrix(tile_.patches(), 2 * width_);
   const Matrix x = both.col_range(0, width_);
   const Matrix context = both.col_range(width_, width_);
-  embed_patches(compute, tile.front(), x);
+  embed_patches(compute, tile.front(), x);  // [patches, width]
   for (const VisionBlock& block : blocks_) {
     const Matrix qkv = wide_.padded_matrix(x.rows, 3 * width_);
-    block.project(compute, x, qkv);
-    attend_all(compute, qkv, heads_, precision_, context);
+    block.project(compute, x, qkv);                         // [patches, 3 x width]
+    attend_all(compute, qkv, heads_, precision_, context);  // [patches, width]
     co_await kEndOfSlice;
-    block.finish(compute, context, x);
+    block.finish(compute, context, x);  // [patches, width]
     co_await kEndOfSlice;
   }
   spare_ = std::move(memory);
-  co_return connect(compute, x);
+  co_return connect(compute, x);  // [patches / merge², text width]
 }
 
 // A convolution whose stride is its size is a linear layer on patches in (channel, y, x) order.
 void TileEncoder::embed_patches(Compute& compute, const Image& tile, Matrix x) {
-  const Matrix patches = wide_.matrix(x.rows, patch_embedding_.inputs);
+  const Matrix patches = wide_.matrix(x.rows, patch_embedding_.inputs);  // [patches, 3 x patch²]
   compute.for_each_row(x.rows, [&](std::size_t index) {
     float* to = patches.row(index);
     for (std::size_t channel = 0; channel < Image::kChannels; ++channel) {
@@ -77,7 +77,7 @@ void TileEncoder::embed_patches(Compute& compute, const Image& tile, Matrix x) {
 ConstMatrix TileEncoder::connect(Compute& compute, ConstMatrix x) {
   const Matrix normed = narrow_.matrix(x.rows, width_);
   layer_norm(compute, x, final_norm_, normed);
-  const Matrix merged = wide_.matrix(tile_.tokens(), connector_.inputs);
+  const Matrix merged = wide_.matrix(tile_.tokens(), connector_.inputs);  // [tokens, merge² x width]
   const std::size_t merge = tile_.merge;
   compute.for_each_row(x.rows, [&](std::size_t index) {
     const std::size_t row = index / tile_.grid;

@@ -21,7 +21,7 @@ class Llama final : public Decoder {
   struct Block {
     RmsNorm attention_norm;
     Weights queries_keys;
-    Weights values;  // few, and the most hurt by rounding
+    Weights values;  // few, and the most hurt by quantising
     Weights out;
     RmsNorm mlp_norm;
     Weights gate_up;
@@ -69,29 +69,31 @@ Matrix Llama::forward(Compute& compute, std::span<const BatchRow> rows, const Kv
     contexts_.push_back(rows[r].context);
     set_angles(rows[r], {angles.row(r), angles.cols});
   }
-  embed(rows, a.x);
+  embed(rows, a.x);  // [tokens, width]
 
   for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     const Block& block = blocks_[layer];
     rms_norm(compute, a.x, block.attention_norm, a.normed);
     linear(compute, a.normed, block.queries_keys, a.qkv.col_range(0, query_width_ + kv_width_));
     linear(compute, a.normed, block.values, a.qkv.col_range(query_width_ + kv_width_, kv_width_));
+    // qkv is [tokens, (heads + 2 x KV heads) x head size].
     compute.for_each_row(n, [&](std::size_t r) {
       rotate_and_store(rows[r], a.qkv.row(r), {angles.row(r), angles.cols}, memory, layer);
     });
-    if (layer + 1 == blocks_.size()) keep_rows_with_logits(rows, a);  // the others have nothing more to give
-    attend_pages(compute, a.qkv.col_range(0, query_width_), contexts_, memory, layer, a.context);
+    if (layer + 1 == blocks_.size()) keep_rows_with_logits(rows, a);  // the rest needed only their KV
+    attend_pages(compute, a.qkv.col_range(0, query_width_), contexts_, memory, layer,
+                 a.context);                                  // [tokens, query width]
     linear(compute, a.context, block.out, a.x, Finish::add);  // x += Attention(RMS(x))
 
     rms_norm(compute, a.x, block.mlp_norm, a.normed);
-    linear(compute, a.normed, block.gate_up, a.hidden);
+    linear(compute, a.normed, block.gate_up, a.hidden);       // [tokens, hidden width]
     linear(compute, a.hidden, block.down, a.x, Finish::add);  // x += SwiGLU(RMS(x))
     if (layer < variant_.deep_layers) add_deep_media(rows, a.x, layer);
   }
 
   const Matrix logits = logits_.matrix(a.x.rows, shape_.vocabulary);
   rms_norm(compute, a.x, final_norm_, a.normed);
-  linear(compute, a.normed, head_, logits);
+  linear(compute, a.normed, head_, logits);  // [tokens with logits, vocabulary]
   return logits;
 }
 
@@ -144,6 +146,7 @@ void Llama::keep_rows_with_logits(std::span<const BatchRow> rows, Activations& a
     ++kept;
   }
   for (Matrix* matrix : {&a.x, &a.normed, &a.qkv, &a.context, &a.hidden}) matrix->rows = kept;
+  contexts_.resize(kept);
 }
 
 Llama::Llama(Loader& loader, const Config& config, const LlamaVariant& variant) : variant_(variant) {

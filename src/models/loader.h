@@ -14,11 +14,11 @@
 
 namespace ommat {
 
-// What a linear layer does in its model, which decides how far `fast` may round it.
+// What a linear layer does in its model, which decides how far `fast` may quantise it.
 enum class Role {
   encoder,  // bound by arithmetic, and tolerant
   bridge,   // small, and all of a picture passes through it
-  decoder,  // bound by memory while decoding, and sensitive to rounded inputs
+  decoder,  // bound by memory while decoding, and sensitive to quantised inputs
   head,     // the same, but too sensitive or too small for four bits to pay
 };
 

@@ -58,6 +58,8 @@ class Qwen3VlEncoder final : public Encoder {
   Scratch narrow_, wide_, result_;
 };
 
+// x is [patches, width] throughout, and qkv [patches, 3 x width]. The result is [patches / merge², (1 + deep layers) x
+// text width]: a token's embedding, then what DeepStack adds to it after each of the text model's first layers.
 EncoderPass Qwen3VlEncoder::encode(Compute& compute, const Frames& tile) {
   const Place grid{tile.front().size.height / patch_.side, tile.front().size.width / patch_.side};
   const std::size_t patches = grid.row * grid.column;

@@ -179,7 +179,7 @@ TEST(Choices, InBulkAreScoredInThePassOfTheNextPrompt) {
   EXPECT_EQ(second.answer.end.belief, Rig().run(choosing({"a", "b"}, 2)).answer.end.belief);
 }
 
-TEST(Choices, HaveTheSameBitsInAnyCompanyAndInShortSteps) {
+TEST(Choices, AreBatchInvariantAtAnyChunkSize) {
   const Request request = choosing({"the sky", "the sea", "<|end|>", std::string(kMaxAnswerChoiceBytes, 'z')});
   const Belief alone = Rig().run(request).answer.end.belief.value();
 

@@ -23,7 +23,7 @@ std::vector<Request> mixed_requests() {
   return requests;
 }
 
-TEST(Scheduler, GivesTheSameBitsInAnyCompany) {
+TEST(Scheduler, IsBatchInvariant) {
   const std::vector<Request> requests = mixed_requests();
   for (const Precision precision : {Precision::fast, Precision::f32}) {
     std::vector<Answer::Choice> alone;

@@ -135,7 +135,7 @@ Prompt noisy_prompt(Random& random, std::size_t rows, std::size_t kv_heads, std:
           noise(random, rows, kv_heads * size, 2)};
 }
 
-TEST_P(Attention, OverPagesEqualsTheDefinitionAndIgnoresCompany) {
+TEST_P(Attention, OverPagesEqualsTheDefinitionAndIsBatchInvariant) {
   const std::vector<std::array<std::size_t, 4>> shapes = {{1, 1, 1, 2},   {9, 2, 2, 10},   {37, 3, 3, 64},
                                                           {21, 1, 7, 80}, {300, 1, 3, 64}, {257, 2, 1, 16}};
   for (const auto& [rows, kv_heads, group, size] : shapes) {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <numbers>
 
+#include "base/error.h"
 #include "kernels/fixture.h"
 
 namespace ommat::testing {
@@ -209,6 +210,16 @@ TEST_P(Linear, BytesBearAnOutlier) {
   }
 }
 
+TEST_P(Linear, RefusesShapesThatDoNotMatch) {
+  Arena arena;
+  const Weights weights = pack(one, arena, WeightFormat::f32, noise(random, 5, 7));
+  const auto call = [&](Values x, Values out) { linear(one, x.view(), weights, out.view()); };
+  EXPECT_THROW(call({2, 6}, {2, 5}), Error);
+  EXPECT_THROW(call({2, 7}, {2, 4}), Error);
+  EXPECT_THROW(call({2, 7}, {1, 5}), Error);
+  EXPECT_NO_THROW(call({2, 7}, {2, 5}));
+}
+
 // A damaged checkpoint must not give answers that look sound.
 TEST_P(Linear, KeepsANaN) {
   for (const WeightFormat format : kFormats) {
@@ -224,7 +235,7 @@ TEST_P(Linear, KeepsANaN) {
 }
 
 // AMX takes the longer runs, so this also holds it to the vector kernels' bits.
-TEST_P(Linear, ARowHasTheSameBitsInAnyCompany) {
+TEST_P(Linear, IsBatchInvariant) {
   Values x = noise(random, 75, 150);
   x.at(4, 7) = 5000;
   const Values weight = noise(random, 75, 150);

@@ -1,30 +1,30 @@
 // The text model's attention in `fast`. Decoding's few queries put tokens side by side in a vector, and prefill's many
 // put queries side by side. Every sum over a block of tokens is of integers, and so exact in any order; every other
-// step is the same code on single lanes. So the two give the same bits.
-#if defined(OMMAT_ROUNDED_ATTENTION_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef OMMAT_ROUNDED_ATTENTION_INL_H
-#undef OMMAT_ROUNDED_ATTENTION_INL_H
+// step is the same code on single lanes. So the two are bit-identical.
+#if defined(OMMAT_QUANTISED_ATTENTION_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef OMMAT_QUANTISED_ATTENTION_INL_H
+#undef OMMAT_QUANTISED_ATTENTION_INL_H
 #else
-#define OMMAT_ROUNDED_ATTENTION_INL_H
+#define OMMAT_QUANTISED_ATTENTION_INL_H
 #endif
 
 #include <limits>
 
 #include "kernels/attention_numbers-inl.h"
 #include "kernels/page_queries-inl.h"
-#include "kernels/rounded_pages-inl.h"
+#include "kernels/quantised_pages-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
 
-using RoundedHead = HeadPages<std::int16_t>;
+using QuantisedHead = HeadPages<std::int16_t>;
 
 // The tokens from `first` on, padded with copies of the last to a multiple of `unit`. Their values are fetched while
 // their keys are scored, and the next block's keys while they are mixed, so memory is never idle.
 struct TokenBlock {
   static constexpr std::size_t kKeysAhead = 16;
 
-  TokenBlock(const RoundedHead& head, std::size_t start, std::size_t unit)
+  TokenBlock(const QuantisedHead& head, std::size_t start, std::size_t unit)
       : keys(head.keys),
         values(head.values),
         first(start),
@@ -89,14 +89,14 @@ HWY_INLINE void copy_four(const float* from, float* to) {
 }
 
 // Returns the factor from its scores to powers of two.
-inline float round_query(const float* query, std::size_t size, std::int16_t* to) {
-  const float scale = std::max(length_of(query, size) * (1 / kInputLength), kLeastScale);
-  round_to(query, size, scale, to, round_up(size, kPanelColumns));
+inline float quantise_query(const float* query, std::size_t size, std::int16_t* to) {
+  const float scale = std::max(l2_norm(query, size) * (1 / kInputNorm), kLeastScale);
+  quantise(query, size, scale, to, round_up(size, kPanelColumns));
   return scale * kLog2E / std::sqrt(static_cast<float>(size));
 }
 
-// Each lane's softmax so far, relative to the highest score that it has met.
-struct RunningSoftmax {
+// Each lane's softmax so far, relative to its highest score.
+struct OnlineSoftmax {
   FloatVector factor;
   FloatVector peak;
   FloatVector total;
@@ -110,11 +110,11 @@ struct RunningSoftmax {
   }
 
   // Turns `count` vectors of scores into weights times their values' scales. Returns the factor that they are to be
-  // rounded by. `Lanes` says what lies side by side.
+  // quantised with. `Lanes` says what lies side by side.
   template <typename Lanes>
   HWY_INLINE FloatVector add_block(const Lanes& lanes, float* scores, std::size_t count) {
     const FloatVector lowest = hn::Set(df, std::numeric_limits<float>::lowest());
-    const std::size_t whole = std::min(count, lanes.wholly_seen()) / 2 * 2;
+    const std::size_t whole = std::min(count, lanes.fully_visible()) / 2 * 2;
     const auto at = [&](std::size_t i) { return scores + i * kLanes; };
     FloatVector peaks[2] = {lowest, lowest};
     for (std::size_t i = 0; i < whole; i += 2) {
@@ -122,7 +122,7 @@ struct RunningSoftmax {
       peaks[1] = hn::Max(peaks[1], load(at(i + 1)));
     }
     for (std::size_t i = whole; i < count; ++i) {
-      peaks[0] = hn::Max(peaks[0], hn::IfThenElse(lanes.seen(i), load(at(i)), lowest));
+      peaks[0] = hn::Max(peaks[0], hn::IfThenElse(lanes.is_visible(i), load(at(i)), lowest));
     }
     const FloatVector block_peak = Lanes::highest(hn::Max(peaks[0], peaks[1]));
 
@@ -135,14 +135,14 @@ struct RunningSoftmax {
       return power_of_two<Accuracy::rough>(hn::Mul(hn::Sub(load(at(i)), block_peak), own_factor));
     };
     const auto keep = [&](std::size_t i, FloatVector weight) HWY_ATTR {
-      const IntVector rounded = hn::BitCast(di, hn::MulAdd(weight, hn::Set(df, kWhole), rounder));
-      block_total = hn::Add(block_total, hn::Sub(rounded, hn::BitCast(di, rounder)));
+      const IntVector quantised = hn::BitCast(di, hn::MulAdd(weight, hn::Set(df, kWhole), rounder));
+      block_total = hn::Add(block_total, hn::Sub(quantised, hn::BitCast(di, rounder)));
       const FloatVector scaled = hn::Mul(weight, lanes.value_scales(i));
       heaviest = hn::Max(heaviest, scaled);
       store(scaled, at(i));
     };
     for (std::size_t i = 0; i < whole; ++i) keep(i, weight_at(i));
-    for (std::size_t i = whole; i < count; ++i) keep(i, hn::IfThenElseZero(lanes.seen(i), weight_at(i)));
+    for (std::size_t i = whole; i < count; ++i) keep(i, hn::IfThenElseZero(lanes.is_visible(i), weight_at(i)));
 
     const FloatVector step =
         hn::MulAdd(Lanes::highest(heaviest), hn::Set(df, 1 / kPageWeightPeak), hn::Set(df, kLeastScale));
@@ -164,25 +164,26 @@ struct RunningSoftmax {
 };
 
 template <typename Dot, std::size_t kCount>
-class FewQueries {
+class DecodeAttention {
  public:
-  explicit FewQueries(const RoundedHead& head) : head_(head) {}
+  explicit DecodeAttention(const QuantisedHead& head) : head_(head) {}
 
   void run(std::span<const Query> queries, Scratch& scratch) {
     const Matrix work = scratch.matrix(kCount, 2 * depth_);
     const Matrix sums = work.col_range(0, depth_);
-    const Matrix rounded = work.col_range(depth_, depth_);
+    const Matrix quantised = work.col_range(depth_, depth_);
     for (std::size_t q = 0; q < kCount; ++q) {
-      const float factor = round_query(queries[q].values, head_.size, reinterpret_cast<std::int16_t*>(rounded.row(q)));
+      const float factor =
+          quantise_query(queries[q].values, head_.size, reinterpret_cast<std::int16_t*>(quantised.row(q)));
       softmax_[q].start(hn::Set(df, factor));
       std::fill_n(sums.row(q), depth_, 0.0F);
     }
     for (std::size_t first = 0; first < head_.context.size(); first += kBlockTokens) {
       TokenBlock block(head_, first, kLanes);
-      depth_ == kCommonSize ? score<kCommonSize>(block, rounded) : score<0>(block, rounded);
+      depth_ == kCommonSize ? score<kCommonSize>(block, quantised) : score<0>(block, quantised);
       block.read_scales(block.keys, block.key_scales);
       block.read_scales(block.values, block.value_scales);
-      for (std::size_t q = 0; q < kCount; ++q) weigh(block, q, queries[q].sees);
+      for (std::size_t q = 0; q < kCount; ++q) softmax(block, q, queries[q].visible);
       std::size_t c = 0;
       for (; c + 4 * kLanes <= depth_; c += 4 * kLanes) mix<4>(block, c, sums);
       if (c < depth_) mix<2>(block, c, sums);
@@ -191,7 +192,7 @@ class FewQueries {
       float* own = sums.row(q);
       const FloatVector inverse = softmax_[q].inverse_total();
       for (std::size_t c = 0; c < depth_; c += kLanes) store(hn::Mul(load(own + c), inverse), own + c);
-      float* in_order = rounded.row(q);
+      float* in_order = quantised.row(q);
       for (std::size_t c = 0; c < depth_; c += kPanelColumns) {
         OMMAT_UNROLL for (std::size_t i = 0; i < kPanelColumns; i += 4)
             copy_four(own + c + place_of(i), in_order + c + i);
@@ -203,18 +204,19 @@ class FewQueries {
  private:
   struct TokenLanes {
     const float* scales;
-    std::size_t sees;
+    std::size_t visible;
 
-    [[nodiscard]] std::size_t wholly_seen() const { return sees / kLanes; }
-    [[nodiscard]] HWY_INLINE auto seen(std::size_t i) const {
-      return hn::FirstN(df, overlap(i * kLanes, kLanes, sees));
+    [[nodiscard]] std::size_t fully_visible() const { return visible / kLanes; }
+    [[nodiscard]] HWY_INLINE auto is_visible(std::size_t i) const {
+      return hn::FirstN(df, overlap(i * kLanes, kLanes, visible));
     }
     [[nodiscard]] HWY_INLINE FloatVector value_scales(std::size_t i) const { return load(scales + i * kLanes); }
     static HWY_INLINE FloatVector highest(FloatVector x) { return hn::MaxOfLanes(df, x); }
     static HWY_INLINE IntVector sum(IntVector x) { return hn::SumOfLanes(di, x); }
   };
 
-  // kDepth is depth_, or 0 for any. A vector may reach into the next page, where it meets the query's zeros.
+  // kDepth is depth_, or 0 for any. A vector may reach into the next page, where it is multiplied by the query's
+  // padding zeros.
   template <std::size_t kDepth>
   HWY_NOINLINE void score(const TokenBlock& block, ConstMatrix queries) {
     const hn::FixedTag<float, kKeys> four;
@@ -239,16 +241,16 @@ class FewQueries {
     }
   }
 
-  HWY_INLINE void weigh(const TokenBlock& block, std::size_t q, std::size_t sees) {
+  HWY_INLINE void softmax(const TokenBlock& block, std::size_t q, std::size_t visible) {
     for (std::size_t i = 0; i < block.count; i += kLanes) {
       store(hn::Mul(load(&scores_[q][i]), load(block.key_scales + i)), &scores_[q][i]);
     }
-    const TokenLanes lanes{block.value_scales, overlap(block.first, kBlockTokens, sees)};
+    const TokenLanes lanes{block.value_scales, overlap(block.first, kBlockTokens, visible)};
     const FloatVector factor = softmax_[q].add_block(lanes, scores_[q], block.count / kLanes);
     const hn::Rebind<std::uint16_t, Ints> halves;
     for (std::size_t i = 0; i < block.count; i += kLanes) {
-      const FloatVector rounded = hn::MulAdd(load(&scores_[q][i]), factor, hn::Set(df, kRounder));
-      hn::StoreU(hn::TruncateTo(halves, hn::BitCast(hn::RebindToUnsigned<Ints>(), rounded)), halves, &weights_[q][i]);
+      const FloatVector quantised = hn::MulAdd(load(&scores_[q][i]), factor, hn::Set(df, kRounder));
+      hn::StoreU(hn::TruncateTo(halves, hn::BitCast(hn::RebindToUnsigned<Ints>(), quantised)), halves, &weights_[q][i]);
     }
   }
 
@@ -260,7 +262,7 @@ class FewQueries {
       block.pair_values<kVectors>(
           i, c, [&](std::size_t v, ShortVector left, ShortVector right) HWY_ATTR __attribute__((always_inline)) {
             OMMAT_UNROLL for (std::size_t q = 0; q < kCount; ++q) {
-              const ShortVector weights = spread(ds, reinterpret_cast<const std::byte*>(&weights_[q][i]));
+              const ShortVector weights = broadcast(ds, reinterpret_cast<const std::byte*>(&weights_[q][i]));
               added[q][v] = Dot::add_pairs(weights, left, added[q][v]);
               added[q][v + 1] = Dot::add_pairs(weights, right, added[q][v + 1]);
             }
@@ -272,44 +274,44 @@ class FewQueries {
     }
   }
 
-  RunningSoftmax softmax_[kCount];
+  OnlineSoftmax softmax_[kCount];
   alignas(kCacheLine) float scores_[kCount][kBlockTokens];
   alignas(kCacheLine) std::uint16_t weights_[kCount][kBlockTokens];
-  const RoundedHead head_;
+  const QuantisedHead head_;
   const std::size_t depth_ = round_up(head_.size, kPanelColumns);
 };
 
 // Up to a panel of queries. Keys are multiplied where they lie, and no sum or peak has to cross lanes.
 template <typename Dot>
-class ManyQueries {
+class PrefillAttention {
  public:
-  explicit ManyQueries(const RoundedHead& head) : head_(head) {}
+  explicit PrefillAttention(const QuantisedHead& head) : head_(head) {}
 
   void run(std::span<const Query> queries, Scratch& scratch) {
     const Matrix work = scratch.matrix(depth_ + depth_ / 2 + divide_up(depth_, kPanelColumns), kPanelColumns);
     const Matrix sums = work.row_range(0, depth_);
     auto* panel = reinterpret_cast<std::byte*>(work.row(depth_));
-    auto* rounded = reinterpret_cast<std::int16_t*>(work.row(depth_ + depth_ / 2));
+    auto* quantised = reinterpret_cast<std::int16_t*>(work.row(depth_ + depth_ / 2));
     for (const Query& query : queries) {
       for (std::size_t c = 0; c < head_.size; c += kCacheLine / sizeof(float)) hwy::Prefetch(query.values + c);
     }
     float factors[kPanelColumns];
     for (std::size_t q = 0; q < kPanelColumns; ++q) {
       const Query& query = queries[std::min(q, queries.size() - 1)];
-      factors[q] = round_query(query.values, head_.size, rounded);
-      deal<4>(rounded, depth_ / 2, panel, q);
-      sees_[q] = static_cast<std::int32_t>(query.sees);
+      factors[q] = quantise_query(query.values, head_.size, quantised);
+      scatter_column<4>(quantised, depth_ / 2, panel, q);
+      visible_[q] = static_cast<std::int32_t>(query.visible);
     }
     for (std::size_t half = 0; half < 2; ++half) softmax_[half].start(load(factors + half * kLanes));
     std::fill_n(sums.data, depth_ * kPanelColumns, 0.0F);
 
-    const auto all_see = static_cast<std::size_t>(std::ranges::min(sees_));
+    const auto visible_to_all = static_cast<std::size_t>(std::ranges::min(visible_));
     for (std::size_t first = 0; first < head_.context.size(); first += kBlockTokens) {
       TokenBlock block(head_, first, 8);
       block.read_scales(block.keys, block.key_scales);
       score(block, panel);
       block.read_scales(block.values, block.value_scales);
-      for (std::size_t half = 0; half < 2; ++half) weigh(block, half, all_see);
+      for (std::size_t half = 0; half < 2; ++half) softmax(block, half, visible_to_all);
       for (std::size_t c = 0; c < depth_; c += kPanelColumns) mix(block, c, sums);
     }
 
@@ -332,13 +334,13 @@ class ManyQueries {
   static constexpr std::size_t kRows = kLanes == 16 ? 8 : 4;  // of a tile: tokens when scoring, channels when mixing
 
   struct QueryLanes {
-    IntVector sees;
+    IntVector visible;
     const float* scales;
-    std::size_t all_see;
+    std::size_t visible_to_all;
 
-    [[nodiscard]] std::size_t wholly_seen() const { return all_see; }
-    [[nodiscard]] HWY_INLINE auto seen(std::size_t i) const {
-      return hn::RebindMask(df, hn::Gt(sees, hn::Set(di, static_cast<std::int32_t>(i))));
+    [[nodiscard]] std::size_t fully_visible() const { return visible_to_all; }
+    [[nodiscard]] HWY_INLINE auto is_visible(std::size_t i) const {
+      return hn::RebindMask(df, hn::Gt(visible, hn::Set(di, static_cast<std::int32_t>(i))));
     }
     [[nodiscard]] HWY_INLINE FloatVector value_scales(std::size_t i) const { return hn::Set(df, scales[i]); }
     static HWY_INLINE FloatVector highest(FloatVector x) { return x; }
@@ -355,7 +357,7 @@ class ManyQueries {
       OMMAT_UNROLL for (std::size_t step = 0; step < 4; ++step, panel += 4 * kPanelColumns) {
         const ShortVector columns[2] = {load_as(ds, panel), load_as(ds, panel + 4 * kLanes)};
         OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kRows; ++i) {
-          const ShortVector x = spread(ds, reinterpret_cast<const std::byte*>(lane_at(i / 2, first + step)));
+          const ShortVector x = broadcast(ds, reinterpret_cast<const std::byte*>(lane_at(i / 2, first + step)));
           sums.at[i / 2][i % 2] = Dot::add_pairs(x, columns[i % 2], sums.at[i / 2][i % 2]);
         }
       }
@@ -377,14 +379,14 @@ class ManyQueries {
     }
   }
 
-  HWY_NOINLINE void weigh(const TokenBlock& block, std::size_t half, std::size_t all_see) {
-    const IntVector sees = hn::LoadU(di, sees_ + half * kLanes);
-    const QueryLanes lanes{hn::Sub(sees, hn::Set(di, static_cast<std::int32_t>(block.first))), block.value_scales,
-                           overlap(block.first, kBlockTokens, all_see)};
+  HWY_NOINLINE void softmax(const TokenBlock& block, std::size_t half, std::size_t visible_to_all) {
+    const IntVector visible = hn::LoadU(di, visible_ + half * kLanes);
+    const QueryLanes lanes{hn::Sub(visible, hn::Set(di, static_cast<std::int32_t>(block.first))), block.value_scales,
+                           overlap(block.first, kBlockTokens, visible_to_all)};
     const FloatVector factor = softmax_[half].add_block(lanes, &scores_[half][0][0], block.count);
     for (std::size_t i = 0; i < block.count; i += 2) {
       const IntVector pairs =
-          joined<ShortLanes<Dot>>(factor, [&](std::size_t j) HWY_ATTR { return load(scores_[half][i + j]); });
+          pack_lanes<ShortLanes<Dot>>(factor, [&](std::size_t j) HWY_ATTR { return load(scores_[half][i + j]); });
       hn::Store(pairs, di, &weights_[i / 2][half * kLanes]);
     }
   }
@@ -408,11 +410,11 @@ class ManyQueries {
     }
   }
 
-  RunningSoftmax softmax_[2];
+  OnlineSoftmax softmax_[2];
   alignas(kCacheLine) float scores_[2][kBlockTokens][kLanes];
   alignas(kCacheLine) std::int32_t weights_[kBlockTokens / 2][kPanelColumns];
-  std::int32_t sees_[kPanelColumns];
-  const RoundedHead head_;
+  std::int32_t visible_[kPanelColumns];
+  const QuantisedHead head_;
   const std::size_t depth_ = round_up(head_.size, kPanelColumns);
 };
 

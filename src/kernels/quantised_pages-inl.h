@@ -1,16 +1,16 @@
-// How `fast` keeps a token's key or value: as 16-bit integers times a power of two. The exponent rides in the two
+// How `fast` keeps a token's key or value: as 16-bit integers times a power of two. The exponent is stored in the two
 // lowest bits of the first four integers, so a vector fills whole cache lines and needs no second fetch.
-#if defined(OMMAT_ROUNDED_PAGES_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef OMMAT_ROUNDED_PAGES_INL_H
-#undef OMMAT_ROUNDED_PAGES_INL_H
+#if defined(OMMAT_QUANTISED_PAGES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef OMMAT_QUANTISED_PAGES_INL_H
+#undef OMMAT_QUANTISED_PAGES_INL_H
 #else
-#define OMMAT_ROUNDED_PAGES_INL_H
+#define OMMAT_QUANTISED_PAGES_INL_H
 #endif
 
 #include <bit>
 #include <cstring>
 
-#include "kernels/rounding-inl.h"
+#include "kernels/quantise-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
@@ -23,7 +23,7 @@ inline constexpr float kPageValuePeak = 4094;  // the exponent's bits may add 2
 inline constexpr int kMantissaBits = 23;
 
 // Writes whole vectors, whose lanes past `size` are zero but for the exponent.
-inline void keep_rounded(const float* x, std::size_t size, float least_scale, std::int16_t* to) {
+inline void store_quantised(const float* x, std::size_t size, float least_scale, std::int16_t* to) {
   const auto bits = std::bit_cast<std::uint32_t>(std::max(least_scale, kLeastScale));
   const std::uint32_t exponent = std::min(((bits - 1) >> kMantissaBits) + 1, 255U);
   const FloatVector factor = hn::Set(df, 1 / std::bit_cast<float>(exponent << kMantissaBits));
@@ -41,12 +41,12 @@ inline void keep_rounded(const float* x, std::size_t size, float least_scale, st
   }
 }
 
-inline void keep_key(const float* x, std::size_t size, std::int16_t* to) {
-  keep_rounded(x, size, length_of(x, size) * (1 / kInputLength), to);
+inline void store_key(const float* x, std::size_t size, std::int16_t* to) {
+  store_quantised(x, size, l2_norm(x, size) * (1 / kInputNorm), to);
 }
 
-inline void keep_value(const float* x, std::size_t size, std::int16_t* to) {
-  keep_rounded(x, size, peak_of(x, size) / kPageValuePeak, to);
+inline void store_value(const float* x, std::size_t size, std::int16_t* to) {
+  store_quantised(x, size, max_abs(x, size) / kPageValuePeak, to);
 }
 
 HWY_INLINE float scale_of(const std::int16_t* kept) {
