@@ -92,10 +92,8 @@ void Canvas::draw(int x, int y, const Patch& patch) {
 }
 
 void Canvas::place_band(int x, int y, Size size) {
-  using enum Orientation;
-  const auto is_any = [&](auto... wanted) { return ((orientation_ == wanted) || ...); };
-  const bool from_right = is_any(flip_left_right, turn_half, turn_clockwise, transverse);
-  const bool from_bottom = is_any(turn_half, flip_top_bottom, transverse, turn_anticlockwise);
+  const bool from_right = starts_at_right(orientation_);
+  const bool from_bottom = starts_at_bottom(orientation_);
 
   // How far a step along each stored axis moves in the upright image.
   const auto row_bytes = static_cast<std::ptrdiff_t>(image_.row_bytes());

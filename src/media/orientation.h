@@ -21,6 +21,19 @@ enum class Orientation {
 
 inline bool swaps_axes(Orientation orientation) { return orientation >= Orientation::transpose; }
 
+// Whether the first stored pixel lies on the upright picture's right, and at its bottom.
+inline bool starts_at_right(Orientation orientation) {
+  using enum Orientation;
+  return orientation == flip_left_right || orientation == turn_half || orientation == turn_clockwise ||
+         orientation == transverse;
+}
+
+inline bool starts_at_bottom(Orientation orientation) {
+  using enum Orientation;
+  return orientation == turn_half || orientation == flip_top_bottom || orientation == transverse ||
+         orientation == turn_anticlockwise;
+}
+
 inline Size upright_size(Size stored, Orientation orientation) {
   return swaps_axes(orientation) ? Size{stored.height, stored.width} : stored;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <limits>
 #include <new>
 
@@ -84,6 +85,22 @@ Image decode_picture(ByteView bytes, std::string_view name) {
   const Codec& codec = codec_of(file.format);
   try {
     return codec.decode(file, codec.probe(file));
+  } catch (const std::bad_alloc&) {
+    throw no_memory_for(name);
+  }
+}
+
+// DCT scaling is a box filter, so the model's own filter must still shrink by 2. With 1.5, the KL divergence that this
+// adds is six times as large.
+int jpeg_divisor(Size picture, Size resized) {
+  constexpr int kMargin = 2;
+  const int ratio = std::min(picture.width / resized.width, picture.height / resized.height);
+  return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(ratio / kMargin, 1, 8))));
+}
+
+ReducedImage decode_reduced_jpeg(ByteView bytes, std::string_view name, int divisor) {
+  try {
+    return decode_jpeg_reduced({bytes, name, PictureFormat::jpeg}, divisor);
   } catch (const std::bad_alloc&) {
     throw no_memory_for(name);
   }
