@@ -10,10 +10,10 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-# Most of a file's cost is its headers, so files are compiled in batches. Private names must differ within a room.
+# Most of a file's cost is its headers, so files are compiled in batches. Private names must differ within a module.
 set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile several files at once")
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
-set(CMAKE_OPTIMIZE_DEPENDENCIES ON)  # a room does not wait for those below it
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON)  # a module does not wait for those below it
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 option(OMMAT_WERROR "Treat compiler warnings as errors" OFF)
@@ -35,10 +35,10 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)  # std::format would be compiled anew in every file, which doubles the build
 
-include(cmake/rooms.cmake)
-foreach(room IN LISTS OMMAT_ROOMS)
-  if(EXISTS "${PROJECT_SOURCE_DIR}/src/${room}/CMakeLists.txt")
-    add_subdirectory(src/${room})
+include(cmake/modules.cmake)
+foreach(module IN LISTS OMMAT_MODULES)
+  if(EXISTS "${PROJECT_SOURCE_DIR}/src/${module}/CMakeLists.txt")
+    add_subdirectory(src/${module})
   endif()
 endforeach()
 

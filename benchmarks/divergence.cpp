@@ -7,11 +7,11 @@
 #include <limits>
 
 #include "base/answer.h"
+#include "base/file.h"
+#include "base/threads.h"
 #include "engine/local_backend.h"
-#include "kernels/cpu.h"
+#include "hub/hub.h"
 #include "policy/sampler.h"
-#include "storage/file.h"
-#include "storage/hub.h"
 
 namespace ommat {
 namespace {
@@ -49,7 +49,7 @@ std::vector<Transcript> record(const std::filesystem::path& folder, Precision pr
     const auto recorder = [&] {
       return std::make_unique<Recorder>(transcripts[i], scripts.empty() ? nullptr : &scripts[i]);
     };
-    const auto ticket = backend->weigh(
+    const auto ticket = backend->validate(
         {.messages = {{"user", {pictures[i], "Describe this picture in detail."}}}, .constraint = recorder});
     ticket->load({});
     ticket->start(32, readers[i].sink(), {});

@@ -6,7 +6,7 @@
 
 #include "backends/open_backend.h"
 #include "base/answer.h"
-#include "storage/file.h"
+#include "base/file.h"
 
 int main(int count, char** arguments) {
   using namespace ommat;
@@ -19,7 +19,7 @@ int main(int count, char** arguments) {
     const Picture picture{.name = arguments[i], .file = std::make_shared<const Bytes>(read_file(arguments[i], kMiB))};
     Request request{.messages = {{"user", {picture, std::string(arguments[4])}}}};
     request.sampling.temperature = 0;
-    tickets.emplace_back(backend->weigh(std::move(request)))->load({});
+    tickets.emplace_back(backend->validate(std::move(request)))->load({});
   }
 
   std::vector<AnswerReader> readers(tickets.size());

@@ -12,7 +12,6 @@ from harness.client import picture_part, serving
 from harness.report import medians, note, print_machine, print_table
 from harness.setting import BUILD, PEERS, model_folder, new_photo
 from label import measured
-
 from server import fresh, longest_pause, total_rate
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"

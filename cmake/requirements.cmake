@@ -1,4 +1,4 @@
-# Names all that is missing at once, by its package on conda-forge. Each room then finds its own, and checks the version.
+# Names all that is missing at once, by its package on conda-forge. Each module then finds its own, and checks the version.
 block()
   set(missing "")
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)

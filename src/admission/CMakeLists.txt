@@ -1,1 +1,1 @@
-ommat_room(admission USES base media models policy)
+ommat_module(admission USES base chat media models policy)

@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "media/part.h"
-#include "media/picture.h"
-#include "media/video.h"
+#include "media/picture/picture.h"
+#include "media/video/video.h"
 
 namespace ommat {
 namespace {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/request.h"
-#include "media/audio.h"
 #include "media/deadline.h"
+#include "media/video/audio.h"
 
 namespace ommat {
 

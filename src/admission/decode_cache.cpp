@@ -85,8 +85,8 @@ DecodeCache::Found DecodeCache::take(Entries::iterator entry) {
 }
 
 void DecodeCache::make_room() {
-  const Ledger::Stats ledger = ledger_.stats();
-  const std::uint64_t room = ledger.budget - std::min(ledger.budget, ledger.held);
+  const MemoryBudget::Stats memory_budget = memory_budget_.stats();
+  const std::uint64_t room = memory_budget.budget - std::min(memory_budget.budget, memory_budget.held);
   Entries evicted;  // freed after the mutex is released
   const std::scoped_lock lock(mutex_);
   while (stats_.bytes > room) evict(std::prev(entries_.end()), evicted);
@@ -118,7 +118,7 @@ DecodeCache::Stats DecodeCache::stats() const {
 
 DecodeCache& decode_cache() {
   // It is never destroyed, for the same reason as the ledger.
-  static auto* const cache = new DecodeCache(media_ledger(), kMaxIdleDecodedBytes);
+  static auto* const cache = new DecodeCache(media_budget(), kMaxIdleDecodedBytes);
   return *cache;
 }
 

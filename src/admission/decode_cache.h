@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "admission/asset.h"
-#include "admission/ledger.h"
+#include "admission/memory_budget.h"
 #include "base/hash.h"
 
 namespace ommat {
@@ -50,7 +50,8 @@ class DecodeCache {
   };
 
   // The least recently used of the idle entries go when they take more than `max_idle_bytes`.
-  DecodeCache(const Ledger& ledger, std::uint64_t max_idle_bytes) : ledger_(ledger), max_idle_bytes_(max_idle_bytes) {}
+  DecodeCache(const MemoryBudget& memory_budget, std::uint64_t max_idle_bytes)
+      : memory_budget_(memory_budget), max_idle_bytes_(max_idle_bytes) {}
 
   // Each backend takes one, since each makes something else of the same asset.
   [[nodiscard]] std::uint64_t new_backend_id() { return next_backend_id_++; }
@@ -81,7 +82,7 @@ class DecodeCache {
   [[nodiscard]] Found take(Entries::iterator entry);
   void evict(Entries::iterator entry, Entries& evicted);
 
-  const Ledger& ledger_;
+  const MemoryBudget& memory_budget_;
   const std::uint64_t max_idle_bytes_;
   std::atomic<std::uint64_t> next_backend_id_ = 0;
 

@@ -95,20 +95,20 @@ void decode_together(const PlannedBatch& batch, const Intake::Decode& decode, co
 
 }  // namespace
 
-void check_plan(std::span<const Asset> assets, const Ledger& ledger) {
-  if (!assets.empty()) plan_or_refuse(assets, ledger.stats().budget);
+void check_plan(std::span<const Asset> assets, const MemoryBudget& memory_budget) {
+  if (!assets.empty()) plan_or_refuse(assets, memory_budget.stats().budget);
 }
 
-Intake::Intake(std::span<const Asset> assets, Lane lane, std::stop_token stop, Ledger& ledger)
+Intake::Intake(std::span<const Asset> assets, Lane lane, std::stop_token stop, MemoryBudget& memory_budget)
     : assets_(assets), stop_(std::move(stop)) {
   if (stop_.stop_requested()) throw cancelled();
   if (assets.empty()) return;
-  const MemoryPlan plan = plan_or_refuse(assets, ledger.stats().budget);
+  const MemoryPlan plan = plan_or_refuse(assets, memory_budget.stats().budget);
   const std::uint64_t largest = std::ranges::max(plan.assets, {}, &AssetEstimate::bytes).bytes.value_or(0);
   const std::uint64_t batch = std::ranges::max(plan.batches, {}, &PlannedBatch::bytes).bytes;
   // Smaller batches do as well, so it waits only for room to decode one asset at a time.
   const std::uint64_t wanted = std::min(batch, plan.overhead_bytes + kDecodeThreads * largest);
-  reservation_ = ledger.reserve(plan.overhead_bytes + largest, wanted, lane, stop_);
+  reservation_ = memory_budget.reserve(plan.overhead_bytes + largest, wanted, lane, stop_);
   decode_cache().make_room();
 }
 

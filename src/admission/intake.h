@@ -7,7 +7,7 @@
 #include <string>
 
 #include "admission/asset.h"
-#include "admission/ledger.h"
+#include "admission/memory_budget.h"
 #include "base/error.h"
 #include "policy/memory_plan.h"
 
@@ -25,7 +25,7 @@ class MediaRejected : public Error {
 };
 
 // Plans the assets under the ledger's whole budget, and throws a MediaRejected if they can never be decoded.
-void check_plan(std::span<const Asset> assets, const Ledger& ledger = media_ledger());
+void check_plan(std::span<const Asset> assets, const MemoryBudget& memory_budget = media_budget());
 
 // One request's media on their way in. It reserves once, for all that decoding keeps and for its largest batch.
 class Intake {
@@ -33,7 +33,7 @@ class Intake {
   using Decode = std::function<void(std::size_t position, const Deadline& deadline)>;
 
   // Waits for the memory. The assets must outlive this.
-  Intake(std::span<const Asset> assets, Lane lane, std::stop_token stop, Ledger& ledger = media_ledger());
+  Intake(std::span<const Asset> assets, Lane lane, std::stop_token stop, MemoryBudget& memory_budget = media_budget());
 
   // Plans the assets under what was granted, and has `decode` called for each: batch after batch, and within a batch on
   // several threads at once. Of their errors it throws the one at the lowest position.

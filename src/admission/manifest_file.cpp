@@ -5,9 +5,9 @@
 #include "admission/manifest.h"
 #include "base/ascii.h"
 #include "base/error.h"
-#include "media/audio.h"
 #include "media/part.h"
-#include "media/picture.h"
+#include "media/picture/picture.h"
+#include "media/video/audio.h"
 
 namespace ommat {
 namespace {

@@ -61,7 +61,7 @@ PromptMaker::PromptMaker(const ModelFiles& files, Precision precision)
       token_pixels_(format_.preprocessor() == nullptr ? 0 : pixels_per_token(*format_.preprocessor())),
       backend_id_(decode_cache().new_backend_id()) {}
 
-Prompt PromptMaker::weigh(const Request& request, std::size_t kv_tokens) const {
+Prompt PromptMaker::validate(const Request& request, std::size_t kv_tokens) const {
   check_request(request, format_.tokenizer().size(),
                 std::min(kMaxPromptBytes, context_length_ * kMaxBytesPerContextToken));
   auto tiling = std::make_shared<const Tiling>(request, format_.preprocessor(), token_pixels_, precision_);
@@ -76,7 +76,7 @@ Prompt PromptMaker::weigh(const Request& request, std::size_t kv_tokens) const {
 
 std::vector<TokenId> PromptMaker::system_prefix(const std::string& system) const {
   const auto followed_by = [&](const char* question) {
-    return weigh({.messages = {{"system", {system}}, {"user", {question}}}}).tokens;
+    return validate({.messages = {{"system", {system}}, {"user", {question}}}}).tokens;
   };
   std::vector<TokenId> tokens = followed_by("a");
   tokens.erase(std::ranges::mismatch(tokens, followed_by("(")).in1, tokens.end());

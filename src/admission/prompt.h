@@ -7,7 +7,7 @@
 #include "base/hash.h"
 #include "base/image.h"
 #include "base/request.h"
-#include "models/chat_format.h"
+#include "chat/chat_format.h"
 
 namespace ommat {
 
@@ -39,7 +39,7 @@ class PromptMaker {
   PromptMaker(const ModelFiles& files, Precision precision);
 
   // Checks a request and its memory plan, and counts its tokens, from headers alone. The tiles have no pixels yet.
-  [[nodiscard]] Prompt weigh(const Request& request, std::size_t kv_tokens = SIZE_MAX) const;
+  [[nodiscard]] Prompt validate(const Request& request, std::size_t kv_tokens = SIZE_MAX) const;
 
   // The tokens that every conversation with this system prompt starts with.
   [[nodiscard]] std::vector<TokenId> system_prefix(const std::string& system) const;

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "admission/intake.h"
-#include "media/picture.h"
+#include "media/picture/picture.h"
 
 namespace ommat {
 namespace {

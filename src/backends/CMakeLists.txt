@@ -1,1 +1,1 @@
-ommat_room(backends USES admission base engine kernels models storage upstream)
+ommat_module(backends USES admission base engine hub models upstream)

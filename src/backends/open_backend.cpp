@@ -2,13 +2,13 @@
 
 #include <cstdlib>
 
-#include "admission/ledger.h"
+#include "admission/memory_budget.h"
 #include "models/family.h"
 
 namespace ommat {
 
 std::unique_ptr<Backend> open_backend(const ModelOptions& model, BackendOptions options, const std::stop_token& stop) {
-  if (model.media_memory) media_ledger().set_budget(*model.media_memory);
+  if (model.media_memory) media_budget().set_budget(*model.media_memory);
   if (!model.upstreams.empty()) {
     UpstreamOptions& upstream = options.upstream;
     upstream.urls = model.upstreams;

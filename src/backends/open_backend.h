@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "base/threads.h"
 #include "engine/local_backend.h"
-#include "kernels/cpu.h"
+#include "hub/hub.h"
 #include "models/tuning.h"
-#include "storage/hub.h"
 #include "upstream/upstream_backend.h"
 
 namespace ommat {

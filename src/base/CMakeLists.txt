@@ -1,6 +1,6 @@
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 
-ommat_room(base)
+ommat_module(base)
 target_link_libraries(ommat_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads PRIVATE OpenSSL::Crypto)
 target_compile_definitions(ommat_base PUBLIC OMMAT_VERSION="${PROJECT_VERSION}")

@@ -67,7 +67,7 @@ class Backend {
   [[nodiscard]] virtual std::string model_name() const = 0;
 
   // Reads no more of the media than their headers. Throws Fault::bad_input or Fault::context_exceeded.
-  [[nodiscard]] virtual std::unique_ptr<Ticket> weigh(Request request) = 0;
+  [[nodiscard]] virtual std::unique_ptr<Ticket> validate(Request request) = 0;
 
   [[nodiscard]] virtual BackendStats stats() const = 0;
 };

@@ -46,7 +46,7 @@ Json completion_json(std::string_view model, const Answer& answer, bool with_log
   completion["usage"] = usage_json(answer.end.usage);
   completion["ommat_timings"] = timings_json(answer.end);
   if (!answer_choices.empty()) {
-    completion["ommat_choices"] = choices_json(answer_choices, answer.choices.front().text, answer.end.belief);
+    completion["ommat_choices"] = choices_json(answer_choices, answer.choices.front().text, answer.end.choice_scores);
   }
   return completion;
 }
@@ -94,14 +94,14 @@ Json timings_json(const Finished& end) {
 }
 
 Json choices_json(std::span<const std::string> answer_choices, std::string_view answer,
-                  const std::optional<Belief>& belief) {
+                  const std::optional<ChoiceScores>& choice_scores) {
   Json json = {{"answer", answer}, {"probability", nullptr}, {"probabilities", nullptr}, {"choices_mass", nullptr}};
-  if (!belief) return json;
+  if (!choice_scores) return json;
   for (std::size_t i = 0; i < answer_choices.size(); ++i) {
-    json["probabilities"][answer_choices[i]] = belief->probabilities.at(i);
-    if (answer_choices[i] == answer) json["probability"] = belief->probabilities.at(i);
+    json["probabilities"][answer_choices[i]] = choice_scores->probabilities.at(i);
+    if (answer_choices[i] == answer) json["probability"] = choice_scores->probabilities.at(i);
   }
-  json["choices_mass"] = belief->mass;
+  json["choices_mass"] = choice_scores->mass;
   return json;
 }
 

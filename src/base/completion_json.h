@@ -31,7 +31,7 @@ Json usage_json(const Usage& usage);
 Json timings_json(const Finished& end);
 // `ommat_choices`. Without a belief, all but the answer are null.
 Json choices_json(std::span<const std::string> answer_choices, std::string_view answer,
-                  const std::optional<Belief>& belief);
+                  const std::optional<ChoiceScores>& choice_scores);
 std::string_view name_of(FinishReason reason);
 
 }  // namespace ommat

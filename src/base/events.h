@@ -64,11 +64,11 @@ struct ChoiceEnded {
 };
 
 // What a model makes of a request's answer_choices.
-struct Belief {
+struct ChoiceScores {
   std::vector<double> probabilities;  // of each among the choices, in the request's order; they add up to 1
   double mass = 0;                    // how much of the model's belief the choices hold at all
 
-  bool operator==(const Belief&) const = default;
+  bool operator==(const ChoiceScores&) const = default;
 };
 
 // Below this mass, the model would rather have said something else, and users are warned.
@@ -78,7 +78,7 @@ inline constexpr double kLowChoicesMass = 0.1;
 struct Finished {
   Usage usage;
   Timings timings;
-  std::optional<Belief> belief;  // with answer_choices, from a backend that can score them
+  std::optional<ChoiceScores> choice_scores;  // with answer_choices, from a backend that can score them
 };
 
 // Each choice has any number of Deltas and Calleds, then its ChoiceEnded. The last event of all is one Finished, or at

@@ -1,13 +1,13 @@
-#include "datasets/check.h"
+#include "lerobot/check.h"
 
 #include <fmt/ranges.h>
 
 #include "base/json.h"
+#include "base/threads.h"
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "cli/options.h"
-#include "datasets/dataset.h"
-#include "kernels/cpu.h"
+#include "lerobot/dataset.h"
 #include "storage/store.h"
 #include "terminal/terminal.h"
 

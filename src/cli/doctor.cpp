@@ -6,10 +6,11 @@
 #include <set>
 #include <sstream>
 
+#include "base/threads.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "hub/hub.h"
 #include "kernels/cpu.h"
-#include "storage/hub.h"
 #include "terminal/terminal.h"
 
 namespace ommat {

@@ -7,9 +7,9 @@
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "cli/job_options.h"
-#include "jobs/eval_files.h"
-#include "jobs/eval_text.h"
-#include "jobs/report_eval.h"
+#include "eval/files.h"
+#include "eval/report.h"
+#include "reports/text.h"
 #include "terminal/job_progress.h"
 
 namespace ommat {

@@ -5,12 +5,12 @@
 #include "admission/intake.h"
 #include "base/answer.h"
 #include "base/completion_json.h"
+#include "base/file.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "media/part.h"
-#include "media/png_writer.h"
+#include "media/picture/png_writer.h"
 #include "storage/fetch.h"
-#include "storage/file.h"
 #include "storage/store.h"
 #include "terminal/terminal.h"
 
@@ -100,19 +100,20 @@ class TileWatcher {
   std::size_t tiles_ = 0;
 };
 
-void print_probabilities(std::span<const std::string> choices, const Belief& belief) {
+void print_probabilities(std::span<const std::string> choices, const ChoiceScores& choice_scores) {
   std::vector<std::size_t> order(choices.size());
   std::iota(order.begin(), order.end(), std::size_t{0});
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return belief.probabilities[i]; });
-  for (const std::size_t i : order) fmt::println(stderr, "{:5.1f}%  {}", 100 * belief.probabilities[i], choices[i]);
+  std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return choice_scores.probabilities[i]; });
+  for (const std::size_t i : order)
+    fmt::println(stderr, "{:5.1f}%  {}", 100 * choice_scores.probabilities[i], choices[i]);
 }
 
-void warn_if_weak(const Belief& belief) {
-  if (belief.mass >= kLowChoicesMass) return;
+void warn_if_weak(const ChoiceScores& choice_scores) {
+  if (choice_scores.mass >= kLowChoicesMass) return;
   print_note(
       fmt::format("the choices hold only {:.2g}% of the model's belief, so it would rather say something else; "
                   "name them in the prompt, or ask without --choices to see what",
-                  100 * belief.mass));
+                  100 * choice_scores.mass));
 }
 
 Answer stream_answer(AnswerReader& reader, StatusLine& status) {
@@ -145,7 +146,7 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
   request.on_tile = [&](std::size_t position, const Image& tile) { tiles.see(position, tile); };
 
   const std::unique_ptr<Backend> backend = open_with_progress(options.model, {.before_download = check_pictures}, stop);
-  const std::unique_ptr<Ticket> ticket = backend->weigh(request);
+  const std::unique_ptr<Ticket> ticket = backend->validate(request);
   ticket->load(stop);
 
   StatusLine status;
@@ -156,16 +157,16 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
 
   const Answer answer = options.json ? reader.read() : stream_answer(reader, status);
   status.clear();
-  const std::optional<Belief>& belief = answer.end.belief;
+  const std::optional<ChoiceScores>& choice_scores = answer.end.choice_scores;
   if (options.json) {
     const bool with_logprobs = request.top_logprobs.has_value();
     print_result(to_text(completion_json(backend->model_name(), answer, with_logprobs, request.answer_choices)) + "\n");
-  } else if (belief) {
-    print_probabilities(request.answer_choices, *belief);
+  } else if (choice_scores) {
+    print_probabilities(request.answer_choices, *choice_scores);
   } else if (answer.choices.front().reason == FinishReason::length && !request.max_tokens) {
     print_note(fmt::format("the answer was cut after {} tokens; --max-tokens sets another limit", max_tokens));
   }
-  if (belief) warn_if_weak(*belief);
+  if (choice_scores) warn_if_weak(*choice_scores);
   return 0;
 }
 

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "datasets/selection.h"
+#include "lerobot/selection.h"
 
 namespace ommat {
 

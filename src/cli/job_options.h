@@ -5,8 +5,8 @@
 
 #include "backends/job_model.h"
 #include "cli/options.h"
-#include "jobs/runner.h"
-#include "jobs/source.h"
+#include "journal/runner.h"
+#include "sources/source.h"
 
 namespace ommat {
 

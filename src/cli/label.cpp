@@ -5,7 +5,7 @@
 #include "base/ascii.h"
 #include "cli/commands.h"
 #include "cli/exit_code.h"
-#include "jobs/label_estimate.h"
+#include "label/estimate.h"
 #include "terminal/job_progress.h"
 #include "terminal/label_words.h"
 

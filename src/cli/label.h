@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/job_options.h"
-#include "jobs/label_job.h"
+#include "label/job.h"
 
 namespace ommat {
 

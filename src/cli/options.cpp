@@ -3,12 +3,12 @@
 #include <limits>
 #include <random>
 
-#include "admission/ledger.h"
+#include "admission/memory_budget.h"
 #include "base/ascii.h"
+#include "base/file.h"
 #include "base/json.h"
 #include "kernels/compute.h"
 #include "policy/sampler.h"
-#include "storage/file.h"
 #include "terminal/terminal.h"
 
 namespace ommat {

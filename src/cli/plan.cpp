@@ -4,9 +4,9 @@
 #include <filesystem>
 
 #include "admission/manifest.h"
+#include "base/file.h"
 #include "cli/exit_code.h"
 #include "cli/options.h"
-#include "storage/file.h"
 #include "terminal/terminal.h"
 
 namespace ommat {

@@ -49,7 +49,7 @@ class TrialRunner {
     std::vector<AnswerReader> readers(at_once);
     const Instant started = Clock::now();
     for (std::size_t i = 0; i < at_once; ++i) {
-      const std::unique_ptr<Ticket> ticket = backend_->weigh(std::move(batch[i]));
+      const std::unique_ptr<Ticket> ticket = backend_->validate(std::move(batch[i]));
       ticket->load(stop_);
       ticket->start(ticket->max_tokens(), readers[i].sink(), stop_);
     }

@@ -1,4 +1,4 @@
-#include "datasets/stream.h"
+#include "stream/stream.h"
 
 #include <chrono>
 #include <condition_variable>

@@ -8,8 +8,8 @@
 #include "base/events.h"
 #include "base/request.h"
 #include "base/utf8.h"
+#include "chat/chat_format.h"
 #include "engine/stop_strings.h"
-#include "models/chat_format.h"
 #include "policy/sampler.h"
 
 namespace ommat {

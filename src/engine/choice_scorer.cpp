@@ -135,13 +135,13 @@ void ChoiceScorer::plan_branches(Node top) {
   }
 }
 
-Belief ChoiceScorer::belief() const {
-  Belief belief{.probabilities = log_totals()};
-  const double all = log_sum(belief.probabilities);
+ChoiceScores ChoiceScorer::choice_scores() const {
+  ChoiceScores choice_scores{.probabilities = log_totals()};
+  const double all = log_sum(choice_scores.probabilities);
   if (!std::isfinite(all)) throw failure("the model gives no probability to any choice; are its files whole?");
-  for (double& probability : belief.probabilities) probability = std::exp(probability - all);
-  belief.mass = std::min(1.0, std::exp(all));
-  return belief;
+  for (double& probability : choice_scores.probabilities) probability = std::exp(probability - all);
+  choice_scores.mass = std::min(1.0, std::exp(all));
+  return choice_scores;
 }
 
 std::vector<Event> ChoiceScorer::answer() const {

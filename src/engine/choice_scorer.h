@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/events.h"
-#include "models/chat_format.h"
+#include "chat/chat_format.h"
 
 namespace ommat {
 
@@ -43,7 +43,7 @@ class ChoiceScorer {
 
   // The answer's events, up to its ChoiceEnded.
   [[nodiscard]] std::vector<Event> answer() const;
-  [[nodiscard]] Belief belief() const;
+  [[nodiscard]] ChoiceScores choice_scores() const;
 
  private:
   struct Place {

@@ -12,7 +12,7 @@ class LocalTicket final : public Ticket {
       : request_(std::move(request)),
         maker_(engine.maker()),
         engine_(engine),
-        prompt_(maker_.weigh(request_, engine.kv_tokens())) {
+        prompt_(maker_.validate(request_, engine.kv_tokens())) {
     check_sampling(request_.sampling, engine.vocabulary());
     if (const std::optional<Grammar> grammar = maker_.format().grammar_for(request_)) {
       request_.constraint = [grammar] { return grammar->start(); };
@@ -56,7 +56,7 @@ class LocalBackend final : public Backend {
   [[nodiscard]] std::string model_name() const override { return name_; }
   [[nodiscard]] BackendStats stats() const override { return engine_.stats(); }
 
-  [[nodiscard]] std::unique_ptr<Ticket> weigh(Request request) override {
+  [[nodiscard]] std::unique_ptr<Ticket> validate(Request request) override {
     return std::make_unique<LocalTicket>(std::move(request), engine_);
   }
 

@@ -63,12 +63,12 @@ void Scheduler::step() {
   const bool has_interactive = running_in(Lane::interactive) != 0;
   const bool has_bulk = running_in(Lane::bulk) != 0;
   if (!has_interactive || !has_bulk) bulk_.reset();
-  const Lane lane = !has_interactive || bulk_.is_lessers_turn() ? Lane::bulk : Lane::interactive;
+  const Lane lane = !has_interactive || bulk_.is_background_turn() ? Lane::bulk : Lane::interactive;
   const Instant start = Clock::now();
   step_lane(lane);
   remove_ended();
   if (!has_interactive || !has_bulk) return;
-  lane == Lane::bulk ? bulk_.lesser_ran(Clock::now() - start) : bulk_.greater_ran(Clock::now() - start);
+  lane == Lane::bulk ? bulk_.background_ran(Clock::now() - start) : bulk_.foreground_ran(Clock::now() - start);
 }
 
 void Scheduler::step_lane(Lane lane) {
@@ -94,11 +94,12 @@ void Scheduler::step_lane(Lane lane) {
 
   const bool competes = stream_count != 0 && has_prefill;
   if (!competes) streams.reset();
-  const bool streams_alone = !has_prefill || streams.is_lessers_turn();
+  const bool streams_alone = !has_prefill || streams.is_background_turn();
   add_streams();
   if (!streams_alone) prefill_or_encode(batch, lane);
   run(batch);
-  if (competes) streams_alone ? streams.lesser_ran(Clock::now() - start) : streams.greater_ran(Clock::now() - start);
+  if (competes)
+    streams_alone ? streams.background_ran(Clock::now() - start) : streams.foreground_ran(Clock::now() - start);
 }
 
 // Prefill and the encoder take turns while both have work, which keeps a step to the length of one. Returns whether
@@ -138,7 +139,7 @@ void Scheduler::admit() {
   if (waiting_.empty()) return;
   std::size_t taken = prefixes_.stats().pinned;
   for (const auto& sequence : running_) taken += sequence->pages_at_most() - sequence->computed();
-  Batcher::Room room{.requests = limits_.max_sequences - running_.size(), .tokens = limits_.kv_tokens - taken};
+  Batcher::Capacity room{.requests = limits_.max_sequences - running_.size(), .tokens = limits_.kv_tokens - taken};
 
   // Bulk work leaves a quarter of each for interactive requests, unless it could not run at all otherwise.
   const auto beside_a_quarter = [](std::size_t free, std::size_t all) { return free - std::min(free, all / 4); };
@@ -274,10 +275,10 @@ void Scheduler::run(const Batch& batch) {
 void Scheduler::settle_scores(Sequence& sequence) {
   if (!sequence.scorer->settle()) return;
   try {
-    Belief belief = sequence.scorer->belief();
+    ChoiceScores choice_scores = sequence.scorer->choice_scores();
     for (Event& event : sequence.scorer->answer()) sequence.sink(std::move(event));
     sequence.usage.completion_tokens = 1;
-    end(sequence, Finished{sequence.usage, sequence.timings, std::move(belief)});
+    end(sequence, Finished{sequence.usage, sequence.timings, std::move(choice_scores)});
   } catch (const Error& error) {
     end(sequence, error);
   }

@@ -10,13 +10,12 @@
 #include <thread>
 #include <vector>
 
+#include "base/threads.h"
 #include "base/units.h"
 #include "kernels/kernel_set.h"
 #include "kernels/memory.h"
 
 namespace ommat {
-
-inline constexpr int kMaxThreads = 1024;
 
 // The pool of compute threads, with the kernels' working memory. One thread drives it and works alongside.
 class Compute {

@@ -42,7 +42,4 @@ const KernelSet& kernels_in_use();
 // Weights are packed for one instruction set, so choose before making a Compute or loading a model.
 void use_instruction_set(std::string_view name);
 
-// One for each physical core that this process may use, within its container's CPU quota.
-int default_threads();
-
 }  // namespace ommat

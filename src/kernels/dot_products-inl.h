@@ -7,7 +7,7 @@
 #endif
 
 #include "kernels/kernel_set.h"
-#include "kernels/simd-inl.h"
+#include "simd/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {

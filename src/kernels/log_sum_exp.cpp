@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "kernels/log_sum_exp.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "simd/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {

@@ -9,7 +9,7 @@
 #include <algorithm>
 
 #include "kernels/paged_attention.h"
-#include "kernels/simd-inl.h"
+#include "simd/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {

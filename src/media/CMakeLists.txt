@@ -4,7 +4,7 @@ pkg_check_modules(ffmpeg REQUIRED IMPORTED_TARGET libavcodec libavformat libavut
 pkg_check_modules(openjpeg REQUIRED IMPORTED_TARGET libopenjp2)
 pkg_check_modules(dcmtk REQUIRED dcmtk)
 
-ommat_room(media USES base)
+ommat_module(media USES base)
 target_link_libraries(ommat_media PRIVATE GIF::GIF PkgConfig::codecs PkgConfig::ffmpeg PkgConfig::openjpeg)
 
 # DCMTK's own list has some thirty libraries, its network's among them.

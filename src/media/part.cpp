@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "media/demuxer.h"
 #include "media/sniff.h"
+#include "media/video/demuxer.h"
 
 namespace ommat {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <utility>
 
-#include "media/boxes.h"
 #include "media/byte_order.h"
+#include "media/picture/boxes.h"
 
 namespace ommat {
 namespace {

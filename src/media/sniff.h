@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "media/part.h"
-#include "media/picture.h"
+#include "media/picture/picture.h"
 
 namespace ommat {
 

@@ -1,1 +1,1 @@
-ommat_room(models USES base kernels storage text)
+ommat_module(models USES base kernels resize)

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/file.h"
 #include "kernels/tensor.h"
 #include "models/safetensors.h"
-#include "storage/file.h"
 
 namespace ommat {
 

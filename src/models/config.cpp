@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/file.h"
 #include "base/json.h"
 #include "base/units.h"
-#include "storage/file.h"
 
 namespace ommat {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "kernels/resize.h"
 #include "models/family.h"
+#include "resize/resize.h"
 
 namespace ommat {
 

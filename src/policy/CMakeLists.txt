@@ -1,1 +1,1 @@
-ommat_room(policy USES base)
+ommat_module(policy USES base)

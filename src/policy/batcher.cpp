@@ -15,14 +15,14 @@ void Batcher::cancel(Id id, Instant now) {
   if (places_.contains(id)) remove(id);
 }
 
-std::vector<Batcher::Entry> Batcher::take(const Room& room, Instant now) {
+std::vector<Batcher::Entry> Batcher::take(const Capacity& room, Instant now) {
   promote(now);
   const bool ready =
       !places_.empty() && (places_.size() >= limits_.max_batch || tokens_ >= limits_.max_tokens || *deadline() <= now);
   return ready ? flush(room, now) : std::vector<Entry>();
 }
 
-std::vector<Batcher::Entry> Batcher::flush(const Room& room, Instant now) {
+std::vector<Batcher::Entry> Batcher::flush(const Capacity& room, Instant now) {
   promote(now);
   std::vector<Entry> batch;
   std::size_t tokens = 0;

@@ -31,7 +31,7 @@ class Batcher {
   };
 
   // What the taker has room for now. Unlike the limits, it binds even a lone request.
-  struct Room {
+  struct Capacity {
     std::size_t requests = SIZE_MAX;
     std::size_t tokens = SIZE_MAX;
     // Bulk requests join a batch only while it stays within these, so that some room is kept for the other lane.
@@ -46,9 +46,9 @@ class Batcher {
   void cancel(Id id, Instant now);
 
   // The longest run from the front that fits the limits and the room, if a batch is ready.
-  std::vector<Entry> take(const Room& room, Instant now);
+  std::vector<Entry> take(const Capacity& room, Instant now);
   // The same, ready or not.
-  std::vector<Entry> flush(const Room& room, Instant now);
+  std::vector<Entry> flush(const Capacity& room, Instant now);
 
   // When the oldest request will have waited long enough, unless the queue is empty.
   [[nodiscard]] std::optional<Instant> deadline() const;

@@ -4,17 +4,17 @@
 
 namespace ommat {
 
-// Divides time between two kinds of work while both are waiting: the lesser gets one part for every `ratio` of the
-// other.
+// Divides time between two kinds of work while both are waiting: the background gets one part for every `ratio` of
+// the foreground.
 class TimeShare {
  public:
-  // The lesser kind's turn comes only once it is owed more than `least_turn`.
+  // The background's turn comes only once it is owed more than `least_turn`.
   TimeShare(int ratio, Duration least_turn) : ratio_(ratio), least_turn_(least_turn) {}
 
-  [[nodiscard]] bool is_lessers_turn() const { return owed_ > least_turn_; }
+  [[nodiscard]] bool is_background_turn() const { return owed_ > least_turn_; }
 
-  void greater_ran(Duration time) { owed_ += time / ratio_; }
-  void lesser_ran(Duration time) { owed_ -= time; }
+  void foreground_ran(Duration time) { owed_ += time / ratio_; }
+  void background_ran(Duration time) { owed_ -= time; }
 
   // Time that only one kind wanted is neither saved up nor held against it.
   void reset() { owed_ = {}; }

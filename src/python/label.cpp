@@ -4,7 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "backends/job_model.h"
-#include "jobs/label_dispatch.h"
+#include "label/dispatch.h"
 #include "python/binding.h"
 #include "python/model.h"
 #include "terminal/job_progress.h"

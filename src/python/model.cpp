@@ -17,7 +17,7 @@
 #include "base/json.h"
 #include "kernels/compute.h"
 #include "media/part.h"
-#include "media/picture.h"
+#include "media/picture/picture.h"
 #include "policy/sampler.h"
 #include "python/binding.h"
 #include "storage/fetch.h"
@@ -75,9 +75,9 @@ class PendingAnswer {
     whole["finish_reason"] = kReasons.at(static_cast<std::size_t>(choice.reason));
     whole["usage"] = nb::make_tuple(end.usage.prompt_tokens, end.usage.cached_tokens, end.usage.media_tokens,
                                     end.usage.completion_tokens);
-    if (end.belief) {
-      whole["probabilities"] = end.belief->probabilities;
-      whole["choices_mass"] = end.belief->mass;
+    if (end.choice_scores) {
+      whole["probabilities"] = end.choice_scores->probabilities;
+      whole["choices_mass"] = end.choice_scores->mass;
     }
     return whole;
   }
@@ -144,7 +144,7 @@ std::unique_ptr<PendingAnswer> ask(const OpenModel& model, const Asking& asking,
     Message& question = request.messages.emplace_back(Message{.role = "user"});
     for (const MediaInput& input : inputs) question.parts.push_back(input.open(asking, stop));
     question.parts.emplace_back(prompt);
-    const std::unique_ptr<Ticket> ticket = model.backend().weigh(std::move(request));
+    const std::unique_ptr<Ticket> ticket = model.backend().validate(std::move(request));
     ticket->load(stop);
     answer->start(*ticket, std::min(ticket->max_tokens(), asking.request.max_tokens.value_or(kDefaultMaxTokens)));
   });

@@ -1,4 +1,4 @@
-#include "datasets/stream.h"
+#include "stream/stream.h"
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>

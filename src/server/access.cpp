@@ -3,7 +3,7 @@
 #include <openssl/crypto.h>
 
 #include "base/ascii.h"
-#include "server/api_error.h"
+#include "server/http/api_error.h"
 #include "storage/address.h"
 
 namespace ommat {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "server/config.h"
-#include "server/exchange.h"
+#include "server/http/exchange.h"
 
 namespace ommat {
 

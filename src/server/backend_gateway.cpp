@@ -5,8 +5,8 @@
 
 #include "base/hash.h"
 #include "policy/request_check.h"
-#include "server/api_error.h"
 #include "server/downloads.h"
+#include "server/http/api_error.h"
 #include "server/log.h"
 
 namespace ommat {
@@ -98,7 +98,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
     const bool decodes = media_count(request_) > 0;
     const bool capped = request_.max_tokens.has_value();
     const std::size_t choices = std::max<std::size_t>(request_.choices, 1);
-    ticket_ = gateway_.backend_->weigh(std::move(request_));
+    ticket_ = gateway_.backend_->validate(std::move(request_));
     prompt_tokens_ = ticket_->prompt_tokens();
     max_tokens_ = std::min(ticket_->max_tokens(), kMaxCountedTokens);
     if (!capped) {

@@ -4,8 +4,8 @@
 #include <cstdlib>
 
 #include "base/ascii.h"
+#include "base/file.h"
 #include "server/config_table.h"
-#include "storage/file.h"
 
 namespace ommat {
 namespace {

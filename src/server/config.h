@@ -9,7 +9,7 @@
 #include "engine/local_backend.h"
 #include "policy/rate_limiter.h"
 #include "server/downloads.h"
-#include "server/http_server.h"
+#include "server/http/http_server.h"
 #include "server/openai/api.h"
 #include "upstream/upstream_backend.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
-#include "server/api_error.h"
+#include "server/http/api_error.h"
 #include "storage/http.h"
 #include "storage/url.h"
 

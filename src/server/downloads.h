@@ -5,7 +5,7 @@
 
 #include "base/request.h"
 #include "base/time.h"
-#include "server/byte_budget.h"
+#include "server/http/byte_budget.h"
 #include "storage/address.h"
 
 namespace ommat {

@@ -6,7 +6,7 @@
 
 #include "base/events.h"
 #include "base/request.h"
-#include "server/exchange.h"
+#include "server/http/exchange.h"
 
 namespace ommat {
 

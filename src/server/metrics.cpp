@@ -10,7 +10,7 @@
 #include <fstream>
 
 #include "admission/decode_cache.h"
-#include "admission/ledger.h"
+#include "admission/memory_budget.h"
 
 namespace ommat {
 namespace {
@@ -79,7 +79,7 @@ void add_snapshot(std::vector<MetricFamily>& all, const Metrics::Snapshot& now) 
   add("ommat_open_connections", "Clients' connections", now.open_connections);
   add("ommat_body_memory_bytes", "Request bodies and downloads that count against body_memory", now.body_bytes);
 
-  const Ledger::Stats media = media_ledger().stats();
+  const MemoryBudget::Stats media = media_budget().stats();
   add("ommat_media_memory_bytes", "Reserved for media that are being decoded or wait for the model", media.held);
   add("ommat_media_memory_peak_bytes", "The most that was reserved at once", media.peak);
   add("ommat_media_memory_budget_bytes", "The most that may be reserved", media.budget);

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/backend.h"
-#include "server/http_server.h"
+#include "server/http/http_server.h"
 
 namespace ommat {
 

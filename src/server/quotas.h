@@ -6,7 +6,7 @@
 
 #include "policy/rate_limiter.h"
 #include "server/config.h"
-#include "server/exchange.h"
+#include "server/http/exchange.h"
 
 namespace ommat {
 

@@ -5,7 +5,7 @@
 #include "base/ascii.h"
 #include "base/hash.h"
 #include "server/access.h"
-#include "server/api_error.h"
+#include "server/http/api_error.h"
 #include "server/log.h"
 #include "server/page.h"
 

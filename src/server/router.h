@@ -6,7 +6,7 @@
 
 #include "server/batches/api.h"
 #include "server/config.h"
-#include "server/http_server.h"
+#include "server/http/http_server.h"
 #include "server/metrics.h"
 #include "server/openai/api.h"
 #include "server/quotas.h"

@@ -4,10 +4,10 @@
 #include <cstdio>
 #include <thread>
 
+#include "base/pause.h"
 #include "server/backend_gateway.h"
 #include "server/log.h"
 #include "server/router.h"
-#include "storage/pause.h"
 
 namespace ommat {
 namespace {

@@ -8,7 +8,7 @@
 #include "base/backend.h"
 #include "server/batches/state.h"
 #include "server/config.h"
-#include "server/http_server.h"
+#include "server/http/http_server.h"
 
 namespace ommat {
 

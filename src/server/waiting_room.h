@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "base/request.h"
-#include "server/api_error.h"
+#include "server/http/api_error.h"
 
 namespace ommat {
 

@@ -1,4 +1,4 @@
 find_package(CURL REQUIRED)
 
-ommat_room(storage USES base)
+ommat_module(storage USES base)
 target_link_libraries(ommat_storage PRIVATE CURL::libcurl)

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "storage/descriptor.h"
-#include "storage/file.h"
+#include "base/descriptor.h"
+#include "base/file.h"
 #include "storage/file_sorter.h"
 #include "storage/stored_file.h"
 

@@ -4,8 +4,8 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/units.h"
-#include "storage/file.h"
 #include "storage/http.h"
 #include "storage/url.h"
 

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "base/units.h"
-#include "storage/variables.h"
+#include "base/variables.h"
 
 namespace ommat {
 namespace {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "storage/descriptor.h"
+#include "base/descriptor.h"
 #include "storage/store.h"
 
 namespace ommat {

@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "base/ascii.h"
-#include "storage/fork.h"
+#include "base/fork.h"
+#include "base/variables.h"
 #include "storage/url.h"
-#include "storage/variables.h"
 
 namespace ommat {
 namespace {

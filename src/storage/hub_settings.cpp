@@ -8,10 +8,10 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/units.h"
-#include "storage/file.h"
+#include "base/variables.h"
 #include "storage/url.h"
-#include "storage/variables.h"
 
 namespace ommat::hub {
 namespace {

@@ -12,7 +12,7 @@
 #include <thread>
 #include <utility>
 
-#include "storage/fork.h"
+#include "base/fork.h"
 #include "storage/stored_file.h"
 
 namespace ommat {

@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "storage/fork.h"
+#include "base/fork.h"
 
 namespace ommat {
 

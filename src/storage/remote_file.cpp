@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/ascii.h"
+#include "base/fork.h"
 #include "base/units.h"
-#include "storage/fork.h"
 #include "storage/site.h"
 
 namespace ommat {

@@ -6,10 +6,10 @@
 #include <optional>
 
 #include "base/ascii.h"
+#include "base/file.h"
 #include "base/units.h"
-#include "storage/file.h"
+#include "base/variables.h"
 #include "storage/url.h"
-#include "storage/variables.h"
 
 namespace ommat::s3 {
 namespace {

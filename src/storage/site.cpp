@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "base/ascii.h"
+#include "base/fork.h"
 #include "base/units.h"
-#include "storage/fork.h"
 
 namespace ommat {
 namespace {

@@ -1,1 +1,1 @@
-ommat_room(terminal USES base jobs storage)
+ommat_module(terminal USES base hub journal label sources)

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "jobs/runner.h"
-#include "jobs/source.h"
+#include "journal/runner.h"
+#include "sources/source.h"
 #include "terminal/terminal.h"
 
 namespace ommat {

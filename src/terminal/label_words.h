@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "jobs/label_job.h"
+#include "label/job.h"
 
 // What users are told at the end of a labelling job, on the command line or in Python.
 namespace ommat {

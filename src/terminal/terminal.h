@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/time.h"
-#include "storage/hub.h"
+#include "hub/hub.h"
 
 namespace ommat {
 

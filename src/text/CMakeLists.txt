@@ -20,7 +20,7 @@ add_custom_command(
   COMMENT "Building the tokenizer, template and grammar libraries with cargo"
   VERBATIM)
 
-ommat_room(text USES base)
+ommat_module(text USES base)
 add_custom_target(ommat_text_rust DEPENDS "${archive}")
 add_dependencies(ommat_text ommat_text_rust)
 target_link_libraries(ommat_text PRIVATE "${archive}" Threads::Threads ${CMAKE_DL_LIBS} m)

@@ -1,4 +1,4 @@
 find_package(OpenSSL REQUIRED)
 
-ommat_room(upstream USES admission base kernels media policy storage)
+ommat_module(upstream USES admission base media policy resize storage)
 target_link_libraries(ommat_upstream PRIVATE OpenSSL::Crypto)

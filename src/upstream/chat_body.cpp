@@ -6,8 +6,8 @@
 #include "base/completion_json.h"
 #include "base/hash.h"
 #include "base/json.h"
-#include "media/audio.h"
 #include "media/sniff.h"
+#include "media/video/audio.h"
 
 namespace ommat::upstream {
 namespace {

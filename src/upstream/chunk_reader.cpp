@@ -87,7 +87,7 @@ void ChunkReader::read(std::string_view data) {
 bool ChunkReader::all_choices_ended() const { return std::ranges::all_of(choices_, &Choice::ended); }
 
 Finished ChunkReader::finished() const {
-  Finished end{.usage = usage_, .belief = belief_};
+  Finished end{.usage = usage_, .choice_scores = choice_scores_};
   end.usage.completion_tokens = reported_completion_tokens_.value_or(usage_.completion_tokens);
   if (reported_timings_) {
     end.timings = *reported_timings_;
@@ -175,17 +175,18 @@ void ChunkReader::read_totals(const Json& chunk) {
     usage_.media_tokens = count_of(member(timings, "media_tokens")).value_or(0);
     usage_.media_tokens_encoded = count_of(member(timings, "media_tokens_encoded")).value_or(0);
   }
-  if (!answer_choices_.empty()) read_belief(member(chunk, "ommat_choices"));
+  if (!answer_choices_.empty()) read_choice_scores(member(chunk, "ommat_choices"));
 }
 
-void ChunkReader::read_belief(const Json& json) {
+void ChunkReader::read_choice_scores(const Json& json) {
   const Json& probabilities = member(json, "probabilities");
   if (probabilities.is_null()) return;
   const auto share = [](const Json& number) { return std::clamp(number.get<double>(), 0.0, 1.0); };
-  Belief belief{.mass = share(json.at("choices_mass"))};
-  belief.probabilities.reserve(answer_choices_.size());
-  for (const std::string& choice : answer_choices_) belief.probabilities.push_back(share(probabilities.at(choice)));
-  belief_ = std::move(belief);
+  ChoiceScores choice_scores{.mass = share(json.at("choices_mass"))};
+  choice_scores.probabilities.reserve(answer_choices_.size());
+  for (const std::string& choice : answer_choices_)
+    choice_scores.probabilities.push_back(share(probabilities.at(choice)));
+  choice_scores_ = std::move(choice_scores);
 }
 
 void ChunkReader::hand_on_answer_choice() {

@@ -39,7 +39,7 @@ class ChunkReader {
   void read_text(std::size_t choice, const Json& json);
   void read_call(Choice& choice, const Json& fragment);
   void read_totals(const Json& chunk);
-  void read_belief(const Json& json);
+  void read_choice_scores(const Json& json);
   void hand_on_answer_choice();
   void end_choice(std::size_t index, std::string_view reason);
   void count_bytes(std::size_t bytes);
@@ -51,7 +51,7 @@ class ChunkReader {
   std::vector<Choice> choices_;
   std::span<const std::string> answer_choices_;
   std::string held_text_;  // an answer among choices goes on whole, once it has been checked
-  std::optional<Belief> belief_;
+  std::optional<ChoiceScores> choice_scores_;
   bool chose_otherwise_ = false;
   bool handed_on_ = false;
   std::string id_;

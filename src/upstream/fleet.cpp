@@ -5,7 +5,7 @@
 #include <tuple>
 #include <utility>
 
-#include "storage/pause.h"
+#include "base/pause.h"
 
 namespace ommat::upstream {
 namespace {

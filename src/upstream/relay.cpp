@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/ascii.h"
-#include "storage/pause.h"
+#include "base/pause.h"
 #include "upstream/chat_body.h"
 #include "upstream/choices.h"
 

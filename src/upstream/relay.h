@@ -5,7 +5,7 @@
 #include <stop_token>
 #include <string>
 
-#include "admission/ledger.h"
+#include "admission/memory_budget.h"
 #include "base/events.h"
 #include "base/hash.h"
 #include "policy/event_stream.h"

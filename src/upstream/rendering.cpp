@@ -7,9 +7,9 @@
 
 #include "admission/decode_cache.h"
 #include "admission/intake.h"
-#include "kernels/resize.h"
-#include "media/jpeg_writer.h"
-#include "media/png_writer.h"
+#include "media/picture/jpeg_writer.h"
+#include "media/picture/png_writer.h"
+#include "resize/resize.h"
 #include "upstream/chat_body.h"
 
 namespace ommat::upstream {
@@ -106,7 +106,7 @@ Size sent_size(const Asset& asset) {
   return {scaled(size.width), scaled(size.height)};
 }
 
-std::vector<Asset> weigh_media(const Request& request) {
+std::vector<Asset> validate_media(const Request& request) {
   std::vector<Asset> assets = survey(request);
   for (Asset& asset : assets) {
     if (!is_rendered(asset)) {

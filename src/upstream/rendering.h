@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "admission/asset.h"
-#include "admission/ledger.h"
+#include "admission/memory_budget.h"
 #include "base/request.h"
 
 // Turns media into what every OpenAI-compatible server takes: pixels into a PNG, a DICOM file into PNGs, which carry
@@ -12,7 +12,7 @@
 namespace ommat::upstream {
 
 // Reads headers only, chooses the frames of videos, and throws if the memory plan rejects the request.
-std::vector<Asset> weigh_media(const Request& request);
+std::vector<Asset> validate_media(const Request& request);
 
 // The size at which an asset's frames are sent.
 Size sent_size(const Asset& asset);

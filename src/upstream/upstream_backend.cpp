@@ -83,7 +83,7 @@ class UpstreamBackend final : public Backend {
 
   [[nodiscard]] std::string model_name() const override { return model_; }
 
-  [[nodiscard]] std::unique_ptr<Ticket> weigh(Request request) override {
+  [[nodiscard]] std::unique_ptr<Ticket> validate(Request request) override {
     check_request(request, /*vocabulary=*/std::numeric_limits<TokenId>::max());
     if (request.constraint) throw bad_input("a token constraint cannot be sent to an upstream; give a JSON Schema");
     check_schemas(request);
@@ -92,7 +92,7 @@ class UpstreamBackend final : public Backend {
                   fmt::format("the prompt and an answer of {} tokens exceed the context of {}; ask for fewer",
                               *request.max_tokens, *context_length_));
     }
-    std::vector<Asset> assets = weigh_media(request);
+    std::vector<Asset> assets = validate_media(request);
     // An estimate refuses nothing. If the prompt is too long, the upstream says so.
     const std::size_t prompt_tokens = estimate_prompt_tokens(request, assets);
     const std::size_t context = context_length_.value_or(kAssumedContext);

@@ -9,7 +9,7 @@
 
 #include "admission/prompt.h"
 #include "base/random.h"
-#include "media/png_writer.h"
+#include "media/picture/png_writer.h"
 #include "support/errors.h"
 #include "support/files.h"
 
@@ -36,8 +36,8 @@ class DecodeCacheTest : public ::testing::Test {
     return decodes == before;
   }
 
-  Ledger ledger{100 * kMiB};
-  DecodeCache cache{ledger, /*max_idle_bytes=*/10 * kMiB};
+  MemoryBudget memory_budget{100 * kMiB};
+  DecodeCache cache{memory_budget, /*max_idle_bytes=*/10 * kMiB};
   std::atomic<int> decodes = 0;
 };
 
@@ -94,11 +94,11 @@ TEST_F(DecodeCacheTest, ALargeEntryStaysWhileItIsInUseAndPushesNoneOut) {
 TEST_F(DecodeCacheTest, ItGivesWayToReservations) {
   const std::weak_ptr<const Decoded> oldest = get(file_holding(1), 5).decoded;
   const std::shared_ptr<const void> use = get(file_holding(2), 20).use;
-  const Reservation most = ledger.reserve(80 * kMiB, 0, Lane::interactive, {});
+  const Reservation most = memory_budget.reserve(80 * kMiB, 0, Lane::interactive, {});
   cache.make_room();
   EXPECT_EQ(cache.stats().bytes, 20 * kMiB);
   EXPECT_TRUE(oldest.expired());
-  const Reservation more = ledger.reserve(1, 0, Lane::interactive, {});
+  const Reservation more = memory_budget.reserve(1, 0, Lane::interactive, {});
   cache.make_room();
   EXPECT_EQ(cache.stats().bytes, 0);
 }
@@ -156,7 +156,7 @@ Pixels noise_pixels(Size size) {
 
 Prompt loaded(const PromptMaker& maker, Part media) {
   const Request request{.messages = {{"user", {std::move(media), "What is it?"}}}};
-  Prompt prompt = maker.weigh(request);
+  Prompt prompt = maker.validate(request);
   maker.load_tiles(prompt, request);
   return prompt;
 }

@@ -4,8 +4,8 @@
 #include <fmt/ranges.h>
 
 #include "admission/tiling.h"
-#include "storage/file.h"
-#include "storage/hub.h"
+#include "base/file.h"
+#include "hub/hub.h"
 
 int main(int argc, char** argv) try {
   using namespace ommat;
@@ -15,7 +15,7 @@ int main(int argc, char** argv) try {
     Video video{.name = words[i], .file = source_of(std::make_shared<const Bytes>(read_file(words[i], kGiB)))};
     if (!words.at(i + 1).empty()) video.frames.fps = std::stod(words[i + 1]);
     if (!words.at(i + 2).empty()) video.frames.max_frames = std::stoi(words[i + 2]);
-    const Prompt prompt = maker.weigh({.messages = {{"user", {video, words[1]}}}});
+    const Prompt prompt = maker.validate({.messages = {{"user", {video, words[1]}}}});
     fmt::println("{}\n{}", fmt::join(prompt.tiling->assets().front().frames, " "), fmt::join(prompt.tokens, " "));
   }
 } catch (const std::exception& error) {

@@ -3,9 +3,9 @@
 
 #include "admission/decode_cache.h"
 #include "engine/local_backend.h"
-#include "jobs/eval.h"
-#include "jobs/labeller.h"
-#include "media/png_writer.h"
+#include "eval/eval.h"
+#include "label/labeller.h"
+#include "media/picture/png_writer.h"
 #include "support/files.h"
 
 namespace ommat {

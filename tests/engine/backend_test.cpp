@@ -11,7 +11,7 @@ std::unique_ptr<Backend> open_tiny(const EngineOptions& options = {.threads = 2}
 }
 
 AnswerReader start(Backend& backend, const Request& request, const std::stop_token& stop = {}) {
-  const std::unique_ptr<Ticket> ticket = backend.weigh(request);
+  const std::unique_ptr<Ticket> ticket = backend.validate(request);
   ticket->load({});
   AnswerReader reader;
   ticket->start(ticket->max_tokens(), reader.sink(), stop);
@@ -74,8 +74,8 @@ TEST(LocalBackend, AStopStringEndsTheAnswerBeforeIt) {
 TEST(LocalBackend, RefusesWhatKvMemoryCanNeverHoldFromHeadersAlone) {
   constexpr std::size_t kPageBytes = 3 * 2 * 2 * 32 * 2;  // layers, heads, K and V, padded size, 16 bits
   const auto backend = open_tiny({.kv_bytes = 100 * kPageBytes});
-  EXPECT_THAT([&] { return backend->weigh(asking({as_picture(noise_image(1))})); }, fails_with("context holds 100"));
-  const auto ticket = backend->weigh({.messages = {{"user", {"Hi"}}}});
+  EXPECT_THAT([&] { return backend->validate(asking({as_picture(noise_image(1))})); }, fails_with("context holds 100"));
+  const auto ticket = backend->validate({.messages = {{"user", {"Hi"}}}});
   EXPECT_EQ(ticket->prompt_tokens() + ticket->max_tokens(), 100);
 }
 

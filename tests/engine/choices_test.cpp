@@ -71,7 +71,7 @@ TEST(Choices, GetTheProbabilityOfSayingThemWholeInAnySpelling) {
   const std::vector<std::string> choices = {"i", "is", "7", "t"};
   Rig rig;
   const Watched& scored = rig.run(choosing(choices));
-  const Belief belief = scored.answer.end.belief.value();
+  const ChoiceScores choice_scores = scored.answer.end.choice_scores.value();
 
   std::vector<double> wanted;
   double all = 0;
@@ -80,8 +80,8 @@ TEST(Choices, GetTheProbabilityOfSayingThemWholeInAnySpelling) {
     for (const std::string& spelling : spellings) sum += probability_of_saying(rig, spelling);
     all += sum;
   }
-  EXPECT_NEAR(belief.mass / all, 1, 2e-4);
-  for (std::size_t i = 0; i < choices.size(); ++i) EXPECT_NEAR(belief.probabilities[i], wanted[i] / all, 1e-4);
+  EXPECT_NEAR(choice_scores.mass / all, 1, 2e-4);
+  for (std::size_t i = 0; i < choices.size(); ++i) EXPECT_NEAR(choice_scores.probabilities[i], wanted[i] / all, 1e-4);
   EXPECT_EQ(scored.choice().text, choices[static_cast<std::size_t>(std::ranges::max_element(wanted) - wanted.begin())]);
   EXPECT_EQ(scored.endings, 1);
 }
@@ -152,13 +152,13 @@ TEST(Choices, LeaveOutOnlyWhatCannotChangeAProbabilityByTheBound) {
     ChoiceScorer scorer(choices, rig.maker.format());
     asked += model.answer(scorer);
     nodes += model.nodes();
-    const Belief belief = scorer.belief();
+    const ChoiceScores choice_scores = scorer.choice_scores();
     const std::vector<double> wanted = model.exhaustive_totals();
     const double all = std::reduce(wanted.begin(), wanted.end());
-    ASSERT_NEAR(belief.mass / all, 1, 1e-4) << seed;
+    ASSERT_NEAR(choice_scores.mass / all, 1, 1e-4) << seed;
     for (std::size_t i = 0; i < choices.size(); ++i) {
-      ASSERT_NEAR(belief.probabilities[i], wanted[i] / all, 1e-4) << seed;
-      ASSERT_GT(belief.probabilities[i], 0) << seed;  // users take its logarithm
+      ASSERT_NEAR(choice_scores.probabilities[i], wanted[i] / all, 1e-4) << seed;
+      ASSERT_GT(choice_scores.probabilities[i], 0) << seed;  // users take its logarithm
     }
   }
   EXPECT_LT(asked, nodes * 9 / 10);
@@ -176,12 +176,12 @@ TEST(Choices, InBulkAreScoredInThePassOfTheNextPrompt) {
   while (first.endings == 0) rig.step(1);
   EXPECT_EQ(rig.scheduler.stats().embeddings.computed, 2 * kSquareTiles);
   rig.finish();
-  EXPECT_EQ(second.answer.end.belief, Rig().run(choosing({"a", "b"}, 2)).answer.end.belief);
+  EXPECT_EQ(second.answer.end.choice_scores, Rig().run(choosing({"a", "b"}, 2)).answer.end.choice_scores);
 }
 
 TEST(Choices, AreBatchInvariantAtAnyChunkSize) {
   const Request request = choosing({"the sky", "the sea", "<|end|>", std::string(kMaxAnswerChoiceBytes, 'z')});
-  const Belief alone = Rig().run(request).answer.end.belief.value();
+  const ChoiceScores alone = Rig().run(request).answer.end.choice_scores.value();
 
   Rig crowded({.kv_tokens = 4096, .step_tokens = 7}, Precision::fast, 3);
   crowded.add(asking({"a stream"}, 60));
@@ -189,8 +189,8 @@ TEST(Choices, AreBatchInvariantAtAnyChunkSize) {
   const Watched& first = crowded.add(request);
   const Watched& second = crowded.add(request);
   crowded.finish();
-  EXPECT_EQ(first.answer.end.belief, alone);
-  EXPECT_EQ(second.answer.end.belief, alone);
+  EXPECT_EQ(first.answer.end.choice_scores, alone);
+  EXPECT_EQ(second.answer.end.choice_scores, alone);
   EXPECT_EQ(first.usage().media_tokens_encoded + second.usage().media_tokens_encoded, kSquareTiles * kTileTokens);
   EXPECT_EQ(crowded.scheduler.stats().prefixes.pinned, 0);
 }

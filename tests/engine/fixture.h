@@ -5,7 +5,7 @@
 #include "base/answer.h"
 #include "base/random.h"
 #include "engine/scheduler.h"
-#include "media/png_writer.h"
+#include "media/picture/png_writer.h"
 #include "support/files.h"
 
 namespace ommat::testing {
@@ -51,7 +51,7 @@ class Rig {
         scheduler(network, compute, limits) {}
 
   Watched& add(const Request& request) {
-    Prompt prompt = maker.weigh(request);
+    Prompt prompt = maker.validate(request);
     maker.load_tiles(prompt, request);
     return add(request, std::move(prompt));
   }

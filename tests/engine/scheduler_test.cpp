@@ -195,7 +195,7 @@ TEST(Scheduler, ARequestWaitsForRoomUnlessItCanNeverFit) {
 TEST(Scheduler, AnEmbeddingOfTheWrongSizeFailsOnlyItsRequest) {
   Rig rig;
   const Request request = asking({as_picture(noise_image(1))});
-  Prompt prompt = rig.maker.weigh(request);
+  Prompt prompt = rig.maker.validate(request);
   rig.maker.load_tiles(prompt, request);
   prompt.tiles[0].tokens = 8;
   const Watched& wrong = rig.add(request, prompt);

@@ -1,7 +1,7 @@
 #include <array>
 
 #include "fuzzer.h"
-#include "media/picture.h"
+#include "media/picture/picture.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace ommat;

@@ -3,9 +3,9 @@
 #include <memory>
 
 #include "fuzzer.h"
-#include "media/audio.h"
 #include "media/part.h"
-#include "media/video.h"
+#include "media/video/audio.h"
+#include "media/video/video.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace ommat;

@@ -2,8 +2,8 @@
 #include <memory>
 
 #include "base/utf8.h"
-#include "datasets/table_formats.h"
 #include "fuzzer.h"
+#include "tables/formats.h"
 
 // Parquet is Arrow's to parse, and is not linked in.
 std::unique_ptr<ommat::Table> ommat::open_parquet_table(SharedSource, std::string, const TableOptions&) {  // NOLINT

@@ -4,8 +4,8 @@
 #include <cstdio>
 
 #include "base/error.h"
-#include "media/audio.h"
-#include "storage/file.h"
+#include "base/file.h"
+#include "media/video/audio.h"
 
 namespace {
 

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/random.h"
-#include "media/picture.h"
-#include "media/png_writer.h"
+#include "media/picture/picture.h"
+#include "media/picture/png_writer.h"
 #include "support/errors.h"
 
 namespace ommat {

@@ -20,9 +20,9 @@
 #include <string>
 
 #include "media/part.h"
-#include "media/picture.h"
-#include "media/video.h"
-#include "media/video_decoder.h"
+#include "media/picture/picture.h"
+#include "media/video/decoder.h"
+#include "media/video/video.h"
 
 namespace ommat {
 namespace {

@@ -9,8 +9,8 @@
 #include <string>
 
 #include "base/error.h"
-#include "media/picture.h"
-#include "media/png_writer.h"
+#include "media/picture/picture.h"
+#include "media/picture/png_writer.h"
 
 namespace ommat {
 namespace {

@@ -4,8 +4,8 @@
 #include <fmt/ranges.h>
 
 #include "admission/prompt.h"
-#include "storage/file.h"
-#include "storage/hub.h"
+#include "base/file.h"
+#include "hub/hub.h"
 
 int main(int argc, char** argv) try {
   using namespace ommat;
@@ -30,7 +30,7 @@ int main(int argc, char** argv) try {
   }
 
   const PromptMaker maker(ModelFiles(resolve_model(arguments[0]), tuning), precision);
-  Prompt prompt = maker.weigh(request);
+  Prompt prompt = maker.validate(request);
   maker.load_tiles(prompt, request);
   std::vector<std::string> digests;
   for (const Tile& tile : prompt.tiles) {

@@ -99,12 +99,12 @@ TEST(Batcher, AgreesWithThePlainRule) {
   }
 }
 
-TEST(TimeShare, GivesTheLesserItsPart) {
+TEST(TimeShare, GivesTheBackgroundItsShare) {
   TimeShare share(4, milliseconds(10));
   std::string turns;
   for (int turn = 0; turn < 16; ++turn) {
-    turns += share.is_lessers_turn() ? 'l' : 'G';
-    share.is_lessers_turn() ? share.lesser_ran(milliseconds(10)) : share.greater_ran(milliseconds(10));
+    turns += share.is_background_turn() ? 'l' : 'G';
+    share.is_background_turn() ? share.background_ran(milliseconds(10)) : share.foreground_ran(milliseconds(10));
   }
   EXPECT_EQ(turns, "GGGGGlGGGGlGGGGl");
 }

@@ -1,4 +1,4 @@
-"""The build refuses a room that reaches upwards or sideways."""
+"""The build refuses a module that reaches upwards or sideways."""
 
 import subprocess
 
@@ -6,13 +6,14 @@ import pytest
 
 
 @pytest.fixture
-def build_room(root, tmp_path):
-    def build(room, uses, include):
+def build_module(root, tmp_path):
+    def build(module, uses, include):
         for name, content in {
-            "CMakeLists.txt": f"cmake_minimum_required(VERSION 3.28)\nproject(rooms CXX)\n"
-            f'include("{root}/cmake/rooms.cmake")\nadd_library(ommat_base INTERFACE)\nadd_subdirectory(src/{room})\n',
-            f"src/{room}/CMakeLists.txt": f"ommat_room({room} USES {uses})\n",
-            f"src/{room}/a.cpp": f'#include "{include}"\n',
+            "CMakeLists.txt": f"cmake_minimum_required(VERSION 3.28)\nproject(modules CXX)\n"
+            f'include("{root}/cmake/modules.cmake")\nadd_library(ommat_base INTERFACE)\n'
+            f"add_subdirectory(src/{module})\n",
+            f"src/{module}/CMakeLists.txt": f"ommat_module({module} USES {uses})\n",
+            f"src/{module}/a.cpp": f'#include "{include}"\n',
             "src/base/b.h": "",
             "src/engine/b.h": "",
         }.items():
@@ -27,8 +28,8 @@ def build_room(root, tmp_path):
     return build
 
 
-def test_a_room_may_use_one_below(build_room):
-    assert build_room("kernels", "base", "base/b.h")[0] == 0
+def test_a_module_may_use_one_below(build_module):
+    assert build_module("kernels", "base", "base/b.h")[0] == 0
 
 
 @pytest.mark.parametrize(
@@ -40,7 +41,7 @@ def test_a_room_may_use_one_below(build_room):
         ("media", "base/b.h", "not below it"),
     ],
 )
-def test_it_may_use_no_other(build_room, uses, include, words):
-    code, output = build_room("kernels", uses, include)
+def test_it_may_use_no_other(build_module, uses, include, words):
+    code, output = build_module("kernels", uses, include)
     assert code != 0
     assert words in output

@@ -11,10 +11,10 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/file.h"
+#include "hub/hub.h"
 #include "storage/fetch.h"
-#include "storage/file.h"
 #include "storage/http.h"
-#include "storage/hub.h"
 
 namespace ommat {
 namespace {

@@ -6,8 +6,8 @@
 #include <fstream>
 #include <thread>
 
+#include "base/file.h"
 #include "storage/fetch.h"
-#include "storage/file.h"
 #include "storage/hub_names.h"
 #include "storage/url.h"
 #include "support/errors.h"

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "base/completion_json.h"
-#include "jobs/row_writer.h"
 #include "server/batches/work.h"
 #include "storage/store.h"
+#include "tables/row_writer.h"
 
 namespace ommat::batches {
 namespace {

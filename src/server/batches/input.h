@@ -6,7 +6,7 @@
 
 #include "base/byte_source.h"
 #include "base/json.h"
-#include "jobs/item.h"
+#include "journal/item.h"
 
 namespace ommat::batches {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/pause.h"
 #include "server/batches/batch_run.h"
 #include "server/log.h"
-#include "storage/pause.h"
 
 namespace ommat::batches {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "jobs/database.h"
-#include "jobs/file_lock.h"
+#include "base/file_lock.h"
+#include "journal/database.h"
 #include "server/log.h"
 
 namespace ommat::batches {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "jobs/row_writer.h"
-#include "server/exchange.h"
+#include "server/http/exchange.h"
+#include "tables/row_writer.h"
 
 namespace ommat::batches {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "jobs/runner.h"
+#include "journal/runner.h"
 #include "server/batches/input.h"
 #include "server/gateway.h"
 

@@ -5,8 +5,8 @@
 
 #include "base/time.h"
 #include "base/units.h"
-#include "server/exchange.h"
 #include "server/gateway.h"
+#include "server/http/exchange.h"
 
 namespace ommat {
 

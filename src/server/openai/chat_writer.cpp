@@ -47,7 +47,7 @@ class CompletionWriter final : public Writer {
     }
     Json head = with_totals(head_, answer_.end);
     if (!answer_choices_.empty()) {
-      head["ommat_choices"] = choices_json(answer_choices_, answer_.choices.front().text, answer_.end.belief);
+      head["ommat_choices"] = choices_json(answer_choices_, answer_.choices.front().text, answer_.end.choice_scores);
     }
     return with_member(to_text(head), "choices", choices.text());
   }
@@ -89,7 +89,7 @@ class ChunkWriter final : public Writer {
     } else if (const auto* finished = std::get_if<Finished>(&event)) {
       // The chunk that ends a choice has waited for these, since a stream may have no chunk of usage.
       if (!answer_choices_.empty()) {
-        head_["ommat_choices"] = choices_json(answer_choices_, chosen_, finished->belief);
+        head_["ommat_choices"] = choices_json(answer_choices_, chosen_, finished->choice_scores);
         log.append(chunk(0, Json::object(), nullptr, name_of(FinishReason::stop)));
       }
       if (include_usage_) log.append(with_member(to_text(with_totals(head_, *finished)), "choices", "[]"));

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/exchange.h"
+#include "server/http/exchange.h"
 
 namespace ommat::openai {
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/json_fwd.h"
-#include "server/api_error.h"
+#include "server/http/api_error.h"
 
 namespace ommat::openai {
 

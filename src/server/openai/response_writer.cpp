@@ -206,7 +206,7 @@ class ResponseWriter final : public Writer {
     }
     state_["usage"] = response_usage(end.usage);
     state_["ommat_timings"] = timings_json(end);
-    if (!answer_choices_.empty()) state_["ommat_choices"] = choices_json(answer_choices_, text_, end.belief);
+    if (!answer_choices_.empty()) state_["ommat_choices"] = choices_json(answer_choices_, text_, end.choice_scores);
     emit_response(fmt::format("response.{}", status), log);
   }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/exchange.h"
+#include "server/http/exchange.h"
 #include "server/openai/field.h"
 
 // What every route needs to read its path, method, query and headers.

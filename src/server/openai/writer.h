@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "base/events.h"
-#include "server/api_error.h"
+#include "server/http/api_error.h"
 #include "server/openai/chat_body.h"
 #include "server/openai/event_log.h"
 #include "server/openai/response_body.h"

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+
+#include "base/descriptor.h"
+
+namespace ommat {
+
+// An advisory lock on a file, which is made if need be. The system frees it however its holder ends.
+class FileLock {
+ public:
+  explicit FileLock(const std::filesystem::path& file);
+
+  [[nodiscard]] bool try_take() const;
+
+ private:
+  std::filesystem::path path_;
+  Descriptor file_;
+};
+
+}  // namespace ommat

@@ -1,0 +1,1 @@
+ommat_module(chat USES base models text)

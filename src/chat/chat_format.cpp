@@ -1,0 +1,261 @@
+#include "chat/chat_format.h"
+
+#include <algorithm>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "chat/tool_prompt.h"
+
+namespace ommat {
+namespace {
+
+constexpr std::uint64_t kMaxTokenizerBytes = 256 * kMiB;
+constexpr std::uint64_t kMaxTemplateBytes = kMiB;
+
+Tokenizer read_tokenizer(const std::filesystem::path& file) {
+  return {as_text(read_file(file, kMaxTokenizerBytes)), file.string()};
+}
+
+std::optional<ChatTemplate> read_template(const std::filesystem::path& folder) {
+  if (const std::filesystem::path file = folder / "chat_template.jinja"; std::filesystem::exists(file)) {
+    // Python reads text files with universal newlines, and an editor's byte-order mark is no part of a prompt.
+    std::string source(as_text(read_file(file, kMaxTemplateBytes)));
+    if (source.starts_with("\xEF\xBB\xBF")) source.erase(0, 3);
+    for (std::size_t at = 0; (at = source.find("\r\n", at)) != std::string::npos;) source.erase(at, 1);
+    return ChatTemplate(source, file.string());
+  }
+  for (const std::filesystem::path& file : {folder / "chat_template.json", folder / "tokenizer_config.json"}) {
+    const Config config = Config::read_if_present(file);
+    const Json* value = config.find("chat_template");
+    if (value == nullptr) continue;
+    if (value->is_string()) return ChatTemplate(config.text("chat_template"), file.string());
+    for (const Json& named : *value) {
+      if (named.contains("name") && named["name"] == "default" && named.value("template", Json()).is_string()) {
+        return ChatTemplate(named["template"].get<std::string>(), file.string());
+      }
+    }
+    throw config.wrong("chat_template", R"(must be a string, or a list with a template named "default")");
+  }
+  return std::nullopt;
+}
+
+// bos_token, eos_token and the like, which are written as strings or as objects with a "content".
+std::map<std::string, std::string> special_tokens_in(const std::filesystem::path& folder) {
+  std::map<std::string, std::string> tokens;
+  for (const char* name : {"special_tokens_map.json", "tokenizer_config.json"}) {
+    const Config config = Config::read_if_present(folder / name);
+    for (const auto& [key, value] : config.json().items()) {
+      const Json& spelling = value.contains("content") ? value["content"] : value;
+      if (key.ends_with("_token") && spelling.is_string()) tokens[key] = spelling;
+    }
+  }
+  return tokens;
+}
+
+// As in transformers, generation_config.json wins: the text_config of SmolVLM names a token that it never says.
+std::vector<TokenId> end_tokens_in(const ModelFiles& files, std::optional<TokenId> tokenizers_own) {
+  std::vector<TokenId> tokens;
+  for (const Config& config : {Config::read_if_present(files.folder / "generation_config.json"), files.config}) {
+    for (const double id : config.numbers("eos_token_id")) {
+      if (id >= 0 && id < Config::kMaxSize && std::ranges::count(tokens, static_cast<TokenId>(id)) == 0)
+        tokens.push_back(static_cast<TokenId>(id));
+    }
+    if (!tokens.empty()) return tokens;
+  }
+  if (tokenizers_own) tokens.push_back(*tokenizers_own);
+  return tokens;
+}
+
+std::size_t count_places(std::string_view prompt, std::string_view placeholder) {
+  std::size_t count = 0;
+  for (std::size_t at = 0; (at = prompt.find(placeholder, at)) != std::string_view::npos; ++count)
+    at += placeholder.size();
+  return count;
+}
+
+// Given a list of parts for this role, some vision models' templates fail, drop it, or print it as a list.
+bool wants_a_string(const ChatTemplate& chat_template, Json variables, std::string_view role) {
+  const auto text_part = [](const char* text) {
+    return Json::array({{{"type", "text"}, {"text", text}, {"unread_key", true}}});
+  };
+  const auto shows_only_text = [&](const Json& content) {
+    const Json question = {{"role", "user"}, {"content", text_part("Probe question")}};
+    const Json probe = {{"role", role}, {"content", content}};
+    variables["messages"] = role == "system" ? Json::array({probe, question}) : Json::array({question, probe});
+    try {
+      const std::string prompt = chat_template.render(variables);
+      return count_places(prompt, "Probe text") != 0 && count_places(prompt, "unread_key") == 0;
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  return !shows_only_text(text_part("Probe text")) && shows_only_text("Probe text");
+}
+
+bool may_call(const ToolUse& use) { return !use.tools.empty() && use.choice != ToolUse::Choice::none; }
+
+bool shows_video(const Message& message) {
+  return std::ranges::any_of(message.parts, [](const Part& part) { return std::holds_alternative<Video>(part); });
+}
+
+}  // namespace
+
+ChatFormat::ChatFormat(const ModelFiles& files)
+    : tokenizer_(read_tokenizer(files.folder / "tokenizer.json")),
+      template_(read_template(files.folder)),
+      special_tokens_(special_tokens_in(files.folder)),
+      end_tokens_(end_tokens_in(files, tokenizer_.find(special_tokens_["eos_token"]))),
+      grammars_(tokenizer_, end_tokens_),
+      tools_(template_ ? ToolFormat::of(*template_, tokenizer_, special_tokens_) : std::nullopt) {
+  if (files.family.load_preprocessor == nullptr) return;
+
+  preprocessor_ = files.family.load_preprocessor(files);
+  media_token_ = tokenizer_.find(preprocessor_->media_token());
+  if (!media_token_ || !tokenizer_.is_special(*media_token_)) {
+    throw bad_input("{}: tokenizer.json has no special token {}; is it this model's own?", files.folder.string(),
+                    preprocessor_->media_token());
+  }
+  if (!template_) {
+    throw bad_input("{}: has no chat template, so pictures have no place in a prompt; use the model's Instruct version",
+                    files.folder.string());
+  }
+  if (const std::optional<std::string_view> source = preprocessor_->video_template()) {
+    video_template_.emplace(*source, "the model's template for video");
+  }
+  for (const char* role : {"system", "assistant", "tool"}) {
+    if (wants_a_string(*template_, special_tokens_, role)) roles_without_parts_.emplace_back(role);
+  }
+}
+
+bool ChatFormat::ends_answer(TokenId token) const { return std::ranges::count(end_tokens_, token) != 0; }
+
+std::optional<Grammar> ChatFormat::grammar_for(const Request& request) const {
+  if (may_call(request.tool_use)) {
+    const std::optional<std::string> source = tools_.value().grammar(request.tool_use, request.schema);
+    return source ? std::optional(grammars_.lark(*source)) : std::nullopt;
+  }
+  return request.schema ? std::optional(grammars_.json_schema(*request.schema)) : std::nullopt;
+}
+
+std::optional<ToolCallReader> ChatFormat::tool_reader(const ToolUse& use) const {
+  return may_call(use) ? std::optional(tools_.value().reader(use)) : std::nullopt;
+}
+
+std::vector<TokenId> ChatFormat::tokenize(const Request& request, std::span<const MediaLayout> layouts) const {
+  const std::vector<Message>& messages = request.messages;
+  if (may_call(request.tool_use) && !tools_) {
+    throw bad_input(
+        "this model's chat template has no tool calls in a form that ommat reads; leave tools out, or ask for a JSON "
+        "Schema instead");
+  }
+  if (!template_) {
+    // A base model continues the text.
+    std::string text;
+    for (const Message& message : messages)
+      text += (text.empty() ? "" : "\n\n") + content_of(message).get<std::string>();
+    std::vector<TokenId> tokens = tokenizer_.leading_tokens();
+    std::ranges::copy(tokenizer_.encode(text), std::back_inserter(tokens));
+    return tokens;
+  }
+  Json variables = special_tokens_;
+  variables["add_generation_prompt"] = true;
+  for (const Message& message : messages) variables["messages"].push_back(for_template(message));
+  if (tools_ && !request.tool_use.tools.empty())
+    variables["tools"] = tools_for_template(request.tool_use.tools, tokenizer_);
+  const ChatTemplate& chosen =
+      video_template_ && std::ranges::any_of(messages, shows_video) ? *video_template_ : *template_;
+  const std::string prompt = chosen.render(variables);
+  return tokenizer_.encode(preprocessor_ ? expand_media(prompt, request, layouts) : prompt);
+}
+
+Json ChatFormat::for_template(const Message& message) const {
+  Json json = {{"role", tokenizer_.quote(message.role)}, {"content", content_of(message)}};
+  if (!message.tool_call_id.empty()) json["tool_call_id"] = tokenizer_.quote(message.tool_call_id);
+  if (!tools_ || message.tool_calls.empty()) return json;
+
+  json["tool_calls"] = tool_calls_for_template(message.tool_calls, tokenizer_);
+  const std::string calls = tools_->calls_as_content(json["tool_calls"]);
+  if (Json& content = json["content"]; content.is_string()) {
+    content.get_ref<std::string&>() += calls;
+  } else if (!calls.empty()) {
+    content.push_back({{"type", "text"}, {"text", calls}});
+  }
+  return json;
+}
+
+// The templates of vision models take a list of parts, and those of text models a string.
+Json ChatFormat::content_of(const Message& message) const {
+  Json parts = Json::array();
+  std::string joined;
+  // A template without tools would drop earlier calls in silence, so it gets them as text.
+  std::vector<Part> all = message.parts;
+  if (!tools_) {
+    for (const ToolCall& call : message.tool_calls) all.emplace_back(fmt::format("{}({})", call.name, call.arguments));
+  }
+  if (all.empty()) all.emplace_back("");
+  const auto is_text = [](const Part& part) { return std::holds_alternative<std::string>(part); };
+  const bool is_list = preprocessor_ && (std::ranges::count(roles_without_parts_, message.role) == 0 ||
+                                         !std::ranges::all_of(all, is_text));
+  for (const Part& part : all) {
+    const auto* text = std::get_if<std::string>(&part);
+    if (text == nullptr) {
+      parts.push_back({{"type", type_of(part)}});
+    } else if (is_list) {
+      parts.push_back({{"type", "text"}, {"text", tokenizer_.quote(*text)}});
+    } else {
+      joined += (joined.empty() ? "" : "\n") + tokenizer_.quote(*text);
+    }
+  }
+  return is_list ? parts : Json(joined);
+}
+
+// A model that has no placeholder for video gets the frames where a picture would stand.
+const char* ChatFormat::type_of(const Part& media) const {
+  if (std::holds_alternative<Audio>(media)) {
+    throw bad_input("{}: this model cannot hear; use --upstream with one that can", std::get<Audio>(media).name);
+  }
+  if (!std::holds_alternative<Video>(media) || !preprocessor_) return "image";
+  return video_template_ || preprocessor_->video_placeholder() != preprocessor_->placeholder() ? "video" : "image";
+}
+
+std::vector<std::string_view> ChatFormat::placeholders_of(const Request& request) const {
+  std::vector<std::string_view> placeholders;
+  for (const Message& message : request.messages) {
+    for (const Part& part : message.parts) {
+      if (std::holds_alternative<Picture>(part) || std::holds_alternative<Pixels>(part)) {
+        placeholders.push_back(preprocessor_->placeholder());
+      }
+      if (std::holds_alternative<Video>(part)) placeholders.push_back(preprocessor_->video_placeholder());
+    }
+  }
+  return placeholders;
+}
+
+// Before tokenizing, since the markup's newlines merge with their neighbours. Placeholders hold special tokens, so
+// users' text cannot spell one.
+std::string ChatFormat::expand_media(std::string_view prompt, const Request& request,
+                                     std::span<const MediaLayout> layouts) const {
+  const std::vector<std::string_view> placeholders = placeholders_of(request);
+  if (layouts.size() != placeholders.size()) {
+    throw failure("{} pictures and videos came with {} layouts", placeholders.size(), layouts.size());
+  }
+  const std::string_view for_video = preprocessor_->video_placeholder();
+  std::size_t found = count_places(prompt, preprocessor_->placeholder());
+  if (!for_video.empty() && for_video != preprocessor_->placeholder()) found += count_places(prompt, for_video);
+  if (found != layouts.size()) {
+    throw bad_input("the chat template wrote {} places for {} pictures and videos; put them in a user's message", found,
+                    layouts.size());
+  }
+  std::string expanded;
+  for (std::size_t i = 0; i < layouts.size(); ++i) {
+    const std::size_t at = prompt.find(placeholders[i]);
+    if (at == std::string_view::npos) {
+      throw bad_input("the chat template changes the order of pictures and videos; give only one kind in a message");
+    }
+    (expanded += prompt.substr(0, at)) += layouts[i].markup;
+    prompt.remove_prefix(at + placeholders[i].size());
+  }
+  return expanded += prompt;
+}
+
+}  // namespace ommat

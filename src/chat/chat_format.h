@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/request.h"
+#include "chat/tool_format.h"
+#include "models/family.h"
+#include "text/chat_template.h"
+#include "text/grammar.h"
+#include "text/tokenizer.h"
+
+namespace ommat {
+
+// A checkpoint's own way from messages to tokens. It needs no weights, and any thread may use it.
+class ChatFormat {
+ public:
+  explicit ChatFormat(const ModelFiles& files);
+
+  // `layouts` has an entry for each picture or video, in order. Special tokens that users spell stay text.
+  [[nodiscard]] std::vector<TokenId> tokenize(const Request& request, std::span<const MediaLayout> layouts) const;
+
+  // What the request's schema and tools allow the answer to be, if they narrow it.
+  [[nodiscard]] std::optional<Grammar> grammar_for(const Request& request) const;
+  [[nodiscard]] std::optional<ToolCallReader> tool_reader(const ToolUse& use) const;
+
+  [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
+  [[nodiscard]] bool has_template() const { return template_.has_value(); }
+  [[nodiscard]] bool ends_answer(TokenId token) const;
+  [[nodiscard]] const std::vector<TokenId>& end_tokens() const { return end_tokens_; }
+
+  // Both are absent for a text model.
+  [[nodiscard]] const Preprocessor* preprocessor() const { return preprocessor_.get(); }
+  [[nodiscard]] std::optional<TokenId> media_token() const { return media_token_; }
+
+ private:
+  [[nodiscard]] Json for_template(const Message& message) const;
+  [[nodiscard]] Json content_of(const Message& message) const;
+  [[nodiscard]] const char* type_of(const Part& media) const;
+  [[nodiscard]] std::vector<std::string_view> placeholders_of(const Request& request) const;
+  [[nodiscard]] std::string expand_media(std::string_view prompt, const Request& request,
+                                         std::span<const MediaLayout> layouts) const;
+
+  Tokenizer tokenizer_;
+  std::optional<ChatTemplate> template_;
+  std::optional<ChatTemplate> video_template_;         // takes its place in a request with a video
+  std::map<std::string, std::string> special_tokens_;  // for the template: bos_token and the like
+  std::vector<std::string> roles_without_parts_;       // whose content the template takes only as a string
+  std::vector<TokenId> end_tokens_;
+  Grammars grammars_;
+  std::optional<ToolFormat> tools_;
+  std::unique_ptr<Preprocessor> preprocessor_;
+  std::optional<TokenId> media_token_;
+};
+
+}  // namespace ommat

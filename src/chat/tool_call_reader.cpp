@@ -1,0 +1,185 @@
+#include "chat/tool_call_reader.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <random>
+#include <utility>
+
+#include "base/error.h"
+#include "base/json.h"
+
+namespace ommat {
+namespace {
+
+bool is_blank(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
+
+bool may_stand_outside_strings(char c) {
+  return is_blank(c) || std::string_view("{}[]:,\"+-.0123456789Etruefalsn").find(c) != std::string_view::npos;
+}
+
+std::string new_call_id() {
+  std::random_device random;
+  return fmt::format("call_{:08x}{:08x}{:08x}", random(), random(), random());
+}
+
+}  // namespace
+
+std::vector<const Tool*> callable_tools(const ToolUse& use) {
+  std::vector<const Tool*> tools;
+  if (use.choice == ToolUse::Choice::none) return tools;
+  for (const Tool& tool : use.tools) {
+    if (use.choice != ToolUse::Choice::named || tool.name == use.name) tools.push_back(&tool);
+  }
+  return tools;
+}
+
+ToolCallReader::ToolCallReader(CallSyntax syntax, const ToolUse& use)
+    : syntax_(std::move(syntax)), parallel_(use.parallel) {
+  for (const Tool* tool : callable_tools(use)) {
+    names_.push_back(tool->name);
+    heads_.push_back(fmt::format(R"({}{{"name":"{}")", syntax_.array ? "[" : "", tool->name));
+  }
+  // A model that is told to answer with a list says in this way that no tool fits.
+  if (syntax_.array && !syntax_.is_bare()) heads_.emplace_back("[]");
+}
+
+ToolCallReader::Piece ToolCallReader::push(std::string_view text, bool is_special_token) {
+  if (names_.empty()) return {.text = std::string(is_special_token ? "" : text)};
+  if (is_special_token) {
+    read_special(text);
+  } else {
+    for (const char c : text) read(c);
+  }
+  return std::exchange(ready_, {});
+}
+
+ToolCallReader::Piece ToolCallReader::finish() {
+  // Whole JSON is a call even if the answer ends before the closing tag.
+  if (state_ == State::closing) end_candidate();
+  give_up();
+  if (called_ == 0) ready_.text += blanks_;
+  blanks_.clear();
+  return std::exchange(ready_, {});
+}
+
+void ToolCallReader::read(char c) {
+  if (state_ != State::text) {
+    if (state_ == State::json ? read_json(c) : read_closing(c)) return;
+    give_up();
+  }
+  read_text(c);
+}
+
+void ToolCallReader::read_special(std::string_view spelling) {
+  if (state_ == State::closing && syntax_.close.special && spelling == syntax_.close.text) {
+    end_candidate();
+  } else if (syntax_.open.special && spelling == syntax_.open.text) {
+    give_up();
+    state_ = State::json;
+  }
+}
+
+void ToolCallReader::read_text(char c) {
+  if (syntax_.is_bare() && !amid_text_ && c == (syntax_.array ? '[' : '{')) {
+    state_ = State::json;
+    read_json(c);
+    return;
+  }
+  held_ += c;
+  const std::string_view tag = syntax_.open.special ? std::string_view() : syntax_.open.text;
+  while (!tag.starts_with(held_)) {
+    say(std::string_view(held_).substr(0, 1));
+    held_.erase(0, 1);
+  }
+  if (!tag.empty() && held_ == tag) state_ = State::json;
+}
+
+bool ToolCallReader::read_json(char c) {
+  Candidate& at = candidate_;
+  if (at.quoted ? static_cast<unsigned char>(c) < ' ' : !may_stand_outside_strings(c)) return false;
+  if (!at.named && (at.quoted || !is_blank(c)) && !extend_head(c)) return false;
+  held_ += c;
+  at.json += c;
+
+  const int call_depth = syntax_.array ? 2 : 1;
+  if (!at.quoted && (c == '{' || c == '[') && at.depth++ == call_depth) at.arguments.emplace_back();
+  if (at.depth > call_depth) at.arguments.back() += c;
+
+  if (at.quoted) {
+    at.quoted = at.escaped || c != '"';
+    at.escaped = !at.escaped && c == '\\';
+  } else if (c == '"') {
+    at.quoted = true;
+  } else if ((c == '}' || c == ']') && --at.depth == 0) {
+    state_ = State::closing;
+    if (syntax_.close.text.empty()) end_candidate();
+  }
+  return true;
+}
+
+bool ToolCallReader::extend_head(char c) {
+  const std::string& head = candidate_.head += c;
+  candidate_.named = std::ranges::count(heads_, head) != 0;
+  return std::ranges::any_of(heads_, [&](const std::string& known) { return known.starts_with(head); });
+}
+
+bool ToolCallReader::read_closing(char c) {
+  std::size_t& closed = candidate_.closed;
+  if (closed != 0 || !is_blank(c)) {
+    if (syntax_.close.special || c != syntax_.close.text[closed]) return false;
+    ++closed;
+  }
+  held_ += c;
+  if (closed == syntax_.close.text.size()) end_candidate();
+  return true;
+}
+
+std::optional<std::vector<ToolCall>> ToolCallReader::parse_candidate() const {
+  Json list;
+  try {
+    list = parse_json(syntax_.array ? candidate_.json : "[" + candidate_.json + "]", "a tool call");
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  if (list.size() != candidate_.arguments.size() || (!parallel_ && called_ + list.size() > 1)) return std::nullopt;
+  std::vector<ToolCall> calls;
+  for (Json& call : list) {
+    if (!call.is_object() || call.size() != 2 || !call[syntax_.arguments_key].is_object()) return std::nullopt;
+    if (!call["name"].is_string()) return std::nullopt;
+    std::string name = call["name"];
+    if (std::ranges::count(names_, name) == 0) return std::nullopt;
+    calls.push_back({.id = new_call_id(), .name = std::move(name), .arguments = candidate_.arguments[calls.size()]});
+  }
+  return calls;
+}
+
+void ToolCallReader::end_candidate() {
+  if (const auto calls = parse_candidate()) {
+    ready_.calls.insert(ready_.calls.end(), calls->begin(), calls->end());
+    called_ += calls->size();
+    amid_text_ = false;
+    blanks_.clear();
+    held_.clear();
+  }
+  give_up();
+}
+
+// Whatever is held becomes text.
+void ToolCallReader::give_up() {
+  say(held_);
+  held_.clear();
+  candidate_ = {};
+  state_ = State::text;
+}
+
+void ToolCallReader::say(std::string_view text) {
+  if (!amid_text_ && std::ranges::all_of(text, is_blank)) {
+    blanks_ += text;
+    return;
+  }
+  amid_text_ = true;
+  ready_.text += std::exchange(blanks_, {});
+  ready_.text += text;
+}
+
+}  // namespace ommat

@@ -1,0 +1,292 @@
+#include "eval/cases.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "base/ascii.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/json.h"
+#include "eval/scorer_number.h"
+#include "reports/text.h"
+
+namespace ommat {
+namespace {
+
+constexpr std::array kExpectedColumns = {"expected", "expected_answer", "expected_output", "expected_value"};
+constexpr std::array kTruthColumns = {"answer", "label", "class", "target", "ground_truth", "gold", "reference"};
+constexpr std::array kPromptColumns = {"prompt", "question"};
+constexpr std::array kScorerColumns = {"scorer"};
+constexpr std::array kCaseNameColumns = {"id", "case", "case_id"};
+
+std::vector<std::string> columns_named(const std::vector<std::string>& columns, std::span<const char* const> names) {
+  std::vector<std::string> found;
+  for (const char* name : names) {
+    const ChoiceReader reader({name});
+    for (const std::string& column : columns) {
+      if (reader.spelled_by(column)) found.push_back(column);
+    }
+  }
+  return found;
+}
+
+std::string quoted_list(const std::vector<std::string>& names) {
+  return in_quotes(fmt::to_string(fmt::join(names, ", ")));
+}
+
+std::string cell_of(const JobItem& item, const std::optional<std::string>& column) {
+  const auto found = column ? item.fields.find(*column) : item.fields.end();
+  return found == item.fields.end() ? std::string() : std::string(ascii::trim(found->second));
+}
+
+std::string case_number_of(const JobItem& item) { return fmt::format("case {}", item.index.value_or(0) + 1); }
+
+// Empty for a file beside the class folders.
+std::string class_folder_of(const JobItem& item) {
+  const std::size_t slash = item.id.find('/');
+  return slash == std::string::npos ? std::string() : item.id.substr(0, slash);
+}
+
+std::optional<std::vector<std::string>> object_fields_of(const std::optional<std::string>& schema_text) {
+  if (!schema_text) return std::nullopt;
+  const Json schema = parse_json(*schema_text, "--schema");
+  const auto properties = schema.find("properties");
+  if (properties == schema.end() || !properties->is_object()) return std::nullopt;
+  std::vector<std::string> fields;
+  fields.reserve(properties->size());
+  for (const auto& property : properties->items()) fields.push_back(property.key());
+  return fields;
+}
+
+// Where other numbers have a decimal comma, 1.234 may well be over a thousand.
+class DecimalMarkWatch {
+ public:
+  void see(const std::string& expected) {
+    const std::optional<WrittenNumber> number = read_number(expected);
+    if (number && number->decimal_mark == ',') with_comma_ = expected;
+    if (number && number->doubtful_mark == '.') doubtful_ = expected;
+    if (with_comma_.empty() || doubtful_.empty()) return;
+    throw bad_input("{} has a decimal comma, so {} could be either of two numbers; give all numbers a decimal point",
+                    in_quotes(with_comma_), in_quotes(doubtful_));
+  }
+
+ private:
+  std::string with_comma_;
+  std::string doubtful_;
+};
+
+}  // namespace
+
+std::pair<EvalCase, std::size_t> case_and_run(const JobItem& item) {
+  const std::size_t slash = item.id.find('/');
+  return {{item.id.substr(slash + 1), item.fields.at("prompt"), item.fields.at("expected"), item.fields.at("scorer")},
+          ascii::to_number(std::string_view(item.id).substr(0, slash)).value_or(0)};
+}
+
+std::vector<std::string> EvalCases::likely_columns() {
+  std::vector<std::string> names(kExpectedColumns.begin(), kExpectedColumns.end());
+  names.insert(names.end(), kTruthColumns.begin(), kTruthColumns.end());
+  names.insert(names.end(), kPromptColumns.begin(), kPromptColumns.end());
+  names.insert(names.end(), kScorerColumns.begin(), kScorerColumns.end());
+  return names;
+}
+
+EvalCases::EvalCases(const Source& source, CaseOptions options, const std::stop_token& stop)
+    : source_(source), options_(std::move(options)), schema_fields_(object_fields_of(options_.request.schema)) {
+  if (source_.kind() == Source::Kind::file) {
+    throw bad_input(
+        "{}: is one file, with nothing to expect of it; give a table of cases, or a folder of class folders",
+        source_.options().location);
+  }
+  classes_ = ChoiceReader(options_.request.answer_choices);
+  if (source_.kind() == Source::Kind::folder) find_classes(stop);
+  if (options_.prompt) prompt_.emplace(*options_.prompt, source_.field_names());
+  if (source_.kind() != Source::Kind::folder) find_columns();
+  if (options_.free_text) options_.request.answer_choices.clear();
+  check_cases(stop);
+}
+
+void EvalCases::find_classes(const std::stop_token& stop) {
+  const std::string& location = source_.options().location;
+  if (options_.expected_column) {
+    throw bad_input("{}: is a folder, which has no columns; leave out --expected-column", location);
+  }
+  std::map<std::string, std::size_t> sizes;
+  source_.scan({}, [&](const JobItem& item) { ++sizes[class_folder_of(item)]; }, stop);
+  if (const auto loose = sizes.extract("")) {
+    notes_.push_back(fmt::format("files in no class folder are left out: {}", with_commas(loose.mapped())));
+  }
+  if (sizes.empty()) {
+    throw bad_input("{}: has no class folders; sort the files into a folder for each right answer, or give a table",
+                    location);
+  }
+
+  std::vector<std::string> names;
+  names.reserve(sizes.size());
+  for (const auto& [name, size] : sizes) names.push_back(name);
+  // One from each class in turn.
+  for (std::size_t left = options_.limit.value_or(kMaxEvalRuns + 1); left > 0 && !sizes.empty();) {
+    for (auto entry = sizes.begin(); entry != sizes.end() && left > 0; --left) {
+      entry = ++quotas_[entry->first] == entry->second ? sizes.erase(entry) : std::next(entry);
+    }
+  }
+
+  if (classes_.choices().empty() && !options_.request.schema) {
+    if (names.size() < 2 || (names.size() > kMaxAnswerChoices && !options_.free_text)) {
+      throw bad_input("{}: the class folders are {}, and the choices must be 2 to {}; give --choices{}", location,
+                      quoted_list(names), kMaxAnswerChoices, names.size() < 2 ? "" : " or --free-text");
+    }
+    options_.request.answer_choices = names;
+    classes_ = ChoiceReader(names);
+  }
+  if (!options_.prompt && !classes_.choices().empty()) {
+    options_.prompt = fmt::format("Which of these is shown: {}? Answer briefly.", fmt::join(classes_.choices(), ", "));
+  }
+}
+
+void EvalCases::find_columns() {
+  const std::string& location = source_.options().location;
+  const std::vector<std::string> columns = source_.field_names();
+  std::vector<std::string> expected = columns_named(columns, kExpectedColumns);
+  if (expected.empty()) expected = columns_named(columns, kTruthColumns);
+  if (const std::optional<std::string>& wanted = options_.expected_column) {
+    const std::optional<std::size_t> found = ChoiceReader(columns).spelled_by(*wanted);
+    if (!found) throw bad_input("{}: has no column {}; it has {}", location, in_quotes(*wanted), quoted_list(columns));
+    expected = {columns[*found]};
+  }
+  if (expected.size() != 1) {
+    throw bad_input("{}: {} of the columns {} is named for the expected answers; name one with --expected-column",
+                    location, expected.empty() ? "none" : "more than one",
+                    quoted_list(expected.empty() ? columns : expected));
+  }
+  options_.expected_column = expected.front();
+
+  const auto first_named = [&](std::span<const char* const> names) -> std::optional<std::string> {
+    std::vector<std::string> found = columns_named(columns, names);
+    std::erase(found, expected.front());
+    return found.empty() ? std::nullopt : std::optional(found.front());
+  };
+  name_column_ = first_named(kCaseNameColumns);
+  scorer_column_ = first_named(kScorerColumns);
+  if (!prompt_ || prompt_->fields().empty()) prompt_column_ = first_named(kPromptColumns);
+  if (prompt_ && prompt_column_) {
+    notes_.push_back(fmt::format("--prompt is only for cases whose {} is empty", in_quotes(*prompt_column_)));
+  }
+}
+
+ScorerSpec EvalCases::default_scorer(const std::string& expected) const {
+  if (options_.scorer) return *options_.scorer;
+  if (!classes_.choices().empty()) return {ScorerSpec::Kind::choice};
+  if (expected.starts_with('{')) return {ScorerSpec::Kind::json};
+  if (!options_.request.schema) return {read_number(expected) ? ScorerSpec::Kind::number : ScorerSpec::Kind::words};
+  if (!schema_fields_) return {ScorerSpec::Kind::json};
+
+  const std::optional<std::size_t> field =
+      schema_fields_->size() == 1 ? 0 : ChoiceReader(*schema_fields_).spelled_by(options_.expected_column.value_or(""));
+  if (!field) {
+    throw bad_input("{} could be any of the schema's fields {}; name one with --scorer json:FIELD", in_quotes(expected),
+                    quoted_list(*schema_fields_));
+  }
+  return {.kind = ScorerSpec::Kind::json, .field = (*schema_fields_)[*field]};
+}
+
+EvalCase EvalCases::read_case(const JobItem& item) const {
+  EvalCase read{cell_of(item, name_column_), cell_of(item, prompt_column_), cell_of(item, options_.expected_column)};
+  const bool has_no_path = source_.kind() == Source::Kind::table && item.id != item.location;
+  if (read.name.empty()) read.name = has_no_path ? case_number_of(item) : item.id;
+  if (source_.kind() == Source::Kind::folder) read.expected = class_folder_of(item);
+  if (read.prompt.empty() && prompt_) read.prompt = prompt_->fill(item.fields);
+  if (read.prompt.empty()) throw bad_input("there is no prompt; give --prompt, or fill a column named prompt");
+  const std::string scorer = cell_of(item, scorer_column_);
+  read.scorer = (scorer.empty() ? default_scorer(read.expected) : ScorerSpec::parse(scorer)).name();
+  return read;
+}
+
+Source::Skipped EvalCases::for_each_case(const ItemVisitor& visit, const std::stop_token& stop) const {
+  std::vector<std::string> fields = prompt_ ? prompt_->fields() : std::vector<std::string>();
+  for (const auto& column : {name_column_, prompt_column_, scorer_column_, options_.expected_column}) {
+    if (column) fields.push_back(*column);
+  }
+  std::map<std::string, std::size_t, std::less<>> quotas = quotas_;
+  std::size_t whole_quota = options_.limit.value_or(kMaxEvalRuns + 1);
+  const auto take = [&](JobItem item) {
+    std::size_t& quota = source_.kind() == Source::Kind::folder ? quotas[class_folder_of(item)] : whole_quota;
+    if (quota == 0) return;
+    --quota;
+    visit(std::move(item));
+  };
+  return source_.scan(fields, take, stop);
+}
+
+void EvalCases::check_cases(const std::stop_token& stop) {
+  std::size_t count = 0;
+  std::size_t text_only = 0;
+  std::vector<std::string> found_classes;
+  ChoiceReader found;
+  DecimalMarkWatch marks;
+  const auto check = [&](const EvalCase& read) {
+    const ScorerSpec spec = ScorerSpec::parse(read.scorer);
+    // Without choices, every expected value is one.
+    if (spec.kind == ScorerSpec::Kind::choice && classes_.choices().empty() && !found.spelled_by(read.expected)) {
+      if (found_classes.size() == kMaxAnswerChoices) {
+        throw bad_input("there are over {} different choices; use the scorer words", kMaxAnswerChoices);
+      }
+      found_classes.push_back(read.expected);
+      found = ChoiceReader(found_classes);
+    }
+    make_scorer(spec, read.expected, classes_.choices().empty() ? found : classes_);
+    if (spec.kind == ScorerSpec::Kind::number || spec.kind == ScorerSpec::Kind::json) marks.see(read.expected);
+    if (count++ == 0) common_ = {.prompt = read.prompt, .scorer = read.scorer};
+    if (common_.prompt != read.prompt) common_.prompt.clear();
+    if (common_.scorer != read.scorer) common_.scorer.clear();
+  };
+
+  const std::string& location = source_.options().location;
+  const auto check_item = [&](const JobItem& item) {
+    if (source_.kind() == Source::Kind::table && item.location.empty()) ++text_only;
+    try {
+      check(read_case(item));
+    } catch (const Error& error) {
+      const std::string place = item.index ? case_number_of(item) : in_quotes(item.id);
+      throw bad_input("{}, {}: {}", location, place, error.what());
+    }
+  };
+  skipped_ = for_each_case(check_item, stop);
+  if (count == 0) throw bad_input("{}: has no cases; add a row for each", location);
+  if (count * options_.runs > kMaxEvalRuns) {
+    throw bad_input("{}: makes more than the limit of {} runs in all; give --limit, --every or fewer --runs", location,
+                    with_commas(kMaxEvalRuns));
+  }
+  if (classes_.choices().empty()) classes_ = std::move(found);
+  if (text_only > 0) {
+    notes_.push_back(fmt::format("{} of {} cases name no picture or video, and are asked as text alone",
+                                 with_commas(text_only), with_commas(count)));
+  }
+}
+
+void EvalCases::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
+  const auto visit_runs = [&](JobItem item) {
+    const EvalCase read = read_case(item);
+    item.content_version =
+        Hasher().add_field(item.location).add_field(item.content_version).add_field(read.prompt).hex();
+    item.fields = {{"prompt", read.prompt}, {"expected", read.expected}, {"scorer", read.scorer}};
+    for (std::size_t run = 0; run < options_.runs; ++run) {
+      // The run comes first, since the journal tells cases of one name apart by adding to the end.
+      item.id = fmt::format("{}/{}", run, read.name);
+      visit(item);
+    }
+  };
+  for_each_case(visit_runs, stop);
+}
+
+Settings EvalCases::settings() const {
+  Settings settings = settings_of(options_.request);
+  settings.merge(source_.settings());
+  settings["--prompt"] = options_.prompt.value_or("");
+  return settings;
+}
+
+}  // namespace ommat

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/request.h"
+#include "eval/scorer.h"
+#include "journal/settings.h"
+#include "sources/prompt_template.h"
+#include "sources/source.h"
+
+namespace ommat {
+
+inline constexpr std::size_t kMaxRunsPerCase = 1'000;
+inline constexpr std::size_t kMaxEvalRuns = 1'000'000;
+
+struct CaseOptions {
+  Request request;  // all but the user's message and the seed
+  std::optional<std::string> prompt;
+  std::optional<std::string> expected_column;
+  std::optional<ScorerSpec> scorer;  // for cases without their own
+  bool free_text = false;            // the choices are looked for in the answer, and not put to the model
+  std::optional<std::size_t> limit;  // class folders share it evenly
+  std::size_t runs = 1;
+};
+
+struct EvalCase {
+  std::string name;
+  std::string prompt;
+  std::string expected;
+  std::string scorer;
+};
+
+// Which run of which case a journal's item is.
+std::pair<EvalCase, std::size_t> case_and_run(const JobItem& item);
+
+// The labelled cases of a table, or of a folder of class folders.
+class EvalCases {
+ public:
+  // The names that a table's header is likely to have.
+  static std::vector<std::string> likely_columns();
+
+  // Reads every case, and throws for the first that could not be asked or scored. `source` must outlive this.
+  EvalCases(const Source& source, CaseOptions options, const std::stop_token& stop);
+
+  // Visits an item for each run of each case. Its answer stays good while its media and its prompt are the same.
+  void scan(const ItemVisitor& visit, const std::stop_token& stop) const;
+
+  [[nodiscard]] const Source& source() const { return source_; }
+  [[nodiscard]] const Request& request() const { return options_.request; }
+  [[nodiscard]] std::size_t runs() const { return options_.runs; }
+  [[nodiscard]] const ChoiceReader& classes() const { return classes_; }
+  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+  [[nodiscard]] const Source::Skipped& skipped() const { return skipped_; }
+
+  // What all cases have in common, with an empty text where they differ. It has no name.
+  [[nodiscard]] const EvalCase& common() const { return common_; }
+
+  // Those that shape the answers. How answers are scored is not among them.
+  [[nodiscard]] Settings settings() const;
+
+ private:
+  void find_classes(const std::stop_token& stop);
+  void find_columns();
+  void check_cases(const std::stop_token& stop);
+  [[nodiscard]] EvalCase read_case(const JobItem& item) const;
+  [[nodiscard]] ScorerSpec default_scorer(const std::string& expected) const;
+  Source::Skipped for_each_case(const ItemVisitor& visit, const std::stop_token& stop) const;
+
+  const Source& source_;
+  CaseOptions options_;
+  std::optional<PromptTemplate> prompt_;
+  std::optional<std::string> name_column_;
+  std::optional<std::string> prompt_column_;
+  std::optional<std::string> scorer_column_;
+  std::optional<std::vector<std::string>> schema_fields_;   // if the answer is to be an object
+  std::map<std::string, std::size_t, std::less<>> quotas_;  // cases to take from each class folder
+  ChoiceReader classes_;
+  EvalCase common_;
+  Source::Skipped skipped_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace ommat

@@ -1,0 +1,205 @@
+#include "eval/files.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+#include <system_error>
+#include <utility>
+
+#include "base/ascii.h"
+#include "base/descriptor.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "eval/report.h"
+
+namespace ommat {
+namespace {
+
+constexpr const char* kEvalFormat = "ommat-eval";
+constexpr int kEvalVersion = 1;  // of both files
+constexpr std::array<std::string_view, 3> kOutcomeNames = {"passed", "wrong", "error"};
+
+template <typename Value>
+Json value_or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json rate_json(const std::optional<Rate>& rate) {
+  if (!rate) return {{"value", nullptr}, {"low", nullptr}, {"high", nullptr}};
+  return {{"value", rate->value}, {"low", rate->low}, {"high", rate->high}};
+}
+
+// A line for each run. Readers see the old file or the new, never a part.
+class RunLines {
+ public:
+  explicit RunLines(std::filesystem::path path)
+      : path_(std::move(path)),
+        partial_(path_.string() + ".partial"),
+        file_(partial_, O_WRONLY | O_CREAT | O_TRUNC, /*shown_as=*/path_) {}
+  ~RunLines() {
+    std::error_code ignored;
+    std::filesystem::remove(partial_, ignored);
+  }
+  RunLines(const RunLines&) = delete;
+  RunLines& operator=(const RunLines&) = delete;
+
+  void add(const CaseResult& result) {
+    for (const RunResult& run : result.runs) {
+      Json line = Json::object();
+      line["id"] = result.asked.name;
+      line["run"] = run.run;
+      line["outcome"] = kOutcomeNames.at(static_cast<std::size_t>(run.outcome));
+      line["expected"] = result.asked.expected;
+      line["answer"] = value_or_null(run.answer);
+      line["read_as"] = value_or_null(run.read);
+      line["error"] = value_or_null(run.error);
+      line["probability"] = run.choice_scores ? Json(certainty_of(*run.choice_scores)) : Json();
+      line["choices_mass"] = run.choice_scores ? Json(run.choice_scores->mass) : Json();
+      line["prompt"] = result.asked.prompt;
+      line["scorer"] = result.asked.scorer;
+      line["prompt_tokens"] = run.prompt_tokens;
+      line["completion_tokens"] = run.completion_tokens;
+      waiting_.append(to_text(line)).append("\n");
+    }
+    if (waiting_.size() > kMiB) file_.write(as_bytes(std::exchange(waiting_, {})));
+  }
+
+  void finish() {
+    file_.write(as_bytes(waiting_));
+    file_.sync();
+    std::error_code error;
+    std::filesystem::rename(partial_, path_, error);
+    if (error) throw write_error(path_, error.value());
+  }
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path partial_;
+  Descriptor file_;
+  std::string waiting_;
+};
+
+Json classes_json(const std::vector<ClassResult>& classes) {
+  Json json = Json::array();
+  for (const ClassResult& of_class : classes) {
+    Json& entry = json.emplace_back(Json::object());
+    entry["name"] = of_class.name;
+    entry["cases"] = of_class.rate.cases;
+    entry["pass_rate"] = rate_json(of_class.rate.rate());
+  }
+  return json;
+}
+
+Json confusion_json(const std::vector<ClassResult>& classes) {
+  Json json;
+  for (const ClassResult& of_class : classes) {
+    json["labels"].push_back(of_class.name);
+    json["counts"].push_back(std::vector(of_class.answered.begin(), of_class.answered.end() - 1));
+    json["no_choice"].push_back(of_class.answered.back());
+  }
+  return json;
+}
+
+Json comparison_json(const Comparison& comparison) {
+  Json json = Json::object();
+  json["baseline"] = comparison.baseline;
+  json["before"] = rate_json(comparison.before.rate());
+  json["after"] = rate_json(comparison.after.rate());
+  json["fixed"] = comparison.fixed;
+  json["broken"] = comparison.broken;
+  json["unchanged"] = comparison.unchanged;
+  json["unmatched"] = comparison.unmatched;
+  json["p_value"] = comparison.p_value();
+  json["could_be_chance"] = comparison.could_be_chance();
+  return json;
+}
+
+Json eval_summary_json(const EvalSummary& summary) {
+  const PassRates::Summary& rates = summary.rates;
+  Json json = {{"format", kEvalFormat}, {"version", kEvalVersion}};
+  json["cases"] = rates.cases;
+  json["runs"] = rates.runs.runs();
+  json["runs_per_case"] = summary.runs_per_case;
+  json["passed"] = rates.runs.passed;
+  json["wrong"] = rates.runs.failed;
+  json["errors"] = rates.runs.errors;
+  json["unfinished"] = summary.unfinished;
+  json["pass_rate_over_runs"] = rate_json(rates.over_runs);
+  json["pass_rate_over_cases"] = rate_json(rates.over_cases);
+  json["flaky"] = summary.flaky;
+  json["cost_per_case"] = {{"prompt_tokens", summary.cost.prompt_tokens},
+                           {"completion_tokens", summary.cost.completion_tokens},
+                           {"seconds", value_or_null(summary.cost.seconds)}};
+  json["classes"] = classes_json(summary.classes);
+  json["confusion"] = confusion_json(summary.classes);
+  json["comparison"] = summary.comparison ? comparison_json(*summary.comparison) : Json();
+  json["settings"] = Json::object();
+  for (const auto& [name, value] : summary.settings) {
+    if (!value.empty()) json["settings"][name] = value;
+  }
+  return json;
+}
+
+void check_eval_version(const std::filesystem::path& path) {
+  Json summary = parse_json(as_text(MappedFile(path).bytes()), path.string());
+  if (!summary.is_object() || summary["format"] != kEvalFormat || !summary["version"].is_number_integer()) {
+    throw bad_input("{}: was not written by ommat eval; give the --out folder of an earlier evaluation", path.string());
+  }
+  if (summary["version"] > kEvalVersion) {
+    throw bad_input("{}: is of version {}, and this ommat reads version {}; get a newer ommat", path.string(),
+                    to_text(summary["version"]), kEvalVersion);
+  }
+}
+
+}  // namespace
+
+EvalSummary write_evaluation(const std::filesystem::path& folder, const Journal& journal, const EvalCases& cases,
+                             const std::optional<Baseline>& baseline, const std::stop_token& stop) {
+  RunLines lines(folder / kEvalResultsName);
+  EvalReport report(cases, journal.settings());
+  EvalSummary summary = score_cases(journal, cases, baseline, [&](const CaseResult& result) {
+    lines.add(result);
+    report.add(result);
+  });
+  lines.finish();
+  write_file(folder / kEvalSummaryName, as_bytes(to_text(eval_summary_json(summary), /*indent=*/2) + "\n"));
+
+  const auto preview = [&](std::uint64_t position) {
+    const std::optional<JobItem> item = journal.item_at(static_cast<std::int64_t>(position));
+    return item ? cases.source().preview(*item, stop) : std::nullopt;
+  };
+  report.write(folder / kEvalReportName, summary, preview, stop);
+  return summary;
+}
+
+Baseline read_baseline(const std::filesystem::path& path) {
+  std::error_code absent;
+  const std::filesystem::path folder = std::filesystem::is_regular_file(path, absent) ? path.parent_path() : path;
+  if (!std::filesystem::exists(folder / kEvalSummaryName, absent)) {
+    throw bad_input("{}: has no {}; give the --out folder of an earlier evaluation", path.string(), kEvalSummaryName);
+  }
+  check_eval_version(folder / kEvalSummaryName);
+
+  Baseline baseline{folder.empty() ? "." : folder.string()};
+  const std::filesystem::path results = folder / kEvalResultsName;
+  const MappedFile file(results);
+  std::string_view rest = as_text(file.bytes());
+  for (std::size_t number = 1; !rest.empty(); ++number) {
+    const std::string_view text = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(text.size() + 1, rest.size()));
+    if (ascii::trim(text).empty()) continue;
+    const std::string place = fmt::format("{}, line {}", results.string(), number);
+    Json line = parse_json(text, place);
+    const bool has_both = line.is_object() && line["id"].is_string() && line["outcome"].is_string();
+    const auto named = std::ranges::find(kOutcomeNames, has_both ? line["outcome"].get<std::string>() : "");
+    if (named == kOutcomeNames.end()) {
+      throw bad_input("{}: has no id and outcome; run that evaluation's command again to write it anew", place);
+    }
+    const auto outcome = static_cast<Outcome>(named - kOutcomeNames.begin());
+    if (outcome != Outcome::error) ++baseline.cases[line["id"].get<std::string>()][outcome];
+  }
+  return baseline;
+}
+
+}  // namespace ommat

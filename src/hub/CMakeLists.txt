@@ -1,0 +1,1 @@
+ommat_module(hub USES base storage)

@@ -1,0 +1,185 @@
+#include "hub/cache.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <cerrno>
+
+#include "base/ascii.h"
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/json.h"
+#include "base/pause.h"
+#include "base/units.h"
+
+namespace ommat::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint64_t kMaxRefBytes = 256;
+constexpr std::uint64_t kMaxListingBytes = 16 * kMiB;
+constexpr std::chrono::milliseconds kLockPoll{50};
+
+std::string folder_name(std::string repository) {
+  return "models--" + repository.replace(repository.find('/'), 1, "--");
+}
+
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+fs::path with_folder(const fs::path& file) {
+  std::error_code error;
+  fs::create_directories(file.parent_path(), error);
+  if (!error) return file;
+  throw failure("{}: cannot make this folder ({}); set HF_HOME to a place with room where you may write",
+                file.parent_path().string(), error.message());
+}
+
+void touch(const fs::path& file) { const Descriptor made(with_folder(file), O_WRONLY | O_CREAT); }
+
+// Where the file system has no locks we go on without: the checksum still guards the cache.
+void lock(const Descriptor& file, const std::stop_token& stop) {
+  while (flock(file.number(), LOCK_EX | LOCK_NB) != 0 && (errno == EWOULDBLOCK || errno == EINTR)) {
+    pause_for(kLockPoll, stop);
+  }
+}
+
+// Reads the file back, so that what is checked is what the disk holds.
+bool matches(const fs::path& path, const RemoteFile& file, const std::stop_token& stop) {
+  const bool git_object = is_sha1(file.etag);
+  Hasher hasher(git_object ? Hasher::Algorithm::sha1 : Hasher::Algorithm::sha256);
+  if (git_object) hasher.add(as_bytes(fmt::format("blob {}{}", file.size, '\0')));
+  const Descriptor content(path, O_RDONLY);
+  Bytes buffer(kMiB);
+  while (const std::size_t count = content.read(buffer, stop)) hasher.add({buffer.data(), count});
+  return hasher.hex() == file.etag;
+}
+
+void require_room(const fs::path& folder, const RemoteFile& file, std::uint64_t held) {
+  std::error_code error;
+  const fs::space_info space = fs::space(folder, error);
+  // Some network file systems report no capacity at all.
+  if (error || space.capacity == 0 || held >= file.size || file.size - held <= space.free) return;
+  throw failure("{}: the disk is too full for {}: it needs {}, and {} is free; free some space or set HF_HOME",
+                folder.string(), file.name, format_size(file.size - held), format_size(space.available));
+}
+
+void make_blob(const fs::path& blob, const RemoteFile& file, const std::function<void(const Descriptor&)>& complete,
+               const std::stop_token& stop) {
+  const fs::path partial = with_folder(blob) += ".incomplete";
+  std::error_code error;
+  while (true) {
+    const Descriptor part(partial, O_WRONLY | O_CREAT | O_APPEND);
+    const std::uint64_t held = part.size().value_or(0);
+    require_room(blob.parent_path(), file, held);
+    try {
+      complete(part);
+    } catch (...) {
+      if (part.size() == 0) fs::remove(partial, error);
+      throw;
+    }
+    part.sync();
+    if (matches(partial, file, stop)) break;
+    part.clear();
+    // What an earlier run left may be the damaged part, so that earns one try from the start.
+    if (held > 0) continue;
+    fs::remove(partial, error);
+    throw failure("{}: the download does not match its checksum and was discarded; try again, and check any proxy",
+                  file.name);
+  }
+  fs::rename(partial, blob, error);
+  if (error) throw write_error(blob, error.value());
+}
+
+void link(const fs::path& blob, const fs::path& name) {
+  std::error_code error;
+  fs::remove(with_folder(name), error);  // A link whose blob was deleted.
+  fs::create_symlink(blob.lexically_relative(name.parent_path()), name, error);
+  // Without links, as on exFAT and many shares, the snapshot holds the file itself.
+  if (error) fs::rename(blob, name, error);
+  if (error) throw write_error(name, error.value());
+}
+
+}  // namespace
+
+Cache::Cache(const fs::path& root, const std::string& repository)
+    : folder_(root / folder_name(repository)), locks_(root / ".locks" / folder_name(repository)) {}
+
+std::optional<std::string> Cache::commit_of(const std::string& revision) const {
+  if (is_sha1(revision)) return revision;
+  try {
+    std::string commit(ascii::trim(as_text(read_file(folder_ / "refs" / revision, kMaxRefBytes))));
+    return is_sha1(commit) ? std::optional(commit) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void Cache::set_commit(const std::string& revision, const std::string& commit) const {
+  if (commit_of(revision) != commit) write_file(with_folder(folder_ / "refs" / revision), as_bytes(commit));
+}
+
+fs::path Cache::snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
+
+bool Cache::has(const std::string& commit, const std::string& name) const { return is_file(snapshot(commit) / name); }
+
+bool Cache::is_marked_absent(const std::string& commit, const std::string& name) const {
+  return is_file(absence_mark(commit, name));
+}
+
+void Cache::mark_absent(const std::string& commit, const std::string& name) const {
+  try {
+    touch(absence_mark(commit, name));
+  } catch (const Error&) {
+    return;  // The mark only saves a question, and the cache may be read-only.
+  }
+}
+
+std::optional<std::set<std::string>> Cache::listing(const std::string& commit) const {
+  const fs::path file = folder_ / "trees" / (commit + ".json");
+  try {
+    const Json tree = parse_json(as_text(read_file(file, kMaxListingBytes)), file.string());
+    if (!tree.contains("files") || !tree["files"].is_object() || tree.value("format_version", Json()) != 1) {
+      return std::nullopt;
+    }
+    std::set<std::string> names;
+    for (const auto& entry : tree["files"].items()) names.insert(entry.key());
+    return names;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+bool Cache::is_unfinished(const std::string& commit) const { return is_file(unfinished_mark(commit)); }
+
+void Cache::mark_finished(const std::string& commit) const {
+  std::error_code ignored;
+  fs::remove(unfinished_mark(commit), ignored);
+}
+
+void Cache::add(const RemoteFile& file, const std::function<void(const Descriptor&)>& complete,
+                const std::stop_token& stop) const {
+  if (has(file.commit, file.name)) return;
+  touch(unfinished_mark(file.commit));
+  const Descriptor guard(with_folder(locks_ / (file.etag + ".lock")), O_RDWR | O_CREAT);
+  lock(guard, stop);
+  if (has(file.commit, file.name)) return;
+
+  const fs::path blob = folder_ / "blobs" / file.etag;
+  std::error_code error;
+  if (fs::file_size(blob, error) != file.size || error || !matches(blob, file, stop)) {
+    make_blob(blob, file, complete, stop);
+  }
+  link(blob, snapshot(file.commit) / file.name);
+}
+
+fs::path Cache::absence_mark(const std::string& commit, const std::string& name) const {
+  return folder_ / ".no_exist" / commit / name;
+}
+
+fs::path Cache::unfinished_mark(const std::string& commit) const { return folder_ / (commit + ".unfinished"); }
+
+}  // namespace ommat::hub

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/image.h"
+
+namespace ommat {
+
+using ItemFields = std::map<std::string, std::string, std::less<>>;
+
+// One thing to ask about. It is small: its media are read only when its turn comes.
+struct JobItem {
+  std::string id;               // the journal makes it valid UTF-8, and turns repeats of "a" into "a#2", "a#3"
+  std::string content_version;  // an answer counts only for as long as this stays the same
+  std::string location;         // whatever its source needs to find it again
+  ItemFields fields;
+
+  std::optional<std::int64_t> index;  // a table's row from 0, or a frame's place in its whole dataset
+  std::optional<std::int64_t> episode_index;
+  std::optional<std::int64_t> frame_index;
+  std::optional<double> timestamp;
+  std::optional<std::string> camera;
+
+  std::int64_t position = 0;           // in the source's order, from 0; the journal sets it
+  std::shared_ptr<const Image> frame;  // see Source::read_in_order; never stored
+};
+
+using ItemVisitor = std::function<void(JobItem)>;
+
+// Visits every item in order. It may be called more than once.
+using ItemScan = std::function<void(const ItemVisitor&)>;
+
+// What became of an item.
+struct ItemResult {
+  std::string text;  // the front's own; the journal does not read it
+  std::optional<std::string> error;
+};
+
+struct JobCounts {
+  std::int64_t items = 0;
+  std::int64_t answered = 0;
+  std::int64_t failed = 0;
+
+  [[nodiscard]] std::int64_t finished() const { return answered + failed; }
+  [[nodiscard]] std::int64_t pending() const { return items - finished(); }
+};
+
+}  // namespace ommat

@@ -1,0 +1,56 @@
+#include "journal/parts.h"
+
+#include <vector>
+
+#include "base/error.h"
+#include "base/units.h"
+
+namespace ommat {
+namespace {
+
+constexpr std::string_view kPartsFolder = "parts";
+constexpr std::string_view kPartSuffix = ".sqlite";
+constexpr std::uint64_t kMaxPartBytes = 1024 * kMiB;
+
+std::string path_of_part(const std::string& name) { return fmt::format("{}/{}{}", kPartsFolder, name, kPartSuffix); }
+
+void absorb_part(const Store& store, const std::string& path, Journal& journal) {
+  const SharedSource file = store.find(path);
+  if (!file) return;
+  if (file->size() > kMaxPartBytes)
+    throw bad_input("{}: is too large for a part of a job; remove it", store.name_of(path));
+  journal.absorb(Journal(file->read({0, file->size()}), store.name_of(path)));
+}
+
+}  // namespace
+
+void JobParts::save(const std::string& name, ByteView image) const { out_->write(path_of_part(name), image); }
+
+void JobParts::remove(const std::string& name) const { out_->remove(path_of_part(name)); }
+
+void JobParts::absorb(const std::string& name, Journal& journal) const {
+  absorb_part(*out_, path_of_part(name), journal);
+}
+
+void JobParts::absorb_all(Journal& journal, bool and_remove) const {
+  std::vector<std::string> paths;
+  out_->list(kPartsFolder, [&paths](const FileInfo& file) {
+    if (file.path.ends_with(kPartSuffix)) paths.push_back(file.path);
+    return true;
+  });
+  for (const std::string& path : paths) {
+    absorb_part(*out_, path, journal);
+    if (and_remove) out_->remove(path);
+  }
+}
+
+bool JobParts::is_empty() const {
+  bool has_any = false;
+  out_->list(kPartsFolder, [&has_any](const FileInfo& file) {
+    has_any = file.path.ends_with(kPartSuffix);
+    return !has_any;
+  });
+  return !has_any;
+}
+
+}  // namespace ommat

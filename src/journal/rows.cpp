@@ -1,0 +1,116 @@
+#include "journal/rows.h"
+
+#include "base/ascii.h"
+#include "base/error.h"
+#include "base/utf8.h"
+
+namespace ommat::journal_rows {
+namespace {
+
+constexpr std::int64_t kApplicationId = 0x6F6D6A6C;  // "omjl"
+constexpr std::int64_t kVersion = 1;
+
+constexpr const char* kTables = R"(
+  CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+  CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+  CREATE TABLE items (
+    position INTEGER PRIMARY KEY, state INTEGER NOT NULL, unit INTEGER NOT NULL, copies INTEGER NOT NULL DEFAULT 1,
+    id TEXT NOT NULL UNIQUE, stamp TEXT NOT NULL, location TEXT NOT NULL, fields TEXT NOT NULL,
+    source_index INTEGER, episode_index INTEGER, frame_index INTEGER, timestamp REAL, camera TEXT);
+  CREATE TABLE results (item TEXT PRIMARY KEY, item_stamp TEXT NOT NULL, error TEXT, result TEXT NOT NULL);
+)";
+
+// Names and values in turn, each after its length and a colon.
+std::string packed(const ItemFields& fields) {
+  std::string text;
+  for (const auto& [name, value] : fields) text += fmt::format("{}:{}{}:{}", name.size(), name, value.size(), value);
+  return text;
+}
+
+ItemFields unpacked(std::string_view text) {
+  const auto take = [&text] {
+    const std::size_t colon = text.find(':');
+    const std::optional<std::uint64_t> size = ascii::to_number(text.substr(0, colon));
+    if (colon == text.npos || !size || *size >= text.size() - colon) {
+      throw bad_input("the journal is damaged; restore it from a copy, or remove it to start again");
+    }
+    std::string piece(text.substr(colon + 1, *size));
+    text.remove_prefix(colon + 1 + *size);
+    return piece;
+  };
+  ItemFields fields;
+  while (!text.empty()) {
+    std::string name = take();
+    fields.emplace(std::move(name), take());
+  }
+  return fields;
+}
+
+}  // namespace
+
+void prepare(Database& database, const std::string& name) {
+  const bool is_new = database.integer_of("SELECT count(*) FROM sqlite_schema") == 0;
+  if (!is_new && database.integer_of("PRAGMA application_id") != kApplicationId) {
+    throw bad_input("{}: is another program's database; name another folder", name);
+  }
+  if (const std::int64_t version = database.integer_of("PRAGMA user_version"); version > kVersion) {
+    throw bad_input("{}: is a journal of version {}, and this ommat reads up to {}; use a newer ommat", name, version,
+                    kVersion);
+  }
+  // A commit outlives the process at once, and a power cut from the log's next checkpoint on.
+  database.execute(
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608;"
+      "PRAGMA cache_size = -8192");
+  if (!is_new) return;
+  database.transact([&] {
+    database.execute(
+        fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {}", kTables, kApplicationId, kVersion));
+  });
+}
+
+JobItem read_item(const Statement& row) {
+  const auto integer = [&row](int column) {
+    return row.has(column) ? std::optional(row.integer(column)) : std::nullopt;
+  };
+  return {.id = row.text(1),
+          .content_version = row.text(2),
+          .location = row.text(3),
+          .fields = unpacked(row.text(4)),
+          .index = integer(5),
+          .episode_index = integer(6),
+          .frame_index = integer(7),
+          .timestamp = row.has(8) ? std::optional(row.real(8)) : std::nullopt,
+          .camera = row.has(9) ? std::optional(row.text(9)) : std::nullopt,
+          .position = row.integer(0)};
+}
+
+ItemInserter::ItemInserter(Database& database)
+    : insert_(database, fmt::format(R"(
+          INSERT INTO items ({}, unit, state) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11,
+            coalesce((SELECT iif(error IS NULL, {}, {}) FROM results WHERE item = ?2 AND item_stamp = ?3), {}))
+          ON CONFLICT (id) DO UPDATE SET copies = copies + 1)",
+                                    kItemColumns, kAnswered, kFailed, kPending)),
+      count_copy_(database, "SELECT copies FROM items WHERE id = ?") {}
+
+void ItemInserter::add(JobItem& item, std::int64_t unit) {
+  const std::string fields = packed(item.fields);
+  while (true) {
+    insert_
+        .with(item.position, item.id, item.content_version, item.location, fields, item.index, item.episode_index,
+              item.frame_index, item.timestamp, item.camera, unit)
+        .run();
+    count_copy_.with(item.id).next();
+    const std::int64_t copies = count_copy_.integer(0);
+    count_copy_.run();
+    if (copies == 1) return;
+    item.id += fmt::format("#{}", copies);
+  }
+}
+
+std::string valid_utf8(std::string_view bytes) {
+  Utf8Stream repair;
+  std::string text = repair.push(bytes);
+  return text += repair.finish();
+}
+
+}  // namespace ommat::journal_rows

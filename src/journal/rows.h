@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "journal/database.h"
+#include "journal/item.h"
+
+// How items lie in a journal's tables.
+namespace ommat::journal_rows {
+
+// Of `items.state`, which repeats what `results` says so that a resumed job need not join the two.
+inline constexpr std::int64_t kPending = 0;
+inline constexpr std::int64_t kAnswered = 1;
+inline constexpr std::int64_t kFailed = 2;
+
+// Makes the tables of a new journal, or checks the version of an old one.
+void prepare(Database& database, const std::string& name);
+
+// In the order that read_item() takes them.
+inline constexpr const char* kItemColumns =
+    "position, id, stamp, location, fields, source_index, episode_index, frame_index, timestamp, camera";
+inline constexpr int kItemColumnCount = 10;
+
+JobItem read_item(const Statement& row);
+
+// Adds items as pending, or as their stored results have them.
+class ItemInserter {
+ public:
+  explicit ItemInserter(Database& database);
+
+  // An id that is taken gets a number.
+  void add(JobItem& item, std::int64_t unit);
+
+ private:
+  Statement insert_;
+  Statement count_copy_;
+};
+
+std::string valid_utf8(std::string_view bytes);
+
+}  // namespace ommat::journal_rows

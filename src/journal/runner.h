@@ -1,0 +1,62 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/answer.h"
+#include "base/backend.h"
+#include "journal/journal.h"
+
+namespace ommat {
+
+// Hands one request over, and may wait while it does. It either throws, or sees to it that `sink` gets a last event.
+// Stopping `stop` cancels the request.
+using Submit = std::function<void(Request request, EventSink sink, std::stop_token stop)>;
+
+// Weighs, loads and starts. A request without max_tokens gets kDefaultMaxTokens.
+Submit submit_to(Backend& backend);
+
+// What a front does with an item. The functions run on several threads at once.
+struct Work {
+  // The item's requests, which are submitted together, in the bulk lane.
+  std::function<std::vector<Request>(const JobItem&, const std::stop_token&)> ask;
+
+  // The text to keep, from an answer for each request.
+  std::function<std::string(const JobItem&, const std::vector<Answer>&)> conclude;
+
+  // Optional: the text to keep beside the message of a failed item.
+  std::function<std::string(const JobItem&, const Error&)> conclude_failure;
+
+  // Optional: called for one item at a time, in the source's order, before `ask`.
+  std::function<void(JobItem&, const std::stop_token&)> read_in_order;
+
+  // Whether each item names its own host, so that one which cannot be read says nothing about the others.
+  bool has_separate_hosts = false;
+};
+
+struct JobProgress {
+  JobCounts counts;
+  std::int64_t finished_now = 0;  // in this run
+  Duration elapsed{};
+};
+
+inline constexpr std::size_t kMaxWindow = 1024;
+
+struct RunOptions {
+  std::size_t window = 8;                               // items in flight, which is the most that a crash can cost
+  std::chrono::seconds patience{30};                    // with Fault::overloaded, while no item at all gets through
+  std::function<void(const JobProgress&)> on_progress;  // on the caller's thread: first, last and a few times a second
+};
+
+// Works through the journal's pending items, and records each before its place in the window is used again.
+//
+// An item that is at fault gets an error as its result. When the backend, the network or the disk is, the items in
+// flight are left to finish, and then that error is thrown; the rest stay pending. `stop` throws Fault::cancelled.
+void run_job(Journal& journal, const Work& work, const Submit& submit, const RunOptions& options,
+             const std::stop_token& stop);
+
+}  // namespace ommat

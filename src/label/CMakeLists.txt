@@ -1,0 +1,1 @@
+ommat_module(label USES base journal reports sources tables)

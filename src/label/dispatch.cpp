@@ -1,0 +1,160 @@
+#include "label/dispatch.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/completion_json.h"
+
+namespace ommat {
+namespace {
+
+constexpr const char* kRemoteSettings = "settings.sqlite";
+constexpr std::int64_t kMostItemsInATask = 1024;
+constexpr std::int64_t kFewestFramesWorthASeek = 64;
+constexpr auto kSavePartEvery = std::chrono::seconds(2);
+
+std::filesystem::path checked_output(const Labeller& labeller, const std::string& out,
+                                     const std::filesystem::path& folder) {
+  if (!is_remote(out)) {
+    labeller.source().check_output(folder);
+  } else if (!out.starts_with("s3://")) {
+    throw bad_input("--out is '{}'; give a folder that every machine has, or an s3:// address", shown_location(out));
+  } else if ((out + "/").starts_with(labeller.source().name() + "/")) {
+    throw bad_input("--out {} lies in the source, which is never written to; give a folder outside it", out);
+  }
+  return folder;
+}
+
+}  // namespace
+
+LabelDispatch::LabelDispatch(const Labeller& labeller, const std::string& out, LabelOptions options,
+                             const std::stop_token& stop)
+    : labeller_(labeller),
+      options_(std::move(options)),
+      out_(open_store(out)),
+      is_remote_(is_remote(out)),
+      parts_(out_),
+      shared_(checked_output(labeller, out, options_.out), kLabelJournalKind, /*for_shard=*/false, stop) {
+  shared_.refuse_company();
+  shared_.end_turn();
+  Journal& journal = shared_.journal();
+  if (is_remote_) {
+    agree_with_remote_job();
+  } else {
+    labeller_.agree(journal, with_model_name(options_));
+  }
+  journal.list(noting_scan(labeller_, options_, stop));
+  if (is_remote_) parts_.absorb_all(journal, /*and_remove=*/false);
+  if (options_.retry_failed) journal.retry_failed();
+
+  for (const WorkUnit& unit : journal.units()) {
+    if (unit.pending > 0) waiting_.push_back(unit);
+  }
+  progress_.counts = journal.counts();
+  items_waiting_ = progress_.counts.pending();
+  started_ = Clock::now();
+}
+
+void LabelDispatch::agree_with_remote_job() {
+  const SharedSource file = out_->find(kRemoteSettings);
+  const auto stored = file ? std::make_unique<Journal>(file->read({0, file->size()}), out_->name_of(kRemoteSettings))
+                           : std::make_unique<Journal>();
+  labeller_.agree(*stored, with_model_name(options_), /*is_shared=*/!parts_.is_empty());
+  out_->write(kRemoteSettings, stored->image());
+  shared_.journal().agree(stored->settings());
+  if (out_->find("labels.csv")) options_.exports.insert(LabelExport::csv);
+  if (out_->find("labels.jsonl")) options_.exports.insert(LabelExport::json_lines);
+}
+
+// The next unit, or only its start if it has over `most` items: the others would finish long before whoever had it all.
+WorkUnit LabelDispatch::take_waiting(std::int64_t most) {
+  if (labeller_.source().kind() == Source::Kind::frames) most = std::max(most, kFewestFramesWorthASeek);
+  WorkUnit& rest = waiting_.front();
+  const WorkUnit taken = rest.pending <= most ? rest : shared_.journal().units(rest.first, rest.first + most).at(0);
+  rest.first += taken.items;
+  rest.items -= taken.items;
+  rest.pending -= taken.pending;
+  rest.failed -= taken.failed;
+  if (rest.pending == 0) waiting_.pop_front();
+  return taken;
+}
+
+std::optional<LabelTask> LabelDispatch::next(std::size_t workers) {
+  if (waiting_.empty()) return std::nullopt;
+  const auto halves = static_cast<std::int64_t>(2 * std::max<std::size_t>(workers, 1));
+  const std::int64_t share = std::max<std::int64_t>(items_waiting_ / halves, 1);
+  const std::int64_t wanted = std::min(share, kMostItemsInATask);
+  std::vector<WorkUnit> units;
+  for (std::int64_t items = 0; items < wanted && !waiting_.empty();) {
+    const WorkUnit unit = take_waiting(share - items);
+    if (unit.pending > 0) units.push_back(unit);
+    items += unit.pending;
+    items_waiting_ -= unit.pending;
+  }
+  Journal part;
+  shared_.journal().hand_out(units, part);
+  LabelTask task{random_id(""), part.image()};
+  handed_out_[task.name] = std::move(units);
+  return task;
+}
+
+void LabelDispatch::settle(const std::string& name, std::optional<ByteView> image) {
+  Journal& journal = shared_.journal();
+  if (image) {
+    journal.absorb(Journal(*image, name));
+  } else {
+    parts_.absorb(name, journal);
+  }
+  if (!is_remote_) parts_.remove(name);
+
+  for (const WorkUnit& before : handed_out_.at(name)) {
+    const WorkUnit now = journal.units(before.first, before.first + before.items).at(0);
+    progress_.finished_now += before.pending - now.pending;
+    progress_.counts.failed += now.failed - before.failed;
+    progress_.counts.answered += before.pending - now.pending - (now.failed - before.failed);
+    if (now.pending > 0) waiting_.push_front(now);
+    items_waiting_ += now.pending;
+  }
+  handed_out_.erase(name);
+  progress_.elapsed = Clock::now() - started_;
+}
+
+LabelOutcome LabelDispatch::finish(std::optional<Error> halt, const std::stop_token& stop) {
+  try {
+    while (!handed_out_.empty()) settle(std::string(handed_out_.begin()->first), std::nullopt);
+  } catch (const Error& error) {
+    if (!halt) halt = error;  // the parts stay for the next run
+  }
+  LabelOutcome outcome = conclude_label_job(labeller_, shared_.journal(), options_, std::move(halt), stop);
+  if (!is_remote_ || !outcome.tally) return outcome;
+  for (const char* file : {"labels.parquet", "labels.csv", "labels.jsonl", "report.html"}) {
+    if (std::filesystem::exists(options_.out / file)) out_->write_from(file, options_.out / file);
+  }
+  return outcome;
+}
+
+Bytes run_label_task(const Labeller& labeller, const LabelTask& task, Backend& backend, std::size_t window,
+                     const JobParts& parts, const std::stop_token& stop) {
+  Journal part(task.image, task.name);
+  std::int64_t finished = 0;
+  std::int64_t saved = 0;
+  Instant saved_at = Clock::now();
+  const auto save = [&] {
+    if (std::exchange(saved, finished) != finished) parts.save(task.name, part.image());
+    saved_at = Clock::now();
+  };
+  const auto on_progress = [&](const JobProgress& progress) {
+    finished = progress.finished_now;
+    if (Clock::now() - saved_at >= kSavePartEvery) save();
+  };
+  try {
+    labeller.run(part, backend, {.window = window, .on_progress = on_progress}, stop);
+  } catch (const Error&) {
+    save();
+    throw;
+  }
+  save();
+  return part.image();
+}
+
+}  // namespace ommat

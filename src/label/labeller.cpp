@@ -1,0 +1,124 @@
+#include "label/labeller.h"
+
+#include <algorithm>
+
+#include "base/ascii.h"
+#include "base/completion_json.h"
+#include "base/hash.h"
+#include "base/json.h"
+#include "base/utf8.h"
+
+namespace ommat {
+namespace {
+
+// What stands between braces may be a column's name, which helps to find a table's header.
+std::vector<std::string> braced_names(const std::vector<std::string>& prompts) {
+  std::vector<std::string> names;
+  for (const std::string& prompt : prompts) {
+    for (std::size_t open = prompt.find('{'); open != std::string::npos; open = prompt.find('{', open + 1)) {
+      const std::size_t close = prompt.find_first_of("{}", open + 1);
+      if (close != std::string::npos && prompt[close] == '}')
+        names.push_back(prompt.substr(open + 1, close - open - 1));
+    }
+  }
+  return names;
+}
+
+std::string labels_as_result(const std::vector<Answer>& answers) {
+  Json labels = Json::array();
+  for (const Answer& answer : answers) {
+    const Answer::Choice& choice = answer.choices.front();
+    Json label = {{"answer", ascii::trim(choice.text)}, {"finish", name_of(choice.reason)}};
+    if (answer.end.choice_scores) {
+      label["probabilities"] = answer.end.choice_scores->probabilities;
+      label["mass"] = answer.end.choice_scores->mass;
+    }
+    labels.push_back(std::move(label));
+  }
+  return to_text(labels);
+}
+
+}  // namespace
+
+std::vector<Label> read_labels(const std::string& result) {
+  std::vector<Label> labels;
+  for (const Json& stored : Json::parse(result)) {
+    Label& label = labels.emplace_back(Label{.answer = stored.at("answer").get<std::string>()});
+    for (const FinishReason reason : {FinishReason::length, FinishReason::tool_calls, FinishReason::content_filter}) {
+      if (stored.at("finish").get_ref<const std::string&>() == name_of(reason)) label.reason = reason;
+    }
+    if (stored.contains("mass")) {
+      label.choice_scores =
+          ChoiceScores{stored.at("probabilities").get<std::vector<double>>(), stored.at("mass").get<double>()};
+    }
+  }
+  return labels;
+}
+
+Labeller::Labeller(LabelQuestions questions, const std::stop_token& stop) : questions_(std::move(questions)) {
+  const std::vector<std::string>& prompts = questions_.prompts;
+  if (prompts.empty() || prompts.size() > kMaxLabelPrompts) {
+    throw bad_input("{} prompts are given; give 1 to {}", prompts.size(), kMaxLabelPrompts);
+  }
+  questions_.source.likely_columns = braced_names(prompts);
+  source_ = open_source(questions_.source, stop);
+  for (const std::string& prompt : prompts) {
+    if (!is_utf8(prompt)) throw bad_input("the prompt is not UTF-8; check the terminal's encoding");
+    if (ascii::trim(prompt).empty()) throw bad_input("the prompt is empty; give the question to ask about each item");
+    for (const std::string& field : templates_.emplace_back(prompt, source_->field_names()).fields()) {
+      if (std::ranges::count(fields_, field) == 0) fields_.push_back(field);
+    }
+  }
+}
+
+Source::Skipped Labeller::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
+  if (fields_.empty()) return source_->scan(fields_, visit, stop);
+  const auto version_fields = [&](JobItem item) {
+    constexpr std::size_t kDigits = 24;
+    Hasher values;
+    for (const std::string& field : fields_) values.add_field(item.fields[field]);
+    item.content_version += " " + values.hex().substr(0, kDigits);
+    visit(std::move(item));
+  };
+  return source_->scan(fields_, version_fields, stop);
+}
+
+void Labeller::agree(Journal& journal, Settings model, bool is_shared) const {
+  Settings settings = std::move(model);
+  settings.merge(source_->settings());
+  settings.merge(settings_of(questions_.request));
+  const std::vector<std::string>& prompts = questions_.prompts;
+  settings["--prompt"] = prompts.size() == 1 ? prompts.front() : to_text(Json(prompts));
+  settings["the number of prompts"] = std::to_string(prompts.size());
+  journal.agree(settings, is_shared);
+  if (is_sampled()) journal.agree_on_seed(questions_.seed, is_shared);
+}
+
+void Labeller::check(Backend& backend) const {
+  for (const PromptTemplate& prompt : templates_) {
+    Request request = questions_.request;
+    request.messages.push_back({"user", {prompt.fill({}) + "?"}});
+    static_cast<void>(backend.validate(std::move(request)));
+  }
+}
+
+std::vector<Request> Labeller::ask(const JobItem& item, std::uint64_t seed, const std::stop_token& stop) const {
+  const std::vector<Part> media = source_->media(item, stop);
+  std::vector<Request> requests(templates_.size(), questions_.request);
+  for (std::size_t i = 0; i < requests.size(); ++i) {
+    requests[i].sampling.seed = is_sampled() ? item_seed(seed + i, item.id) : 0;
+    requests[i].messages.push_back({"user", media});
+    requests[i].messages.back().parts.emplace_back(templates_[i].fill(item.fields));
+  }
+  return requests;
+}
+
+void Labeller::run(Journal& journal, Backend& backend, const RunOptions& options, const std::stop_token& stop) const {
+  const std::uint64_t seed = is_sampled() ? journal.agree_on_seed(questions_.seed) : 0;
+  const Work work{
+      .ask = [&](const JobItem& item, const std::stop_token& item_stop) { return ask(item, seed, item_stop); },
+      .conclude = [](const JobItem&, const std::vector<Answer>& answers) { return labels_as_result(answers); }};
+  run_job(journal, reading_from(*source_, work), submit_to(backend), options, stop);
+}
+
+}  // namespace ommat

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "journal/runner.h"
+#include "sources/prompt_template.h"
+#include "sources/source.h"
+
+namespace ommat {
+
+inline constexpr std::size_t kMaxLabelPrompts = 32;
+inline constexpr const char* kLabelJournalKind = "label";
+
+// What is asked, and about what.
+struct LabelQuestions {
+  SourceOptions source;
+  std::vector<std::string> prompts;
+  Request request;  // all but the user's message and the seed
+  std::optional<std::uint64_t> seed;
+};
+
+// The answer to one prompt about one item.
+struct Label {
+  std::string answer;
+  FinishReason reason = FinishReason::stop;
+  std::optional<ChoiceScores> choice_scores;
+};
+
+// Of an ItemResult's text: one for each prompt.
+std::vector<Label> read_labels(const std::string& result);
+
+// Turns a source's items into requests, and their answers into results.
+class Labeller {
+ public:
+  // Opens the source and checks the prompts against it.
+  Labeller(LabelQuestions questions, const std::stop_token& stop);
+
+  [[nodiscard]] const LabelQuestions& questions() const { return questions_; }
+  [[nodiscard]] const Source& source() const { return *source_; }
+
+  // The items, with the values of their placeholders, on which their stamps then depend too.
+  Source::Skipped scan(const ItemVisitor& visit, const std::stop_token& stop) const;
+
+  // Checks the journal's settings against these and the `model`'s, and stores the seed of a sampled job.
+  void agree(Journal& journal, Settings model, bool is_shared = false) const;
+
+  // Throws if the backend would refuse every item, for the schema's sake, say.
+  void check(Backend& backend) const;
+
+  // A request for each prompt. The media come first, so that all share one prefix.
+  [[nodiscard]] std::vector<Request> ask(const JobItem& item, std::uint64_t seed, const std::stop_token& stop) const;
+
+  // Labels the pending items of a journal that it has agreed with: a whole job's, or a part that one handed out.
+  void run(Journal& journal, Backend& backend, const RunOptions& options, const std::stop_token& stop) const;
+
+ private:
+  [[nodiscard]] bool is_sampled() const { return questions_.request.sampling.temperature > 0; }
+
+  LabelQuestions questions_;
+  std::unique_ptr<Source> source_;
+  std::vector<PromptTemplate> templates_;
+  std::vector<std::string> fields_;
+};
+
+}  // namespace ommat

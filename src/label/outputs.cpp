@@ -1,0 +1,78 @@
+#include "label/outputs.h"
+
+#include "label/table.h"
+#include "reports/label_report.h"
+
+namespace ommat {
+namespace {
+
+std::vector<std::unique_ptr<RowWriter>> open_label_writers(const LabelTable& table, const std::filesystem::path& out,
+                                                           const std::set<LabelExport>& exports,
+                                                           std::int64_t unfinished) {
+  std::vector<std::unique_ptr<RowWriter>> writers;
+  writers.push_back(open_parquet_writer(out / "labels.parquet", table.columns(), unfinished));
+  if (const auto file = out / "labels.csv"; exports.contains(LabelExport::csv) || std::filesystem::exists(file)) {
+    writers.push_back(open_csv_writer(file, table.columns()));
+  }
+  if (const auto file = out / "labels.jsonl";
+      exports.contains(LabelExport::json_lines) || std::filesystem::exists(file)) {
+    writers.push_back(open_json_lines_writer(file, table.columns()));
+  }
+  return writers;
+}
+
+ReportHeading label_heading(const Labeller& labeller, Settings settings, std::int64_t unfinished) {
+  ReportHeading heading{.title = labeller.source().name(),
+                        .settings = {{"Model", settings["--model"]}},
+                        .choices = labeller.questions().request.answer_choices,
+                        .unfinished = static_cast<std::size_t>(unfinished)};
+  for (const std::string& prompt : labeller.questions().prompts) heading.settings.emplace_back("Prompt", prompt);
+  for (const auto& [title, name] : {std::pair("System prompt", "--system"), std::pair("Detail", "--detail"),
+                                    std::pair("Precision", "--precision"), std::pair("Seed", "--seed")}) {
+    if (!settings[name].empty()) heading.settings.emplace_back(title, settings[name]);
+  }
+  return heading;
+}
+
+}  // namespace
+
+LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal, const std::filesystem::path& out,
+                               const std::set<LabelExport>& exports, const std::stop_token& stop) {
+  const std::vector<std::string>& prompts = labeller.questions().prompts;
+  const LabelTable table(labeller.questions(), labeller.source().kind());
+  LabelTally tally{.counts = journal.counts()};
+  const std::vector<std::unique_ptr<RowWriter>> writers =
+      open_label_writers(table, out, exports, tally.counts.pending());
+  LabelReport report(label_heading(labeller, journal.settings(), tally.counts.pending()));
+
+  journal.for_each_result([&](const JobItem& item, const ItemResult& result) {
+    const std::vector<Label> labels = result.error ? std::vector<Label>() : read_labels(result.text);
+    const OutputRow row = table.row(item, labels, result.error);
+    for (const std::unique_ptr<RowWriter>& writer : writers) writer->add(row);
+
+    const auto key = static_cast<std::uint64_t>(item.position);
+    if (result.error) report.add({.key = key, .id = item.id, .error = result.error});
+    if (!tally.first_error) tally.first_error = result.error;
+    for (std::size_t i = 0; i < labels.size(); ++i) {
+      const Label& label = labels[i];
+      report.add({.key = key,
+                  .id = item.id,
+                  .prompt = prompts.size() > 1 ? prompts.at(i) : "",
+                  .answer = label.answer,
+                  .reason = label.reason,
+                  .choice_scores = label.choice_scores});
+      tally.cut += label.reason == FinishReason::length ? 1 : 0;
+      tally.scored += label.choice_scores ? 1 : 0;
+      tally.low_mass += label.choice_scores && label.choice_scores->mass < kLowChoicesMass ? 1 : 0;
+    }
+  });
+  for (const std::unique_ptr<RowWriter>& writer : writers) writer->finish();
+
+  const auto thumbnail = [&](std::uint64_t key) {
+    return labeller.source().preview(journal.item_at(static_cast<std::int64_t>(key)).value(), stop);
+  };
+  report.write(out / "report.html", thumbnail, stop);
+  return tally;
+}
+
+}  // namespace ommat

@@ -1,0 +1,180 @@
+#include "label/table.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/ascii.h"
+#include "base/completion_json.h"
+#include "base/json.h"
+
+namespace ommat {
+namespace {
+
+using ColumnType = OutputColumn::Type;
+
+constexpr int kMostSchemaHops = 8;
+
+const Json& behind_references(const Json& schema, const Json& root) {
+  const Json* at = &schema;
+  for (int hop = 0; hop < kMostSchemaHops && at->contains("$ref") && at->at("$ref").is_string(); ++hop) {
+    const auto& target = at->at("$ref").get_ref<const std::string&>();
+    if (!target.starts_with("#/") || target.find('~') != std::string::npos) break;
+    const Json::json_pointer pointer(target.substr(1));
+    if (!root.contains(pointer)) break;
+    at = &root.at(pointer);
+  }
+  return *at;
+}
+
+// JSON Schema's names for what a value may be; "any" where the schema does not say.
+void collect_value_types(const Json& given, const Json& root, int depth, std::set<std::string>& types) {
+  const Json& schema = behind_references(given, root);
+  const auto listed = [&schema](const char* key) {
+    return schema.at(key).is_array() && std::string_view(key) != "const" ? schema.at(key)
+                                                                         : Json::array({schema.at(key)});
+  };
+  if (schema.contains("type")) {
+    for (const Json& type : listed("type")) types.insert(type.is_string() ? type.get<std::string>() : "any");
+  } else if (schema.contains("enum") || schema.contains("const")) {
+    for (const Json& value : listed(schema.contains("enum") ? "enum" : "const")) {
+      types.insert(value.is_number_integer() ? "integer" : value.type_name());
+    }
+  } else if (const char* key = schema.contains("anyOf")   ? "anyOf"
+                               : schema.contains("oneOf") ? "oneOf"
+                                                          : "allOf";
+             schema.contains(key) && depth < 2) {
+    for (const Json& branch : listed(key)) collect_value_types(branch, root, depth + 1, types);
+  } else {
+    types.insert("any");
+  }
+}
+
+ColumnType column_type_of(const Json& schema, const Json& root) {
+  std::set<std::string> types;
+  collect_value_types(schema, root, 0, types);
+  types.erase("null");
+  if (types.contains("number")) types.erase("integer");
+  const std::string type = types.size() == 1 ? *types.begin() : "any";
+  if (type == "string") return ColumnType::text;
+  if (type == "integer") return ColumnType::integer;
+  if (type == "number") return ColumnType::real;
+  return type == "boolean" ? ColumnType::boolean : ColumnType::json;
+}
+
+std::vector<OutputColumn> schema_fields(const std::string& text) {
+  const Json root = parse_json(text, "the schema");
+  const Json& top = behind_references(root, root);
+  std::vector<OutputColumn> fields;
+  if (!top.contains("properties") || !top.at("properties").is_object()) return fields;
+  for (const auto& property : top.at("properties").items()) {
+    fields.push_back({property.key(), column_type_of(property.value(), root)});
+  }
+  return fields;
+}
+
+// Null where the value does not fit, as when an upstream ignores the schema.
+OutputCell field_cell(const Json& value, ColumnType type) {
+  if (value.is_null()) return {};
+  if (type == ColumnType::json) return to_text(value);
+  if (type == ColumnType::text && value.is_string()) return value.get<std::string>();
+  if (type == ColumnType::boolean && value.is_boolean()) return value.get<bool>();
+  if (!value.is_number()) return {};
+  const auto number = value.get<double>();
+  if (type == ColumnType::real) return number;
+  const bool is_whole = std::abs(number) < 0x1p63 && std::trunc(number) == number;
+  return type == ColumnType::integer && is_whole ? OutputCell(value.get<std::int64_t>()) : OutputCell();
+}
+
+Json json_answer_or_null(const std::string& answer) {
+  try {
+    return parse_json(answer, "the answer");
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+template <typename Value>
+OutputCell cell_or_null(const std::optional<Value>& value) {
+  return value ? OutputCell(*value) : OutputCell();
+}
+
+}  // namespace
+
+LabelTable::LabelTable(const LabelQuestions& questions, Source::Kind kind)
+    : prompts_(questions.prompts.size()), choices_(questions.request.answer_choices) {
+  if (questions.request.schema) fields_ = schema_fields(*questions.request.schema);
+  add_place_columns(kind);
+
+  // A field keeps clear of every fixed name, used here or not, and of letter case, which SQL ignores.
+  const auto suffix = [](std::size_t prompt) { return prompt == 0 ? "" : fmt::format("_{}", prompt + 1); };
+  std::set<std::string> taken = {"", "id", "error", "index", "episode_index", "frame_index", "timestamp", "camera"};
+  for (std::size_t prompt = 0; prompt < prompts_; ++prompt) {
+    for (const char* name : {"answer", "finish_reason", "probability", "probabilities", "choices_mass"}) {
+      taken.insert(name + suffix(prompt));
+    }
+  }
+  for (std::size_t prompt = 0; prompt < prompts_; ++prompt) {
+    columns_.push_back({"answer" + suffix(prompt)});
+    columns_.push_back({"finish_reason" + suffix(prompt)});
+    if (!choices_.empty()) {
+      columns_.push_back({"probability" + suffix(prompt), ColumnType::real});
+      columns_.push_back({"probabilities" + suffix(prompt), ColumnType::reals, choices_});
+      columns_.push_back({"choices_mass" + suffix(prompt), ColumnType::real});
+    }
+    for (const OutputColumn& field : fields_) {
+      std::string name = field.name + suffix(prompt);
+      while (!taken.insert(ascii::lower(name)).second) name.insert(0, "answer_");
+      columns_.push_back({std::move(name), field.type});
+    }
+  }
+  columns_.push_back({"error"});
+}
+
+void LabelTable::add_place_columns(Source::Kind kind) {
+  using Kind = Source::Kind;
+  const auto add = [this](bool applies, const char* name, ColumnType type, auto member) {
+    if (!applies) return;
+    columns_.push_back({name, type});
+    places_.emplace_back([member](const JobItem& item) { return cell_or_null(std::optional(item.*member)); });
+  };
+  const bool is_dataset = kind == Kind::frames || kind == Kind::episodes;
+  const bool by_frame = kind == Kind::frames || kind == Kind::video_frames;
+  add(true, "id", ColumnType::text, &JobItem::id);
+  add(kind == Kind::table || kind == Kind::frames, "index", ColumnType::integer, &JobItem::index);
+  add(is_dataset, "episode_index", ColumnType::integer, &JobItem::episode_index);
+  add(by_frame, "frame_index", ColumnType::integer, &JobItem::frame_index);
+  add(by_frame, "timestamp", ColumnType::real, &JobItem::timestamp);
+  add(is_dataset, "camera", ColumnType::text, &JobItem::camera);
+}
+
+OutputRow LabelTable::row(const JobItem& item, const std::vector<Label>& labels,
+                          const std::optional<std::string>& error) const {
+  OutputRow row;
+  row.reserve(columns_.size());
+  for (const Filler& place : places_) row.push_back(place(item));
+  for (const Label& label : labels) add_label_cells(label, row);
+  row.resize(columns_.size() - 1);
+  row.push_back(cell_or_null(error));
+  return row;
+}
+
+void LabelTable::add_label_cells(const Label& label, OutputRow& row) const {
+  row.emplace_back(label.answer);
+  row.emplace_back(std::string(name_of(label.reason)));
+  if (label.choice_scores && label.choice_scores->probabilities.size() == choices_.size() && !choices_.empty()) {
+    const std::vector<double>& probabilities = label.choice_scores->probabilities;
+    row.emplace_back(std::ranges::max(probabilities));
+    row.emplace_back(probabilities);
+    row.emplace_back(label.choice_scores->mass);
+  } else if (!choices_.empty()) {
+    row.resize(row.size() + 3);
+  }
+  if (fields_.empty()) return;
+  const Json object = json_answer_or_null(label.answer);
+  for (const OutputColumn& field : fields_) {
+    row.push_back(object.contains(field.name) ? field_cell(object.at(field.name), field.type) : OutputCell());
+  }
+}
+
+}  // namespace ommat

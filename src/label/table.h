@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "label/labeller.h"
+#include "tables/row_writer.h"
+
+namespace ommat {
+
+// The columns of a job's results, and an item's row. They follow from the questions alone, never from the answers.
+class LabelTable {
+ public:
+  LabelTable(const LabelQuestions& questions, Source::Kind kind);
+
+  [[nodiscard]] const std::vector<OutputColumn>& columns() const { return columns_; }
+
+  // A failed item has no labels.
+  [[nodiscard]] OutputRow row(const JobItem& item, const std::vector<Label>& labels,
+                              const std::optional<std::string>& error) const;
+
+ private:
+  using Filler = std::function<OutputCell(const JobItem&)>;
+
+  void add_place_columns(Source::Kind kind);
+  void add_label_cells(const Label& label, OutputRow& row) const;
+
+  std::size_t prompts_;
+  std::vector<std::string> choices_;
+  std::vector<OutputColumn> fields_;  // of the schema, under their own names
+  std::vector<Filler> places_;
+  std::vector<OutputColumn> columns_;
+};
+
+}  // namespace ommat

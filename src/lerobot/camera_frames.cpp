@@ -1,0 +1,212 @@
+#include "lerobot/camera_frames.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+#include <utility>
+
+#include "lerobot/range_reader.h"
+#include "media/picture/picture.h"
+#include "media/video/decoder.h"
+#include "resize/resize.h"
+
+namespace ommat {
+namespace {
+
+std::size_t pixels_in(Size size) {
+  return static_cast<std::size_t>(size.width) * static_cast<std::size_t>(size.height);
+}
+
+// Each row once, in rising order, with the places of the list that hold it.
+class RowsInOrder {
+ public:
+  template <typename RowAt>
+  RowsInOrder(std::size_t count, const RowAt& row_at) : places_(count) {
+    std::iota(places_.begin(), places_.end(), 0);
+    std::ranges::sort(places_, {}, row_at);
+    for (std::size_t i = 0; i < count; ++i) {
+      if (!rows_.empty() && rows_.back() == row_at(places_[i])) continue;
+      rows_.push_back(row_at(places_[i]));
+      starts_.push_back(i);
+    }
+    starts_.push_back(count);
+  }
+
+  [[nodiscard]] const std::vector<std::int64_t>& rows() const { return rows_; }
+  [[nodiscard]] std::span<const std::size_t> places(std::size_t i) const {
+    return std::span(places_).subspan(starts_[i], starts_[i + 1] - starts_[i]);
+  }
+
+ private:
+  std::vector<std::size_t> places_;
+  std::vector<std::int64_t> rows_;
+  std::vector<std::size_t> starts_;
+};
+
+RowsInOrder in_order(std::span<const FrameTarget> targets) {
+  return {targets.size(), [&](std::size_t place) { return targets[place].row; }};
+}
+
+void copy_from_first(std::span<const FrameTarget> targets, std::span<const std::size_t> places, std::size_t bytes) {
+  for (const std::size_t place : places.subspan(1)) {
+    std::memcpy(targets[place].planes, targets[places[0]].planes, bytes);
+  }
+}
+
+// For each 12-bit code, in float32 as LeRobot reckons it.
+std::vector<float> millimetres_of_codes(const DepthScale& scale) {
+  constexpr std::size_t kLastCode = 4095;
+  const double low = scale.is_logarithmic ? std::log(scale.least + scale.shift) : scale.least;
+  const double high = scale.is_logarithmic ? std::log(scale.most + scale.shift) : scale.most;
+  std::vector<float> millimetres(kLastCode + 1);
+  for (std::size_t code = 0; code <= kLastCode; ++code) {
+    float metres = static_cast<float>(code) * static_cast<float>((high - low) / kLastCode) + static_cast<float>(low);
+    if (scale.is_logarithmic) metres = std::exp(metres) - static_cast<float>(scale.shift);
+    metres = std::min(std::max(metres, static_cast<float>(scale.least)), static_cast<float>(scale.most));
+    millimetres[code] = std::clamp(std::nearbyint(metres * 1000), 0.0F, 65'535.0F);
+  }
+  return millimetres;
+}
+
+class VideoFrames final : public CameraFrames {
+ public:
+  explicit VideoFrames(VideoShots shots) : shots_(std::move(shots)), index_(*shots_.index) {
+    if (shots_.depth) millimetres_ = millimetres_of_codes(*shots_.depth);
+    for (const std::int64_t frame : shots_.frames) {
+      longest_group_ = std::max(longest_group_, index_.packet_of(frame) - index_.start_of(frame) + 1);
+    }
+  }
+
+  [[nodiscard]] Size size() const override { return index_.track().size; }
+  [[nodiscard]] std::int64_t longest_gop() const override { return static_cast<std::int64_t>(longest_group_); }
+  [[nodiscard]] std::int64_t gop_of(std::int64_t row) const override { return index_.keyframe_of(frame_of(row)); }
+
+  void visit(std::span<const std::int64_t> rows, const OnFrame& on_frame, const std::stop_token& stop) const override {
+    std::vector<std::int64_t> frames(rows.size());
+    std::ranges::transform(rows, frames.begin(), [this](std::int64_t row) { return frame_of(row); });
+    RangeReader bytes(*shots_.part);
+    for (const ByteRange& range : index_.ranges(frames, 16 * kKiB)) bytes.add(range, *shots_.part);
+    decoder_of_thread().decode(shots_.index, bytes, frames, on_frame, {stop});
+  }
+
+  void convert(const VideoFrame& frame, Size to, std::uint8_t* planes) const override {
+    const std::optional<Size> resized = to == size() ? std::nullopt : std::optional(to);
+    if (!shots_.depth) return frame.write_rgb({planes, Image::kChannels * pixels_in(to)}, PixelOrder::planar, resized);
+    std::vector<std::uint16_t> codes(pixels_in(to));
+    frame.write_grey(codes, resized);
+    for (std::size_t i = 0; i < codes.size(); ++i) {
+      const float depth = millimetres_[std::min<std::size_t>(codes[i], millimetres_.size() - 1)];
+      std::memcpy(planes + i * sizeof depth, &depth, sizeof depth);
+    }
+  }
+
+  void decode(std::span<const FrameTarget> targets, Size to) const override {
+    const RowsInOrder order = in_order(targets);
+    const auto write = [&](std::size_t i, const VideoFrame& frame) {
+      convert(frame, to, targets[order.places(i)[0]].planes);
+      copy_from_first(targets, order.places(i), pixels_in(to) * (shots_.depth ? sizeof(float) : Image::kChannels));
+    };
+    visit(order.rows(), write, {});
+  }
+
+  [[nodiscard]] std::vector<Image> images(std::span<const std::int64_t> rows) const override {
+    const RowsInOrder order(rows.size(), [&](std::size_t place) { return rows[place]; });
+    std::vector<Image> images(rows.size());
+    const auto keep = [&](std::size_t i, const VideoFrame& frame) {
+      for (const std::size_t place : order.places(i)) images[place] = frame.image();
+    };
+    visit(order.rows(), keep, {});
+    return images;
+  }
+
+  [[nodiscard]] std::optional<VideoSpan> video() const override {
+    const auto before = [&](std::int64_t frame) {
+      return frame == 0 ? 0 : (index_.time(frame - 1) + index_.time(frame)) / 2 - index_.time(0);
+    };
+    return VideoSpan{index_.track().name, shots_.file, before(shots_.frames.front()), before(shots_.frames.back() + 1)};
+  }
+
+ private:
+  static VideoDecoder& decoder_of_thread() {
+    thread_local VideoDecoder decoder;
+    return decoder;
+  }
+
+  [[nodiscard]] std::int64_t frame_of(std::int64_t row) const {
+    return shots_.frames.at(static_cast<std::size_t>(row));
+  }
+
+  VideoShots shots_;
+  const VideoIndex& index_;
+  std::vector<float> millimetres_;
+  std::size_t longest_group_ = 1;
+};
+
+class PictureFrames final : public CameraFrames {
+ public:
+  PictureFrames(std::vector<std::string> files, std::string name) : files_(std::move(files)), name_(std::move(name)) {
+    if (const auto absent = std::ranges::find(files_, ""); absent != files_.end()) {
+      throw Damage(flaw::kNoFrame, "{}: has no picture in the file; embed the pictures, or choose another camera",
+                   name_of(absent - files_.begin()));
+    }
+    size_ = probe_picture(as_bytes(files_.front()), name_of(0)).size;
+  }
+
+  [[nodiscard]] Size size() const override { return size_; }
+  [[nodiscard]] std::int64_t longest_gop() const override { return 1; }
+  [[nodiscard]] std::int64_t gop_of(std::int64_t row) const override { return row; }
+
+  [[nodiscard]] ByteView picture(std::int64_t row) const override {
+    return as_bytes(files_.at(static_cast<std::size_t>(row)));
+  }
+
+  void decode(std::span<const FrameTarget> targets, Size to) const override {
+    const RowsInOrder order = in_order(targets);
+    const std::size_t pixels = pixels_in(to);
+    for (std::size_t i = 0; i < order.rows().size(); ++i) {
+      Image image = image_of(order.rows()[i]);
+      if (image.size != to) image = resize(std::move(image), to, Filter::bilinear);
+      const std::uint8_t* from = image.pixels.data();
+      std::uint8_t* planes = targets[order.places(i)[0]].planes;
+      for (std::size_t pixel = 0; pixel < pixels; ++pixel) {
+        for (std::size_t c = 0; c < Image::kChannels; ++c) planes[c * pixels + pixel] = *from++;
+      }
+      copy_from_first(targets, order.places(i), pixels * Image::kChannels);
+    }
+  }
+
+  [[nodiscard]] std::vector<Image> images(std::span<const std::int64_t> rows) const override {
+    std::vector<Image> images(rows.size());
+    std::ranges::transform(rows, images.begin(), [this](std::int64_t row) { return image_of(row); });
+    return images;
+  }
+
+ private:
+  [[nodiscard]] std::string name_of(std::int64_t row) const { return fmt::format("{}, row {}", name_, row); }
+
+  [[nodiscard]] Image image_of(std::int64_t row) const {
+    Image image = decode_picture(picture(row), name_of(row));
+    if (image.size != size_) {
+      throw Damage(flaw::kDamagedFrame, "{}: is {}x{}, and the episode's first picture {}x{}; mend the dataset",
+                   name_of(row), image.size.width, image.size.height, size_.width, size_.height);
+    }
+    return image;
+  }
+
+  std::vector<std::string> files_;
+  std::string name_;
+  Size size_;
+};
+
+}  // namespace
+
+std::unique_ptr<const CameraFrames> video_frames(VideoShots shots) {
+  return std::make_unique<VideoFrames>(std::move(shots));
+}
+
+std::unique_ptr<const CameraFrames> picture_frames(std::vector<std::string> files, std::string name) {
+  return std::make_unique<PictureFrames>(std::move(files), std::move(name));
+}
+
+}  // namespace ommat

@@ -1,0 +1,322 @@
+#include "lerobot/row_block.h"
+
+#include <arrow/array.h>
+#include <arrow/chunked_array.h>
+#include <arrow/extension_type.h>
+#include <arrow/memory_pool.h>
+#include <arrow/scalar.h>
+#include <arrow/table.h>
+#include <arrow/util/byte_size.h>
+#include <arrow/util/float16.h>
+#include <fmt/ranges.h>
+#include <cmath>
+#include <limits>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace ommat {
+namespace {
+
+using arrow::Type;
+
+// One place of an array, behind any extension type and dictionary.
+struct ArrowCell {
+  ArrowCell(const arrow::Array& of, std::int64_t index) : array(&of), at(index) {
+    if (array->type_id() == Type::EXTENSION) {
+      is_json = as<arrow::ExtensionArray>().extension_type()->extension_name() == "arrow.json";
+      array = as<arrow::ExtensionArray>().storage().get();
+    }
+    if (array->type_id() == Type::DICTIONARY && !is_null()) {
+      at = as<arrow::DictionaryArray>().GetValueIndex(at);
+      array = as<arrow::DictionaryArray>().dictionary().get();
+    }
+  }
+
+  template <typename Typed>
+  [[nodiscard]] const Typed& as() const {
+    return static_cast<const Typed&>(*array);
+  }
+
+  [[nodiscard]] bool is_null() const { return array->IsNull(at); }
+
+  const arrow::Array* array;
+  std::int64_t at;
+  bool is_json = false;
+};
+
+struct ArrowItems {
+  const arrow::Array* array;
+  std::int64_t first;
+  std::int64_t count;
+};
+
+template <typename List>
+ArrowItems items_of_list(const ArrowCell& cell) {
+  const auto& list = cell.as<List>();
+  return {list.values().get(), list.value_offset(cell.at), list.value_length(cell.at)};
+}
+
+std::optional<ArrowItems> items_in(const ArrowCell& cell) {
+  switch (cell.array->type_id()) {
+    case Type::LIST:
+    case Type::MAP:
+      return items_of_list<arrow::ListArray>(cell);
+    case Type::LARGE_LIST:
+      return items_of_list<arrow::LargeListArray>(cell);
+    case Type::FIXED_SIZE_LIST:
+      return items_of_list<arrow::FixedSizeListArray>(cell);
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<std::string_view> bytes_in(const ArrowCell& cell) {
+  switch (cell.array->type_id()) {
+    case Type::STRING:
+    case Type::BINARY:
+      return cell.as<arrow::BinaryArray>().GetView(cell.at);
+    case Type::LARGE_STRING:
+    case Type::LARGE_BINARY:
+      return cell.as<arrow::LargeBinaryArray>().GetView(cell.at);
+    case Type::STRING_VIEW:
+    case Type::BINARY_VIEW:
+      return cell.as<arrow::BinaryViewArray>().GetView(cell.at);
+    case Type::FIXED_SIZE_BINARY:
+      return cell.as<arrow::FixedSizeBinaryArray>().GetView(cell.at);
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<std::int64_t> integer_in(const ArrowCell& cell) {
+  switch (cell.array->type_id()) {
+    case Type::BOOL:
+      return cell.as<arrow::BooleanArray>().Value(cell.at) ? 1 : 0;
+    case Type::INT8:
+      return cell.as<arrow::Int8Array>().Value(cell.at);
+    case Type::INT16:
+      return cell.as<arrow::Int16Array>().Value(cell.at);
+    case Type::INT32:
+      return cell.as<arrow::Int32Array>().Value(cell.at);
+    case Type::INT64:
+      return cell.as<arrow::Int64Array>().Value(cell.at);
+    case Type::UINT8:
+      return cell.as<arrow::UInt8Array>().Value(cell.at);
+    case Type::UINT16:
+      return cell.as<arrow::UInt16Array>().Value(cell.at);
+    case Type::UINT32:
+      return cell.as<arrow::UInt32Array>().Value(cell.at);
+    case Type::UINT64:
+      if (const std::uint64_t value = cell.as<arrow::UInt64Array>().Value(cell.at); value >> 63 == 0) {
+        return static_cast<std::int64_t>(value);
+      }
+      return std::nullopt;
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<double> number_in(const ArrowCell& cell) {
+  switch (cell.array->type_id()) {
+    case Type::HALF_FLOAT:
+      return arrow::util::Float16::FromBits(cell.as<arrow::HalfFloatArray>().Value(cell.at)).ToDouble();
+    case Type::FLOAT:
+      return cell.as<arrow::FloatArray>().Value(cell.at);
+    case Type::DOUBLE:
+      return cell.as<arrow::DoubleArray>().Value(cell.at);
+    case Type::UINT64:
+      return static_cast<double>(cell.as<arrow::UInt64Array>().Value(cell.at));
+    default:
+      if (const std::optional<std::int64_t> integer = integer_in(cell)) return static_cast<double>(*integer);
+      return std::nullopt;
+  }
+}
+
+bool is_text_type(Type::type type) { return arrow::is_string(type) || type == Type::STRING_VIEW; }
+
+// Whether the column is there and `take` returned true for each of its rows.
+template <typename Take>
+bool take_cells(const arrow::Table& table, const std::string& name, const Take& take) {
+  const std::shared_ptr<arrow::ChunkedArray> column = table.GetColumnByName(name);
+  if (!column) return false;
+  for (const std::shared_ptr<arrow::Array>& chunk : column->chunks()) {
+    for (std::int64_t row = 0; row < chunk->length(); ++row) {
+      if (!take(ArrowCell(*chunk, row))) return false;
+    }
+  }
+  return true;
+}
+
+// The same for what lies inside its lists. Fills `shape` from the first row, and holds the others to it.
+template <typename Take>
+bool take_elements(const ArrowCell& cell, std::size_t depth, RowShape& shape, const Take& take) {
+  const std::optional<ArrowItems> items = items_in(cell);
+  if (!items) return take(cell);
+  if (depth == shape.size()) shape.push_back(items->count);
+  if (cell.is_null() || shape[depth] != items->count) return false;
+  for (std::int64_t i = 0; i < items->count; ++i) {
+    if (!take_elements(ArrowCell(*items->array, items->first + i), depth + 1, shape, take)) return false;
+  }
+  return true;
+}
+
+void append_json_string(std::string& json, std::string_view text) {
+  json += '"';
+  for (const char c : text) {
+    if (c == '"' || c == '\\' || static_cast<unsigned char>(c) < ' ') {
+      json += fmt::format("\\u{:04x}", static_cast<int>(c));
+    } else {
+      json += c;
+    }
+  }
+  json += '"';
+}
+
+void append_json_cell(std::string& json, const ArrowCell& cell) {
+  const Type::type type = cell.array->type_id();
+  if (cell.is_null()) {
+    json += "null";
+  } else if (const std::optional<ArrowItems> items = items_in(cell)) {
+    json += '[';
+    for (std::int64_t i = 0; i < items->count; ++i) {
+      if (i > 0) json += ',';
+      append_json_cell(json, ArrowCell(*items->array, items->first + i));
+    }
+    json += ']';
+  } else if (type == Type::STRUCT) {
+    const auto& fields = cell.as<arrow::StructArray>();
+    json += '{';
+    for (int i = 0; i < fields.num_fields(); ++i) {
+      if (i > 0) json += ',';
+      append_json_string(json, fields.type()->field(i)->name());
+      json += ':';
+      append_json_cell(json, ArrowCell(*fields.field(i), cell.at));
+    }
+    json += '}';
+  } else if (cell.is_json) {
+    json += bytes_in(cell).value_or("null");
+  } else if (const std::optional<std::string_view> bytes = bytes_in(cell)) {
+    append_json_string(
+        json, is_text_type(type) ? std::string(*bytes) : fmt::format("{:02x}", fmt::join(as_bytes(*bytes), "")));
+  } else if (const std::optional<std::int64_t> integer = integer_in(cell)) {
+    json += type == Type::BOOL ? fmt::to_string(*integer != 0) : fmt::to_string(*integer);
+  } else if (const std::optional<double> number = number_in(cell)) {
+    const std::string digits = std::isfinite(*number) ? fmt::to_string(*number) : "null";
+    json += digits.find_first_of(".en") == std::string::npos ? digits + ".0" : digits;
+  } else {
+    const auto scalar = cell.array->GetScalar(cell.at);
+    append_json_string(json, scalar.ok() ? (*scalar)->ToString() : "");
+  }
+}
+
+}  // namespace
+
+RowBlock RowBlock::join(std::span<const RowBlock> blocks) {
+  std::vector<std::shared_ptr<arrow::Table>> tables;
+  tables.reserve(blocks.size());
+  for (const RowBlock& block : blocks) tables.push_back(block.table_);
+  auto joined =
+      arrow::ConcatenateTables(tables, arrow::ConcatenateTablesOptions::Defaults(), arrow::system_memory_pool());
+  if (!joined.ok()) throw failure("a Parquet file's row groups cannot be joined: {}", joined.status().message());
+  return RowBlock(std::move(joined).ValueUnsafe());
+}
+
+RowBlock RowBlock::slice(std::int64_t first, std::int64_t count) const { return RowBlock(table_->Slice(first, count)); }
+
+std::int64_t RowBlock::rows() const { return table_->num_rows(); }
+
+std::vector<std::string> RowBlock::names() const { return table_->ColumnNames(); }
+
+bool RowBlock::has(const std::string& name) const { return table_->schema()->GetFieldIndex(name) >= 0; }
+
+std::string RowBlock::element_type(const std::string& name) const {
+  if (!has(name)) return "";
+  const arrow::DataType* type = table_->schema()->GetFieldByName(name)->type().get();
+  while (true) {
+    if (type->id() == Type::EXTENSION) {
+      type = static_cast<const arrow::ExtensionType*>(type)->storage_type().get();
+    } else if (type->id() == Type::DICTIONARY) {
+      type = static_cast<const arrow::DictionaryType*>(type)->value_type().get();
+    } else if (arrow::is_list(type->id())) {
+      type = type->field(0)->type().get();
+    } else if (arrow::is_floating(type->id())) {
+      return fmt::format("float{}", type->bit_width());
+    } else {
+      return is_text_type(type->id()) ? "string" : type->name();
+    }
+  }
+}
+
+std::optional<StoredNumbers> RowBlock::numbers(const std::string& name) const {
+  StoredNumbers stored;
+  const auto take = [&](const ArrowCell& cell) {
+    const std::optional<double> number = number_in(cell);
+    if (number) stored.values.push_back(cell.is_null() ? std::numeric_limits<double>::quiet_NaN() : *number);
+    return number.has_value();
+  };
+  if (!take_cells(*table_, name, [&](const ArrowCell& row) { return take_elements(row, 0, stored.shape, take); })) {
+    return std::nullopt;
+  }
+  return stored;
+}
+
+std::optional<std::vector<double>> RowBlock::scalars(const std::string& name) const {
+  std::optional<StoredNumbers> stored = numbers(name);
+  if (!stored || std::ssize(stored->values) != rows()) return std::nullopt;
+  return std::move(stored->values);
+}
+
+std::optional<std::vector<std::int64_t>> RowBlock::integers(const std::string& name) const {
+  std::vector<std::int64_t> values;
+  RowShape shape;
+  const auto take = [&](const ArrowCell& cell) {
+    const std::optional<std::int64_t> integer = cell.is_null() ? std::nullopt : integer_in(cell);
+    if (integer) values.push_back(*integer);
+    return integer.has_value();
+  };
+  if (!take_cells(*table_, name, [&](const ArrowCell& row) { return take_elements(row, 0, shape, take); })) {
+    return std::nullopt;
+  }
+  return values;
+}
+
+std::optional<std::vector<std::string>> RowBlock::strings(const std::string& name) const {
+  std::vector<std::string> values;
+  const auto take = [&](const ArrowCell& cell) {
+    const std::optional<std::string_view> bytes = cell.is_null() ? std::nullopt : bytes_in(cell);
+    if (bytes) values.emplace_back(*bytes);
+    return bytes.has_value();
+  };
+  if (!take_cells(*table_, name, take)) return std::nullopt;
+  return values;
+}
+
+std::optional<std::vector<std::string>> RowBlock::files(const std::string& name) const {
+  std::vector<std::string> values;
+  const auto take = [&](ArrowCell cell) {
+    if (cell.array->type_id() == Type::STRUCT && !cell.is_null()) {
+      const int field = cell.as<arrow::StructArray>().struct_type()->GetFieldIndex("bytes");
+      if (field < 0) return false;
+      cell = ArrowCell(*cell.as<arrow::StructArray>().field(field), cell.at);
+    }
+    const std::optional<std::string_view> bytes = cell.is_null() ? std::string_view() : bytes_in(cell);
+    if (bytes) values.emplace_back(*bytes);
+    return bytes.has_value();
+  };
+  if (!take_cells(*table_, name, take)) return std::nullopt;
+  return values;
+}
+
+std::vector<std::string> RowBlock::json(const std::string& name) const {
+  std::vector<std::string> values;
+  take_cells(*table_, name, [&](const ArrowCell& cell) {
+    append_json_cell(values.emplace_back(), cell);
+    return true;
+  });
+  return values;
+}
+
+std::size_t RowBlock::memory_bytes() const { return static_cast<std::size_t>(arrow::util::TotalBufferSize(*table_)); }
+
+}  // namespace ommat

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "media/dicom/file.h"
+
+class DcmPixelData;
+class DcmPixelSequence;
+
+namespace ommat {
+
+// One frame's numbers, pixel after pixel.
+struct DicomSamples {
+  std::vector<std::uint32_t> words;
+  std::size_t bits = 8;  // of each word, the low ones count
+  bool is_signed = false;
+  DicomColour colour = DicomColour::grey;
+
+  [[nodiscard]] std::int64_t operator[](std::size_t i) const {
+    const std::int64_t range = std::int64_t{1} << bits;
+    const std::int64_t value = words[i] & (range - 1);
+    return is_signed && value >= range / 2 ? value - range : value;
+  }
+};
+
+// Unpacks or decompresses the frames of a whole file, in any order.
+class DicomFrames {
+ public:
+  explicit DicomFrames(const DicomFile& dicom);
+
+  [[nodiscard]] DicomSamples read(int frame) const;
+
+ private:
+  void find_frames();
+  [[nodiscard]] Bytes coded(int frame) const;
+  void unpack(int frame, DicomSamples& samples) const;
+  void decompress(int frame, DicomSamples& samples) const;
+
+  const DicomFile& dicom_;
+  const DicomHeader& header_;
+  DcmPixelData* data_ = nullptr;
+  DcmPixelSequence* fragments_ = nullptr;  // null without compression
+  std::vector<std::uint32_t> starts_;      // each frame's first fragment, and the end
+};
+
+// Fills in the samples from a codestream, which must agree with the header.
+void decode_jpeg_2000(ByteView coded, const DicomFile& dicom, DicomSamples& samples);
+
+}  // namespace ommat

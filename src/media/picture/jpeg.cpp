@@ -1,0 +1,163 @@
+// jpeglib.h uses FILE without declaring it.
+#include <cstdio>
+// clang-format off
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <csetjmp>
+#include <string>
+
+#include "media/canvas.h"
+#include "media/picture/codecs.h"
+
+namespace ommat {
+namespace {
+
+// Encoders write about ten. Each costs a pass over the whole picture, however few bytes it has.
+constexpr int kMaxScans = 100;
+constexpr int kJpegBandRows = 32;
+
+// libjpeg rounds a reduced side up, so the last stored pixel reaches past the picture's edge.
+PixelSpan span_of(int length, int divisor, bool is_reversed) {
+  const double reduced = static_cast<double>(length) / divisor;
+  const double begin = is_reversed ? std::ceil(reduced) - reduced : 0;
+  return {begin, begin + reduced};
+}
+
+class JpegReader {
+ public:
+  explicit JpegReader(const PictureFile& file) : file_(file) {
+    jpeg_.err = jpeg_std_error(&errors_);
+    jpeg_.client_data = this;
+    errors_.error_exit = stop;
+    errors_.emit_message = judge_warning;
+    progress_.progress_monitor = limit_scans;
+  }
+  ~JpegReader() { jpeg_destroy_decompress(&jpeg_); }
+  JpegReader(const JpegReader&) = delete;
+  JpegReader& operator=(const JpegReader&) = delete;
+
+  PictureHeader read_header() {
+    guarded([&] {
+      jpeg_create_decompress(&jpeg_);
+      jpeg_.progress = &progress_;
+      jpeg_mem_src(&jpeg_, file_.bytes.data(), file_.bytes.size());
+      jpeg_save_markers(&jpeg_, JPEG_APP0 + 1, 0xFFFF);
+      jpeg_read_header(&jpeg_, TRUE);
+    });
+    const Size size = file_.checked_size(jpeg_.image_width, jpeg_.image_height);
+    if (jpeg_.data_precision != 8) file_.refuse_unsupported(std::to_string(jpeg_.data_precision) + "-bit samples");
+    PictureHeader header{size, orientation()};
+    for (jpeg_saved_marker_ptr marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
+      header.codec_bytes += sizeof *marker + marker->data_length;
+    }
+    // With several scans, every coefficient is kept until the last.
+    if (jpeg_has_multiple_scans(&jpeg_) != 0) {
+      for (const jpeg_component_info& plane :
+           std::span(jpeg_.comp_info, static_cast<std::size_t>(jpeg_.num_components))) {
+        header.codec_bytes +=
+            sizeof(JBLOCK) * (plane.width_in_blocks + MAX_SAMP_FACTOR) * (plane.height_in_blocks + MAX_SAMP_FACTOR);
+      }
+    }
+    return header;
+  }
+
+  ReducedImage read_pixels(int divisor) {
+    const PictureHeader header = read_header();
+    // Adobe's programs store ink inverted, and Pillow takes every CMYK file for theirs.
+    const Layout layout = jpeg_.num_components == 4 ? Layout::inverted_cmyk : Layout::rgb;
+    jpeg_.out_color_space = layout == Layout::rgb ? JCS_RGB : JCS_CMYK;
+    jpeg_.scale_num = 1;
+    jpeg_.scale_denom = static_cast<unsigned>(divisor);
+    guarded([&] { jpeg_start_decompress(&jpeg_); });
+
+    const Size size{static_cast<int>(jpeg_.output_width), static_cast<int>(jpeg_.output_height)};
+    const std::size_t stride = bytes_per_pixel(layout) * size.width;
+    Bytes band(stride * kJpegBandRows);
+    Canvas canvas(size, header.orientation);
+    for (int top = 0; top < size.height; top += kJpegBandRows) {
+      const int rows = std::min(kJpegBandRows, size.height - top);
+      guarded([&] {
+        for (int y = 0; y < rows; ++y) {
+          JSAMPROW row = &band[y * stride];
+          jpeg_read_scanlines(&jpeg_, &row, 1);
+        }
+      });
+      canvas.draw(0, top, {band.data(), {size.width, rows}, stride, layout});
+    }
+    // Only a single Huffman scan shows by itself that it is whole; other files need their end marker.
+    if (ran_out_ && (jpeg_.arith_code || jpeg_has_multiple_scans(&jpeg_))) file_.refuse_truncated();
+
+    if (size == header.size) divisor = 1;  // a lossless JPEG has no DCT to scale
+    const Size full = upright_size(header.size, header.orientation);
+    return {canvas.finish(), span_of(full.width, divisor, starts_at_right(header.orientation)),
+            span_of(full.height, divisor, starts_at_bottom(header.orientation))};
+  }
+
+ private:
+  // libjpeg leaves `calls` by longjmp, so nothing in it may have a destructor.
+  void guarded(auto calls) {
+    if (setjmp(escape_) != 0) refuse();
+    calls();
+  }
+
+  static JpegReader& self(j_common_ptr jpeg) { return *static_cast<JpegReader*>(jpeg->client_data); }
+  [[noreturn]] static void stop(j_common_ptr jpeg) { std::longjmp(self(jpeg).escape_, 1); }
+
+  static void limit_scans(j_common_ptr jpeg) {
+    if (self(jpeg).jpeg_.input_scan_number > kMaxScans) stop(jpeg);
+  }
+
+  // Stops at the warnings after which libjpeg would make up headers or pixels.
+  static void judge_warning(j_common_ptr jpeg, int /*level*/) {
+    const int code = jpeg->err->msg_code;
+    if (code == JWRN_JPEG_EOF) {
+      self(jpeg).ran_out_ = true;
+      if (self(jpeg).jpeg_.input_scan_number == 0) stop(jpeg);
+    }
+    if (code == JWRN_HIT_MARKER || code == JWRN_MUST_RESYNC || code == JWRN_HUFF_BAD_CODE) stop(jpeg);
+  }
+
+  [[noreturn]] void refuse() {
+    if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
+    if (jpeg_.image_width > 0 && jpeg_.image_height > 0) file_.checked_size(jpeg_.image_width, jpeg_.image_height);
+    if (jpeg_.input_scan_number > kMaxScans) {
+      file_.refuse_unsupported("more than " + std::to_string(kMaxScans) + " scans");
+    }
+    if (ran_out_ || (errors_.msg_code == JWRN_HIT_MARKER && jpeg_.unread_marker == JPEG_EOI)) file_.refuse_truncated();
+    std::array<char, JMSG_LENGTH_MAX> message{};
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&jpeg_), message.data());
+    file_.refuse_damaged(message.data());
+  }
+
+  [[nodiscard]] Orientation orientation() const {
+    for (jpeg_saved_marker_ptr marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
+      const ByteView body(marker->data, marker->data_length);
+      if (as_text(body).starts_with("Exif")) return exif_orientation(body);
+    }
+    return Orientation::upright;
+  }
+
+  const PictureFile& file_;
+  jpeg_decompress_struct jpeg_{};
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
+  std::jmp_buf escape_{};
+  bool ran_out_ = false;
+};
+
+}  // namespace
+
+PictureHeader probe_jpeg(const PictureFile& file) { return JpegReader(file).read_header(); }
+
+Image decode_jpeg(const PictureFile& file, const PictureHeader& /*header*/) {
+  return JpegReader(file).read_pixels(1).image;
+}
+
+ReducedImage decode_jpeg_reduced(const PictureFile& file, int divisor) { return JpegReader(file).read_pixels(divisor); }
+
+}  // namespace ommat

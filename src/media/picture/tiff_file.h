@@ -1,0 +1,52 @@
+#pragma once
+
+#include <tiffio.h>
+
+#include <array>
+#include <cstdarg>
+#include <cstdint>
+
+#include "media/memory.h"
+#include "media/picture/codecs.h"
+
+namespace ommat {
+
+// libtiff on bytes in memory, open at the first page, with its messages kept off the terminal.
+class TiffFile {
+ public:
+  explicit TiffFile(const PictureFile& file);
+  TiffFile(const TiffFile&) = delete;
+  TiffFile& operator=(const TiffFile&) = delete;
+
+  [[nodiscard]] TIFF* get() const { return tiff_.get(); }
+
+  // T must be the type that libtiff documents for the tag.
+  template <typename T>
+  [[nodiscard]] T tag(std::uint32_t id, T fallback = 0) const {
+    TIFFGetField(get(), id, &fallback);
+    return fallback;
+  }
+
+  // Whether libtiff has asked for bytes beyond the end.
+  [[nodiscard]] bool ran_out() const { return ran_out_; }
+  // Whether the file has more samples than colours, and no tag to say what they are.
+  [[nodiscard]] bool has_undeclared_samples() const { return has_undeclared_samples_; }
+
+  // To be called when libtiff has failed.
+  [[noreturn]] void refuse() const;
+
+ private:
+  static tmsize_t read(thandle_t handle, void* out, tmsize_t wanted);
+  static toff_t seek(thandle_t handle, toff_t offset, int whence);
+  static int note_error(TIFF* tiff, void* handle, const char* module, const char* format, va_list arguments);
+  static int note_warning(TIFF* tiff, void* handle, const char* module, const char* format, va_list arguments);
+
+  const PictureFile& file_;
+  std::uint64_t position_ = 0;
+  bool ran_out_ = false;
+  bool has_undeclared_samples_ = false;
+  std::array<char, 256> error_{};
+  Owned<TIFF, TIFFClose> tiff_;
+};
+
+}  // namespace ommat

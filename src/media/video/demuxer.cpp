@@ -1,0 +1,227 @@
+#include "media/video/demuxer.h"
+
+extern "C" {
+#include <libavformat/avformat.h>
+}
+
+#include <algorithm>
+#include <array>
+#include <exception>
+#include <mutex>
+#include <tuple>
+#include <utility>
+
+#include "base/units.h"
+#include "media/memory.h"
+#include "media/sniff.h"
+
+namespace ommat {
+namespace {
+
+constexpr const char* kDemuxers = "mov,matroska,wav,w64,mp3,flac,aac,ogg";
+constexpr const char* kSoundDecoders =
+    "aac,alac,flac,mp3,mp3float,opus,libopus,vorbis,pcm_u8,pcm_s16le,pcm_s16be,pcm_s24le,pcm_s24be,pcm_s32le,"
+    "pcm_f32le,pcm_f64le,pcm_alaw,pcm_mulaw";
+constexpr int kMaxDemuxedStreams = 64;
+constexpr std::size_t kMaxFfmpegBlock = 256 * kMiB;  // a few bytes of header can ask for a table of gigabytes
+constexpr std::uint64_t kLeastWindow = 32 * kKiB;
+constexpr std::uint64_t kLargestWindow = 2 * kMiB;
+
+void free_avio(AVIOContext* io) {
+  av_freep(static_cast<void*>(&io->buffer));
+  avio_context_free(&io);
+}
+void close_input(AVFormatContext* format) { avformat_close_input(&format); }
+void free_demuxed(AVPacket* packet) { av_packet_free(&packet); }
+
+int open_nothing(AVFormatContext*, AVIOContext**, const char*, int, AVDictionary**) { return AVERROR(EPERM); }
+
+// Reads further ahead the longer reading goes straight on, so a large header takes few requests of a remote source.
+class ReadWindow {
+ public:
+  explicit ReadWindow(const ByteSource& source) : source_(source) {}
+
+  // At least one byte, for an offset within the source.
+  ByteView from(std::uint64_t offset) {
+    const std::uint64_t end = start_ + bytes_.size();
+    if (offset < start_ || offset >= end) {
+      const std::uint64_t wanted = offset == end ? 2 * bytes_.size() : 0;
+      bytes_.clear();
+      bytes_ =
+          source_.read({offset, std::min(std::clamp(wanted, kLeastWindow, kLargestWindow), source_.size() - offset)});
+      start_ = offset;
+    }
+    return ByteView(bytes_).subspan(offset - start_);
+  }
+
+ private:
+  const ByteSource& source_;
+  std::uint64_t start_ = 0;
+  Bytes bytes_;
+};
+
+}  // namespace
+
+struct Demuxer::State {
+  State(const ByteSource& source, std::string_view file, Deadline limit)
+      : name(file), deadline(std::move(limit)), size(source.size()), window(source) {}
+
+  // No exception may pass through FFmpeg, so it waits in `thrown` until the call has returned.
+  static int read(void* opaque, std::uint8_t* into, int wanted) {
+    State& state = *static_cast<State*>(opaque);
+    if (state.thrown) return AVERROR_EXIT;
+    try {
+      state.deadline.check(state.name);
+      return state.fill(into, wanted);
+    } catch (...) {
+      state.thrown = std::current_exception();
+      return AVERROR_EXIT;
+    }
+  }
+
+  static std::int64_t seek(void* opaque, std::int64_t offset, int whence) {
+    State& state = *static_cast<State*>(opaque);
+    if (whence == AVSEEK_SIZE) return static_cast<std::int64_t>(state.size);
+    if (whence != SEEK_SET || offset < 0) return AVERROR(EINVAL);
+    state.position = static_cast<std::uint64_t>(offset);
+    return offset;
+  }
+
+  int fill(std::uint8_t* into, int wanted) {
+    if (is_unwanted_data(wanted)) {
+      position += static_cast<std::uint64_t>(wanted);
+      return wanted;
+    }
+    if (position >= size) return AVERROR_EOF;
+    const ByteView bytes = window.from(position);
+    const std::size_t count = std::min(bytes.size(), static_cast<std::size_t>(wanted));
+    std::copy_n(bytes.data(), count, into);
+    position += count;
+    return static_cast<int>(count);
+  }
+
+  // FFmpeg tells an MP4 sample's time of showing only along with its data, so that read is answered with nothing.
+  [[nodiscard]] bool is_unwanted_data(int count) const {
+    const AVIndexEntry* sample = unfetched == nullptr ? nullptr : avformat_index_get_entry(unfetched, packets);
+    if (sample == nullptr || std::cmp_less(position, sample->pos)) return false;
+    return std::cmp_less_equal(position - static_cast<std::uint64_t>(sample->pos) + static_cast<unsigned>(count),
+                               int{sample->size});
+  }
+
+  void check(int code) {
+    if (thrown) std::rethrow_exception(thrown);
+    if (code >= 0) return;
+    throw bad_input("{}: the file is damaged or cut short ({}); get a new copy, or export it again", name,
+                    ffmpeg_reason(code));
+  }
+
+  void attend_only_to(const AVStream* wanted) const {
+    for (AVStream* stream : std::span(format->streams, format->nb_streams)) {
+      stream->discard = stream == wanted ? AVDISCARD_DEFAULT : AVDISCARD_ALL;
+    }
+  }
+
+  [[nodiscard]] AVStream* best(AVMediaType type) const {
+    AVStream* chosen = nullptr;
+    const auto is_default = [](const AVStream* stream) { return (stream->disposition & AV_DISPOSITION_DEFAULT) != 0; };
+    for (AVStream* stream : std::span(format->streams, format->nb_streams)) {
+      if (stream->codecpar->codec_type != type || (stream->disposition & AV_DISPOSITION_ATTACHED_PIC) != 0) continue;
+      if (chosen == nullptr || (is_default(stream) && !is_default(chosen))) chosen = stream;
+    }
+    return chosen;
+  }
+
+  std::string name;
+  Deadline deadline;
+  std::uint64_t size;
+  ReadWindow window;
+  std::uint64_t position = 0;
+  std::exception_ptr thrown;
+  AVStream* unfetched = nullptr;  // whose data the present call does not want
+  int packets = 0;                // handed on so far
+  Owned<AVIOContext, free_avio> io;
+  Owned<AVFormatContext, close_input> format;
+  Owned<AVPacket, free_demuxed> packet{allocated(av_packet_alloc())};
+};
+
+Demuxer::Demuxer(const ByteSource& source, std::string_view name, Deadline deadline)
+    : state_(std::make_unique<State>(source, name, std::move(deadline))) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    av_log_set_level(AV_LOG_QUIET);
+    av_max_alloc(kMaxFfmpegBlock);
+  });
+
+  // What is plainly something else is refused by its name, before FFmpeg sees it.
+  const ByteView head = source.size() == 0 ? ByteView() : state_->window.from(0);
+  if (!is_demuxable(head)) {
+    throw not_wanted(head, name, "video as MP4, MOV, WebM or MKV, and sound as WAV, MP3, FLAC, Ogg or M4A");
+  }
+
+  Owned<void, av_free> buffer(allocated(av_malloc(kLeastWindow)));
+  state_->io.reset(allocated(avio_alloc_context(static_cast<unsigned char*>(buffer.get()), kLeastWindow, 0,
+                                                state_.get(), State::read, nullptr, State::seek)));
+  std::ignore = buffer.release();
+
+  Owned<AVFormatContext, avformat_free_context> unopened(allocated(avformat_alloc_context()));
+  unopened->pb = state_->io.get();
+  unopened->io_open = open_nothing;
+  unopened->max_streams = kMaxDemuxedStreams;
+  unopened->format_whitelist = allocated(av_strdup(kDemuxers));
+  unopened->codec_whitelist = allocated(av_strdup(kSoundDecoders));
+  unopened->protocol_whitelist = allocated(av_strdup("none"));
+  AVFormatContext* format = unopened.release();
+  const int code = avformat_open_input(&format, "", nullptr, nullptr);  // frees it on failure
+  state_->format.reset(format);
+  state_->check(code);
+}
+
+Demuxer::~Demuxer() = default;
+
+AVFormatContext& Demuxer::format() const { return *state_->format; }
+bool Demuxer::is_mp4() const { return std::string_view(format().iformat->name).starts_with("mov"); }
+AVStream* Demuxer::video() const { return state_->best(AVMEDIA_TYPE_VIDEO); }
+AVStream* Demuxer::audio() const { return state_->best(AVMEDIA_TYPE_AUDIO); }
+
+void Demuxer::complete_audio_header() {
+  state_->attend_only_to(audio());
+  state_->check(avformat_find_stream_info(&format(), nullptr));
+}
+
+const AVPacket* Demuxer::next(AVStream& stream) {
+  state_->attend_only_to(&stream);
+  if (stream.codecpar->codec_type == AVMEDIA_TYPE_VIDEO) format().flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;
+  AVPacket* packet = state_->packet.get();
+  do {
+    state_->deadline.check(state_->name);
+    av_packet_unref(packet);
+    const int code = av_read_frame(&format(), packet);
+    state_->check(code == AVERROR_EOF ? 0 : code);
+    if (code == AVERROR_EOF) return nullptr;
+  } while (packet->stream_index != stream.index);
+  ++state_->packets;
+  return packet;
+}
+
+const AVPacket* Demuxer::next_header(AVStream& stream) {
+  if (!is_mp4()) return next(stream);
+  state_->io->direct = 1;
+  state_->unfetched = &stream;
+  const AVPacket* packet = next(stream);
+  state_->unfetched = nullptr;
+  return packet;
+}
+
+void Demuxer::seek(AVStream& stream, std::int64_t ticks) {
+  state_->attend_only_to(&stream);
+  state_->check(av_seek_frame(&format(), stream.index, ticks, AVSEEK_FLAG_BACKWARD));
+}
+
+std::string ffmpeg_reason(int code) {
+  if (code == AVERROR_INVALIDDATA) return "invalid data";
+  std::array<char, AV_ERROR_MAX_STRING_SIZE> words{};
+  av_strerror(code, words.data(), words.size());
+  return words.data();
+}
+
+}  // namespace ommat

@@ -1,0 +1,225 @@
+#include "media/video/pixels.h"
+
+extern "C" {
+#include <libavutil/frame.h>
+#include <libavutil/imgutils.h>
+#include <libavutil/pixdesc.h>
+#include <libswscale/swscale.h>
+}
+
+#include <algorithm>
+#include <array>
+#include <list>
+
+#include "media/canvas.h"
+#include "media/memory.h"
+#include "media/video/frame_memory.h"
+
+namespace ommat {
+namespace {
+
+// swscale writes whole vectors of this many pixels, even past a row's end.
+constexpr std::size_t kScalerStep = 16;
+constexpr std::size_t kScalersKept = 4;
+constexpr int kRowAlignment = 32;
+
+struct Conversion {
+  Size from;
+  AVPixelFormat stored;
+  AVColorSpace matrix;
+  bool is_full_range;
+  AVChromaLocation siting;
+  Size to;
+  AVPixelFormat wanted;
+
+  bool operator==(const Conversion&) const = default;
+};
+
+// A scaler costs as much to set up as many frames do to convert, so each thread keeps its last few.
+SwsContext* scaler_for(const Conversion& conversion) {
+  thread_local std::list<std::pair<Conversion, Owned<SwsContext, sws_freeContext>>> scalers;
+  for (auto known = scalers.begin(); known != scalers.end(); ++known) {
+    if (known->first != conversion) continue;
+    scalers.splice(scalers.begin(), scalers, known);
+    return known->second.get();
+  }
+  Owned<SwsContext, sws_freeContext> scaler(allocated(sws_alloc_context()));
+  scaler->flags = SWS_BILINEAR;
+  scaler->src_w = conversion.from.width;
+  scaler->src_h = conversion.from.height;
+  scaler->src_format = conversion.stored;
+  scaler->src_range = conversion.is_full_range ? 1 : 0;
+  const AVPixFmtDescriptor& stored = *av_pix_fmt_desc_get(conversion.stored);
+  if (int x = 0, y = 0; av_chroma_location_enum_to_pos(&x, &y, conversion.siting) == 0) {
+    if (stored.log2_chroma_w == 1) scaler->src_h_chr_pos = x;
+    if (stored.log2_chroma_h == 1) scaler->src_v_chr_pos = y;
+  }
+  scaler->dst_w = conversion.to.width;
+  scaler->dst_h = conversion.to.height;
+  scaler->dst_format = conversion.wanted;
+  if (sws_init_context(scaler.get(), nullptr, nullptr) < 0) {
+    throw bad_input("a video frame of {}x{} cannot be scaled to {}x{}; choose a size nearer to its own",
+                    conversion.from.width, conversion.from.height, conversion.to.width, conversion.to.height);
+  }
+  constexpr int kUnchanged = 1 << 16;  // contrast and saturation
+  const int* matrix = sws_getCoefficients(conversion.matrix);
+  sws_setColorspaceDetails(scaler.get(), matrix, conversion.is_full_range ? 1 : 0, matrix, 1, 0, kUnchanged,
+                           kUnchanged);
+  if (scalers.size() == kScalersKept) scalers.pop_back();
+  return scalers.emplace_front(conversion, std::move(scaler)).second.get();
+}
+
+AVPixelFormat format_of(const AVFrame& frame) { return static_cast<AVPixelFormat>(frame.format); }
+bool has_alpha_plane(const AVFrame& frame) {
+  return (av_pix_fmt_desc_get(format_of(frame))->flags & AV_PIX_FMT_FLAG_ALPHA) != 0;
+}
+
+void convert_frame(const AVFrame& frame, Size size, AVPixelFormat format, const std::array<std::uint8_t*, 4>& planes,
+                   std::size_t stride) {
+  SwsContext* scaler = scaler_for({{frame.width, frame.height},
+                                   format_of(frame),
+                                   frame.colorspace,
+                                   frame.color_range == AVCOL_RANGE_JPEG,
+                                   frame.chroma_location,
+                                   size,
+                                   format});
+  std::array<int, 4> strides{};
+  strides.fill(static_cast<int>(stride));
+  if (sws_scale(scaler, frame.data, frame.linesize, 0, frame.height, planes.data(), strides.data()) < 0) {
+    throw failure("a video frame could not be turned into RGB; convert the video to 8-bit H.264");
+  }
+}
+
+std::size_t pixels_in(Size size) {
+  return static_cast<std::size_t>(size.width) * static_cast<std::size_t>(size.height);
+}
+
+void check_frame_room(Size size, std::size_t channels, std::size_t room) {
+  if (size.width < 1 || size.height < 1 || std::max(size.width, size.height) > kMaxVideoSide ||
+      pixels_in(size) * channels != room) {
+    throw bad_input("a video frame of {}x{} does not fit {} values; give each side from 1 to {} pixels", size.width,
+                    size.height, room, kMaxVideoSide);
+  }
+}
+
+void split_channels(const Image& image, std::uint8_t* planes) {
+  const std::size_t count = pixels_in(image.size);
+  const std::uint8_t* pixel = image.pixels.data();
+  for (std::size_t i = 0; i < count; ++i, pixel += Image::kChannels) {
+    planes[i] = pixel[0];
+    planes[count + i] = pixel[1];
+    planes[2 * count + i] = pixel[2];
+  }
+}
+
+}  // namespace
+
+DecodedFrame::DecodedFrame() : frame_(allocated(av_frame_alloc())) {}
+DecodedFrame::~DecodedFrame() { av_frame_free(&frame_); }
+
+void DecodedFrame::belong_to(const VideoTrack& track) {
+  size_ = track.size;
+  orientation_ = track.orientation;
+}
+
+void DecodedFrame::write_rgb(std::span<std::uint8_t> into, PixelOrder order, std::optional<Size> resized) const {
+  const Size size = resized.value_or(size_);
+  check_frame_room(size, Image::kChannels, into.size());
+  if (write_directly(into.data(), order, size)) return;
+  const Image whole = image(size);
+  if (order == PixelOrder::planar) {
+    split_channels(whole, into.data());
+  } else {
+    std::ranges::copy(whole.pixels, into.begin());
+  }
+}
+
+bool DecodedFrame::write_directly(std::uint8_t* into, PixelOrder order, Size size) const {
+  const auto width = static_cast<std::size_t>(size.width);
+  if (orientation_ != Orientation::upright || width % kScalerStep != 0 || has_alpha_plane(*frame_)) return false;
+  if (order == PixelOrder::interleaved) {
+    convert_frame(*frame_, size, AV_PIX_FMT_RGB24, {into}, width * Image::kChannels);
+    return true;
+  }
+  // Elsewhere swscale smooths the colour of planar pixels, which would then differ from interleaved ones.
+  if (format_of(*frame_) != AV_PIX_FMT_YUV420P || size != Size{frame_->width, frame_->height} || size.height % 2 != 0) {
+    return false;
+  }
+  convert_frame(*frame_, size, AV_PIX_FMT_GBRP, {into + pixels_in(size), into + 2 * pixels_in(size), into}, width);
+  return true;
+}
+
+Image DecodedFrame::image() const { return image(size_); }
+
+Image DecodedFrame::image(Size size) const {
+  const Size stored = upright_size(size, orientation_);
+  const Layout layout = has_alpha_plane(*frame_) ? Layout::rgba : Layout::rgb;
+  const std::size_t stride =
+      round_up(static_cast<std::size_t>(stored.width), 2 * kScalerStep) * bytes_per_pixel(layout);
+  const Owned<void, av_free> padded(allocated(av_malloc(stride * (static_cast<std::size_t>(stored.height) + 1))));
+  auto* pixels = static_cast<std::uint8_t*>(padded.get());
+  convert_frame(*frame_, stored, layout == Layout::rgba ? AV_PIX_FMT_RGBA : AV_PIX_FMT_RGB24, {pixels}, stride);
+  Canvas canvas(stored, orientation_);
+  canvas.draw(0, 0, {pixels, stored, stride, layout});
+  return canvas.finish();
+}
+
+void DecodedFrame::write_grey(std::span<std::uint16_t> into, std::optional<Size> resized) const {
+  const Size size = resized.value_or(size_);
+  check_frame_room(size, 1, into.size());
+  using enum Orientation;
+  const auto is_any = [&](auto... wanted) { return ((orientation_ == wanted) || ...); };
+  const bool from_right = is_any(flip_left_right, turn_half, turn_clockwise, transverse);
+  const bool from_bottom = is_any(turn_half, flip_top_bottom, transverse, turn_anticlockwise);
+  const Size full = upright_size({frame_->width, frame_->height}, orientation_);
+  const std::ptrdiff_t sample_bytes = av_pix_fmt_desc_get(format_of(*frame_))->comp[0].step;
+
+  // How far into the plane each upright column, or row, lies.
+  const auto offsets = [](int count, int length, bool is_reversed, std::ptrdiff_t step) {
+    std::vector<std::ptrdiff_t> all(static_cast<std::size_t>(count));
+    for (std::ptrdiff_t i = 0; i < count; ++i) {
+      const std::ptrdiff_t nearest = (2 * i + 1) * length / (std::ptrdiff_t{2} * count);
+      all[static_cast<std::size_t>(i)] = (is_reversed ? length - 1 - nearest : nearest) * step;
+    }
+    return all;
+  };
+  const bool swaps = swaps_axes(orientation_);
+  const auto columns = offsets(size.width, full.width, from_right, swaps ? frame_->linesize[0] : sample_bytes);
+  std::uint16_t* out = into.data();
+  for (const std::ptrdiff_t row :
+       offsets(size.height, full.height, from_bottom, swaps ? sample_bytes : frame_->linesize[0])) {
+    for (const std::ptrdiff_t column : columns) {
+      const std::uint8_t* sample = frame_->data[0] + row + column;
+      *out++ = static_cast<std::uint16_t>(sample_bytes == 1 ? sample[0] : sample[0] | sample[1] << 8);
+    }
+  }
+}
+
+std::unique_ptr<const VideoFrame> DecodedFrame::keep() const {
+  auto kept = std::make_unique<DecodedFrame>();
+  AVFrame& copy = kept->raw();
+  copy.width = frame_->width;
+  copy.height = frame_->height;
+  copy.format = frame_->format;
+  copy.colorspace = frame_->colorspace;
+  copy.color_range = frame_->color_range;
+  copy.chroma_location = frame_->chroma_location;
+  copy.buf[0] = frame_memory(kept_bytes());
+  if (av_image_fill_arrays(copy.data, copy.linesize, copy.buf[0]->data, format_of(copy), copy.width, copy.height,
+                           kRowAlignment) < 0 ||
+      av_frame_copy(&copy, frame_) < 0) {
+    throw std::bad_alloc();
+  }
+  kept->size_ = size_;
+  kept->orientation_ = orientation_;
+  return kept;
+}
+
+std::size_t DecodedFrame::kept_bytes() const {
+  constexpr std::size_t kRowsAtOnce = 32;  // FFmpeg's code may read rows up to a multiple of this
+  const auto rows = static_cast<int>(round_up(static_cast<std::size_t>(frame_->height), kRowsAtOnce));
+  const int pixels = av_image_get_buffer_size(format_of(*frame_), frame_->width, rows, kRowAlignment);
+  return kKiB + static_cast<std::size_t>(std::max(pixels, 0));
+}
+
+}  // namespace ommat

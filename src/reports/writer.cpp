@@ -1,0 +1,217 @@
+#include "reports/writer.h"
+
+#include <openssl/evp.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cmath>
+#include <numeric>
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/json.h"
+#include "media/picture/jpeg_writer.h"
+#include "reports/page/files.h"
+#include "reports/text.h"
+#include "resize/resize.h"
+
+namespace ommat {
+namespace {
+
+constexpr std::size_t kMaxThumbnails = 600;
+constexpr std::size_t kMaxThumbnailTries = 5'000;  // failed items come first, and often have no picture
+constexpr std::size_t kMaxThumbnailBytes = 6 * kMiB;
+constexpr std::chrono::seconds kMaxThumbnailTime{20};
+constexpr int kThumbnailSide = 192;
+constexpr int kThumbnailQuality = 70;
+constexpr std::size_t kLikeliestShown = 3;
+
+std::string page_base64(ByteView bytes) {
+  Bytes text(4 * divide_up(bytes.size(), 3) + 1);
+  text.resize(static_cast<std::size_t>(EVP_EncodeBlock(text.data(), bytes.data(), static_cast<int>(bytes.size()))));
+  return std::string(as_text(text));
+}
+
+// Without a single '<', no text can end the element that holds it.
+std::string inert_json(const Json& json) {
+  std::string inert;
+  for (const char c : to_text(json)) {
+    if (c == '<') {
+      inert += "\\u003c";
+    } else {
+      inert += c;
+    }
+  }
+  return inert;
+}
+
+double four_places(double share) { return std::round(share * 1e4) / 1e4; }
+
+Json page_row_json(const PageRow& row, std::size_t number, const std::vector<std::string>& choices) {
+  Json json = {{"n", number}};
+  const auto set_text = [](Json& object, const char* name, std::string_view text) {
+    if (!text.empty()) object[name] = clip_text(text, kMaxReportTextBytes);
+  };
+  set_text(json, "id", row.id);
+  if (!row.tags.empty()) json["tags"] = row.tags;
+  set_text(json, "prompt", row.prompt);
+  set_text(json, "expected", row.expected);
+  set_text(json, "scorer", row.scorer);
+
+  Json answers = Json::array();
+  for (const PageAnswer& answer : row.answers) {
+    constexpr std::array kOutcomes = {"passed", "wrong", "error"};
+    Json& entry = answers.emplace_back(Json::object());
+    set_text(entry, "text", answer.text);
+    if (answer.group && answer.group != answer.text) set_text(entry, "group", *answer.group);
+    if (answer.outcome) entry["outcome"] = kOutcomes.at(static_cast<std::size_t>(*answer.outcome));
+    if (answer.count > 1) entry["count"] = answer.count;
+  }
+  json["answers"] = std::move(answers);
+
+  if (row.choice_scores && row.choice_scores->probabilities.size() == choices.size()) {
+    const std::vector<double>& probabilities = row.choice_scores->probabilities;
+    std::vector<std::size_t> order(choices.size());
+    std::iota(order.begin(), order.end(), std::size_t{0});
+    std::ranges::stable_sort(order, std::greater(), [&](std::size_t choice) { return probabilities[choice]; });
+    order.resize(std::min(order.size(), kLikeliestShown));
+    for (const std::size_t choice : order) json["likeliest"].push_back({choice, four_places(probabilities[choice])});
+    json["mass"] = four_places(row.choice_scores->mass);
+  }
+  return json;
+}
+
+Json page_overview_json(const ReportHeading& heading, const PageOverview& overview) {
+  Json json = {{"kind", overview.kind}, {"noun", overview.noun}, {"title", heading.title}, {"notes", overview.notes}};
+  json["choices"] = heading.choices;
+  json["settings"] = json["figures"] = json["charts"] = Json::array();
+  for (const auto& [name, value] : heading.settings) {
+    if (!value.empty()) json["settings"].push_back({{"name", name}, {"value", clip_text(value, kMaxReportTextBytes)}});
+  }
+  for (const PageFigure& figure : overview.figures) {
+    json["figures"].push_back({{"name", figure.name}, {"value", figure.value}, {"detail", figure.detail}});
+  }
+  for (const PageChart& chart : overview.charts) {
+    Json bars = Json::array();
+    for (const PageBar& bar : chart.bars) {
+      bars.push_back({{"name", bar.name},
+                      {"value", bar.rate.value},
+                      {"low", bar.rate.low},
+                      {"high", bar.rate.high},
+                      {"count", bar.count},
+                      {"facet", bar.filters ? chart.facet : ""}});
+    }
+    if (!bars.empty()) json["charts"].push_back({{"title", chart.title}, {"caption", chart.caption}, {"bars", bars}});
+  }
+  const PageMatrix& matrix = overview.matrix;
+  json["matrix"] = {{"expected", matrix.expected}, {"answered", matrix.answered}, {"counts", matrix.counts}};
+  return json;
+}
+
+// In base64. Empty for an item without a picture, or with a broken one.
+std::string page_thumbnail(const ThumbnailSource& source, std::uint64_t key) {
+  try {
+    std::optional<Image> image = source(key);
+    if (!image || image->pixels.empty()) return {};
+    const Size size = image->size;
+    const double scale = std::min(1.0, static_cast<double>(kThumbnailSide) / std::max(size.width, size.height));
+    const auto scaled = [scale](int side) { return std::max(1, static_cast<int>(std::lround(side * scale))); };
+    const Image small = resize(std::move(*image), {scaled(size.width), scaled(size.height)}, Filter::bilinear);
+    return page_base64(encode_jpeg(small, kThumbnailQuality));
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+std::string page_policy() {
+  const auto hash_of = [](std::string_view text) { return page_base64(Hasher().add(as_bytes(text)).fingerprint()); };
+  return fmt::format(
+      "default-src 'none'; script-src 'sha256-{}'; style-src 'sha256-{}'; img-src data:; base-uri 'none'; "
+      "form-action 'none'; require-trusted-types-for 'script'",
+      hash_of(report_js()), hash_of(report_css()));
+}
+
+// Copies `rest` up to its next gap, and leaves it after that.
+void copy_to_gap(std::string_view& rest, std::string_view gap, std::string& page) {
+  const std::size_t at = rest.find(gap);
+  page += rest.substr(0, at);
+  rest.remove_prefix(at + gap.size());
+}
+
+}  // namespace
+
+void ReportWriter::add(const PageRow& row) {
+  const std::size_t number = rows_++;
+  const Rank rank{-row.urgency, row.choice_scores ? certainty_of(*row.choice_scores) : 1, number};
+  if (first_dropped_ && rank > *first_dropped_) return;
+
+  kept_.push_back({rank, row.key, inert_json(page_row_json(row, number, heading_.choices))});
+  bytes_ += kept_.back().json.size();
+  std::ranges::push_heap(kept_, {}, &Kept::rank);
+  while (kept_.size() > kMaxReportRows || bytes_ > kMaxReportRowBytes) {
+    std::ranges::pop_heap(kept_, {}, &Kept::rank);
+    first_dropped_ = kept_.back().rank;
+    bytes_ -= kept_.back().json.size();
+    kept_.pop_back();
+  }
+}
+
+void ReportWriter::write(const std::filesystem::path& path, const PageOverview& overview,
+                         const ThumbnailSource& thumbnails, const std::stop_token& stop) {
+  std::ranges::sort(kept_, {}, &Kept::rank);
+  Json head = page_overview_json(heading_, overview);
+  head["total"] = rows_;
+
+  std::vector<std::string> pictures;
+  std::size_t picture_bytes = 0;
+  std::size_t made = 0;
+  const auto deadline = std::chrono::steady_clock::now() + kMaxThumbnailTime;
+  while (thumbnails && made < kMaxThumbnails && pictures.size() < std::min(kept_.size(), kMaxThumbnailTries) &&
+         !stop.stop_requested() && std::chrono::steady_clock::now() < deadline) {
+    std::string picture = page_thumbnail(thumbnails, kept_[pictures.size()].key);
+    picture_bytes += picture.size();
+    if (picture_bytes > kMaxThumbnailBytes) break;
+    if (!picture.empty()) ++made;
+    pictures.push_back(std::move(picture));
+  }
+  head["thumbnails"] = std::move(pictures);
+
+  std::string page;
+  page.reserve(bytes_ + kept_.size() + picture_bytes + kMiB);
+  std::string_view rest = report_html();
+  copy_to_gap(rest, "{{policy}}", page);
+  page += page_policy();
+  copy_to_gap(rest, "{{style}}", page);
+  page += report_css();
+  copy_to_gap(rest, "{{overview}}", page);
+  page += inert_json(head);
+  copy_to_gap(rest, "{{rows}}", page);
+  for (const Kept& row : std::exchange(kept_, {})) page.append(page.back() == '[' ? "" : ",").append(row.json);
+  copy_to_gap(rest, "{{script}}", page);
+  page.append(report_js()).append(rest);
+  write_file(path, as_bytes(page));
+}
+
+double certainty_of(const ChoiceScores& choice_scores) {
+  double most = 0;
+  for (const double probability : choice_scores.probabilities) most = std::max(most, probability);
+  return most;
+}
+
+std::size_t certainty_band(const ChoiceScores& choice_scores) {
+  return std::min(kCertaintyBands - 1, static_cast<std::size_t>(certainty_of(choice_scores) * kCertaintyBands));
+}
+
+std::string certainty_band_name(std::size_t band) {
+  return fmt::format("{}% to {}%", 100 * band / kCertaintyBands, 100 * (band + 1) / kCertaintyBands);
+}
+
+std::string low_mass_note(std::size_t answers) {
+  return fmt::format(
+      "For {} of the answers, the choices hold under {:.0f}% of the model's belief: it would rather say something "
+      "else. Name the choices in the prompt, or add the one that is missing.",
+      with_commas(answers), 100 * kLowChoicesMass);
+}
+
+}  // namespace ommat

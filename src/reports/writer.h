@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "base/units.h"
+#include "policy/pass_rates.h"
+#include "reports/label_report.h"
+
+namespace ommat {
+
+inline constexpr std::size_t kMaxReportRows = 100'000;
+inline constexpr std::size_t kMaxReportRowBytes = 48 * kMiB;
+inline constexpr std::size_t kMaxReportTextBytes = 2'000;
+
+struct PageAnswer {
+  std::string text;
+  std::optional<std::string> group;  // what it is filtered by, if not by its text
+  std::optional<Outcome> outcome;
+  std::size_t count = 1;
+};
+
+struct PageRow {
+  std::uint64_t key = 0;
+  int urgency = 0;  // the highest comes first, and among equals the least certain
+  std::string id;
+  std::vector<std::string_view> tags;  // page.js knows their colours
+  std::string prompt;
+  std::string expected;
+  std::string scorer;
+  std::vector<PageAnswer> answers;
+  std::optional<ChoiceScores> choice_scores;
+};
+
+struct PageFigure {
+  std::string name;
+  std::string value;
+  std::string detail;
+};
+
+struct PageBar {
+  std::string name;
+  Rate rate;
+  std::string count;
+  bool filters = false;
+};
+
+struct PageChart {
+  std::string title;
+  std::string caption;
+  std::string facet;  // "answer" or "expected": what a click on a bar filters by its name
+  std::vector<PageBar> bars;
+};
+
+struct PageMatrix {
+  std::vector<std::string> expected;
+  std::vector<std::string> answered;
+  std::vector<std::vector<std::size_t>> counts;
+};
+
+// All that stands above the rows.
+struct PageOverview {
+  std::string kind;
+  std::string noun;  // for the rows, in the plural
+  std::vector<std::string> notes;
+  std::vector<PageFigure> figures;
+  std::vector<PageChart> charts;  // those without a bar are left out
+  PageMatrix matrix;
+};
+
+// The one page behind both reports. It keeps the rows that come first on it, within the limits above.
+class ReportWriter {
+ public:
+  explicit ReportWriter(ReportHeading heading) : heading_(std::move(heading)) {}
+
+  [[nodiscard]] const ReportHeading& heading() const { return heading_; }
+
+  void add(const PageRow& row);
+  void write(const std::filesystem::path& path, const PageOverview& overview, const ThumbnailSource& thumbnails,
+             const std::stop_token& stop);
+
+ private:
+  using Rank = std::tuple<int, double, std::size_t>;
+
+  struct Kept {
+    Rank rank;
+    std::uint64_t key = 0;
+    std::string json;
+  };
+
+  ReportHeading heading_;
+  std::vector<Kept> kept_;  // a heap, with the next to go on top
+  std::optional<Rank> first_dropped_;
+  std::size_t bytes_ = 0;
+  std::size_t rows_ = 0;
+};
+
+// The probability of the likeliest choice.
+double certainty_of(const ChoiceScores& choice_scores);
+
+// Certainties in five bands of equal width.
+inline constexpr std::size_t kCertaintyBands = 5;
+std::size_t certainty_band(const ChoiceScores& choice_scores);
+std::string certainty_band_name(std::size_t band);
+
+// For answers whose choices held less than kLowChoicesMass.
+std::string low_mass_note(std::size_t answers);
+
+}  // namespace ommat

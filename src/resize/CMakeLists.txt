@@ -1,0 +1,2 @@
+ommat_module(resize USES base simd)
+ommat_vectorise(resize)

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+#include "base/units.h"
+#include "server/http/api_error.h"
+
+namespace ommat {
+
+// Bounds the memory that clients' bodies and downloads hold together. Any thread may use it.
+class ByteBudget {
+ public:
+  // So much of each lease is not counted, so that large uploads cannot shut small requests out.
+  static constexpr std::uint64_t kFreeBytes = 64 * kKiB;
+
+  class Lease {
+   public:
+    explicit Lease(ByteBudget& budget) : budget_(&budget) {}
+    Lease(Lease&& other) noexcept : budget_(other.budget_), held_(std::exchange(other.held_, 0)) {}
+    ~Lease() { release(); }
+
+    // Throws a 503 if there is no room.
+    void grow_to(std::uint64_t bytes) {
+      if (bytes <= kFreeBytes + held_) return;
+      const std::uint64_t more = bytes - kFreeBytes - held_;
+      std::uint64_t left = budget_->left_;
+      do {
+        if (more > left) throw unavailable("memory_full", "the server holds too many large requests; try again soon");
+      } while (!budget_->left_.compare_exchange_weak(left, left - more));
+      held_ += more;
+    }
+
+    void release() {
+      if (held_ > 0) budget_->left_ += std::exchange(held_, 0);
+    }
+
+   private:
+    ByteBudget* budget_;
+    std::uint64_t held_ = 0;
+  };
+
+  explicit ByteBudget(std::uint64_t bytes) : size_(bytes), left_(bytes) {}
+
+  [[nodiscard]] std::uint64_t held() const { return size_ - left_; }
+
+ private:
+  std::uint64_t size_;
+  std::atomic<std::uint64_t> left_;
+};
+
+}  // namespace ommat

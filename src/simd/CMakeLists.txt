@@ -1,0 +1,16 @@
+find_package(hwy REQUIRED)
+
+ommat_module(simd)
+target_link_libraries(ommat_simd INTERFACE hwy::hwy)
+
+# Three widths of vector: AVX-512, AVX2 and the baseline. VNNI and AMX are chosen within those, by kernels/kernel_set.h.
+# Kernels need vectors whose size is known when compiling.
+target_compile_definitions(ommat_simd INTERFACE
+  "HWY_DISABLED_TARGETS=(HWY_AVX10_2|HWY_AVX3_SPR|HWY_AVX3_ZEN4|HWY_AVX3_DL|HWY_SSE4|HWY_SSSE3|HWY_ALL_SVE|HWY_RVV)")
+
+function(ommat_vectorise module)
+  set_property(TARGET ommat_${module} PROPERTY UNITY_BUILD OFF)  # each file includes itself, once for each width
+  if(NOT OMMAT_SANITIZE)
+    target_compile_options(ommat_${module} PRIVATE -O3 -fno-math-errno)
+  endif()
+endfunction()

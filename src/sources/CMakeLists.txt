@@ -1,0 +1,1 @@
+ommat_module(sources USES base journal lerobot media storage tables)

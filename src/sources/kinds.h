@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "sources/source.h"
+#include "storage/store.h"
+
+// The kinds of Source, among which open_source() chooses.
+namespace ommat {
+
+std::unique_ptr<Source> open_folder_source(SourceOptions options, SharedStore store);
+std::unique_ptr<Source> open_file_source(SourceOptions options, SharedSource file);
+std::unique_ptr<Source> open_video_frames_source(SourceOptions options, SharedSource file);
+std::unique_ptr<Source> open_table_source(SourceOptions options, SharedSource file, const std::stop_token& stop);
+std::unique_ptr<Source> open_dataset_source(SourceOptions options, SharedStore store);
+
+// Of a path or URL: the last part, without a query.
+std::string file_name_of(std::string_view location);
+
+// Whether its name says that it is a picture, a video or a DICOM file.
+bool has_media_suffix(std::string_view location);
+
+// What an item's stamp says of a file.
+std::string file_version(std::uint64_t size, std::string_view version);
+
+}  // namespace ommat

@@ -1,0 +1,219 @@
+#include "sources/source.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/ascii.h"
+#include "base/error.h"
+#include "lerobot/dataset.h"
+#include "media/part.h"
+#include "media/picture/picture.h"
+#include "media/video/video.h"
+#include "sources/kinds.h"
+#include "storage/url.h"
+#include "tables/table.h"
+
+namespace ommat {
+namespace {
+
+constexpr auto kMediaSuffixes =
+    std::to_array<std::string_view>({"jpg",  "jpeg", "jpe", "jfif",  "png", "webp", "gif", "tif", "tiff", "bmp", "avif",
+                                     "heic", "heif", "dcm", "dicom", "mp4", "m4v",  "mov", "mkv", "webm", "avi"});
+
+std::filesystem::path local_path_of(const std::string& location) {
+  constexpr std::string_view kScheme = "file://";
+  const std::string path = location.starts_with(kScheme) ? percent_decode(location.substr(kScheme.size())) : location;
+  const std::filesystem::path full = std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+  return full.has_filename() ? full : full.parent_path();
+}
+
+// "0,3-7", however they were given.
+std::string episode_ranges(const std::vector<std::int64_t>& episodes) {
+  const std::set<std::int64_t> all(episodes.begin(), episodes.end());
+  std::string text;
+  for (const std::int64_t episode : all) {
+    if (!all.contains(episode - 1)) {
+      text += fmt::format("{}{}", text.empty() ? "" : ",", episode);
+    } else if (!all.contains(episode + 1)) {
+      text += fmt::format("-{}", episode);
+    }
+  }
+  return text;
+}
+
+template <typename Value>
+std::string setting_text(const std::optional<Value>& value) {
+  return value ? fmt::format("{}", *value) : "";
+}
+
+std::unique_ptr<Source> open_single_file(const SourceOptions& options, SharedSource file) {
+  const MediaKind kind = sniff_media(*file);
+  if (kind == MediaKind::video && (options.unit ? options.unit == ItemUnit::frame : options.every.has_value())) {
+    return open_video_frames_source(options, std::move(file));
+  }
+  if (kind == MediaKind::unknown || kind == MediaKind::pdf) {
+    refuse_media(*file, shown_location(options.location), "a picture, a video or a table");
+  }
+  return open_file_source(options, std::move(file));
+}
+
+std::unique_ptr<Source> open_by_content(const SourceOptions& options, const std::stop_token& stop) {
+  const std::string& location = options.location;
+  const StoreOptions access{.preferred_revisions = dataset_revisions(), .stop = stop};
+  // A web server may answer for a folder with a page, so a remote name without a suffix is first tried as a dataset.
+  const bool is_table = has_table_suffix(location);
+  if (is_table || has_media_suffix(location) || !is_remote(location) || location.find('?') != std::string::npos) {
+    if (SharedSource file = find_source(location, {.stop = stop})) {
+      return is_table ? open_table_source(options, std::move(file), stop) : open_single_file(options, std::move(file));
+    }
+  }
+  if (!is_remote(location) && !std::filesystem::is_directory(local_path_of(location))) {
+    throw bad_input("{}: no such file or folder; check the path", location);
+  }
+  SharedStore store = open_store(location, access);
+  if (is_dataset(*store)) return open_dataset_source(options, std::move(store));
+  SharedSource file = is_remote(location) ? find_source(location, {.stop = stop}) : nullptr;
+  if (file && (store->can_list() || sniff_media(*file) != MediaKind::unknown)) {
+    return open_single_file(options, std::move(file));
+  }
+  if (!store->can_list()) {
+    throw bad_input(
+        "{}: is no media file, table or LeRobot dataset, and a web server's folder cannot be listed; check "
+        "the address, or give a table of URLs",
+        shown_location(location));
+  }
+  return open_folder_source(options, std::move(store));
+}
+
+void refuse_idle_options(const Source& source) {
+  using Kind = Source::Kind;
+  const SourceOptions& options = source.options();
+  const Kind kind = source.kind();
+  const bool is_dataset = kind == Kind::frames || kind == Kind::episodes;
+  const bool by_frame = kind == Kind::frames || kind == Kind::video_frames;
+  const auto refuse = [&](bool is_idle, std::string_view option, std::string_view use) {
+    if (is_idle) throw bad_input("{}: {} is only for {}; leave it out", shown_location(options.location), option, use);
+  };
+  refuse(options.column && kind != Kind::table, "--column", "a table");
+  refuse(!options.cameras.empty() && !is_dataset, "--camera", "a LeRobot dataset");
+  refuse(options.episodes && !is_dataset, "--episodes", "a LeRobot dataset");
+  refuse(options.unit && !is_dataset && !by_frame && (kind != Kind::file || options.unit == ItemUnit::frame), "--unit",
+         "a LeRobot dataset or one video");
+  refuse(options.frames.fps && by_frame, "--fps", "whole videos, while --every thins out frames");
+  refuse(options.frames.max_frames && by_frame, "--max-frames", "whole videos, while --limit counts frames");
+  refuse((options.frames.start || options.frames.end) && kind == Kind::frames, "--start or --end",
+         "videos and --unit episode");
+}
+
+}  // namespace
+
+std::string file_name_of(std::string_view location) {
+  const bool is_url = is_http_url(location);
+  if (is_url) location = location.substr(0, location.find_first_of("?#"));
+  location.remove_prefix(location.rfind('/') + 1);
+  return is_url ? percent_decode(location) : std::string(location);
+}
+
+bool has_media_suffix(std::string_view location) {
+  const std::string name = file_name_of(location);
+  const std::size_t dot = name.rfind('.');
+  return dot != name.npos && std::ranges::count(kMediaSuffixes, ascii::lower(name.substr(dot + 1))) > 0;
+}
+
+std::string file_version(std::uint64_t size, std::string_view version) { return fmt::format("{} {}", size, version); }
+
+std::string Source::Skipped::note() const {
+  return count == 1 ? fmt::format("skipped 1 file that is no picture or video: {}", ascii::printable(example))
+                    : fmt::format("skipped {} files that are no pictures or videos, such as {}", count,
+                                  ascii::printable(example));
+}
+
+Source::Skipped Source::scan(const std::vector<std::string>& fields, const ItemVisitor& visit,
+                             const std::stop_token& stop) const {
+  std::int64_t count = 0;
+  const auto take = [&](JobItem item) {
+    if (stop.stop_requested()) throw cancelled();
+    visit(std::move(item));
+    return ++count != options_.limit;
+  };
+  Skipped skipped = list(fields, take, stop);
+  if (count == 0) {
+    throw bad_input("{}: has nothing to ask about{}; give pictures, videos, a table of them or a LeRobot dataset",
+                    shown_location(options_.location), skipped.count > 0 ? " (" + skipped.note() + ")" : "");
+  }
+  return skipped;
+}
+
+std::optional<Image> Source::preview(const JobItem& item, const std::stop_token& stop) const {
+  for (const Part& part : media(item, stop)) {
+    if (const auto* picture = std::get_if<Picture>(&part)) return decode_picture(*picture->file, picture->name);
+    if (const auto* pixels = std::get_if<Pixels>(&part)) return *pixels->image;
+    if (const auto* video = std::get_if<Video>(&part)) {
+      const VideoClip clip(video->file, video->name, video->frames);
+      std::optional<Image> middle;
+      clip.decode(std::array{clip.clip().frames / 2},
+                  [&middle](std::size_t, Image frame) { middle = std::move(frame); });
+      return middle;
+    }
+  }
+  return std::nullopt;
+}
+
+std::string Source::name() const {
+  if (!is_remote(options_.location)) return local_path_of(options_.location).string();
+  const std::string shown = shown_location(options_.location);
+  return shown.substr(0, shown.find_last_not_of('/') + 1);
+}
+
+Settings Source::settings() const {
+  const std::set<std::string> cameras(options_.cameras.begin(), options_.cameras.end());
+  const bool by_frame = kind() == Kind::frames || kind() == Kind::video_frames;
+  const Detail detail = options_.detail;
+  return {{"SOURCE", name()},
+          {"--column", options_.column.value_or("")},
+          {"--every", std::to_string(every())},
+          {"--camera", fmt::format("{}", fmt::join(cameras, ","))},
+          {"--episodes", options_.episodes ? episode_ranges(*options_.episodes) : ""},
+          {"--unit", by_frame ? "frame" : (kind() == Kind::episodes ? "episode" : "")},
+          {"--detail", detail == Detail::automatic ? "auto" : (detail == Detail::low ? "low" : "high")},
+          {"--fps", setting_text(options_.frames.fps)},
+          {"--max-frames", setting_text(options_.frames.max_frames)},
+          {"--start", setting_text(options_.frames.start)},
+          {"--end", setting_text(options_.frames.end)}};
+}
+
+void Source::check_output(const std::filesystem::path& out) const {
+  if (out.empty() || is_remote(out.string())) {
+    throw bad_input("--out is '{}'; give a folder on this machine", shown_location(out.string()));
+  }
+  if (is_remote(options_.location)) return;
+  const std::filesystem::path source = local_path_of(options_.location);
+  const std::filesystem::path target = local_path_of(out.string());
+  if (std::mismatch(source.begin(), source.end(), target.begin(), target.end()).first == source.end()) {
+    throw bad_input("--out {} lies in the source {}, which is never written to; give a folder outside it", out.string(),
+                    options_.location);
+  }
+  if (source.parent_path() == target && source.stem() == "labels") {
+    throw bad_input("--out {} holds the source {}, which the results could replace; give another folder", out.string(),
+                    options_.location);
+  }
+}
+
+std::unique_ptr<Source> open_source(const SourceOptions& options, const std::stop_token& stop) {
+  if (options.location.empty()) throw bad_input("the source is empty; give a path or a URL");
+  if (options.every.value_or(1) < 1 || options.limit.value_or(1) < 1) throw bad_input("--every and --limit start at 1");
+  std::unique_ptr<Source> source = open_by_content(options, stop);
+  refuse_idle_options(*source);
+  return source;
+}
+
+Work reading_from(const Source& source, Work work) {
+  work.read_in_order = [&source](JobItem& item, const std::stop_token& stop) { source.read_in_order(item, stop); };
+  work.has_separate_hosts = source.kind() == Source::Kind::table;
+  return work;
+}
+
+}  // namespace ommat

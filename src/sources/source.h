@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/request.h"
+#include "journal/item.h"
+#include "journal/runner.h"
+#include "journal/settings.h"
+
+namespace ommat {
+
+enum class ItemUnit { frame, episode };
+
+struct SourceOptions {
+  std::string location;               // a path or a URL
+  std::optional<std::string> column;  // of a table, with the paths or URLs; found by itself otherwise
+  std::optional<std::int64_t> every;  // every Nth file, row or episode, or every Nth frame of each episode
+  std::vector<std::string> cameras;   // with none, all
+  std::optional<std::vector<std::int64_t>> episodes;
+  std::optional<ItemUnit> unit;  // by default a dataset's frames, and a video whole unless `every` is given
+  std::optional<std::int64_t> limit;
+  Detail detail = Detail::automatic;
+  FrameChoice frames;
+  std::vector<std::string> likely_columns;  // help to tell a table's header from a title above it
+  bool allows_text_only = false;            // a table may then lack a column of media
+};
+
+// A folder, a file, a table or a dataset, as a line of items. It is only ever read.
+class Source {
+ public:
+  enum class Kind { folder, file, table, video_frames, frames, episodes };
+
+  struct Skipped {
+    std::int64_t count = 0;
+    std::string example;
+
+    [[nodiscard]] std::string note() const;
+  };
+
+  virtual ~Source() = default;
+
+  [[nodiscard]] virtual Kind kind() const = 0;
+
+  // What items can carry: a table's columns, a dataset's `task`.
+  [[nodiscard]] virtual std::vector<std::string> field_names() const { return {}; }
+
+  // Visits the items in order, each with the `fields` asked for, which must be among field_names(). Returns the stray
+  // files that it passed over. Stamps cover the media and not the fields.
+  Skipped scan(const std::vector<std::string>& fields, const ItemVisitor& visit, const std::stop_token& stop) const;
+
+  // The share of media() that is quick only in the source's order, as decoding a video is. It may be left out.
+  virtual void read_in_order(JobItem&, const std::stop_token&) const {}
+
+  // On any thread. Throws Fault::bad_input if the item is at fault, and Fault::failure if the network or disk is.
+  [[nodiscard]] virtual std::vector<Part> media(const JobItem& item, const std::stop_token& stop) const = 0;
+
+  // For a report: the item's first picture, or a frame from the middle of its video.
+  [[nodiscard]] std::optional<Image> preview(const JobItem& item, const std::stop_token& stop) const;
+
+  // Where it lies, the same from any working folder and without credentials.
+  [[nodiscard]] std::string name() const;
+
+  // What was assumed about the source, to be shown to the user.
+  [[nodiscard]] virtual std::vector<std::string> notes() const { return {}; }
+
+  // Those of its options that a resumed job must repeat.
+  [[nodiscard]] Settings settings() const;
+
+  // Throws if writing into `out` would be writing into the source.
+  void check_output(const std::filesystem::path& out) const;
+
+  [[nodiscard]] const SourceOptions& options() const { return options_; }
+
+ protected:
+  explicit Source(SourceOptions options) : options_(std::move(options)) {}
+
+  [[nodiscard]] std::int64_t every() const { return options_.every.value_or(1); }
+
+  // As scan(), without the limit: it ends when `visit` returns false.
+  virtual Skipped list(const std::vector<std::string>& fields, const std::function<bool(JobItem)>& visit,
+                       const std::stop_token& stop) const = 0;
+
+ private:
+  SourceOptions options_;
+};
+
+// Tells the kind from what is there. Options that do not apply to it are refused.
+std::unique_ptr<Source> open_source(const SourceOptions& options, const std::stop_token& stop);
+
+// `work` with what the runner needs to know of the source that its media come from.
+Work reading_from(const Source& source, Work work);
+
+}  // namespace ommat

@@ -1,0 +1,1 @@
+ommat_module(stream USES base lerobot media policy storage)

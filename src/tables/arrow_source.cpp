@@ -1,0 +1,75 @@
+#include "tables/arrow_source.h"
+
+#include <arrow/buffer.h>
+#include <arrow/io/interfaces.h>
+#include <arrow/memory_pool.h>
+#include <arrow/result.h>
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+namespace ommat {
+namespace {
+
+class ArrowSource final : public arrow::io::RandomAccessFile {
+ public:
+  explicit ArrowSource(SharedSource source) : source_(std::move(source)) {}
+
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  [[nodiscard]] bool closed() const override { return false; }
+  [[nodiscard]] arrow::Result<std::int64_t> Tell() const override { return position_; }
+  arrow::Result<std::int64_t> GetSize() override { return size(); }
+
+  arrow::Status Seek(std::int64_t position) override {
+    position_ = position;
+    return arrow::Status::OK();
+  }
+
+  arrow::Result<std::int64_t> ReadAt(std::int64_t position, std::int64_t count, void* into) override {
+    ARROW_ASSIGN_OR_RAISE(count, available(position, count));
+    if (count > 0) {
+      source_->read(static_cast<std::uint64_t>(position),
+                    {static_cast<std::uint8_t*>(into), static_cast<std::size_t>(count)});
+    }
+    return count;
+  }
+
+  arrow::Result<std::shared_ptr<arrow::Buffer>> ReadAt(std::int64_t position, std::int64_t count) override {
+    ARROW_ASSIGN_OR_RAISE(count, available(position, count));
+    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer,
+                          arrow::AllocateBuffer(count, arrow::system_memory_pool()));
+    ARROW_RETURN_NOT_OK(ReadAt(position, count, buffer->mutable_data()));
+    return buffer;
+  }
+
+  arrow::Result<std::int64_t> Read(std::int64_t count, void* into) override {
+    ARROW_ASSIGN_OR_RAISE(count, ReadAt(position_, count, into));
+    position_ += count;
+    return count;
+  }
+
+  arrow::Result<std::shared_ptr<arrow::Buffer>> Read(std::int64_t count) override {
+    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer, ReadAt(position_, count));
+    position_ += buffer->size();
+    return buffer;
+  }
+
+ private:
+  [[nodiscard]] std::int64_t size() const { return static_cast<std::int64_t>(source_->size()); }
+
+  [[nodiscard]] arrow::Result<std::int64_t> available(std::int64_t position, std::int64_t count) const {
+    if (position < 0 || count < 0 || position > size()) return arrow::Status::IOError("it points outside itself");
+    return std::min(count, size() - position);
+  }
+
+  SharedSource source_;
+  std::int64_t position_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<arrow::io::RandomAccessFile> arrow_file(SharedSource source) {
+  return std::make_shared<ArrowSource>(std::move(source));
+}
+
+}  // namespace ommat

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "tables/lines.h"
+#include "tables/table.h"
+
+namespace ommat {
+
+inline constexpr std::size_t kMaxTableColumns = 16384;
+
+// Without spaces, tabs and no-break spaces at its ends.
+std::string_view without_blanks(std::string_view text);
+
+// Equal for two names that differ only in letter case, blanks, '_' and '-'.
+std::string column_key(std::string_view name);
+
+std::unique_ptr<Table> open_csv_table(TableLines lines, std::string name, const TableOptions& options);
+std::unique_ptr<Table> open_json_table(TableLines lines, std::string name);
+std::unique_ptr<Table> open_parquet_table(SharedSource source, std::string name, const TableOptions& options);
+
+}  // namespace ommat

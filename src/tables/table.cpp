@@ -1,0 +1,151 @@
+#include "tables/table.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/ascii.h"
+#include "base/error.h"
+#include "tables/formats.h"
+
+namespace ommat {
+namespace {
+
+constexpr std::uint64_t kTableKeptWholeBytes = 4 * kMiB;  // It is read more than once, perhaps over a network.
+constexpr std::size_t kMaxColumnsShown = 30;
+
+void refuse_what_is_no_table(std::string_view start, const std::string& name) {
+  struct Mistake {
+    std::string_view magic;
+    std::string_view advice;
+  };
+  static constexpr std::array<Mistake, 11> kMistakes = {{
+      {"PK\x03\x04", "is a spreadsheet (.xlsx, .ods) or a zip archive; save the sheet as CSV, or unpack the archive"},
+      {"\xD0\xCF\x11\xE0", "is an Excel workbook (.xls); save the sheet as CSV"},
+      {"\x1F\x8B", "is packed with gzip; unpack it first"},
+      {"\x28\xB5\x2F\xFD", "is packed with zstd; unpack it first"},
+      {"\xFD\x37zXZ", "is packed with xz; unpack it first"},
+      {"BZh91AY", "is packed with bzip2; unpack it first"},
+      {"ARROW1", "is an Arrow or Feather file; save it as Parquet"},
+      {"%PDF-", "is a PDF, not a table; give a CSV, JSON Lines or Parquet file"},
+      {"{\\rtf", "is rich text (RTF); save it as plain text"},
+      {{"\xFF\xFE\0\0", 4}, "is saved as UTF-32; save it as UTF-8"},
+      {"version https://git-lfs", "is a Git LFS pointer, not the table; run git lfs pull"},
+  }};
+  for (const Mistake& mistake : kMistakes) {
+    if (start.starts_with(mistake.magic)) throw bad_input("{}: {}", name, mistake.advice);
+  }
+}
+
+// Its first characters that are not blank, in lower case.
+std::string opening_of(TableLines& lines) {
+  constexpr std::size_t kLength = 9;
+  std::string opening;
+  for (std::string line; opening.size() < kLength && lines.next(line);) {
+    for (std::size_t i = 0; i < line.size() && opening.size() < kLength; ++i) {
+      if (line[i] != ' ' && line[i] != '\t') opening += line[i];
+    }
+  }
+  lines.rewind();
+  return ascii::lower(opening);
+}
+
+bool ends_with_any(std::string_view location, std::initializer_list<std::string_view> suffixes) {
+  std::string path = ascii::lower(location);
+  if (path.starts_with("http://") || path.starts_with("https://")) path = path.substr(0, path.find_first_of("?#"));
+  for (const std::string_view packed : {".gz", ".zst", ".xz", ".bz2", ".zip"}) {
+    if (path.ends_with(packed)) path.resize(path.size() - packed.size());
+  }
+  return std::ranges::any_of(suffixes, [&](std::string_view suffix) { return path.ends_with(suffix); });
+}
+
+}  // namespace
+
+std::string_view without_blanks(std::string_view text) {
+  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+  while (true) {
+    text = ascii::trim(text);
+    if (text.starts_with(kNoBreakSpace)) {
+      text.remove_prefix(kNoBreakSpace.size());
+    } else if (text.ends_with(kNoBreakSpace)) {
+      text.remove_suffix(kNoBreakSpace.size());
+    } else {
+      return text;
+    }
+  }
+}
+
+std::string column_key(std::string_view name) {
+  std::string key = ascii::lower(name);
+  // The no-break and the zero-width space count as blanks.
+  for (const std::string_view ignored : {" ", "\t", "\n", "_", "-", "\xC2\xA0", "\xE2\x80\x8B"}) {
+    for (std::size_t at = 0; (at = key.find(ignored, at)) != std::string::npos;) key.erase(at, ignored.size());
+  }
+  // À to Þ, but not the multiplication sign among them.
+  for (std::size_t i = 1; i < key.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(key[i]);
+    if (key[i - 1] == '\xC3' && byte <= 0x9E && byte != 0x97) key[i] = static_cast<char>(byte + 0x20);
+  }
+  return key;
+}
+
+std::optional<std::size_t> Table::find_column(std::string_view wanted) const {
+  const bool exact = std::ranges::find(columns_, wanted) != columns_.end();
+  const std::string key = column_key(wanted);
+  std::optional<std::size_t> found;
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    if (exact ? columns_[i] != wanted : column_key(columns_[i]) != key) continue;
+    if (found) {
+      throw bad_input("{}: columns {} and {} are both named '{}'; rename one of them", name_, *found + 1, i + 1,
+                      wanted);
+    }
+    found = i;
+  }
+  return found;
+}
+
+std::size_t Table::column(std::string_view wanted) const {
+  if (const std::optional<std::size_t> found = find_column(wanted)) return *found;
+  std::string shown;
+  for (std::size_t i = 0; i < std::min(columns_.size(), kMaxColumnsShown); ++i) {
+    shown += fmt::format("{}'{:.80}'", i == 0 ? "" : ", ", columns_[i]);
+  }
+  std::ranges::replace_if(shown, [](char c) { return static_cast<unsigned char>(c) < ' '; }, ' ');
+  throw bad_input("{}: has no column '{}'; its columns are {}{}", name_, wanted, shown,
+                  columns_.size() > kMaxColumnsShown ? " and more" : "");
+}
+
+std::string Table::place_of(const TableRow& row) const { return fmt::format("{}, {} {}", name_, row_word_, row.line); }
+
+bool has_table_suffix(std::string_view location) {
+  return ends_with_any(location, {".csv", ".tsv", ".tab", ".psv", ".txt", ".jsonl", ".ndjson", ".json", ".parquet",
+                                  ".pq", ".xlsx", ".xls", ".ods"});
+}
+
+std::unique_ptr<Table> open_table(SharedSource source, std::string name, const TableOptions& options) {
+  if (source->size() <= kTableKeptWholeBytes) {
+    source = source_of(std::make_shared<const Bytes>(source->read({0, source->size()})));
+  }
+  const Bytes start = source->read({0, std::min<std::uint64_t>(source->size(), 32)});
+  // A header may start with the same four letters, but Parquet's go on with a byte that is no letter.
+  if (as_text(start).starts_with("PAR1") && (start.size() == 4 || (start[4] < ' ' && start[4] != '\t'))) {
+    return open_parquet_table(std::move(source), std::move(name), options);
+  }
+  refuse_what_is_no_table(as_text(start), name);
+
+  TableLines lines(std::move(source), name, options.stop);
+  const std::string opening = opening_of(lines);
+  const auto opens_with = [&](std::initializer_list<std::string_view> starts) {
+    return std::ranges::any_of(starts, [&](std::string_view text) { return opening.starts_with(text); });
+  };
+  if (opening.empty()) throw bad_input("{}: is empty; a table needs a header and rows", name);
+  if (opens_with({"<!doctype", "<html", "<?xml", "<table"})) {
+    throw bad_input("{}: is a web page or XML, not a table; save it as CSV, or give the address of the raw file", name);
+  }
+  if (opens_with({"{\"", "{}", "{'", "[{", "[]"}) || ends_with_any(name, {".jsonl", ".ndjson", ".json"})) {
+    return open_json_table(std::move(lines), std::move(name));
+  }
+  return open_csv_table(std::move(lines), std::move(name), options);
+}
+
+}  // namespace ommat

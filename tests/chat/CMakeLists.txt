@@ -1,0 +1,1 @@
+target_sources(chat_test PRIVATE ../text/tiny_tokenizers.cpp)

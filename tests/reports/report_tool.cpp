@@ -1,0 +1,36 @@
+// report_tool PAGE ROWS TEXT: writes the label report of a made-up job. Item i answers choice i % 3 with a probability
+// that falls as i rises, and fails if i % 50 is 7. TEXT goes into every place that holds users' text.
+
+#include <algorithm>
+#include <string>
+
+#include "reports/label_report.h"
+
+int main(int count, char** arguments) {
+  if (count != 4) return 2;
+  const std::size_t rows = std::stoul(arguments[2]);
+  const std::string text = arguments[3];
+  const std::vector<std::string> choices = {"cat" + text, "dog", "bird"};
+
+  ommat::LabelReport report({"pets" + text, {{"Model", "made-up"}, {"Prompt", "Which pet?" + text}}, choices});
+  for (std::size_t i = 0; i < rows; ++i) {
+    ommat::ReportRow row{.key = i, .id = fmt::format("photos/{:07}.jpg{}", i, text), .prompt = text};
+    if (i % 50 == 7) {
+      row.error = "is cut short" + text;
+    } else {
+      const double probability = 1 - 0.6 * static_cast<double>(i) / static_cast<double>(rows);
+      row.answer = choices[i % 3];
+      row.choice_scores = {std::vector(3, (1 - probability) / 2), i % 50 == 8 ? 0.05 : 0.9};
+      row.choice_scores->probabilities[i % 3] = probability;
+    }
+    report.add(row);
+  }
+
+  const auto thumbnail = [](std::uint64_t key) -> std::optional<ommat::Image> {
+    if (key % 50 == 7) throw ommat::bad_input("is cut short");
+    ommat::Image image({400, 200});
+    std::ranges::fill(image.pixels, static_cast<std::uint8_t>(key));
+    return image;
+  };
+  report.write(arguments[1], thumbnail, {});
+}
