@@ -45,10 +45,15 @@ max_decodes = 16
 """
 
 
-def request(size: tuple[int, int]) -> bytes:
+def photo(size: tuple[int, int]) -> bytes:
     file = io.BytesIO()
     Image.open(ROOT / "docs" / "example.png").convert("RGB").resize(size).save(file, "JPEG", quality=50)
-    picture = {"url": "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode(), "detail": "low"}
+    return file.getvalue()
+
+
+def request(jpeg: bytes, number: int) -> bytes:
+    """The number follows the picture's end, so that the decode cache takes each request's file for a new one."""
+    picture = {"url": "data:image/jpeg;base64," + base64.b64encode(jpeg + b"%d" % number).decode(), "detail": "low"}
     content = [{"type": "image_url", "image_url": picture}, {"type": "text", "text": "What is this?"}]
     body = {"messages": [{"role": "user", "content": content}], "max_tokens": 1}
     return message("POST", "/v1/chat/completions", "none", json.dumps(body).encode())
@@ -67,8 +72,8 @@ async def send_until_answered(port: int, data: bytes, draw: random.Random) -> No
     sys.exit("the server stayed full")
 
 
-async def send_crowd(port: int, data: bytes, count: int) -> None:
-    await asyncio.gather(*(send_until_answered(port, data, random.Random(seed)) for seed in range(count)))
+async def send_crowd(port: int, jpeg: bytes, count: int) -> None:
+    await asyncio.gather(*(send_until_answered(port, request(jpeg, n), random.Random(n)) for n in range(count)))
 
 
 @contextmanager
@@ -99,7 +104,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=MODEL)
     model = parser.parse_args().model
-    small, large = request((400, 300)), request(PICTURE)
+    small, large = photo((400, 300)), photo(PICTURE)
     print_machine()
     print(f"pictures of {PICTURE[0]}x{PICTURE[1]} in bodies of {len(large) // 1024} KiB; memory in MiB")
     print(f"bound = idle + budget + {BODY_MIB} for bodies + {OTHER_MIB}")
