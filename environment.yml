@@ -19,6 +19,8 @@ dependencies:
   - nlohmann_json=3.12
   - openssl=3
   - prometheus-cpp=1
+  - pugixml=1
+  - simdutf=8
   - spdlog>=1.16  # older builds bring a copy of fmt that clashes with ours
   - tomlplusplus=3
   # Picture codecs; libheif's other build links x265, which is under the GPL
@@ -51,6 +53,7 @@ dependencies:
   - pyarrow
   - pydicom=3
   - pytest
+  - pytest-xdist
   - pip
   - pip:
       - av==19.1.0  # its wheel has the H.264 and HEVC encoders that make the tests' videos
