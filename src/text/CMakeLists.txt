@@ -13,9 +13,9 @@ add_custom_command(
   OUTPUT "${archive}"
   COMMAND "${CMAKE_COMMAND}" -E env --unset=CFLAGS "CC=${CMAKE_C_COMPILER}" "AR=${CMAKE_AR}"
           "${linker_variable}=${CMAKE_C_COMPILER}" --modify "PATH=path_list_prepend:${cargo_folder}"
-          "${OMMAT_CARGO}" build --release --target-dir "${OMMAT_CARGO_TARGET_DIR}"
+          "${OMMAT_CARGO}" build --locked --release --target-dir "${OMMAT_CARGO_TARGET_DIR}"
   COMMAND "${CMAKE_COMMAND}" -E copy "${OMMAT_CARGO_TARGET_DIR}/release/libommat_text.a" "${archive}"
-  DEPENDS "${crate}/Cargo.toml" ${crate_sources}
+  DEPENDS "${crate}/Cargo.toml" "${crate}/Cargo.lock" ${crate_sources}
   WORKING_DIRECTORY "${crate}"
   COMMENT "Building the tokenizer, template and grammar libraries with cargo"
   VERBATIM)
