@@ -18,7 +18,8 @@ block()
       libheif:libheif/heif.h libhwy:hwy/highway.h libjpeg-turbo:jpeglib.h libparquet:parquet/api/reader.h libpng:png.h
       libsqlite:sqlite3.h libtiff:tiffio.h libutf8proc:utf8proc.h libwebp-base:webp/demux.h
       nlohmann_json:nlohmann/json.hpp openjpeg:openjpeg.h openssl:openssl/evp.h
-      prometheus-cpp:prometheus/registry.h spdlog:spdlog/spdlog.h tomlplusplus:toml++/toml.h)
+      prometheus-cpp:prometheus/registry.h pugixml:pugixml.hpp simdutf:simdutf.h spdlog:spdlog/spdlog.h
+      tomlplusplus:toml++/toml.h)
     string(REPLACE ":" ";" pair "${pair}")
     list(POP_FRONT pair package header)
     find_file(found_${package} "${header}" PATH_SUFFIXES openjpeg-2.5 openjpeg-2.6 NO_CACHE)

@@ -49,8 +49,10 @@ requirements:
     - openssl 3.*
     - pip
     - prometheus-cpp 1.*
+    - pugixml 1.*
     - python 3.12.*
     - scikit-build-core
+    - simdutf 8.*
     - spdlog >=1.16
     - tomlplusplus 3.*
     - zlib

@@ -1,56 +1,45 @@
 #include "base/utf8.h"
 
-#include <cstdint>
+#include <simdutf.h>
+
+#include <algorithm>
 
 namespace ommat {
 namespace {
 
 constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
 
-struct Character {
-  enum class State { whole, unfinished, ill_formed };
-  State state;
-  std::size_t length;
-};
+std::size_t valid_length(std::string_view text) {
+  return simdutf::validate_utf8_with_errors(text.data(), text.size()).count;
+}
 
-// Reads the first character by the Unicode standard's table of well-formed byte sequences.
-Character read_character(std::string_view text) {
-  const auto lead = static_cast<std::uint8_t>(text[0]);
-  if (lead < 0x80) return {Character::State::whole, 1};
-  if (lead < 0xC2 || lead > 0xF4) return {Character::State::ill_formed, 1};
-  const std::size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  int low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  int high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  for (std::size_t i = 1; i < length; ++i) {
-    if (i == text.size()) return {Character::State::unfinished, i};
-    const auto byte = static_cast<std::uint8_t>(text[i]);
-    if (byte < low || byte > high) return {Character::State::ill_formed, i};
-    low = 0x80;
-    high = 0xBF;
+// For text that does not start with a whole character: how many of its first bytes could be the start of one. Some
+// lead bytes allow only low continuation bytes and some only high ones, so both are tried.
+std::size_t partial_length(std::string_view text) {
+  for (std::size_t length = std::min<std::size_t>(text.size(), 3); length > 0; --length) {
+    for (const char continuation : {'\x80', '\xBF'}) {
+      if (valid_length(std::string(text.substr(0, length)).append(3, continuation)) > 0) return length;
+    }
   }
-  return {Character::State::whole, length};
+  return 0;
 }
 
 }  // namespace
 
-bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    const Character character = read_character(text);
-    if (character.state != Character::State::whole) return false;
-    text.remove_prefix(character.length);
-  }
-  return true;
-}
+bool is_utf8(std::string_view text) { return simdutf::validate_utf8(text.data(), text.size()); }
 
 std::string Utf8Stream::push(std::string_view bytes) {
   pending_ += bytes;
   std::string text;
   std::string_view rest = pending_;
-  while (!rest.empty()) {
-    const Character character = read_character(rest);
-    if (character.state == Character::State::unfinished) break;
-    text += character.state == Character::State::whole ? rest.substr(0, character.length) : kReplacement;
-    rest.remove_prefix(character.length);
+  while (true) {
+    const std::size_t valid = valid_length(rest);
+    text += rest.substr(0, valid);
+    rest.remove_prefix(valid);
+    const std::size_t partial = partial_length(rest);
+    if (partial == rest.size()) break;
+    text += kReplacement;
+    rest.remove_prefix(std::max<std::size_t>(partial, 1));
   }
   pending_.erase(0, pending_.size() - rest.size());
   return text;
