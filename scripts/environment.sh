@@ -65,7 +65,7 @@ call_manager() {
   # Its progress is worth seeing, but not on standard output, and it must not eat a picture piped to ommat.
   CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true PATH=$callers_path \
     "$manager" "${words[@]}" --prefix "$prefix" --file "$file" </dev/null >&2 9>&- ||
-    fail "${manager##*/} could not $action $prefix from $file; mend the cause above and run this again"
+    fail "${manager##*/} could not $action $prefix from $file; fix the cause above and run this again"
 }
 
 # A solver that adds the packages of FILE to PREFIX forgets the versions and builds that environment.yml asked for.

@@ -4,9 +4,8 @@ import json
 
 import pytest
 from dataset_reading import read_fixture  # noqa: F401
-from lerobot_items import CASES, assert_same_items, oracle_fixture  # noqa: F401
-
-pytestmark = pytest.mark.extras
+from lerobot_cases import CASES
+from lerobot_items import assert_same_items, oracle_fixture  # noqa: F401
 
 
 @pytest.mark.parametrize("case", CASES)

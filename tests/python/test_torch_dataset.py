@@ -5,7 +5,8 @@ import pickle
 import pytest
 import torch
 from frame_streams import ALL, indices, planned
-from lerobot_items import CASES, assert_same_items, oracle_fixture  # noqa: F401
+from lerobot_cases import CASES
+from lerobot_items import assert_same_items, oracle_fixture  # noqa: F401
 from ommat import BadInputError
 from ommat.torch import FrameDataset
 from robot_datasets import read_index

@@ -11,7 +11,7 @@ echo "$call CI=$CI" >> "$CALLS"
 [ "$call" != "$FAILS" ] || { echo "$call went wrong"; exit 1; }
 """
 APT = "apt-get install -y -qq --no-install-recommends ca-certificates fish"
-STEPS = ["run setup", APT, "run setup --extras --linters --lerobot", "run --version"]
+STEPS = ["run setup", APT, "run setup --extras --linters", "run --version"]
 STEPS += ["lint", "run test", "run test --extras"]
 
 

@@ -257,7 +257,6 @@ def test_the_extras_tests_run_in_an_environment_of_their_own(checkout):
     out = checkout.run("test", "--extras").stdout
     assert out.startswith(f"{cache}/extras/env/bin/python -m pytest --extras build={checkout.folder}/build ")
     assert checkout.calls()[1:] == [
-        f"micromamba create --yes --prefix {cache}/lerobot/env --file benchmarks/lerobot.yml",
         f"micromamba create --yes --prefix {cache}/extras/env --file environment.yml",
         f"micromamba install --yes --prefix {cache}/extras/env --file tests/extras.yml",
     ]
@@ -289,6 +288,16 @@ def test_benchmarks_and_references_use_the_peers_python(checkout):
     assert checkout.run("references").stdout.startswith(f"{peers}/env/bin/python {checkout.folder}/scripts/make_ref")
     assert checkout.run("python", "-V").stdout.startswith(f"{checkout.folder}/.env/bin/python -V")
     assert [call.split("--target ")[-1] for call in checkout.calls()] == ["python_package"]
+
+
+def test_lerobots_items_are_recorded_with_lerobots_python(checkout):
+    lerobot = checkout.scratch / ".cache/ommat/lerobot/env"
+    script = checkout.folder / "scripts/make_lerobot_references.py"
+    own = checkout.scratch / "stand-ins/python"
+    assert checkout.run("references", "lerobot", OMMAT_LEROBOT_PYTHON=str(own)).stdout.startswith(f"{own} {script} ")
+    assert not lerobot.exists()
+    assert checkout.run("references", "lerobot").stdout.startswith(f"{lerobot}/bin/python {script} ")
+    assert checkout.calls()[1:] == [f"micromamba create --yes --prefix {lerobot} --file benchmarks/lerobot.yml"]
 
 
 @pytest.mark.parametrize(
