@@ -4,31 +4,28 @@ import base64
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pydicom
 import pytest
 from labelling import write_photos, write_picture
+from manual import BLOCK, PAGES
 from recordings import wav
 from robot_datasets import Camera, Spec, write_dataset
 from servers import Server
 from tiny_models import write_model
 from videos import write_video
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # These install packages or need a cluster: packaging/check and test_ray.py do the same.
-RUNNABLE = [
-    page for page in PAGES if BLOCK.search(page.read_text()) and page.stem not in ("README", "installing", "ray")
-]
+RUNNABLE = [page for page in PAGES if BLOCK.search(page.read_text()) and page.stem not in ("installing", "ray")]
 
-# A server is stopped as soon as it listens.
+# A server is stopped as soon as it listens, and the tests do not start themselves.
 RUN = """#!/usr/bin/env bash
 case $1 in
+  test) ;;
   python) exec "$PYTHON" "${@:2}" ;;
   serve) "$OMMAT" "$@" --port 0 2>serve.log &
     until grep -q "listening on" serve.log; do kill -0 $! || { cat serve.log >&2; exit 1; }; sleep 0.02; done
@@ -56,7 +53,9 @@ def home(tmp_path_factory):
     for name in ("SmolVLM-256M-Instruct", "SmolLM2-135M-Instruct"):
         model.with_name(name).symlink_to(model)
 
-    pictures = "before.jpg after.jpg receipt.png shirt.jpg cat.jpg cats.jpg photo.jpg parcel.jpg scan.png"
+    pictures = (
+        "before.jpg after.jpg receipt.png shirt.jpg cat.jpg cats.jpg photo.jpg parcel.jpg scan.png docs/example.png"
+    )
     for number, name in enumerate([*pictures.split(), "clothing/dress/1.png", "clothing/shirt/1.png"]):
         write_picture(home / name, number)
     write_photos(home / "photos", 3)
@@ -107,7 +106,8 @@ def marked(page):
 
 
 @pytest.mark.parametrize("page", [marked(page) for page in RUNNABLE], ids=lambda page: page.stem)
-def test_examples_run(page, build, home, server):
+def test_examples_run(page, build, home, server, tmp_path):
+    shutil.copytree(home, tmp_path, symlinks=True, dirs_exist_ok=True)  # pages reuse the names of their outputs
     variables = {"OMMAT": str(build / "ommat"), "PYTHON": sys.executable, "PATH": f"{build}:{os.environ['PATH']}"}
     variables |= {"HF_HUB_OFFLINE": "1", "SLURM_ARRAY_TASK_ID": "0", "TEAM_KEY": "sk-0123456789abcdef0123"}
     for language, shell in [("sh", ["bash", "-euxc"]), ("python", [sys.executable, "-c"])]:
@@ -115,22 +115,5 @@ def test_examples_run(page, build, home, server):
         if build.name.endswith("san") and re.search(r"import ommat|run python", script):
             pytest.skip("the Python package is not built with sanitizers")
         command = [*shell, made_local(script, home, server)]
-        done = subprocess.run(command, cwd=home, env=os.environ | variables, capture_output=True, timeout=600)
+        done = subprocess.run(command, cwd=tmp_path, env=os.environ | variables, capture_output=True, timeout=600)
         assert done.returncode == 0, done.stderr.decode(errors="replace")[-3000:]
-
-
-def anchors(page):
-    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"[^\[]\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())):
-        target = page.parent / file if file else page
-        assert target.exists(), file
-        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
-
-
-def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
