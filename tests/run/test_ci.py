@@ -4,6 +4,7 @@ import shutil
 import subprocess
 
 import pytest
+from reference_cases import SMOLLM, SMOLVLM, SMOLVLM2
 
 STAND_IN = """#!/bin/sh
 call=$(echo "${0##*/}" "$@")
@@ -13,6 +14,10 @@ echo "$call CI=$CI" >> "$CALLS"
 APT = "apt-get install -y -qq --no-install-recommends ca-certificates fish"
 STEPS = ["run setup", APT, "run setup --extras --linters", "run --version"]
 STEPS += ["lint", "run test", "run test --extras"]
+DOWNLOADS = [
+    f"run exec build/ommat generate --model {model} --threads 1 --max-tokens 1 Hello"
+    for model in (SMOLVLM, SMOLVLM2, SMOLLM)
+]
 
 
 @pytest.fixture
@@ -41,13 +46,18 @@ def run_ci(root, tmp_path):
 def test_every_step_runs_once_under_the_rules_of_ci(run_ci):
     done, calls = run_ci()
     assert done.returncode == 0, done.stderr
-    assert sorted(calls) == sorted(f"{step} CI=true" for step in [*STEPS, "apt-get update -qq"])
+    assert sorted(calls) == sorted(f"{step} CI=true" for step in [*STEPS, *DOWNLOADS, "apt-get update -qq"])
 
 
 @pytest.mark.parametrize("step", STEPS)
 def test_any_failed_step_is_shown_and_fails_the_run(run_ci, step):
     done, _ = run_ci(FAILS=step)
     assert done.returncode == 1 and f"{step} went wrong" in done.stdout and "FAILED" in done.stdout
+
+
+def test_a_failed_download_is_shown_and_left_to_the_tests(run_ci):
+    done, calls = run_ci(FAILS=DOWNLOADS[0])
+    assert done.returncode == 0 and f"{DOWNLOADS[0]} went wrong" in done.stdout and "run test CI=true" in calls
 
 
 def test_absent_samples_stop_it_at_once_unless_skips_are_allowed(run_ci, tmp_path):

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import http.server
 import os
+import re
 import shutil
 import subprocess
 import threading
@@ -234,7 +235,7 @@ def test_runs_wait_for_each_other_only_while_building(checkout):
 def test_test_runs_both_suites_in_the_presets_folder(checkout):
     out = checkout.run("test", "--preset", "asan").stdout
     assert "100% tests passed" in out and "One.Works" not in out
-    assert f"-m pytest build={checkout.folder}/build-asan " in out
+    assert re.search(rf"-m pytest --numprocesses [2-8] --dist loadfile build={checkout.folder}/build-asan ", out)
     *_, build, ctest = checkout.calls()
     assert build.endswith("--target ommat tests") and ctest.startswith("ctest --test-dir build-asan ")
     assert "-m pytest" in checkout.run("test", code=1, CTEST_FAILS="1").stdout
@@ -251,7 +252,7 @@ def test_only_ci_has_ctests_skips_judged(checkout):
 
 def test_the_extras_tests_run_in_an_environment_of_their_own(checkout):
     cache = checkout.scratch / ".cache/ommat"
-    assert f"{checkout.folder}/.env/bin/python -m pytest build=" in checkout.run("test").stdout
+    assert f"{checkout.folder}/.env/bin/python -m pytest --numprocesses " in checkout.run("test").stdout
     assert not cache.exists()
     checkout.calls()
     out = checkout.run("test", "--extras").stdout

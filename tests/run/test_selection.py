@@ -55,6 +55,12 @@ def test_pytest_fails_a_skip_only_in_ci_and_unless_the_cpu_excuses_it(run_pytest
         assert allowed.returncode == 0 and "1 passed, 1 skipped" in allowed.stdout
 
 
+@pytest.mark.parametrize("way", ["call", "collection"])
+def test_parallel_workers_fail_a_skip_too(run_pytest, tmp_path, way):
+    done = run_pytest("--numprocesses=2", f"--basetemp={tmp_path / 'scratch'}", test_skips=SKIPS[way].format("no fish"))
+    assert done.returncode != 0 and f"skipped (no fish); {skips.RULE}" in done.stdout
+
+
 def test_an_expected_failure_is_no_way_round(run_pytest):
     done = run_pytest(test_skips="@pytest.mark.xfail(reason='later')\ndef test_it(): assert False")
     assert done.returncode == 1 and "expected to fail: later" in done.stdout

@@ -1,0 +1,75 @@
+"""Runs clang-tidy on each unit of a build, or on those whose path holds one of the words: tidy.py [WORD...]
+
+Most of clang-tidy's time would go to parsing the same libraries for every unit, so those are precompiled. It reports
+nothing in their headers anyway, and the project's own files are all parsed and checked as usual.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+BUILD = Path(__file__).resolve().parent.parent / "build"
+LIBRARIES = Path(__file__).resolve().with_name("libraries.h")
+UNITS_WORTH_PRECOMPILING = 3
+
+
+class Settings(NamedTuple):
+    """What a precompiled header must share with the units that use it."""
+
+    compiler: Path
+    flags: tuple[str, ...]
+    has_googletest: bool
+
+
+def settings_of(command: str) -> Settings:
+    compiler, *words = shlex.split(command)
+    flags = [word for word in words if word.startswith(("-std=", "-O", "-f", "-m", "-pthread")) or "NDEBUG" in word]
+    return Settings(Path(compiler), tuple(flags), "-DGTEST_LINKED_AS_SHARED_LIBRARY=1" in words)
+
+
+def precompile(settings: Settings, output: Path) -> None:
+    # As clang-tidy does, this takes the standard library from beside the build's compiler.
+    folder, target = settings.compiler.parent, settings.compiler.name.rpartition("-")[0]
+    command = ["clang++", "--no-default-config", "-ccc-install-dir", str(folder), f"--target={target}"]
+    command += [*settings.flags, "-isystem", str(folder.parent / "include"), "-fpch-instantiate-templates"]
+    command += ["-DGTEST_LINKED_AS_SHARED_LIBRARY=1"] * settings.has_googletest
+    subprocess.run([*command, "-x", "c++-header", LIBRARIES, "-o", output], check=True)
+
+
+def is_clean(file: str, precompiled: Path | None) -> bool:
+    command = ["clang-tidy", "-p", str(BUILD), "--quiet", file]
+    if precompiled:
+        command += ["--extra-arg=-include-pch", f"--extra-arg={precompiled}"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    print(done.stdout, end="", flush=True)
+    return done.returncode == 0
+
+
+def main() -> int:
+    words = sys.argv[1:] or [""]
+    groups: dict[Settings, list[str]] = defaultdict(list)
+    for unit in json.loads((BUILD / "compile_commands.json").read_text()):
+        if "nanobind-static" not in unit["file"] and any(word in unit["file"] for word in words):
+            groups[settings_of(unit["command"])].append(unit["file"])
+    if not groups:
+        sys.exit("tidy.py: no unit's path holds any of those words")
+
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        checks = []
+        for number, (settings, files) in enumerate(groups.items()):
+            precompiled = Path(scratch, f"{number}.pch") if len(files) >= UNITS_WORTH_PRECOMPILING else None
+            if precompiled:
+                precompile(settings, precompiled)
+            checks += [pool.submit(is_clean, file, precompiled) for file in files]
+        return 0 if all(check.result() for check in checks) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
