@@ -1,7 +1,7 @@
 """50 large pictures at once under a small budget, then ten times as many: does resident memory stay bounded?
 
 The model is real, but the pictures repeat and are taken at low detail, so that the time goes into decoding and not into
-the encoder. Every request is still decoded in full. The server may decode 16 at once, so only the ledger holds it back,
+the encoder. Every request is still decoded in full. The server may decode 16 at once, so only the budget holds it back,
 as the last row shows with a budget that holds nothing back.
 """
 
@@ -29,7 +29,7 @@ PICTURE = (4000, 3000)
 CROWD = 50
 BUDGET_MIB = 192  # room to decode two of the pictures at once
 NO_BUDGET_MIB = 16384
-# The constant. Bodies are not the ledger's: body_memory bounds them, and a client that finds it full tries again.
+# Bodies are outside the media budget: body_memory bounds them, and a client that finds it full tries again.
 BODY_MIB = 32
 OTHER_MIB = 64  # the first 64 KiB of each body, which body_memory leaves out; connections; copies made while parsing
 

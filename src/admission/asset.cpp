@@ -129,7 +129,7 @@ void check_frame_count(std::span<const Asset> assets) {
 }
 
 void decode_frames(const Asset& asset, const std::function<void(Image)>& on_frame, const Deadline& deadline) {
-  const auto hand_on = [&](Image frame) {
+  const auto emit = [&](Image frame) {
     deadline.check(asset.name);
     if (frame.size != asset.clip.size) {
       throw bad_input("{}: its header says {}x{}, but its pixels are {}x{}; save it again", asset.name,
@@ -138,17 +138,17 @@ void decode_frames(const Asset& asset, const std::function<void(Image)>& on_fram
     on_frame(std::move(frame));
   };
   const auto decode_file = [&](ByteView file) {
-    decode_picture_frames(file, asset.name, asset.frames, hand_on, deadline);
+    decode_picture_frames(file, asset.name, asset.frames, emit, deadline);
   };
 
   deadline.check(asset.name);
   if (const auto* picture = std::get_if<Picture>(&asset.part)) decode_file(*picture->file);
-  if (const auto* pixels = std::get_if<Pixels>(&asset.part)) hand_on(*pixels->image);
+  if (const auto* pixels = std::get_if<Pixels>(&asset.part)) emit(*pixels->image);
   const auto* video = std::get_if<Video>(&asset.part);
   if (video == nullptr) return;
   if (asset.kind == Asset::Kind::dicom) return decode_file(whole_dicom(*video));
   const VideoClip clip(video->file, asset.name, video->frames, deadline);
-  clip.decode(asset.frames, [&](std::size_t, Image frame) { hand_on(std::move(frame)); }, deadline);
+  clip.decode(asset.frames, [&](std::size_t, Image frame) { emit(std::move(frame)); }, deadline);
 }
 
 std::vector<std::int64_t> spread_frames(std::int64_t total, std::int64_t count) {

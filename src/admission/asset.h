@@ -27,7 +27,7 @@ struct Asset {
   AudioInfo sound;
   std::vector<std::int64_t> frames;  // those to decode, never decreasing; a video's are the backend's choice
 
-  // Upper figures. A backend adds its own buffers to the first, and sets the second.
+  // Upper bounds. A backend adds its own buffers to the first, and sets the second.
   std::uint64_t working_bytes = 0;  // while it is being decoded
   std::uint64_t kept_bytes = 0;     // what decoding leaves behind
 };
@@ -38,7 +38,7 @@ std::vector<Asset> survey(const Request& request);
 // Throws if they have more than kMaxRequestFrames to decode.
 void check_frame_count(std::span<const Asset> assets);
 
-// Hands on each of the asset's `frames` in turn, at full size.
+// Passes on each of the asset's `frames` in turn, at full size.
 void decode_frames(const Asset& asset, const std::function<void(Image)>& on_frame, const Deadline& deadline);
 
 // `count` of the frames from 0 to `total` - 1, the first and the last among them; a single one is the middle one.

@@ -117,7 +117,7 @@ DecodeCache::Stats DecodeCache::stats() const {
 }
 
 DecodeCache& decode_cache() {
-  // It is never destroyed, for the same reason as the ledger.
+  // It is never destroyed, for the same reason as the budget.
   static auto* const cache = new DecodeCache(media_budget(), kMaxIdleDecodedBytes);
   return *cache;
 }

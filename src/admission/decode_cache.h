@@ -34,7 +34,7 @@ struct Decoded {
 
 // Lets the requests about one asset share its decoding. Any thread may use it.
 //
-// It lives in the part of the ledger's budget that nobody has reserved, and gives way to every reservation, so it never
+// It lives in the part of the memory budget that nobody has reserved, and shrinks for every reservation, so it never
 // makes a request wait. A request that finds its asset here reserves the same memory as one that decodes it.
 class DecodeCache {
  public:
@@ -61,7 +61,7 @@ class DecodeCache {
   [[nodiscard]] Found get(const Asset& asset, std::uint64_t backend_id, std::string_view salt, const Deadline& deadline,
                           const std::function<Decoded()>& decode);
 
-  // Drops entries until they fit beside the ledger's reservations. Call it before using a new reservation.
+  // Drops entries until they fit beside the budget's reservations. Call it before using a new reservation.
   void make_room();
 
   [[nodiscard]] Stats stats() const;
@@ -94,7 +94,7 @@ class DecodeCache {
   Stats stats_;
 };
 
-// The one for media_ledger().
+// The one for media_budget().
 DecodeCache& decode_cache();
 
 }  // namespace ommat

@@ -24,10 +24,11 @@ class MediaRejected : public Error {
   PlanReason reason_;
 };
 
-// Plans the assets under the ledger's whole budget, and throws a MediaRejected if they can never be decoded.
+// Plans the assets under the whole memory budget, and throws a MediaRejected if they can never be decoded.
 void check_plan(std::span<const Asset> assets, const MemoryBudget& memory_budget = media_budget());
 
-// One request's media on their way in. It reserves once, for all that decoding keeps and for its largest batch.
+// Decodes one request's media within the memory budget. It reserves once, for all that decoding keeps and for its
+// largest batch.
 class Intake {
  public:
   using Decode = std::function<void(std::size_t position, const Deadline& deadline)>;

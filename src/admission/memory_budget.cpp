@@ -23,12 +23,12 @@ void trim_heaps() {
 Reservation& Reservation::operator=(Reservation&& other) noexcept {
   std::swap(memory_budget_, other.memory_budget_);
   std::swap(bytes_, other.bytes_);
-  if (this != &other && other.bytes_ > 0) other.memory_budget_->give_back(std::exchange(other.bytes_, 0));
+  if (this != &other && other.bytes_ > 0) other.memory_budget_->release(std::exchange(other.bytes_, 0));
   return *this;
 }
 
 Reservation::~Reservation() {
-  if (bytes_ > 0) memory_budget_->give_back(bytes_);
+  if (bytes_ > 0) memory_budget_->release(bytes_);
 }
 
 Reservation Reservation::split(std::uint64_t bytes) {
@@ -62,7 +62,7 @@ Reservation MemoryBudget::reserve(std::uint64_t least, std::uint64_t wanted, Lan
   throw cancelled();
 }
 
-void MemoryBudget::give_back(std::uint64_t bytes) {
+void MemoryBudget::release(std::uint64_t bytes) {
   std::unique_lock lock(mutex_);
   held_ -= bytes;
   grant();
@@ -73,7 +73,7 @@ void MemoryBudget::give_back(std::uint64_t bytes) {
   trim_heaps();
 }
 
-// An empty ledger takes anyone, so that a budget which was lowered after a request's plan cannot strand it.
+// An unused budget admits any request, so that lowering it after a request's plan cannot strand that request.
 void MemoryBudget::grant() {
   const Instant now = Clock::now();
   while (!waiters_.empty()) {

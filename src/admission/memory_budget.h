@@ -18,7 +18,7 @@ inline constexpr std::uint64_t kDefaultMediaMemory = kGiB;
 
 class MemoryBudget;
 
-// Bytes of a ledger, which go back when this ends. Free the memory first.
+// Bytes of a budget, which are released when this is destroyed. Free the memory first.
 class Reservation {
  public:
   Reservation() = default;
@@ -44,8 +44,8 @@ class Reservation {
 // Shares a budget of memory among requests. Any thread may use it. A reservation never grows, so nothing deadlocks as
 // long as whoever waits here holds none that only they can end.
 //
-// Interactive requests go first, and within a lane nobody overtakes. Bulk requests leave a quarter of the budget free,
-// unless they are alone. One that has waited `promote_after` counts as an interactive one that arrived then.
+// Interactive requests go first, and each lane is first in, first out. Bulk requests leave a quarter of the budget
+// free, unless they are alone. One that has waited `promote_after` counts as an interactive one that arrived then.
 class MemoryBudget {
  public:
   struct Stats {
@@ -74,7 +74,7 @@ class MemoryBudget {
     std::uint64_t granted = 0;
   };
 
-  void give_back(std::uint64_t bytes);
+  void release(std::uint64_t bytes);
   void grant();  // needs the mutex held
 
   mutable std::mutex mutex_;

@@ -34,7 +34,7 @@ std::vector<Tile> place_tiles(std::span<const TokenId> tokens, const Tiling& til
   return tiles;
 }
 
-std::size_t room_for_answer(const Prompt& prompt, std::optional<std::size_t> asked, std::size_t context_length) {
+std::size_t tokens_for_answer(const Prompt& prompt, std::optional<std::size_t> asked, std::size_t context_length) {
   const std::size_t used = prompt.tokens.size();
   if (used >= context_length) {
     const char* advice =
@@ -68,7 +68,7 @@ Prompt PromptMaker::validate(const Request& request, std::size_t kv_tokens) cons
   Prompt prompt{.tokens = format_.tokenize(tiling->with_frames_as_pictures(request), tiling->layouts())};
   if (prompt.tokens.empty()) throw bad_input("the prompt has no tokens; give some text");
   if (format_.media_token()) prompt.tiles = place_tiles(prompt.tokens, *tiling, *format_.media_token());
-  prompt.max_tokens = room_for_answer(prompt, request.max_tokens, std::min(context_length_, kv_tokens));
+  prompt.max_tokens = tokens_for_answer(prompt, request.max_tokens, std::min(context_length_, kv_tokens));
   check_plan(tiling->assets());
   prompt.tiling = std::move(tiling);
   return prompt;

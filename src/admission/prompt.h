@@ -19,7 +19,7 @@ struct Tile {
   std::size_t tokens = 0;
   std::size_t picture = 0;               // its picture's or video's place among the request's media
   int columns = 1;                       // of the grid that its tokens stand for
-  std::shared_ptr<const Frames> pixels;  // dropping the last pointer gives their bytes back to the ledger
+  std::shared_ptr<const Frames> pixels;  // dropping the last pointer gives their bytes back to the budget
   Fingerprint fingerprint{};
 
   [[nodiscard]] std::size_t end() const { return start + tokens; }
@@ -45,7 +45,7 @@ class PromptMaker {
   [[nodiscard]] std::vector<TokenId> system_prefix(const std::string& system) const;
 
   // Decodes the media, and gives each tile its pixels and its fingerprint. It waits while other prompts' tiles fill the
-  // ledger, so a thread must hand one prompt on before it loads the next.
+  // memory budget, so a thread must submit one prompt before it loads the next.
   void load_tiles(Prompt& prompt, const Request& request, const std::stop_token& stop = {}) const;
 
   [[nodiscard]] const ChatFormat& format() const { return format_; }

@@ -127,7 +127,7 @@ std::uint64_t Tiling::pixels_of(const MediaLayout& layout) const {
   return tokens * token_pixels_;
 }
 
-// Whatever the detail, a model may go by way of its own full size.
+// Whatever the detail, a model may resize to its own full size first.
 std::uint64_t Tiling::preprocessing_bytes(Size picture) const {
   return resize_bytes(picture, pixels_of(preprocessor_->lay_out(picture, Detail::high)));
 }

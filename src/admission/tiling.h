@@ -26,7 +26,7 @@ class Tiling {
   // The request with a picture part for each DICOM frame, so that a chat template writes a place for each.
   [[nodiscard]] Request with_frames_as_pictures(Request request) const;
 
-  // Waits for the ledger. Each tile's pixels hold their bytes of it until the last pointer to them is dropped.
+  // Waits for the memory budget. Each tile's pixels hold their share until the last pointer to them is dropped.
   void load(std::span<Tile> tiles, const Request& request, const Fingerprint& identity, std::uint64_t backend_id,
             const std::stop_token& stop) const;
 

@@ -11,7 +11,7 @@
 
 namespace ommat {
 
-// A request that has been checked and counted, but has cost nothing yet. It may be dropped at any point.
+// A validated request, whose tokens are counted but whose media are not decoded. It may be dropped at any point.
 class Ticket {
  public:
   virtual ~Ticket() = default;

@@ -29,7 +29,7 @@ Json scores_json(const TokenScores& scores);
 Json tool_call_json(const ToolCall& call);
 Json usage_json(const Usage& usage);
 Json timings_json(const Finished& end);
-// `ommat_choices`. Without a belief, all but the answer are null.
+// `ommat_choices`. Without scores, all but the answer are null.
 Json choices_json(std::span<const std::string> answer_choices, std::string_view answer,
                   const std::optional<ChoiceScores>& choice_scores);
 std::string_view name_of(FinishReason reason);

@@ -7,7 +7,7 @@
 
 namespace ommat {
 
-// Whose move it is next. The command line turns this into an exit code.
+// Who must act on an error. The command line turns this into an exit code.
 enum class Fault {
   bad_input,         // the caller must change something: a file, an option, a model's name
   context_exceeded,  // bad input of one kind: more tokens than the model or its KV memory holds

@@ -63,10 +63,10 @@ struct ChoiceEnded {
   FinishReason reason = FinishReason::stop;
 };
 
-// What a model makes of a request's answer_choices.
+// The model's probabilities for a request's answer_choices.
 struct ChoiceScores {
   std::vector<double> probabilities;  // of each among the choices, in the request's order; they add up to 1
-  double mass = 0;                    // how much of the model's belief the choices hold at all
+  double mass = 0;                    // the probability that the model gives to all the choices together
 
   bool operator==(const ChoiceScores&) const = default;
 };

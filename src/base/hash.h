@@ -32,7 +32,7 @@ class Hasher {
   explicit Hasher(Algorithm algorithm = Algorithm::sha256);
 
   Hasher& add(ByteView bytes);
-  // These two add a value that cannot run into its neighbours.
+  // These two add a value that cannot be confused with its neighbours.
   Hasher& add_number(std::uint64_t number);
   Hasher& add_field(std::string_view text);
 

@@ -31,7 +31,7 @@ inline constexpr std::size_t kMaxToolNameBytes = 64;
 inline constexpr std::size_t kMaxStopStrings = 16;
 inline constexpr std::size_t kMaxStopBytes = 256;
 
-// For a front without a limit of its own. Small models can repeat themselves until the context is full.
+// For a front end without a limit of its own. Small models can repeat themselves until the context is full.
 inline constexpr std::size_t kDefaultMaxTokens = 512;
 
 enum class Lane { interactive, bulk };
@@ -115,7 +115,8 @@ struct Sampling {
   float presence_penalty = 0;
 };
 
-// Narrows what one sequence may say next, as a grammar does. It is called on one of the engine's threads at a time.
+// Narrows what one sequence may generate next, as a grammar does. It is called on one of the engine's threads at a
+// time.
 class Constraint {
  public:
   virtual ~Constraint() = default;
@@ -124,7 +125,7 @@ class Constraint {
   virtual void accept(TokenId token) = 0;
 };
 
-// What every front builds.
+// What every front end builds.
 struct Request {
   std::vector<Message> messages;
   Sampling sampling;

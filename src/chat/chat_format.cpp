@@ -52,7 +52,7 @@ std::map<std::string, std::string> special_tokens_in(const std::filesystem::path
   return tokens;
 }
 
-// As in transformers, generation_config.json wins: the text_config of SmolVLM names a token that it never says.
+// As in transformers, generation_config.json wins: the text_config of SmolVLM names a token that it never generates.
 std::vector<TokenId> end_tokens_in(const ModelFiles& files, std::optional<TokenId> tokenizers_own) {
   std::vector<TokenId> tokens;
   for (const Config& config : {Config::read_if_present(files.folder / "generation_config.json"), files.config}) {

@@ -16,7 +16,7 @@
 
 namespace ommat {
 
-// A checkpoint's own way from messages to tokens. It needs no weights, and any thread may use it.
+// Turns messages into tokens by a checkpoint's chat template. It needs no weights, and any thread may use it.
 class ChatFormat {
  public:
   explicit ChatFormat(const ModelFiles& files);

@@ -11,10 +11,10 @@
 namespace ommat {
 namespace {
 
-bool is_blank(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
+bool is_whitespace(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
 
 bool may_stand_outside_strings(char c) {
-  return is_blank(c) || std::string_view("{}[]:,\"+-.0123456789Etruefalsn").find(c) != std::string_view::npos;
+  return is_whitespace(c) || std::string_view("{}[]:,\"+-.0123456789Etruefalsn").find(c) != std::string_view::npos;
 }
 
 std::string new_call_id() {
@@ -57,8 +57,8 @@ ToolCallReader::Piece ToolCallReader::finish() {
   // Whole JSON is a call even if the answer ends before the closing tag.
   if (state_ == State::closing) end_candidate();
   give_up();
-  if (called_ == 0) ready_.text += blanks_;
-  blanks_.clear();
+  if (called_ == 0) ready_.text += whitespace_;
+  whitespace_.clear();
   return std::exchange(ready_, {});
 }
 
@@ -97,7 +97,7 @@ void ToolCallReader::read_text(char c) {
 bool ToolCallReader::read_json(char c) {
   Candidate& at = candidate_;
   if (at.quoted ? static_cast<unsigned char>(c) < ' ' : !may_stand_outside_strings(c)) return false;
-  if (!at.named && (at.quoted || !is_blank(c)) && !extend_head(c)) return false;
+  if (!at.named && (at.quoted || !is_whitespace(c)) && !extend_head(c)) return false;
   held_ += c;
   at.json += c;
 
@@ -125,7 +125,7 @@ bool ToolCallReader::extend_head(char c) {
 
 bool ToolCallReader::read_closing(char c) {
   std::size_t& closed = candidate_.closed;
-  if (closed != 0 || !is_blank(c)) {
+  if (closed != 0 || !is_whitespace(c)) {
     if (syntax_.close.special || c != syntax_.close.text[closed]) return false;
     ++closed;
   }
@@ -158,7 +158,7 @@ void ToolCallReader::end_candidate() {
     ready_.calls.insert(ready_.calls.end(), calls->begin(), calls->end());
     called_ += calls->size();
     amid_text_ = false;
-    blanks_.clear();
+    whitespace_.clear();
     held_.clear();
   }
   give_up();
@@ -173,12 +173,12 @@ void ToolCallReader::give_up() {
 }
 
 void ToolCallReader::say(std::string_view text) {
-  if (!amid_text_ && std::ranges::all_of(text, is_blank)) {
-    blanks_ += text;
+  if (!amid_text_ && std::ranges::all_of(text, is_whitespace)) {
+    whitespace_ += text;
     return;
   }
   amid_text_ = true;
-  ready_.text += std::exchange(blanks_, {});
+  ready_.text += std::exchange(whitespace_, {});
   ready_.text += text;
 }
 

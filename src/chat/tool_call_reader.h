@@ -49,7 +49,7 @@ class ToolCallReader {
   // What has come since an opening tag.
   struct Candidate {
     std::string json;
-    std::string head;  // its start without blanks, until that has named a tool
+    std::string head;  // its start without whitespace, until that has named a tool
     bool named = false;
     int depth = 0;
     bool quoted = false;
@@ -79,7 +79,7 @@ class ToolCallReader {
   State state_ = State::text;
   Candidate candidate_;
   std::string held_;        // the text that a candidate, or the start of a tag, stands for if it is no call
-  std::string blanks_;      // held back too, since those beside calls are only their layout
+  std::string whitespace_;  // held back too, since those beside calls are only their layout
   bool amid_text_ = false;  // text has come since the start or the last call
   std::size_t called_ = 0;
   Piece ready_;

@@ -10,14 +10,14 @@ namespace ommat {
 namespace {
 
 constexpr std::size_t kNowhere = std::string_view::npos;
-constexpr std::string_view kBlanks = " \t\r\n";
+constexpr std::string_view kWhitespace = " \t\r\n";
 constexpr const char* kProbeTool = "probe_tool";
 constexpr const char* kProbeAnswer = "Probe answer";
 constexpr const char* kProbeArguments = R"({"probe_key": "probe_value"})";
 
 std::string_view trim(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+  text.remove_prefix(std::min(text.find_first_not_of(kWhitespace), text.size()));
+  return text.substr(0, text.find_last_not_of(kWhitespace) + 1);
 }
 
 // One conversation with one tool, rendered three ways.

@@ -110,7 +110,7 @@ bool ChoiceScorer::settle() {
       seen = log_add(seen, log_probability(node) + *place.ending);
     }
   }
-  if (!(error > seen + std::log(kMaxError))) return true;  // also for NaN, which belief() reports
+  if (!(error > seen + std::log(kMaxError))) return true;  // also for NaN, which choice_scores() reports
 
   std::ranges::sort(errors);
   const double allowed = log_add(seen, unseen) + std::log(kPlannedError);

@@ -96,7 +96,7 @@ class Epilogue {
     const float* row_scales;
   };
 
-  // The common cases of apply_any, with the same bits and no branch.
+  // The common cases of apply_any, with identical results and no branch.
   template <Finish kFinish>
   static HWY_INLINE void apply_plain(const Results& results, Matrix to) {
     for (std::size_t r = 0; r < to.rows; ++r) {

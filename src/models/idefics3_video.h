@@ -9,7 +9,8 @@
 
 namespace ommat {
 
-// Which frames of a video SmolVLM2 sees, and the words around them. Its elders are shown video in the same way.
+// Which frames of a video SmolVLM2 sees, and the words around them. Earlier SmolVLM models are shown video in the same
+// way.
 class SmolVlmVideo {
  public:
   explicit SmolVlmVideo(const ModelFiles& files);
@@ -18,7 +19,7 @@ class SmolVlmVideo {
   [[nodiscard]] VideoLayout lay_out(const Clip& clip, const FrameChoice& choice, const MediaLayout& frame,
                                     Size frame_size) const;
 
-  // With a video, transformers sets SmolVLM2's own chat template aside for this one, but not those of its elders.
+  // With a video, transformers sets SmolVLM2's own chat template aside for this one, but not those of earlier models.
   [[nodiscard]] std::optional<std::string_view> chat_template() const;
 
  private:

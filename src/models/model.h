@@ -79,7 +79,7 @@ struct VideoLayout {
   Size frame_size;                   // once fitted
 };
 
-// A model's own way from a picture to tiles, the smallest units that its encoder takes alone. Any thread may use it.
+// Turns a picture into a model's tiles, the smallest units that its encoder takes alone. Any thread may use it.
 class Preprocessor {
  public:
   virtual ~Preprocessor() = default;

@@ -18,7 +18,7 @@ struct BatcherLimits {
   Duration promote_after = std::chrono::seconds(60);
 };
 
-// The waiting queue: two lanes that make one line, interactive before bulk, each in arrival order.
+// The waiting queue: two lanes that form one queue, interactive before bulk, each in arrival order.
 class Batcher {
  public:
   using Id = std::uint64_t;
@@ -30,11 +30,11 @@ class Batcher {
     Instant arrival;
   };
 
-  // What the taker has room for now. Unlike the limits, it binds even a lone request.
+  // What the engine can take now. Unlike the limits, it applies even to a single request.
   struct Capacity {
     std::size_t requests = SIZE_MAX;
     std::size_t tokens = SIZE_MAX;
-    // Bulk requests join a batch only while it stays within these, so that some room is kept for the other lane.
+    // Bulk requests join a batch only while it stays within these, so that some capacity is kept for the other lane.
     std::size_t bulk_requests = SIZE_MAX;
     std::size_t bulk_tokens = SIZE_MAX;
   };
@@ -45,7 +45,7 @@ class Batcher {
   void add(Id id, std::size_t tokens, Lane lane, Instant now);
   void cancel(Id id, Instant now);
 
-  // The longest run from the front that fits the limits and the room, if a batch is ready.
+  // The longest run from the front that fits the limits and the capacity, if a batch is ready.
   std::vector<Entry> take(const Capacity& room, Instant now);
   // The same, ready or not.
   std::vector<Entry> flush(const Capacity& room, Instant now);

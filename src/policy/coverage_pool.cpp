@@ -28,7 +28,7 @@ Draw CoveragePool::next() {
   std::uint64_t ticket = random_.below(sums_[1]--);
   std::size_t node = 1;
   while (node < slots_.size()) {
-    // Without a branch, as the way down cannot be foreseen.
+    // Branch-free, since the path down is unpredictable.
     const std::uint64_t on_the_left = sums_[2 * node];
     const std::size_t goes_right = ticket >= on_the_left ? 1 : 0;
     ticket -= goes_right * on_the_left;
@@ -50,7 +50,7 @@ Draw CoveragePool::next() {
 
 void CoveragePool::skip(std::uint64_t draws) {
   if (draws > remaining_) {
-    throw bad_input("the checkpoint has handed on {} frames of a span that holds {}; it is damaged, so use another",
+    throw bad_input("the checkpoint has delivered {} frames of a span that holds {}; it is damaged, so use another",
                     draws, remaining_);
   }
   for (; draws > 0; --draws) next();

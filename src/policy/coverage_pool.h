@@ -59,8 +59,8 @@ struct EpochStage {
   bool operator==(const EpochStage&) const = default;
 };
 
-// What is left of the epoch after `stages`, each of which cut what the one before had left. Throws if a span has handed
-// on more than it held.
+// What is left of the epoch after `stages`, each of which cut what the one before had left. Throws if a span has
+// delivered more than it held.
 FrameLine line_after(std::span<const std::uint32_t> lengths, const OrderKey& key, std::span<const EpochStage> stages);
 
 }  // namespace ommat

@@ -39,16 +39,16 @@ class EmbeddingCache {
 
   explicit EmbeddingCache(std::size_t budget) : budget_(budget) {}
 
-  // The stored embedding. If there is none, `requester` joins the line for it, whose first is its owner.
+  // The stored embedding. If there is none, `requester` joins the queue for it, whose first is its owner.
   [[nodiscard]] SharedEmbedding claim(const Fingerprint& key, Requester requester);
 
   // Who is to compute a key, if anybody still wants it.
   [[nodiscard]] std::optional<Requester> owner(const Fingerprint& key) const;
 
-  // Stores the owner's result if it fits the budget. Returns the whole line, for the caller to hand it to.
+  // Stores the owner's result if it fits the budget. Returns all who wait, for the caller to deliver it to.
   std::vector<Requester> complete(const Fingerprint& key, const SharedEmbedding& embedding);
 
-  // Takes a failed or cancelled requester out of the line. If it was the owner, the next takes over.
+  // Takes a failed or cancelled requester out of the queue. If it was the owner, the next takes over.
   void withdraw(const Fingerprint& key, Requester requester);
 
   [[nodiscard]] const Stats& stats() const { return stats_; }

@@ -33,13 +33,13 @@ class EventStreamParser {
   std::vector<StreamEvent> push(std::string_view chunk);
 
   // The next chunk opens a new connection. Drops the half-read event, and from now on each whose number is not newer
-  // than the last that was handed on.
+  // than the last that was delivered.
   void reconnect();
 
-  // Of the last event that was handed on.
+  // Of the last event that was delivered.
   [[nodiscard]] const std::string& last_id() const { return last_id_; }
 
-  // Whether repeats could be told from news: events were handed on, and each had a number.
+  // Whether repeated events could be told from new ones: events were delivered, and each had a number.
   [[nodiscard]] bool can_resume() const { return last_number_ && all_numbered_; }
 
   // The wait before a reconnect that the stream asked for.

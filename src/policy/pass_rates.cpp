@@ -13,7 +13,7 @@ Rate wilson_interval(double share, std::size_t trials) {
   const double pull = kZ * kZ / n;
   const double centre = (share + pull / 2) / (1 + pull);
   const double reach = kZ * std::sqrt((share * (1 - share) + pull / 4) / n) / (1 + pull);
-  // At either end, rounding would leave the bound a hair off the value.
+  // At either end, rounding would leave the bound slightly off the value.
   return {share, share == 0 ? 0 : centre - reach, share == 1 ? 1 : centre + reach};
 }
 

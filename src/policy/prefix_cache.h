@@ -25,7 +25,7 @@ inline constexpr Scope kSharedScope{};
 // The index of KV memory: a trie with one node for each cached token. A node's number is its page.
 class PrefixCache {
  public:
-  // A way down from the root, every node of which is pinned until release().
+  // A path from the root, every node of which is pinned until release().
   struct Path {
     Scope scope = kSharedScope;
     std::vector<Page> pages;

@@ -63,7 +63,7 @@ TokenId Sampler::draw(std::span<const float> logits, float peak) {
   }
 
   if (settings_.top_p < 1) {
-    // Tokens this light cannot together fill what top p leaves out, so the cut comes before them: no need to sort them.
+    // Tokens this unlikely hold less mass together than top p leaves out, so they are always cut and need no sorting.
     const double wanted = settings_.top_p * mass;
     const double light = (mass - wanted) / static_cast<double>(2 * kept.size());
     std::erase_if(kept, [&](TokenId token) { return !(weights[token] > light); });

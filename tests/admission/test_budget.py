@@ -1,4 +1,4 @@
-"""The memory plan and the ledger, as users of the command line and the server meet them."""
+"""The memory plan and the memory budget, as users of the command line and the server meet them."""
 
 import struct
 import threading

@@ -236,8 +236,8 @@ def test_label_and_eval_answer_as_the_server_does(ommat, ask, checkpoint, media,
 def test_choices_after_a_picture_get_the_oracles_probabilities(ask, model):
     completion = ask(model, MODES["f32"], "wide", answer_choices=CHOICES, logprobs=False, top_logprobs=None)
     wanted = REFERENCES[f"{model}/wide"]["choices"]
-    belief = completion["ommat_choices"]
-    found = {choice: share * belief["choices_mass"] for choice, share in belief["probabilities"].items()}
+    scores = completion["ommat_choices"]
+    found = {choice: share * scores["choices_mass"] for choice, share in scores["probabilities"].items()}
     assert found == pytest.approx(wanted, rel=0.005, abs=0)
 
 

@@ -16,7 +16,7 @@ namespace {
 using EpisodeLengths = std::vector<std::uint32_t>;
 using FramePairs = std::vector<std::pair<std::size_t, std::uint32_t>>;  // of an episode and a frame
 
-// What each span hands on in the stage after `earlier`.
+// What each span delivers in the stage after `earlier`.
 std::vector<FramePairs> read_spans(const EpisodeLengths& lengths, const OrderKey& key, const SpanLayout& layout,
                                    std::size_t pool_size, const std::vector<EpochStage>& earlier = {}) {
   std::vector<FramePairs> read;
