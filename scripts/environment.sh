@@ -68,7 +68,7 @@ call_manager() {
     fail "${manager##*/} could not $action $prefix from $file; fix the cause above and run this again"
 }
 
-# A solver that adds the packages of FILE to PREFIX forgets the versions and builds that environment.yml asked for.
+# Pins the versions and builds of environment.yml, which the solver would forget when it adds FILE's packages to PREFIX.
 pin_versions() {
   [[ $2 == "$root/environment.yml" || -f $1/.ommat/environment.yml.sha256 ]] || return 0
   sed -nE 's/^  - ([a-z][^ #]*[=<>][^ #]*).*/\1/p' "$root/environment.yml" >"$1/conda-meta/pinned"

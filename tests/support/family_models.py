@@ -194,7 +194,7 @@ def shapes_of(config: Json) -> Shapes:
 
 
 def write_weights(file: Path, shapes: Shapes) -> None:
-    """In bfloat16, piece by piece. A tensor of more than a piece repeats it, which spares the time to draw billions."""
+    """In bfloat16. A large tensor repeats one random piece, as drawing billions of numbers would be slow."""
     piece = 1_000_003
     header, end = {"__metadata__": {"format": "pt"}}, 0
     entries: Json = {}

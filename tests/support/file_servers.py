@@ -19,7 +19,7 @@ PIECE_BYTES = 16384
 
 
 class Pacer:
-    """Holds its callers, together, to a number of bytes a second. Time spent idle earns nothing."""
+    """Limits all its callers together to a number of bytes a second, with no burst after idle time."""
 
     def __init__(self, rate: float | None) -> None:
         self.rate, self.free_at, self.lock = rate, 0.0, threading.Lock()

@@ -33,7 +33,7 @@ def indices(items, count=None):
 
 
 def planned(seed=0, epoch=0, pool_size=32, spec=SMALL, **layout):
-    """Each span's indices, by the model of the order."""
+    """Each span's indices, as coverage_order.py computes them."""
     spans = coverage_order.order(spec.lengths, seed, epoch, pool_size, **layout)
     return [[spec.start(episode) + frame for episode, frame in span] for span in spans]
 
@@ -43,7 +43,7 @@ def through_json(checkpoint):
 
 
 def run_script(script, *arguments, code=0):
-    """In a Python of its own. Returns what it printed."""
+    """Runs in a new Python process. Returns what it printed."""
     command = [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == code, done.stderr

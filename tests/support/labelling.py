@@ -39,7 +39,7 @@ def shown(call):
 
 
 def number_of(call):
-    """That of the first picture; None for the greeting with which a job sees whether a server lives."""
+    """The first picture's number, or None for the text-only request with which a job checks the server's health."""
     return next((number for number, _ in shown(call)), None)
 
 
@@ -115,7 +115,7 @@ class Job:
         return dict(zip(self.column("id"), self.column("answer"), strict=True))
 
     def asked(self):
-        """How often each picture was asked about since the last look."""
+        """How often each picture was asked about since this was last called."""
         with self.mock.lock:
             calls, self.mock.calls = self.mock.calls, []
         return Counter(number for number in map(number_of, calls) if number is not None)

@@ -32,5 +32,5 @@ def assert_same_items(items, expected):
             if value.dtype == np.uint8:
                 value = value / np.float32(255)
             assert (value.shape, value.dtype) == (wanted.shape, wanted.dtype), key
-            # Depth is in whole millimetres, which two exponential functions may round apart.
+            # Depth is in whole millimetres, and two implementations of exp() may differ by one after rounding.
             assert np.allclose(value, wanted, rtol=0, atol={TOP: 2.001 / 255, DEPTH: 1}.get(key, 0)), key

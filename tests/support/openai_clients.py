@@ -13,7 +13,7 @@ import openai
 from PIL import Image
 from servers import PATIENCE
 
-# An object that its schema leaves no freedom in, so that random weights must write it.
+# A schema that admits only one object, so that even random weights must write it.
 FIXED = {
     "type": "object",
     "properties": {"city": {"type": "string", "enum": ["Zürich"]}},
@@ -24,7 +24,7 @@ WEATHER = {"name": "weather", "description": "Looks it up.", "parameters": FIXED
 
 
 def client_of(server, key="none"):
-    """It checks every object and event against its own types."""
+    """An official client that validates every response and event against its types."""
     return openai.OpenAI(
         base_url=f"{server.url}/v1", api_key=key, max_retries=0, timeout=PATIENCE, _strict_response_validation=True
     )

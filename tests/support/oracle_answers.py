@@ -4,7 +4,7 @@ import pytest
 
 
 def recorded_logprobs(step):
-    """By each token's bytes in hexadecimal, the likeliest first."""
+    """Maps each token's bytes, in hexadecimal, to its log-probability, the likeliest first."""
     return {token: float(value) for token, value in (pair.split(":") for pair in step.split())}
 
 

@@ -55,7 +55,7 @@ def processes() -> list[tuple[int, str, bytes]]:
 
 
 class Cluster:
-    """Give `variables` to its drivers."""
+    """A driver needs `variables` in its environment."""
 
     def __init__(self, variables: Mapping[str, str]) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="ray-"))  # short, as it holds sockets
@@ -64,7 +64,7 @@ class Cluster:
         self.nodes: list[subprocess.Popen[bytes]] = []
 
     def add_node(self, cpus: int = 1) -> None:
-        """The first is the head."""
+        """The first node added is the head."""
         head = {"gcs_server_port": int(self.address.split(":")[1]), "include_dashboard": False, "no_monitor": True}
         settings: dict[str, object] = {"num_cpus": cpus, "node_ip_address": "127.0.0.1", "temp_dir": str(self.folder)}
         settings |= {"object_store_memory": 300_000_000, "include_log_monitor": False, "dashboard_agent_listen_port": 0}

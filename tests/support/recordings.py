@@ -20,7 +20,7 @@ KINDS = {
 
 
 class Pipe:
-    """A muxer cannot go back in it to write the length."""
+    """An output in which a muxer cannot seek back to write the length."""
 
     def __init__(self, out):
         self.write = out.write

@@ -70,5 +70,5 @@ def picture_file(name, scratch, samples):
 
 
 def digest(pixels):
-    """Of a tile's bytes, row by row in RGB."""
+    """The hash of a tile's bytes, row by row in RGB."""
     return hashlib.sha256(np.ascontiguousarray(pixels, np.uint8)).hexdigest()[:16]
