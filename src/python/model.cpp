@@ -5,7 +5,6 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -46,7 +45,7 @@ class PendingAnswer {
   }
 
   void cancel() {
-    if (process_ == getpid()) stop_.request_stop();
+    if (generation_ == fork_generation()) stop_.request_stop();
   }
 
   // The text that has not been read yet, once there is any. Empty at the end.
@@ -94,7 +93,7 @@ class PendingAnswer {
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
   std::stop_source stop_;
   std::size_t read_ = 0;
-  pid_t process_ = getpid();
+  std::uint64_t generation_ = fork_generation();
 };
 
 // Its name for errors; whether the bytes are content and not a location; those bytes; and, if they are RGB pixels and

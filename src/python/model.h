@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/open_backend.h"
-#include "base/process_owned.h"
+#include "base/fork.h"
 #include "base/request.h"
 
 namespace ommat {

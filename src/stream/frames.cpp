@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "lerobot/episode.h"
 #include "media/video/frame.h"
-#include "stream/fork.h"
 
 namespace ommat {
 namespace {
@@ -53,7 +53,7 @@ Item AheadDecoder::make(const Slot& slot, const Episode& episode) {
   for (std::size_t camera = 0; camera < dataset_.cameras().size(); ++camera) {
     if (!dataset_.cameras()[camera].is_video) {
       Item* const target = &item;
-      const ForkHold hold;
+      const ForkDelay delay(ForkDelay::MayBlock{});
       maker_.fill(episode, camera, {&target, 1});
       continue;
     }
@@ -63,7 +63,7 @@ Item AheadDecoder::make(const Slot& slot, const Episode& episode) {
     for (const std::int64_t row : maker_.rows_of(camera, slot.row, episode.length())) {
       shown.push_back(frames[place_among(rows, row)].get());
     }
-    const ForkHold hold;
+    const ForkDelay delay(ForkDelay::MayBlock{});
     maker_.fill_from(episode, camera, item, shown);
   }
   return item;
@@ -88,7 +88,7 @@ AheadDecoder::Frames AheadDecoder::gather(const Slot& slot, const Episode& episo
       // The pass failed, perhaps on another item's frame. What goes wrong with this one alone is this item's error.
       lock.unlock();
       {
-        const ForkHold hold;
+        const ForkDelay delay(ForkDelay::MayBlock{});
         camera_frames.visit(
             {&key.row, 1}, [&](std::size_t, const VideoFrame& decoded) { frame = decoded.keep(); }, stop_);
       }
@@ -121,7 +121,7 @@ void AheadDecoder::run_pass(const FrameWindow::Key& key, std::uint64_t position,
   };
   lock.unlock();
   try {
-    const ForkHold hold;
+    const ForkDelay delay(ForkDelay::MayBlock{});
     camera_frames.visit(pass.rows, deliver, stop_);
     lock.lock();
   } catch (const std::exception&) {

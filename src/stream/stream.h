@@ -7,8 +7,8 @@
 #include <stop_token>
 #include <string>
 
+#include "base/fork.h"
 #include "base/json_fwd.h"
-#include "base/process_owned.h"
 #include "lerobot/dataset.h"
 #include "lerobot/item.h"
 #include "stream/options.h"

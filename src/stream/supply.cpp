@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "stream/fork.h"
+#include "base/fork.h"
 
 namespace ommat {
 
@@ -91,7 +91,7 @@ void EpisodeSupply::work(const std::stop_token& ended) {
 }
 
 std::shared_ptr<const EpisodeSupply::Fetch> EpisodeSupply::start_fetch(std::size_t episode) const {
-  const ForkHold hold;
+  const ForkDelay delay(ForkDelay::MayBlock{});
   auto fetch = std::make_shared<Fetch>(Fetch{.plan = dataset_.plan(episode)});
   for (const FilePart& part : fetch->plan.parts) fetch->parts.push_back(prefetcher_.fetch(part.file, {part.range}));
   return fetch;
@@ -99,7 +99,7 @@ std::shared_ptr<const EpisodeSupply::Fetch> EpisodeSupply::start_fetch(std::size
 
 std::shared_ptr<const Episode> EpisodeSupply::open(const Fetch& fetch) const {
   for (const auto& part : fetch.parts) part->wait(stop_);
-  const ForkHold hold;
+  const ForkDelay delay(ForkDelay::MayBlock{});
   return dataset_.load(fetch.plan, std::vector<SharedSource>(fetch.parts.begin(), fetch.parts.end()));
 }
 
