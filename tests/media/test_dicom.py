@@ -1,6 +1,7 @@
 """DICOM's pixels against pydicom's."""
 
 import io
+import resource
 import struct
 import subprocess
 import zlib
@@ -76,10 +77,10 @@ def shown(data):
 
 @pytest.fixture
 def run(build, tmp_path):
-    def frames_or_refusal(data, *choice, refused=False):
+    def frames_or_refusal(data, *choice, refused=False, **options):
         (tmp_path / "file").write_bytes(data)
         command = [build / "media_tool", "frames", tmp_path / "file", *choice]
-        done = subprocess.run(command, capture_output=True, timeout=60)
+        done = subprocess.run(command, capture_output=True, timeout=60, **options)
         if refused:
             message = done.stderr.decode()
             assert done.returncode == 2 and message.startswith("file: ") and "; " in message, message
@@ -276,6 +277,35 @@ def test_a_deflate_bomb_is_refused(run, group):
     bomb = struct.pack("<HH2sHI", group, 0x0010, b"OB", 0, 40 << 20) + bytes(40 << 20)
     body = tags[: tags.index(b"\xe0\x7f\x10\0")] + bomb
     assert "grows far beyond" in run(data[:after_meta] + zlib.compress(body, 1, -15), refused=True)
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian])
+@pytest.mark.parametrize("place", ["header", "sequence", "pixels", "fragment"])
+def test_nothing_is_allocated_for_an_element_that_claims_more_than_the_file_holds(run, build, syntax, place):
+    if build.name.endswith("san"):
+        pytest.skip("the sanitizers need more address space")
+    data = saved(dataset(grey(), syntax=syntax))
+    after_meta = 144 + struct.unpack_from("<I", data, 140)[0]
+    tags = zlib.decompress(data[after_meta:], -15) if syntax.is_deflated else data[after_meta:]
+    claim, undefined = 0xE000_0000, 0xFFFF_FFFF
+
+    def element(group, number, kind, length):
+        return struct.pack("<HH2sHI", group, number, kind, 0, length)
+
+    def opened_item(length):
+        return struct.pack("<HHI", 0xFFFE, 0xE000, length)
+
+    lie = {
+        "header": element(0x0042, 0x0011, b"OB", claim),
+        "sequence": element(0x0088, 0x0200, b"SQ", undefined) + opened_item(undefined) + element(9, 1, b"OB", claim),
+        "pixels": element(0x7FE0, 0x0010, b"OW", claim),
+        "fragment": element(0x7FE0, 0x0010, b"OB", undefined) + opened_item(0) + opened_item(claim),
+    }[place]
+    body = tags[: tags.index(b"\xe0\x7f\x10\0")] + lie + NOISE.bytes(10_000)
+    data = data[:after_meta] + (zlib.compress(body, 1, -15) if syntax.is_deflated else body)
+    # Under this limit the allocation would fail, and the message would be that the tags cannot be read.
+    message = run(data, refused=True, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (claim, claim)))
+    assert ("grows far beyond" if syntax.is_deflated else "truncated") in message
 
 
 def test_deep_nesting_is_refused_and_usual_nesting_is_not(run, agrees):

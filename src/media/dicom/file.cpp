@@ -16,6 +16,7 @@
 
 #include "base/error.h"
 #include "base/time.h"
+#include "media/byte_order.h"
 
 namespace ommat {
 namespace {
@@ -94,7 +95,7 @@ class ViewStream : public DcmInputStream {
   ViewProducer producer_;
 };
 
-// Runs dry as soon as parsing passes a limit, since DCMTK has none and would leak if it were thrown through.
+// Ends as soon as parsing passes a limit. DCMTK has no limits, and would leak if an exception passed through it.
 class LimitedStream final : public ViewStream {
  public:
   LimitedStream(ByteView bytes, std::uint64_t inflated_limit) : ViewStream(bytes), inflated_limit_(inflated_limit) {}
@@ -106,10 +107,17 @@ class LimitedStream final : public ViewStream {
   offile_off_t avail() override { return excess_.empty() ? ViewStream::avail() : 0; }
 
   offile_off_t read(void* into, offile_off_t wanted) override {
-    if (is_deflated() && static_cast<std::uint64_t>(tell() + wanted) > inflated_limit_) {
-      excess_ = "deflated data that grows far beyond its pixels";
-    }
-    return excess_.empty() ? ViewStream::read(into, wanted) : 0;
+    check_inflation(wanted);
+    const offile_off_t count = excess_.empty() ? ViewStream::read(into, wanted) : 0;
+    last_word_ = count == 4 ? little_endian({static_cast<const std::uint8_t*>(into), 4}) : 0;
+    return count;
+  }
+
+  // DCMTK calls this just after it has read the length of a large value. It skips a plain value, but for a deflated one
+  // it would allocate that whole length before reading a byte.
+  [[nodiscard]] DcmInputStreamFactory* newFactory() const override {
+    check_inflation(last_word_);
+    return ViewStream::newFactory();
   }
 
   // Comes before each tag.
@@ -126,11 +134,18 @@ class LimitedStream final : public ViewStream {
  private:
   static std::uintptr_t stack_now() { return reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)); }
 
+  void check_inflation(offile_off_t more) const {
+    if (is_deflated() && static_cast<std::uint64_t>(tell() + more) > inflated_limit_) {
+      excess_ = "deflated data that grows far beyond its pixels";
+    }
+  }
+
   std::uint64_t inflated_limit_;
   std::uintptr_t stack_start_ = stack_now();
   Instant deadline_ = Clock::now() + kMaxParseTime;
   std::uint64_t elements_ = 0;
-  std::string_view excess_;
+  std::uint32_t last_word_ = 0;
+  mutable std::string_view excess_;
 };
 
 DicomCoding coding_of(E_TransferSyntax syntax, const PictureFile& file) {
