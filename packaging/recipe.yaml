@@ -36,6 +36,7 @@ requirements:
     - libcurl 8.*
     - libheif 1.* lgpl*
     - libhwy 1.4.*
+    - libiconv 1.*
     - libjpeg-turbo 3.*
     - libparquet 24.*
     - libpng 1.6.*

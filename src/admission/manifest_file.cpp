@@ -1,9 +1,8 @@
-#include <algorithm>
-#include <memory>
 #include <string>
 
 #include "admission/manifest.h"
 #include "base/ascii.h"
+#include "base/byte_reading.h"
 #include "base/error.h"
 #include "media/part.h"
 #include "media/picture/picture.h"
@@ -12,23 +11,8 @@
 namespace ommat {
 namespace {
 
-class BorrowedBytes final : public ByteSource {
- public:
-  explicit BorrowedBytes(ByteView bytes) : bytes_(bytes) {}
-
-  [[nodiscard]] std::uint64_t size() const override { return bytes_.size(); }
-
-  void read(std::uint64_t offset, std::span<std::uint8_t> into) const override {
-    if (offset > size() || into.size() > size() - offset) throw failure("a read went past the end of a file");
-    std::ranges::copy(bytes_.subspan(offset, into.size()), into.begin());
-  }
-
- private:
-  ByteView bytes_;
-};
-
 AssetManifest read_file_manifest(ByteView file, std::string_view label) {
-  const SharedSource source = std::make_shared<const BorrowedBytes>(file);
+  const SharedSource source = borrowed_source(file);
   switch (sniff_media(*source)) {
     case MediaKind::picture:
     case MediaKind::dicom: {
@@ -52,8 +36,8 @@ AssetManifest read_file_manifest(ByteView file, std::string_view label) {
   refuse_media(*source, label, "a picture, DICOM, audio, video or PDF file");
 }
 
-// A codec's own account of the damage, which errors give in brackets, may quote the file.
-std::string without_codec_words(std::string message) {
+// A codec's own message, which errors give in brackets, may quote the file.
+std::string without_codec_message(std::string message) {
   const std::size_t first = message.find(" (");
   const std::size_t last = message.rfind(')');
   if (first < last && last != std::string::npos) message.erase(first, last + 1 - first);
@@ -66,7 +50,7 @@ AssetManifest manifest_of_file(ByteView file, std::size_t position) {
   try {
     return read_file_manifest(file, fmt::format("asset {}", position));
   } catch (const Error& error) {
-    throw Error(error.fault(), without_codec_words(error.what()));
+    throw Error(error.fault(), without_codec_message(error.what()));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "admission/manifest.h"
+#include "base/encoding.h"
 #include "base/error.h"
 #include "base/json.h"
 
@@ -208,9 +209,7 @@ class ManifestEvents {
 }  // namespace
 
 std::vector<AssetManifest> parse_manifests(std::string_view json) {
-  if (json.starts_with("\xFF\xFE") || json.starts_with("\xFE\xFF")) {
-    throw bad_input("the manifests are saved as UTF-16; save them as UTF-8");
-  }
+  refuse_utf16(json, "the list of manifests");
   // The parser would take a zero byte for the end.
   if (const std::size_t zero = json.find('\0'); zero != std::string_view::npos) throw malformed_manifests(json, zero);
   ManifestEvents events(json);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "chat/tool_prompt.h"
@@ -19,8 +20,7 @@ Tokenizer read_tokenizer(const std::filesystem::path& file) {
 std::optional<ChatTemplate> read_template(const std::filesystem::path& folder) {
   if (const std::filesystem::path file = folder / "chat_template.jinja"; std::filesystem::exists(file)) {
     // Python reads text files with universal newlines, and an editor's byte-order mark is no part of a prompt.
-    std::string source(as_text(read_file(file, kMaxTemplateBytes)));
-    if (source.starts_with("\xEF\xBB\xBF")) source.erase(0, 3);
+    std::string source(without_bom(as_text(read_file(file, kMaxTemplateBytes))));
     for (std::size_t at = 0; (at = source.find("\r\n", at)) != std::string::npos;) source.erase(at, 1);
     return ChatTemplate(source, file.string());
   }

@@ -1,8 +1,8 @@
 #include "lerobot/meta_json.h"
 
-#include <algorithm>
-
 #include "base/ascii.h"
+#include "base/byte_reading.h"
+#include "base/encoding.h"
 #include "base/json.h"
 #include "lerobot/finding.h"
 #include "storage/store.h"
@@ -10,6 +10,7 @@
 namespace ommat {
 namespace {
 
+// nlohmann's lexer refuses NaN and Infinity before any SAX event, so they are replaced in the text.
 Json parse_python_json(std::string_view text, std::string_view name) {
   if (text.find("NaN") == std::string_view::npos && text.find("Infinity") == std::string_view::npos) {
     return parse_json(text, name);
@@ -47,26 +48,16 @@ bool read_meta_lines(const Store& store, std::string_view path,
   const SharedSource file = store.find(path);
   if (!file) return false;
   const std::string name = store.name_of(path);
-  std::string pending;
   std::int64_t number = 0;
-  for (std::uint64_t offset = 0; offset < file->size();) {
-    const ByteRange block{offset, std::min(4 * kMiB, file->size() - offset)};
-    offset = block.end();
-    pending += as_text(file->read(block));
-    if (offset == file->size()) pending += '\n';
-
-    std::size_t start = 0;
-    for (std::size_t end = pending.find('\n'); end != std::string::npos; end = pending.find('\n', start)) {
-      const std::string_view line = ascii::trim(std::string_view(pending).substr(start, end - start));
-      start = end + 1;
-      const std::string where = fmt::format("{}, line {}", name, ++number);
-      if (!line.empty() && line != "\xEF\xBB\xBF") on_line(parse_python_json(line, where), where);
-    }
-    pending.erase(0, start);
-    if (pending.size() > kMaxMetaJsonBytes) {
+  for_each_line(*file, kMaxMetaJsonBytes, {}, [&](std::string_view line, std::uint64_t) {
+    if (line.size() > kMaxMetaJsonBytes) {
       throw Damage(flaw::kMetadata, "{}: has a line above the limit of {}", name, format_size(kMaxMetaJsonBytes));
     }
-  }
+    const std::string where = fmt::format("{}, line {}", name, ++number);
+    line = ascii::trim(line);
+    if (!without_bom(line).empty()) on_line(parse_python_json(line, where), where);
+    return true;
+  });
   return true;
 }
 

@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "base/ascii.h"
+#include "base/byte_reading.h"
 #include "lerobot/finding.h"
 #include "lerobot/range_reader.h"
 #include "tables/arrow_source.h"
@@ -137,14 +138,7 @@ std::vector<ByteRange> ParquetFile::ranges(std::span<const int> groups, std::uin
       }
     }
   });
-
-  std::ranges::sort(chunks, {}, &ByteRange::offset);
-  std::vector<ByteRange> joined;
-  for (const ByteRange& chunk : chunks) {
-    if (joined.empty() || chunk.offset > joined.back().end() + gap) joined.push_back(chunk);
-    joined.back().size = std::max(joined.back().end(), chunk.end()) - joined.back().offset;
-  }
-  return joined;
+  return join_ranges(std::move(chunks), gap);
 }
 
 void ParquetFile::read(std::span<const int> groups, const ByteSource& bytes, const OnGroup& on_group) const {

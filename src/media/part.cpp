@@ -1,8 +1,8 @@
 #include "media/part.h"
 
-#include <algorithm>
 #include <utility>
 
+#include "base/byte_reading.h"
 #include "base/error.h"
 #include "media/sniff.h"
 #include "media/video/demuxer.h"
@@ -10,7 +10,7 @@
 namespace ommat {
 namespace {
 
-Bytes head_of(const ByteSource& source) { return source.read({0, std::min(source.size(), 4 * kKiB)}); }
+constexpr std::uint64_t kSniffedBytes = 4 * kKiB;
 
 // A damaged file keeps the kind of its first bytes, and its reader says what is wrong with it.
 MediaKind kind_by_streams(const ByteSource& source, MediaKind apparent) {
@@ -35,7 +35,7 @@ std::shared_ptr<const Bytes> whole_of(const ByteSource& source, std::string_view
 }  // namespace
 
 MediaKind sniff_media(const ByteSource& source) {
-  const Bytes head = head_of(source);
+  const Bytes head = head_of(source, kSniffedBytes);
   const MediaKind kind = apparent_kind(head);
   return holds_streams(head) ? kind_by_streams(source, kind) : kind;
 }
@@ -59,7 +59,7 @@ Part media_part(std::string name, SharedSource source, Detail detail, const Fram
 }
 
 void refuse_media(const ByteSource& source, std::string_view name, std::string_view wanted) {
-  throw not_wanted(head_of(source), name, wanted);
+  throw not_wanted(head_of(source, kSniffedBytes), name, wanted);
 }
 
 }  // namespace ommat

@@ -4,13 +4,13 @@
 #include <charconv>
 #include <utility>
 
+#include "base/encoding.h"
 #include "base/error.h"
 #include "base/utf8.h"
 
 namespace ommat {
 namespace {
 
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view kJsonSpace = " \t\n";
 // An id is copied into every later event, so a longer one would make a short chunk cost more than its own length.
 constexpr std::size_t kMaxIdBytes = 1024;
@@ -80,9 +80,7 @@ std::vector<StreamEvent> EventStreamParser::push(std::string_view chunk) {
     now.after_carriage_return = chunk[piece.size()] == '\r';
     chunk.remove_prefix(piece.size() + 1);
 
-    if (std::exchange(now.at_first_line, false) && now.line.starts_with(kByteOrderMark)) {
-      now.line.erase(0, kByteOrderMark.size());
-    }
+    if (std::exchange(now.at_first_line, false)) now.line = std::string(without_bom(now.line));
     if (!now.line.empty()) {
       take_field(decoded(now.line));
       now.line.clear();

@@ -10,6 +10,7 @@
 #include <toml++/toml.h>
 
 #include "base/ascii.h"
+#include "base/encoding.h"
 #include "base/units.h"
 
 namespace ommat {
@@ -45,9 +46,7 @@ struct ConfigTable::Node {
 };
 
 ConfigTable ConfigTable::parse(std::string_view text, const std::string& file) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    throw bad_input("{}: is UTF-16; save it as UTF-8", file);
-  }
+  refuse_utf16(text, file);
   try {
     const auto root = std::make_shared<const toml::table>(toml::parse(text));
     return ConfigTable(std::make_shared<Node>(Node{root, root.get(), file}));

@@ -12,6 +12,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/byte_reading.h"
 #include "base/fork.h"
 #include "storage/stored_file.h"
 
@@ -54,18 +55,9 @@ using SharedOrder = std::shared_ptr<FetchOrder>;
 
 // What lies past the file's end is left out, so that it is the read of it that fails.
 std::vector<ByteRange> joined_ranges(std::vector<ByteRange> ranges, std::uint64_t file_size) {
-  std::ranges::sort(ranges, {}, &ByteRange::offset);
-  std::vector<ByteRange> joined;
-  for (ByteRange range : ranges) {
-    if (range.offset >= file_size || range.size == 0) continue;
-    range.size = std::min(range.size, file_size - range.offset);
-    if (joined.empty() || range.offset > joined.back().end()) {
-      joined.push_back(range);
-    } else {
-      joined.back().size = std::max(joined.back().end(), range.end()) - joined.back().offset;
-    }
-  }
-  return joined;
+  std::erase_if(ranges, [&](const ByteRange& range) { return range.offset >= file_size || range.size == 0; });
+  for (ByteRange& range : ranges) range.size = std::min(range.size, file_size - range.offset);
+  return join_ranges(std::move(ranges));
 }
 
 void add_subranges(FetchOrder& order, ByteRange range, const PrefetchOptions& options) {

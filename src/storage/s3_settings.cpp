@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/ascii.h"
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/units.h"
 #include "base/variables.h"
@@ -30,7 +31,7 @@ std::string profile_file(const char* variable, const char* usual_name) {
 
 // Adds the keys under [NAME] or [profile NAME]. False if there is no such section.
 bool read_profile(std::string_view text, const std::string& name, Profile& profile) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = without_bom(text);
   bool found = false;
   bool inside = false;
   bool nested = false;  // under a key without a value, such as "s3 ="

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/byte_reading.h"
 #include "base/error.h"
 #include "base/utf8.h"
 
@@ -12,28 +13,20 @@ namespace {
 
 constexpr std::uint64_t kTableBlockBytes = kMiB;
 
-// Bytes 0x80 to 0x9F, with 0 for those that it leaves unused. Its other bytes are their own code points.
-constexpr std::u16string_view kWindows1252(u"€\0‚ƒ„…†‡ˆ‰Š‹Œ\0Ž\0\0‘’“”•–—˜™š›œ\0žŸ", 32);
-
-// A longer run of accented letters is no Western word, but Cyrillic, Greek or an East Asian script.
-constexpr int kMaxAccentsInARow = 3;
-
-void append_code_point(std::string& text, std::uint32_t code) {
-  const int followers = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>((followers == 0 ? 0 : 0xFF80U >> followers) | code >> (6 * followers));
-  for (int i = followers - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
+// Any bytes can be read as Windows-1252, but Western words have no four accented letters in a row. Such a run means
+// Cyrillic, Greek or an East Asian script, which would be misread silently.
+bool has_non_western_run(std::string_view line) {
+  const auto is_accented = [](unsigned char byte) { return byte >= 0x80 && byte != 0xA0; };
+  return !std::ranges::search_n(line, 4, true, {}, is_accented).empty();
 }
 
 }  // namespace
 
 TableLines::TableLines(SharedSource source, std::string name, std::stop_token stop)
-    : source_(std::move(source)), name_(std::move(name)), stop_(std::move(stop)) {
-  if (source_->size() < 2) return;
-  // Without a byte-order mark, the zero half of an ASCII letter gives UTF-16 away.
-  const Bytes start = source_->read({0, 2});
-  if (as_text(start) == "\xFF\xFE" || (start[0] != 0 && start[1] == 0)) units_ = Units::utf16_little;
-  if (as_text(start) == "\xFE\xFF" || (start[0] == 0 && start[1] != 0)) units_ = Units::utf16_big;
-}
+    : source_(std::move(source)),
+      name_(std::move(name)),
+      stop_(std::move(stop)),
+      encoding_(sniff_encoding(as_text(head_of(*source_, 4)), name_)) {}
 
 void TableLines::rewind() {
   offset_ = 0;
@@ -48,30 +41,17 @@ bool TableLines::read_block() {
   if (offset_ == source_->size()) return false;
   const Bytes raw = source_->read({offset_, std::min(kTableBlockBytes, source_->size() - offset_)});
   used_ = 0;
-  if (units_ == Units::bytes) {
+  if (encoding_ == Encoding::bytes) {
     block_ = as_text(raw);
     offset_ += raw.size();
     return true;
   }
 
   block_.clear();
-  const std::size_t high = units_ == Units::utf16_little ? 1 : 0;
-  const auto unit_at = [&](std::size_t i) {
-    return static_cast<std::uint32_t>(raw[i + high] << 8 | raw[i + 1 - high]);
-  };
-  std::size_t i = 0;
-  for (; i + 2 <= raw.size(); i += 2) {
-    std::uint32_t code = unit_at(i);
-    if (code >> 11 == 0xD800 >> 11) {
-      if (code >= 0xDC00 || i + 4 > raw.size() || unit_at(i + 2) >> 10 != 0xDC00 >> 10) break;
-      i += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit_at(i) & 0x3FF));
-    }
-    append_code_point(block_, code);
-  }
-  // What stopped the loop starts the next block, and is an error only if it stops that one too.
-  if (i == 0) throw bad_input("{}, line {}: its UTF-16 is damaged or cut short; save it again", name_, number_ + 1);
-  offset_ += i;
+  // An unfinished character starts the next block, and is an error only if it is unfinished there too.
+  const std::size_t read = append_as_utf8(block_, as_text(raw), encoding_);
+  if (read == 0) throw bad_input("{}, line {}: its UTF-16 is damaged or cut short; save it again", name_, number_ + 1);
+  offset_ += read;
   return true;
 }
 
@@ -115,21 +95,16 @@ void TableLines::decode(std::string& line) {
   }
   if (!legacy) {
     // Joined files have a byte-order mark on later lines too.
-    while (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
+    std::string_view rest = line;
+    while (without_bom(rest).size() < rest.size()) rest = without_bom(rest);
+    line.erase(0, line.size() - rest.size());
     return;
   }
 
   std::string text;
-  int run = 0;
-  for (const char c : line) {
-    const auto byte = static_cast<unsigned char>(c);
-    const std::uint32_t code = byte >= 0x80 && byte < 0xA0 ? kWindows1252[byte - 0x80] : byte;
-    run = byte < 0x80 || byte == 0xA0 ? 0 : run + 1;
-    if (code == 0 || run > kMaxAccentsInARow) {
-      throw bad_input("{}, line {}: is in an encoding other than UTF-8, UTF-16 or Windows-1252; save it as UTF-8",
-                      name_, number_);
-    }
-    append_code_point(text, code);
+  if (has_non_western_run(line) || append_as_utf8(text, line, Encoding::windows_1252) < line.size()) {
+    throw bad_input("{}, line {}: is in an encoding other than UTF-8, UTF-16 or Windows-1252; save it as UTF-8", name_,
+                    number_);
   }
   line = std::move(text);
   if (note_.empty()) {

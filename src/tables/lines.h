@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/byte_source.h"
+#include "base/encoding.h"
 #include "base/units.h"
 
 namespace ommat {
@@ -26,15 +27,13 @@ class TableLines {
   [[nodiscard]] const std::string& note() const { return note_; }
 
  private:
-  enum class Units { bytes, utf16_little, utf16_big };
-
   bool read_block();
   void decode(std::string& line);
 
   SharedSource source_;
   std::string name_;
   std::stop_token stop_;
-  Units units_ = Units::bytes;
+  Encoding encoding_;
   std::uint64_t offset_ = 0;
   std::string block_;
   std::size_t used_ = 0;

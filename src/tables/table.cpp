@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/ascii.h"
+#include "base/byte_reading.h"
 #include "base/error.h"
 #include "tables/formats.h"
 
@@ -19,7 +20,7 @@ void refuse_what_is_no_table(std::string_view start, const std::string& name) {
     std::string_view magic;
     std::string_view advice;
   };
-  static constexpr std::array<Mistake, 11> kMistakes = {{
+  static constexpr std::array<Mistake, 10> kMistakes = {{
       {"PK\x03\x04", "is a spreadsheet (.xlsx, .ods) or a zip archive; save the sheet as CSV, or unpack the archive"},
       {"\xD0\xCF\x11\xE0", "is an Excel workbook (.xls); save the sheet as CSV"},
       {"\x1F\x8B", "is packed with gzip; unpack it first"},
@@ -29,7 +30,6 @@ void refuse_what_is_no_table(std::string_view start, const std::string& name) {
       {"ARROW1", "is an Arrow or Feather file; save it as Parquet"},
       {"%PDF-", "is a PDF, not a table; give a CSV, JSON Lines or Parquet file"},
       {"{\\rtf", "is rich text (RTF); save it as plain text"},
-      {{"\xFF\xFE\0\0", 4}, "is saved as UTF-32; save it as UTF-8"},
       {"version https://git-lfs", "is a Git LFS pointer, not the table; run git lfs pull"},
   }};
   for (const Mistake& mistake : kMistakes) {
@@ -126,7 +126,7 @@ std::unique_ptr<Table> open_table(SharedSource source, std::string name, const T
   if (source->size() <= kTableKeptWholeBytes) {
     source = source_of(std::make_shared<const Bytes>(source->read({0, source->size()})));
   }
-  const Bytes start = source->read({0, std::min<std::uint64_t>(source->size(), 32)});
+  const Bytes start = head_of(*source, 32);
   // A header may start with the same four letters, but Parquet's go on with a byte that is no letter.
   if (as_text(start).starts_with("PAR1") && (start.size() == 4 || (start[4] < ' ' && start[4] != '\t'))) {
     return open_parquet_table(std::move(source), std::move(name), options);

@@ -1,5 +1,6 @@
 #include "base/hash.h"
 #include "base/json.h"
+#include "base/json_limits.h"
 #include "base/random.h"
 #include "base/units.h"
 #include "base/utf8.h"
@@ -38,6 +39,13 @@ TEST(Json, BoundsDepthButNotBracketsInStrings) {
   EXPECT_TRUE(parse_json(nested(kMaxJsonDepth), "f").is_array());
   EXPECT_THAT([&] { parse_json(nested(kMaxJsonDepth + 1), "f"); }, fails_with("64 levels"));
   EXPECT_TRUE(parse_json("\"\\\"" + nested(500) + "\"", "f").is_string());
+}
+
+TEST(Json, BoundsValuesAndMembers) {
+  constexpr std::string_view kText = R"({"a": [null, true, -1, 1, 0.5, ",:"], "b": {"c": 1}})";  // 2 + 6 + 1 values
+  EXPECT_EQ(parse_json(kText, "f", {.values = 9, .members = 2}), Json::parse(kText));
+  EXPECT_THAT([&] { parse_json(kText, "f", {.values = 8}); }, fails_with("8 values"));
+  EXPECT_THAT([&] { parse_json(kText, "f", {.members = 1}); }, fails_with("1 members"));
 }
 
 TEST(Units, FormatsSizes) {

@@ -107,6 +107,23 @@ def test_characters_and_line_ends_may_straddle_blocks(read):
         assert (table.rows, table.lines) == (rows, [2, 3])
 
 
+def test_every_character_of_windows_1252_is_read_as_python_reads_it(read):
+    for byte in range(0x80, 0x100):
+        content = b"label\n<" + bytes([byte]) + b">\n"
+        if text := bytes([byte]).decode("cp1252", "ignore"):
+            assert read(content).rows == [[f"<{text}>"]]
+        else:
+            assert "is in an encoding other than" in read(content, refused=True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+def test_words_that_statistical_detectors_misread(read, encoding):
+    for word in ("forêt", "maçã", "£3", "½", "hyvää", "crème brûlée"):
+        for ascii_rows in (0, 2000):
+            rows = [["cat"]] * ascii_rows + [[word]]
+            assert read(saved([["label"], *rows]).encode(encoding)).rows == rows
+
+
 def test_lines_are_counted_and_guesses_are_told(read):
     table = read(("My photos\n\n" + CLEAN + "e.jpg\n").encode("cp1252"))
     assert table.lines == [4, 5, 6, 8] and table.rows[-1] == ["e.jpg", None, None]
@@ -155,6 +172,7 @@ def test_columns_are_found_whatever_their_case_and_blanks(read):
         ("label\nкошка\n".encode("cp1251"), "line 2: is in an encoding other than"),
         ("label\né\n".encode() + "é\n".encode("cp1252"), "line 3: is not UTF-8, but line 2 is"),
         (CLEAN.encode("utf-16")[:-1], "cut short"),
+        ("label\na\n\ud83db\n".encode("utf-16", "surrogatepass"), "line 3: its UTF-16 is damaged"),
         (CLEAN.encode("utf-32"), "UTF-32"),
         (b"label\na\0\0\0", "zero bytes"),
         (gzip.compress(CLEAN.encode(), mtime=0), "gzip; unpack it"),

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "base/byte_reading.h"
+
 namespace ommat {
 
 VideoIndex::VideoIndex(VideoTrack track, std::vector<VideoPacket> packets, std::int64_t last_ticks)
@@ -106,17 +108,7 @@ std::vector<ByteRange> VideoIndex::ranges(std::span<const std::int64_t> frames, 
     for (next = std::max(next, from); next <= to; ++next)
       needed.push_back({packets_[next].offset, packets_[next].size});
   }
-  std::ranges::sort(needed, {}, &ByteRange::offset);
-
-  std::vector<ByteRange> joined;
-  for (const ByteRange& range : needed) {
-    if (joined.empty() || range.offset - std::min(range.offset, joined.back().end()) > gap) {
-      joined.push_back(range);
-    } else {
-      joined.back().size = std::max(joined.back().end(), range.end()) - joined.back().offset;
-    }
-  }
-  return joined;
+  return join_ranges(std::move(needed), gap);
 }
 
 std::size_t VideoIndex::memory_bytes() const {

@@ -11,6 +11,7 @@ extern "C" {
 #include <cstring>
 #include <utility>
 
+#include "base/byte_reading.h"
 #include "media/memory.h"
 
 namespace ommat {
@@ -106,7 +107,7 @@ std::optional<std::uint64_t> take_element_header(ByteView& rest) {
 
 // FFmpeg would take a Matroska file that is cut short for a shorter video.
 void check_matroska_is_whole(const ByteSource& source, std::string_view name) {
-  const Bytes head = source.read({0, std::min<std::uint64_t>(source.size(), 256)});
+  const Bytes head = head_of(source, 256);
   ByteView rest = head;
   const std::optional<std::uint64_t> header = take_element_header(rest);
   if (!header || *header > rest.size()) return;

@@ -3,6 +3,8 @@
 #include <unordered_set>
 
 #include "base/ascii.h"
+#include "base/byte_reading.h"
+#include "base/encoding.h"
 #include "base/hash.h"
 #include "base/units.h"
 #include "server/openai/routing.h"
@@ -12,26 +14,6 @@ namespace {
 
 constexpr std::size_t kMaxInputErrors = 100;
 constexpr std::size_t kMaxCustomIdBytes = 512;
-
-// Gives `visit` each line and its offset until that returns false. A line past `max_bytes` is cut just after them.
-void for_each_input_line(const ByteSource& file, std::uint64_t max_bytes, const std::stop_token& stop,
-                         const std::function<bool(std::string_view, std::uint64_t)>& visit) {
-  std::string line;
-  std::uint64_t start = 0;
-  for (std::uint64_t offset = 0; offset < file.size();) {
-    if (stop.stop_requested()) throw cancelled();
-    const Bytes block = file.read({offset, std::min(kMiB, file.size() - offset)});
-    for (std::string_view rest = as_text(block); !rest.empty();) {
-      const std::string_view piece = rest.substr(0, std::min(rest.find('\n'), rest.size() - 1) + 1);
-      line += piece.substr(0, max_bytes + 1 - line.size());
-      rest.remove_prefix(piece.size());
-      offset += piece.size();
-      if (!piece.ends_with('\n') && offset < file.size()) continue;
-      if (!visit(line, std::exchange(start, offset))) return;
-      line.clear();
-    }
-  }
-}
 
 Json input_error(const ApiError& error, Json line) {
   return {{"code", error.code},
@@ -47,10 +29,8 @@ std::string Input::custom_id_of(std::string_view line) const {
     throw ApiError(400, "line_too_large",
                    fmt::format("the line is larger than {}; send smaller pictures", format_size(max_line_bytes_)));
   }
-  if (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF")) {
-    throw ApiError(400, "invalid_json_line", "the file is in UTF-16; save it as UTF-8");
-  }
   try {
+    refuse_utf16(line, "the file");
     openai::Object request(openai::Field::parse_body(line));
     const openai::Field id = request["custom_id"];
     if (id.text(kMaxCustomIdBytes).empty()) throw id.invalid("is empty; give each line a name of its own");
@@ -72,9 +52,9 @@ Json Input::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
   Json errors = Json::array();
   std::unordered_set<Fingerprint, FingerprintHash> seen;
   std::int64_t number = 0;
-  for_each_input_line(*file_, max_line_bytes_, stop, [&](std::string_view line, std::uint64_t offset) {
+  for_each_line(*file_, max_line_bytes_, stop, [&](std::string_view line, std::uint64_t offset) {
     ++number;
-    if (ascii::trim(line.substr(line.starts_with("\xEF\xBB\xBF") ? 3 : 0)).empty()) return true;
+    if (ascii::trim(without_bom(line)).empty()) return true;
     try {
       std::string id = custom_id_of(line);
       if (!seen.insert(Hasher().add_field(id).fingerprint()).second) {

@@ -6,34 +6,12 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/json_limits.h"
 
 namespace ommat::openai {
 namespace {
 
 constexpr std::size_t kMaxShownBytes = 100;
-
-// A parsed value takes far more memory than its text, and an object takes time in the square of its members.
-void check_breadth(std::string_view body) {
-  std::size_t values = 0;
-  std::vector<std::size_t> members = {0};  // of each open object
-  bool quoted = false;
-  for (std::size_t i = 0; i < body.size(); ++i) {
-    const char c = body[i];
-    if (c == '"') quoted = !quoted;
-    if (quoted) {
-      if (c == '\\') ++i;
-      continue;
-    }
-    if ((c == ',' || c == '[' || c == '{') && ++values > kMaxBodyValues) {
-      throw bad_input("the request's body: holds more than the limit of {} values; send less", kMaxBodyValues);
-    }
-    if (c == '{') members.push_back(0);
-    if (c == '}' && members.size() > 1) members.pop_back();
-    if (c == ':' && ++members.back() > kMaxObjectMembers) {
-      throw bad_input("the request's body: has an object past the limit of {} members; send fewer", kMaxObjectMembers);
-    }
-  }
-}
 
 std::string described(const Json& value) {
   if (value.is_structured()) return fmt::format("an {}", value.type_name());
@@ -47,8 +25,8 @@ Field::Field(std::shared_ptr<const Json> value, std::string path) : value_(std::
 }
 
 Field Field::parse_body(std::string_view body) {
-  check_breadth(body);
-  auto value = std::make_shared<const Json>(parse_json(body, "the request's body"));
+  auto value =
+      std::make_shared<const Json>(parse_json(body, "the request's body", {kMaxBodyValues, kMaxObjectMembers}));
   if (!value->is_object()) throw bad_input("the request's body: must be a JSON object, but is {}", described(*value));
   return {std::move(value), ""};
 }
