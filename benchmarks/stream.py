@@ -59,8 +59,8 @@ def filmed(episodes: int, length: int, camera: Camera) -> Spec:
     return Spec([length] * episodes, cameras=cameras, draw=film, repeat=True)
 
 
-AV1 = Camera(size=VGA, codec="av1", group=2)  # LeRobot's own settings
-H264 = Camera(size=VGA, codec="h264", group=250, b_frames=3)
+AV1 = Camera(size=VGA, codec="av1", gop=2)  # LeRobot's own settings
+H264 = Camera(size=VGA, codec="h264", gop=250, b_frames=3)
 
 
 def dataset(spec: Spec) -> Path:
@@ -130,7 +130,7 @@ def av1(episodes: int) -> list[list[str]]:
 
 
 def h264(episodes: int) -> list[list[str]]:
-    # The start of an epoch, where the pool is fullest and a pass over a group yields least.
+    # The start of an epoch, where the pool is fullest and a pass over a GOP yields least.
     _, ratio = compare("H.264, a keyframe every 250", dataset(filmed(episodes, 250, H264)), 2000, 60)
     return [at_least("H.264: rate over LeRobot's best", ratio, 5, "x")]
 

@@ -8,6 +8,7 @@
 
 #include "base/request.h"
 #include "media/deadline.h"
+#include "media/planes.h"
 #include "media/video/audio.h"
 
 namespace ommat {
@@ -49,9 +50,5 @@ Part file_part(std::string name, SharedSource source, Detail detail, const Frame
 
 // What resizing holds beside the picture itself, when it goes to at most so many pixels.
 std::uint64_t resize_bytes(Size picture, std::uint64_t resized_pixels);
-
-inline std::uint64_t pixels_in(Size size) {
-  return static_cast<std::uint64_t>(size.width) * static_cast<std::uint64_t>(size.height);
-}
 
 }  // namespace ommat

@@ -8,17 +8,14 @@
 
 #include "lerobot/range_reader.h"
 #include "media/picture/picture.h"
+#include "media/planes.h"
 #include "media/video/decoder.h"
 #include "resize/resize.h"
 
 namespace ommat {
 namespace {
 
-std::size_t pixels_in(Size size) {
-  return static_cast<std::size_t>(size.width) * static_cast<std::size_t>(size.height);
-}
-
-// Each row once, in rising order, with the places of the list that hold it.
+// Each row once, in rising order, with the positions in the list that ask for it.
 class RowsInOrder {
  public:
   template <typename RowAt>
@@ -54,7 +51,7 @@ void copy_from_first(std::span<const FrameTarget> targets, std::span<const std::
   }
 }
 
-// For each 12-bit code, in float32 as LeRobot reckons it.
+// For each 12-bit code, in float32 as LeRobot computes it.
 std::vector<float> millimetres_of_codes(const DepthScale& scale) {
   constexpr std::size_t kLastCode = 4095;
   const double low = scale.is_logarithmic ? std::log(scale.least + scale.shift) : scale.least;
@@ -71,28 +68,28 @@ std::vector<float> millimetres_of_codes(const DepthScale& scale) {
 
 class VideoFrames final : public CameraFrames {
  public:
-  explicit VideoFrames(VideoShots shots) : shots_(std::move(shots)), index_(*shots_.index) {
-    if (shots_.depth) millimetres_ = millimetres_of_codes(*shots_.depth);
-    for (const std::int64_t frame : shots_.frames) {
-      longest_group_ = std::max(longest_group_, index_.packet_of(frame) - index_.start_of(frame) + 1);
+  explicit VideoFrames(EpisodeVideo video) : video_(std::move(video)), index_(*video_.index) {
+    if (video_.depth) millimetres_ = millimetres_of_codes(*video_.depth);
+    for (const std::int64_t frame : video_.frames) {
+      longest_gop_ = std::max(longest_gop_, index_.packet_of(frame) - index_.start_of(frame) + 1);
     }
   }
 
   [[nodiscard]] Size size() const override { return index_.track().size; }
-  [[nodiscard]] std::int64_t longest_gop() const override { return static_cast<std::int64_t>(longest_group_); }
+  [[nodiscard]] std::int64_t longest_gop() const override { return static_cast<std::int64_t>(longest_gop_); }
   [[nodiscard]] std::int64_t gop_of(std::int64_t row) const override { return index_.keyframe_of(frame_of(row)); }
 
   void visit(std::span<const std::int64_t> rows, const OnFrame& on_frame, const std::stop_token& stop) const override {
     std::vector<std::int64_t> frames(rows.size());
     std::ranges::transform(rows, frames.begin(), [this](std::int64_t row) { return frame_of(row); });
-    RangeReader bytes(*shots_.part);
-    for (const ByteRange& range : index_.ranges(frames, 16 * kKiB)) bytes.add(range, *shots_.part);
-    decoder_of_thread().decode(shots_.index, bytes, frames, on_frame, {stop});
+    RangeReader bytes(*video_.part);
+    for (const ByteRange& range : index_.ranges(frames, 16 * kKiB)) bytes.add(range, *video_.part);
+    decoder_of_thread().decode(video_.index, bytes, frames, on_frame, {stop});
   }
 
   void convert(const VideoFrame& frame, Size to, std::uint8_t* planes) const override {
     const std::optional<Size> resized = to == size() ? std::nullopt : std::optional(to);
-    if (!shots_.depth) return frame.write_rgb({planes, Image::kChannels * pixels_in(to)}, PixelOrder::planar, resized);
+    if (!video_.depth) return frame.write_rgb({planes, Image::kChannels * pixels_in(to)}, PixelOrder::planar, resized);
     std::vector<std::uint16_t> codes(pixels_in(to));
     frame.write_grey(codes, resized);
     for (std::size_t i = 0; i < codes.size(); ++i) {
@@ -105,7 +102,7 @@ class VideoFrames final : public CameraFrames {
     const RowsInOrder order = in_order(targets);
     const auto write = [&](std::size_t i, const VideoFrame& frame) {
       convert(frame, to, targets[order.places(i)[0]].planes);
-      copy_from_first(targets, order.places(i), pixels_in(to) * (shots_.depth ? sizeof(float) : Image::kChannels));
+      copy_from_first(targets, order.places(i), pixels_in(to) * (video_.depth ? sizeof(float) : Image::kChannels));
     };
     visit(order.rows(), write, {});
   }
@@ -124,7 +121,7 @@ class VideoFrames final : public CameraFrames {
     const auto before = [&](std::int64_t frame) {
       return frame == 0 ? 0 : (index_.time(frame - 1) + index_.time(frame)) / 2 - index_.time(0);
     };
-    return VideoSpan{index_.track().name, shots_.file, before(shots_.frames.front()), before(shots_.frames.back() + 1)};
+    return VideoSpan{index_.track().name, video_.file, before(video_.frames.front()), before(video_.frames.back() + 1)};
   }
 
  private:
@@ -134,13 +131,13 @@ class VideoFrames final : public CameraFrames {
   }
 
   [[nodiscard]] std::int64_t frame_of(std::int64_t row) const {
-    return shots_.frames.at(static_cast<std::size_t>(row));
+    return video_.frames.at(static_cast<std::size_t>(row));
   }
 
-  VideoShots shots_;
+  EpisodeVideo video_;
   const VideoIndex& index_;
   std::vector<float> millimetres_;
-  std::size_t longest_group_ = 1;
+  std::size_t longest_gop_ = 1;
 };
 
 class PictureFrames final : public CameraFrames {
@@ -163,16 +160,11 @@ class PictureFrames final : public CameraFrames {
 
   void decode(std::span<const FrameTarget> targets, Size to) const override {
     const RowsInOrder order = in_order(targets);
-    const std::size_t pixels = pixels_in(to);
     for (std::size_t i = 0; i < order.rows().size(); ++i) {
       Image image = image_of(order.rows()[i]);
       if (image.size != to) image = resize(std::move(image), to, Filter::bilinear);
-      const std::uint8_t* from = image.pixels.data();
-      std::uint8_t* planes = targets[order.places(i)[0]].planes;
-      for (std::size_t pixel = 0; pixel < pixels; ++pixel) {
-        for (std::size_t c = 0; c < Image::kChannels; ++c) planes[c * pixels + pixel] = *from++;
-      }
-      copy_from_first(targets, order.places(i), pixels * Image::kChannels);
+      split_channels(image, targets[order.places(i)[0]].planes);
+      copy_from_first(targets, order.places(i), image.pixels.size());
     }
   }
 
@@ -188,7 +180,7 @@ class PictureFrames final : public CameraFrames {
   [[nodiscard]] Image image_of(std::int64_t row) const {
     Image image = decode_picture(picture(row), name_of(row));
     if (image.size != size_) {
-      throw Damage(flaw::kDamagedFrame, "{}: is {}x{}, and the episode's first picture {}x{}; mend the dataset",
+      throw Damage(flaw::kDamagedFrame, "{}: is {}x{}, and the episode's first picture {}x{}; fix the dataset",
                    name_of(row), image.size.width, image.size.height, size_.width, size_.height);
     }
     return image;
@@ -201,8 +193,8 @@ class PictureFrames final : public CameraFrames {
 
 }  // namespace
 
-std::unique_ptr<const CameraFrames> video_frames(VideoShots shots) {
-  return std::make_unique<VideoFrames>(std::move(shots));
+std::unique_ptr<const CameraFrames> video_frames(EpisodeVideo video) {
+  return std::make_unique<VideoFrames>(std::move(video));
 }
 
 std::unique_ptr<const CameraFrames> picture_frames(std::vector<std::string> files, std::string name) {

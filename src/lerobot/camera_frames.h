@@ -12,7 +12,7 @@
 
 namespace ommat {
 
-struct VideoShots {
+struct EpisodeVideo {
   SharedIndex index;
   SharedSource file;
   SharedSource part;                 // of the file, which holds these frames
@@ -20,7 +20,7 @@ struct VideoShots {
   std::optional<DepthScale> depth;
 };
 
-std::unique_ptr<const CameraFrames> video_frames(VideoShots shots);
+std::unique_ptr<const CameraFrames> video_frames(EpisodeVideo video);
 
 // `files` has a picture for each row, and at least one. `name` says in an error whose they are.
 std::unique_ptr<const CameraFrames> picture_frames(std::vector<std::string> files, std::string name);

@@ -69,7 +69,7 @@ void decode_every_row(const CameraFrames& camera_frames, std::int64_t length, co
   }
 }
 
-// Empty unless they can be matched with frames, whatever else is wrong with the rows.
+// Empty unless they are finite and rising, which is all that matching them with frames needs.
 std::vector<double> usable_timestamps(const RowBlock& rows) {
   std::vector<double> times = rows.scalars("timestamp").value_or(std::vector<double>());
   const bool are_finite = std::ranges::all_of(times, [](double time) { return std::isfinite(time); });
@@ -95,7 +95,7 @@ class EpisodeChecker {
       timestamps_ = usable_timestamps(*rows_);
       std::ignore = reader_.make_rows(position_, *rows_, &findings.of_rows);
     });
-    // A list of tasks that is lost was reported once already.
+    // A missing list of tasks has been reported already.
     if (!has_tasks_) {
       std::erase_if(findings.of_rows, [](const Finding& one) { return one.flaw.name == flaw::kUnknownTask.name; });
     }
@@ -149,7 +149,7 @@ void check_episodes(const EpisodeReader& reader, const CheckOptions& options, bo
   std::map<std::size_t, EpisodeFindings> waiting;
   std::size_t reported = 0;
 
-  const auto hand_in = [&](std::size_t position, EpisodeFindings findings) {
+  const auto report_in_order = [&](std::size_t position, EpisodeFindings findings) {
     const std::scoped_lock lock(mutex);
     waiting.emplace(position, std::move(findings));
     for (; !waiting.empty() && waiting.begin()->first == reported; waiting.erase(waiting.begin())) {
@@ -166,7 +166,7 @@ void check_episodes(const EpisodeReader& reader, const CheckOptions& options, bo
     try {
       for (std::size_t position = next++; position < meta.episodes.size(); position = next++) {
         if (options.stop.stop_requested()) throw cancelled();
-        hand_in(position, EpisodeChecker(reader, options, has_tasks, position).check());
+        report_in_order(position, EpisodeChecker(reader, options, has_tasks, position).check());
       }
     } catch (...) {
       next = meta.episodes.size();
@@ -192,7 +192,7 @@ CheckReport check_dataset(const std::shared_ptr<const Store>& store, const Check
   if (has_episodes) {
     std::ranges::copy(meta->oddities, std::back_inserter(findings));
     note_wrong_totals(*meta, findings);
-    attempt_step(flaw::kMetadata, findings, [&] { EpisodeReader(store, meta).expect_all_listed(); });
+    attempt_step(flaw::kMetadata, findings, [&] { EpisodeReader(store, meta).require_all_listed(); });
   }
   attempt_step(flaw::kMetadata, findings, [&] {
     if (has_episodes && read_statistics(*store, *meta) == "null") {

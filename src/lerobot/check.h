@@ -31,8 +31,8 @@ struct FindingGroup {
   std::string camera;
   std::int64_t count = 0;
   std::vector<std::int64_t> episodes;  // rising
-  std::vector<std::string> messages;   // the first that differ
-  bool has_more = false;               // messages
+  std::vector<std::string> messages;   // the first distinct ones
+  bool has_more = false;               // whether messages were left out
 };
 
 struct CheckReport {

@@ -25,7 +25,7 @@ bool has_first_video(const Store& store, const Metadata& meta, std::size_t posit
 }
 
 // `meta` has every camera still, so that the error can offer the others.
-void expect_cameras(const Store& store, const Metadata& meta, const std::optional<std::vector<std::string>>& chosen) {
+void require_cameras(const Store& store, const Metadata& meta, const std::optional<std::vector<std::string>>& chosen) {
   const auto first = std::ranges::find_if(meta.episodes, [](const EpisodeEntry& entry) { return entry.length > 0; });
   if (first == meta.episodes.end()) return;
   const auto position = static_cast<std::size_t>(first - meta.episodes.begin());
@@ -58,8 +58,8 @@ void expect_cameras(const Store& store, const Metadata& meta, const std::optiona
                             : fmt::format("choose among {} {}", fmt::join(with, ", "), kHowToChoose));
 }
 
-// Nobody loads an episode that is said to be empty, so rows that it does have would be lost unseen.
-void expect_empty_episodes(const EpisodeReader& reader) {
+// An episode of length 0 is never loaded, so any rows that it does have would be lost silently.
+void require_empty_episodes(const EpisodeReader& reader) {
   const std::vector<EpisodeEntry>& episodes = reader.meta().episodes;
   for (std::size_t position = 0; position < episodes.size(); ++position) {
     if (episodes[position].length == 0) std::ignore = reader.read_rows(position, reader.plan_rows(position), {});
@@ -75,12 +75,12 @@ Dataset::Dataset(std::shared_ptr<const Store> store, const Selection& selection)
   if (selection.episodes) {
     meta->keep_episodes(*selection.episodes, store->name());
   } else {
-    EpisodeReader(store, meta).expect_all_listed();
+    EpisodeReader(store, meta).require_all_listed();
   }
-  expect_cameras(*store, *meta, selection.cameras);
+  require_cameras(*store, *meta, selection.cameras);
   if (selection.cameras) meta->keep_cameras(*selection.cameras, store->name());
   reader_ = std::make_unique<EpisodeReader>(std::move(store), meta);
-  expect_empty_episodes(*reader_);
+  require_empty_episodes(*reader_);
 }
 
 Dataset::Dataset(std::shared_ptr<const Store> store, const Dataset& opened)

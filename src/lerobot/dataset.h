@@ -55,7 +55,7 @@ bool is_dataset(const Store& store);
 // it starts none. An episode is named by its `position` in episodes(), and a camera by its position in cameras().
 class Dataset {
  public:
-  // Reads meta/, and sees that the first episode has a file for each camera.
+  // Reads meta/, and checks that the first episode has a file for each camera.
   Dataset(std::shared_ptr<const Store> store, const Selection& selection);
   ~Dataset();
 

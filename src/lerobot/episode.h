@@ -43,7 +43,7 @@ class CameraFrames {
 
   [[nodiscard]] virtual Size size() const = 0;
 
-  // Channels first, at `size`. Rows may come in any order and repeat: each group of frames is decoded once.
+  // Channels first, at `size`. Rows may come in any order and repeat: each GOP is decoded once.
   virtual void decode(std::span<const FrameTarget> targets, Size size) const = 0;
 
   // Interleaved and at their own size, in the order of `rows`; also in one pass.
@@ -52,14 +52,14 @@ class CameraFrames {
   // The most frames that must be decoded to get one. Pictures have 1.
   [[nodiscard]] virtual std::int64_t longest_gop() const = 0;
 
-  // Rows that agree in this are best decoded together.
+  // Rows of one GOP get the same number, and are best decoded together.
   [[nodiscard]] virtual std::int64_t gop_of(std::int64_t row) const = 0;
 
   // For a video only: the frames of `rows`, which never decrease, unconverted; and their conversion, as in decode().
   virtual void visit(std::span<const std::int64_t> rows, const OnFrame& on_frame, const std::stop_token& stop) const;
   virtual void convert(const VideoFrame& frame, Size size, std::uint8_t* planes) const;
 
-  // A video has the one, and pictures have the other: a row's PNG or JPEG file.
+  // The first is for a video. The second is for pictures, and gives a row's PNG or JPEG file.
   [[nodiscard]] virtual std::optional<VideoSpan> video() const { return std::nullopt; }
   [[nodiscard]] virtual ByteView picture(std::int64_t /*row*/) const { return {}; }
 };

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "lerobot/camera_frames.h"
-#include "lerobot/episode_rows.h"
 #include "lerobot/frame_match.h"
 #include "lerobot/range_reader.h"
 #include "storage/store.h"
@@ -66,7 +65,7 @@ void append_rows_of(std::int64_t episode, const RowBlock& group, const ParquetFi
   }
 }
 
-void note_odd_frames(const FrameMatch& match, OwnFrames window, std::vector<Finding>& oddities) {
+void note_odd_frames(const FrameMatch& match, FrameRange window, std::vector<Finding>& oddities) {
   if (match.is_paired) {
     oddities.push_back(
         {flaw::kLateClock,
@@ -121,7 +120,7 @@ RowsPlan EpisodeReader::plan_rows(std::size_t position) const {
   if (place.span != episode.length) {
     throw Damage(
         flaw::kRowCount,
-        "{}: episode {} has the length {}, but {} rows from dataset_from_index to dataset_to_index; mend it, or "
+        "{}: episode {} has the length {}, but {} rows from dataset_from_index to dataset_to_index; fix it, or "
         "leave the episode out",
         store_->name_of("meta/episodes"), episode.index, episode.length, place.span);
   }
@@ -174,10 +173,6 @@ std::optional<RowBlock> EpisodeReader::read_rows(std::size_t position, const Row
   return blocks.empty() ? std::nullopt : std::optional(RowBlock::join(blocks));
 }
 
-Episode EpisodeReader::make_rows(std::size_t position, const RowBlock& rows, std::vector<Finding>* oddities) const {
-  return make_episode(rows, *meta_, position, name_of_rows(position), oddities);
-}
-
 VideoPlan EpisodeReader::plan_video(std::size_t position, std::size_t camera) const {
   VideoPlan plan{meta_->video_file(position, camera)};
   plan.file = video_files_.get(plan.path, [&] {
@@ -190,9 +185,9 @@ VideoPlan EpisodeReader::plan_video(std::size_t position, std::size_t camera) co
   });
 
   const std::string where = name_of_video(position, camera);
-  const OwnFrames window = FrameMatcher(*plan.file->index, meta_->camera_files[camera].places[position],
-                                        meta_->episodes[position].length, meta_->fps, where)
-                               .window();
+  const FrameRange window = FrameMatcher(*plan.file->index, meta_->camera_files[camera].places[position],
+                                         meta_->episodes[position].length, meta_->fps, where)
+                                .window();
   plan.range = plan.file->index->range(window.first, window.end);
   if (plan.range.end() > plan.file->source->size()) {
     throw Damage(flaw::kDamagedFile, "{}: needs {} bytes of a file that is cut short at {}; get a whole copy", where,
@@ -224,7 +219,7 @@ std::unique_ptr<const CameraFrames> EpisodeReader::open_pictures(std::size_t pos
   return picture_frames(std::move(*files), fmt::format("{}, {}", name_of_rows(position), key));
 }
 
-void EpisodeReader::expect_all_listed() const {
+void EpisodeReader::require_all_listed() const {
   const Metadata& meta = *meta_;
   const std::int64_t listed = std::ssize(meta.episodes);
   if (meta.total_episodes.value_or(0) <= listed && meta.total_frames.value_or(0) <= meta.starts.back()) return;
@@ -245,7 +240,7 @@ void EpisodeReader::expect_all_listed() const {
     throw Damage(
         flaw::kMetadata,
         "{}: meta/ lists {} episodes and lacks episode {}, which the data files have and info.json counts; get "
-        "a whole copy, mend the totals, or name the episodes to read",
+        "a whole copy, fix the totals, or name the episodes to read",
         store_->name(), listed, absent);
   }
 }

@@ -60,6 +60,7 @@ class EpisodeReader {
   [[nodiscard]] std::optional<RowBlock> read_rows(std::size_t position, const RowsPlan& plan,
                                                   std::span<const SharedSource> parts) const;
 
+  // An episode without its cameras, from all of its rows.
   [[nodiscard]] Episode make_rows(std::size_t position, const RowBlock& rows, std::vector<Finding>* oddities) const;
 
   [[nodiscard]] VideoPlan plan_video(std::size_t position, std::size_t camera) const;
@@ -70,8 +71,8 @@ class EpisodeReader {
   [[nodiscard]] std::unique_ptr<const CameraFrames> open_pictures(std::size_t position, std::size_t camera,
                                                                   const RowBlock& rows) const;
 
-  // Throws if info.json counts more than meta/ lists, and the files bear that out. For the whole dataset's metadata.
-  void expect_all_listed() const;
+  // Throws if info.json counts more than meta/ lists, and the data files confirm it. For the whole dataset's metadata.
+  void require_all_listed() const;
 
  private:
   [[nodiscard]] std::shared_ptr<const DataFile> data_file(const std::string& path) const;

@@ -1,5 +1,3 @@
-#include "lerobot/episode_rows.h"
-
 #include <fmt/ranges.h>
 #include <algorithm>
 #include <array>
@@ -7,6 +5,8 @@
 #include <cstring>
 #include <functional>
 #include <utility>
+
+#include "lerobot/episode_reader.h"
 
 namespace ommat {
 namespace {
@@ -50,9 +50,9 @@ class EpisodeMaker {
       if (feature == nullptr || !feature->is_camera()) episode_.columns.push_back(read_column(name, feature));
     }
     read_timestamps();
-    supply_counter("frame_index", 0, 1);
-    supply_counter("index", meta_.row_places[position_].first_index, 1);
-    supply_counter("episode_index", episode_.index, 0);
+    add_missing_counter("frame_index", 0, 1);
+    add_missing_counter("index", meta_.row_places[position_].first_index, 1);
+    add_missing_counter("episode_index", episode_.index, 0);
     check_columns();
     check_counters();
     join_tasks();
@@ -83,7 +83,7 @@ class EpisodeMaker {
     return {name, Dtype::json, {}, {}, rows_.json(name)};
   }
 
-  // Of the declared kind, unless that would change a value.
+  // Cast to the declared dtype, unless that would change a value.
   [[nodiscard]] Column number_column(const std::string& name, const Feature* feature, Dtype stored,
                                      const StoredNumbers& numbers) const {
     const bool is_index = std::ranges::count(kIndexColumns, name) > 0;
@@ -127,13 +127,13 @@ class EpisodeMaker {
     const auto back = std::ranges::adjacent_find(episode_.timestamps, std::greater_equal());
     if (back == episode_.timestamps.end()) return;
     if (std::ranges::any_of(meta_.cameras, &Camera::is_video)) {
-      throw Damage(flaw::kBadRows, "{}: the timestamp goes from {:.4f} to {:.4f} s at row {}; it must rise, so mend it",
+      throw Damage(flaw::kBadRows, "{}: the timestamp goes from {:.4f} to {:.4f} s at row {}; it must rise, so fix it",
                    where_, back[0], back[1], back - episode_.timestamps.begin() + 1);
     }
     note(flaw::kOddValues, "the timestamps do not always rise");
   }
 
-  void supply_counter(const std::string& name, std::int64_t first, std::int64_t step) {
+  void add_missing_counter(const std::string& name, std::int64_t first, std::int64_t step) {
     if (episode_.find(name) != nullptr) return;
     note(flaw::kOddColumn, "there is no column '{}', so rows are counted for it", name);
     std::vector<std::int64_t> values(episode_.timestamps.size());
@@ -144,9 +144,8 @@ class EpisodeMaker {
   void check_columns() const {
     for (const Feature& feature : meta_.features) {
       if (feature.is_camera() || episode_.find(feature.name) != nullptr) continue;
-      throw Damage(flaw::kBadRows,
-                   "{}: has no column '{}', which info.json declares; get a new copy, or mend info.json", where_,
-                   feature.name);
+      throw Damage(flaw::kBadRows, "{}: has no column '{}', which info.json declares; get a new copy, or fix info.json",
+                   where_, feature.name);
     }
     for (const std::string_view name : kIndexColumns) {
       const Column* column = episode_.find(name);
@@ -165,7 +164,7 @@ class EpisodeMaker {
       }
       const std::int64_t frame = episode_.integer("frame_index", row);
       if (row > 0 && frame <= episode_.integer("frame_index", row - 1)) {
-        throw Damage(flaw::kBadRows, "{}: row {} has the frame_index {}, so rows repeat or are out of order; mend it",
+        throw Damage(flaw::kBadRows, "{}: row {} has the frame_index {}, so rows repeat or are out of order; fix it",
                      where_, row, frame);
       }
       frames_count = frames_count && frame == row;
@@ -198,9 +197,8 @@ class EpisodeMaker {
 
 }  // namespace
 
-Episode make_episode(const RowBlock& rows, const Metadata& meta, std::size_t position, const std::string& where,
-                     std::vector<Finding>* oddities) {
-  return EpisodeMaker(rows, meta, position, where, oddities).make();
+Episode EpisodeReader::make_rows(std::size_t position, const RowBlock& rows, std::vector<Finding>* oddities) const {
+  return EpisodeMaker(rows, *meta_, position, name_of_rows(position), oddities).make();
 }
 
 }  // namespace ommat

@@ -15,11 +15,11 @@ constexpr std::int64_t kUnstatedIndex = -1;
 
 std::int64_t required_count(std::optional<double> number, std::string_view key, std::string_view where) {
   const std::optional<std::int64_t> count = as_count(number);
-  if (!count) throw Damage(flaw::kMetadata, "{}: an episode has no whole {}; mend it, or get a new copy", where, key);
+  if (!count) throw Damage(flaw::kMetadata, "{}: an episode has no whole {}; fix it, or get a new copy", where, key);
   return *count;
 }
 
-// With the places that it has if every file holds one episode.
+// Its files are at first assumed to hold this episode alone, as in v2.
 void add_episode(Metadata& meta, std::optional<double> index, std::optional<double> length, std::string_view where) {
   const EpisodeEntry episode{required_count(index, "episode_index", where), required_count(length, "length", where)};
   if (episode.length > kMaxEpisodeRows || std::ssize(meta.episodes) == kMaxEpisodes) {
@@ -41,7 +41,7 @@ class EpisodeColumn {
     std::string stored = name_;
     if (!block.has(stored)) std::ranges::replace(stored, '/', '_');
     values_ = block.scalars(stored);
-    if (!values_ && block.has(stored)) throw Damage(flaw::kMetadata, "{}: {} holds no numbers; mend it", file, stored);
+    if (!values_ && block.has(stored)) throw Damage(flaw::kMetadata, "{}: {} holds no numbers; fix it", file, stored);
   }
 
   [[nodiscard]] std::optional<double> number(std::size_t row) const {
@@ -55,7 +55,7 @@ class EpisodeColumn {
   [[nodiscard]] std::optional<double> seconds(std::size_t row) const {
     const std::optional<double> value = number(row);
     if (value && !std::isfinite(*value)) {
-      throw Damage(flaw::kMetadata, "{}: an episode has no {}; mend it, or get a new copy", file_, name_);
+      throw Damage(flaw::kMetadata, "{}: an episode has no {}; fix it, or get a new copy", file_, name_);
     }
     return value;
   }
@@ -120,8 +120,8 @@ std::vector<std::size_t> sorted_positions(std::size_t count, const Less& less) {
   return order;
 }
 
-// Tells each place about the other episodes of its file.
-void relate_places(std::vector<VideoPlace>& places, const Metadata& meta) {
+// Fills in the fields of each VideoPlace that depend on the other episodes of its file.
+void link_episodes_of_each_file(std::vector<VideoPlace>& places, const Metadata& meta) {
   std::vector<std::size_t> order = sorted_positions(places.size(), [&](std::size_t a, std::size_t b) {
     return std::tie(places[a].file, places[a].from) < std::tie(places[b].file, places[b].from);
   });
@@ -147,8 +147,8 @@ void relate_places(std::vector<VideoPlace>& places, const Metadata& meta) {
   }
 }
 
-// A bucket behind a web address refuses what is absent. If a file is truly withheld, the totals show that it is
-// lacking.
+// A bucket behind a web address answers 403 for an absent file. If one really is forbidden, the totals in info.json
+// show that episodes are missing.
 bool has_further_file(const Store& store, const std::string& path) {
   try {
     return store.find(path) != nullptr;
@@ -209,7 +209,7 @@ void read_episode_table(const Store& store, Metadata& meta) {
     RowPlace& place = meta.row_places[position];
     if (place.first_index == kUnstatedIndex) place.first_index = meta.starts[position];
   }
-  for (CameraFiles& files : meta.camera_files) relate_places(files.places, meta);
+  for (CameraFiles& files : meta.camera_files) link_episodes_of_each_file(files.places, meta);
 }
 
 }  // namespace ommat

@@ -14,7 +14,7 @@ constexpr double kFrameTolerance = 0.499;
 constexpr double kLatestFirstRow = 1.5;    // a recorder that counts its steps from 1
 constexpr double kLatestFirstFrame = 4.5;  // B-frames in a file without an edit list
 
-constexpr std::string_view kFrameAdvice = "leave the episode or the camera out, or mend the dataset";
+constexpr std::string_view kFrameAdvice = "leave the episode or the camera out, or fix the dataset";
 
 }  // namespace
 
@@ -57,7 +57,7 @@ bool FrameMatcher::pairs_in_order(std::span<const double> timestamps) const {
   if (std::abs(first_row) > kLatestFirstRow * period_ || std::abs(first_frame) > kLatestFirstFrame * period_) {
     return false;
   }
-  // Only a file whose frames are all counted for may have a clock of its own.
+  // The video's own start time is allowed for only if the file has exactly one frame for each row.
   const double origin = place_.from - first_row + (video_.frames() == place_.file_rows ? first_frame : 0);
   std::int64_t frame = window_.first;
   return std::ranges::all_of(timestamps, [&](double time) { return is_near(frame++, origin + time); });

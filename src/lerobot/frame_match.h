@@ -12,7 +12,7 @@ namespace ommat {
 class VideoIndex;
 
 // The frames of a video file from `first` up to, but without, `end`.
-struct OwnFrames {
+struct FrameRange {
   std::int64_t first = 0;
   std::int64_t end = 0;
 };
@@ -29,7 +29,7 @@ class FrameMatcher {
                std::string_view where);
 
   // The frames that may be this episode's, which is known before its rows are. It is never empty.
-  [[nodiscard]] OwnFrames window() const { return window_; }
+  [[nodiscard]] FrameRange window() const { return window_; }
 
   // Gives each row the frame that is shown within half a frame period of its time, or throws.
   [[nodiscard]] FrameMatch match(std::span<const double> timestamps) const;
@@ -42,7 +42,7 @@ class FrameMatcher {
   const VideoPlace& place_;
   double period_;
   std::string_view where_;
-  OwnFrames window_;
+  FrameRange window_;
 };
 
 }  // namespace ommat

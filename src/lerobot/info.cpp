@@ -76,7 +76,7 @@ PathTemplate read_template(const Json& info, std::string_view key, const std::st
 
 void add_task(Metadata& meta, std::optional<double> number, std::string text, const std::string& where) {
   const std::optional<std::int64_t> index = as_count(number);
-  if (!index) throw Damage(flaw::kMetadata, "{}: a task has no whole task_index; mend it, or get a new copy", where);
+  if (!index) throw Damage(flaw::kMetadata, "{}: a task has no whole task_index; fix it, or get a new copy", where);
   const auto task = std::make_shared<const std::string>(std::move(text));
   if (*meta.tasks.emplace(*index, task).first->second != *task) {
     throw Damage(flaw::kMetadata, "{}: two tasks have the task_index {}; keep one", where, *index);
@@ -125,7 +125,7 @@ void read_info(const Store& store, Metadata& meta) {
 
   meta.fps = number_at(info, "fps").value_or(0);
   if (!(meta.fps >= kLeastDatasetFps && meta.fps <= kMostDatasetFps)) {
-    throw Damage(flaw::kMetadata, "{}: needs an fps from {} to {}; mend it", name, kLeastDatasetFps, kMostDatasetFps);
+    throw Damage(flaw::kMetadata, "{}: needs an fps from {} to {}; fix it", name, kLeastDatasetFps, kMostDatasetFps);
   }
   if (const auto size = as_count(number_at(info, "chunks_size")); size && *size > 0) meta.chunk_size = *size;
   meta.total_episodes = as_count(number_at(info, "total_episodes"));

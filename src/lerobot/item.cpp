@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "lerobot/episode.h"
+#include "media/planes.h"
 
 namespace ommat {
 namespace {
@@ -39,8 +40,7 @@ std::vector<std::int64_t> rows_at_steps(const std::vector<std::int64_t>* steps, 
 }
 
 std::size_t frame_bytes(const Camera& camera, Size size) {
-  return static_cast<std::size_t>(size.width) * static_cast<std::size_t>(size.height) *
-         (camera.is_depth ? sizeof(float) : Image::kChannels);
+  return pixels_in(size) * (camera.is_depth ? sizeof(float) : Image::kChannels);
 }
 
 std::uint8_t* allocate_field(ItemField& field, std::size_t bytes) {

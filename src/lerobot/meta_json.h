@@ -18,7 +18,7 @@ inline constexpr std::uint64_t kMaxMetaJsonBytes = 64 * kMiB;  // of a file, or 
 
 bool read_meta_json(const Store& store, std::string_view path, Json& json);
 
-// Passes over empty lines. `where` names the file and the line.
+// Skips empty lines. `where` names the file and the line.
 bool read_meta_lines(const Store& store, std::string_view path,
                      const std::function<void(const Json& line, const std::string& where)>& on_line);
 

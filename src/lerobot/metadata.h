@@ -45,7 +45,7 @@ struct VideoPlace {
   double file_to = 0;            // the latest end that is stated for an episode of this file
   std::int64_t rows_before = 0;  // of this file's earlier episodes
   std::int64_t file_rows = 0;    // of all its episodes
-  bool is_stated = true;         // if not, `from` is reckoned from the lengths
+  bool is_stated = true;         // if not, `from` is computed from the lengths
   bool overlaps = false;         // with the episode before it
 };
 
@@ -61,7 +61,7 @@ struct CameraFiles {
   std::vector<VideoPlace> places;  // one an episode, for a video
 };
 
-// What meta/ says. Vectors of episodes and of cameras run in step.
+// What meta/ says. The vectors of episodes are parallel, and so are those of cameras.
 struct Metadata {
   std::string version;
   bool is_v3 = false;
@@ -98,10 +98,10 @@ struct Metadata {
 
 [[nodiscard]] Error no_dataset(const Store& store);
 
-// Of the whole dataset.
+// Before any selection of episodes or cameras.
 Metadata read_metadata(const Store& store);
 
-// Its parts.
+// The steps of read_metadata().
 void read_info(const Store& store, Metadata& meta);
 void read_episode_table(const Store& store, Metadata& meta);
 void read_tasks(const Store& store, Metadata& meta);

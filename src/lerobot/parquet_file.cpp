@@ -61,10 +61,10 @@ ParquetFile::ParquetFile(SharedSource source, std::string name, const Wanted& wa
     throw Damage(flaw::kDamagedFile, "{}: is a Git LFS pointer, not the file itself; run `git lfs pull`", name_);
   }
   footer_ = with_parquet_errors(name_, [&] { return open_parquet_reader(*source_, nullptr)->metadata(); });
-  want(wanted);
+  select_columns(wanted);
 }
 
-void ParquetFile::want(const Wanted& wanted) {
+void ParquetFile::select_columns(const Wanted& wanted) {
   leaves_.clear();
   for (int leaf = 0; leaf < footer_->schema()->num_columns(); ++leaf) {
     if (wanted(footer_->schema()->GetColumnRoot(leaf)->name())) leaves_.push_back(leaf);
@@ -73,7 +73,7 @@ void ParquetFile::want(const Wanted& wanted) {
 
 ParquetFile ParquetFile::with(const Wanted& wanted) const {
   ParquetFile other = *this;
-  other.want(wanted);
+  other.select_columns(wanted);
   return other;
 }
 

@@ -52,7 +52,7 @@ class ParquetFile {
   // What reading these row groups needs, in rising order. Ranges at most `gap` bytes apart are joined.
   [[nodiscard]] std::vector<ByteRange> ranges(std::span<const int> groups, std::uint64_t gap) const;
 
-  // `bytes` stands in for the file.
+  // The first overload reads from `bytes` instead of the file's own source.
   void read(std::span<const int> groups, const ByteSource& bytes, const OnGroup& on_group) const;
   void read(std::span<const int> groups, const OnGroup& on_group) const;
   void read_all(const OnGroup& on_group) const;
@@ -60,7 +60,7 @@ class ParquetFile {
   [[nodiscard]] std::size_t memory_bytes() const;
 
  private:
-  void want(const Wanted& wanted);
+  void select_columns(const Wanted& wanted);
 
   SharedSource source_;
   std::string name_;

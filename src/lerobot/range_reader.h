@@ -11,7 +11,7 @@ namespace ommat {
 // Turns the many small reads of a parser that moves forward through known ranges into a few large ones. For one thread.
 class RangeReader final : public ByteSource {
  public:
-  // It serves whatever lies outside the ranges, and must outlive the reader.
+  // `file` serves whatever lies outside the ranges, and must outlive the reader.
   explicit RangeReader(const ByteSource& file) : file_(file) {}
 
   // `source` has this range of the file, at the file's offsets. Ranges come in rising order.

@@ -14,13 +14,14 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/json.h"
 
 namespace ommat {
 namespace {
 
 using arrow::Type;
 
-// One place of an array, behind any extension type and dictionary.
+// One element of an array, behind any extension type and dictionary.
 struct ArrowCell {
   ArrowCell(const arrow::Array& of, std::int64_t index) : array(&of), at(index) {
     if (array->type_id() == Type::EXTENSION) {
@@ -135,20 +136,8 @@ std::optional<double> number_in(const ArrowCell& cell) {
 
 bool is_text_type(Type::type type) { return arrow::is_string(type) || type == Type::STRING_VIEW; }
 
-// Whether the column is there and `take` returned true for each of its rows.
-template <typename Take>
-bool take_cells(const arrow::Table& table, const std::string& name, const Take& take) {
-  const std::shared_ptr<arrow::ChunkedArray> column = table.GetColumnByName(name);
-  if (!column) return false;
-  for (const std::shared_ptr<arrow::Array>& chunk : column->chunks()) {
-    for (std::int64_t row = 0; row < chunk->length(); ++row) {
-      if (!take(ArrowCell(*chunk, row))) return false;
-    }
-  }
-  return true;
-}
-
-// The same for what lies inside its lists. Fills `shape` from the first row, and holds the others to it.
+// Whether `take` accepts all that lies inside the cell's lists. Fills `shape` from the first row; the others must
+// match.
 template <typename Take>
 bool take_elements(const ArrowCell& cell, std::size_t depth, RowShape& shape, const Take& take) {
   const std::optional<ArrowItems> items = items_in(cell);
@@ -161,16 +150,26 @@ bool take_elements(const ArrowCell& cell, std::size_t depth, RowShape& shape, co
   return true;
 }
 
-void append_json_string(std::string& json, std::string_view text) {
-  json += '"';
-  for (const char c : text) {
-    if (c == '"' || c == '\\' || static_cast<unsigned char>(c) < ' ') {
-      json += fmt::format("\\u{:04x}", static_cast<int>(c));
-    } else {
-      json += c;
+// What `read` gives for each row or, with a `shape`, for each element of the rows' lists. Nothing if the column is
+// absent or `read` ever gives nothing.
+template <typename Value, typename Read>
+std::optional<std::vector<Value>> column_values(const arrow::Table& table, const std::string& name, RowShape* shape,
+                                                const Read& read) {
+  const std::shared_ptr<arrow::ChunkedArray> column = table.GetColumnByName(name);
+  if (!column) return std::nullopt;
+  std::vector<Value> values;
+  const auto take = [&](const ArrowCell& cell) {
+    auto value = read(cell);
+    if (value) values.emplace_back(std::move(*value));
+    return value.has_value();
+  };
+  for (const std::shared_ptr<arrow::Array>& chunk : column->chunks()) {
+    for (std::int64_t row = 0; row < chunk->length(); ++row) {
+      const ArrowCell cell(*chunk, row);
+      if (!(shape != nullptr ? take_elements(cell, 0, *shape, take) : take(cell))) return std::nullopt;
     }
   }
-  json += '"';
+  return values;
 }
 
 void append_json_cell(std::string& json, const ArrowCell& cell) {
@@ -189,16 +188,14 @@ void append_json_cell(std::string& json, const ArrowCell& cell) {
     json += '{';
     for (int i = 0; i < fields.num_fields(); ++i) {
       if (i > 0) json += ',';
-      append_json_string(json, fields.type()->field(i)->name());
-      json += ':';
+      json += to_text(fields.type()->field(i)->name()) + ':';
       append_json_cell(json, ArrowCell(*fields.field(i), cell.at));
     }
     json += '}';
   } else if (cell.is_json) {
     json += bytes_in(cell).value_or("null");
   } else if (const std::optional<std::string_view> bytes = bytes_in(cell)) {
-    append_json_string(
-        json, is_text_type(type) ? std::string(*bytes) : fmt::format("{:02x}", fmt::join(as_bytes(*bytes), "")));
+    json += to_text(is_text_type(type) ? std::string(*bytes) : fmt::format("{:02x}", fmt::join(as_bytes(*bytes), "")));
   } else if (const std::optional<std::int64_t> integer = integer_in(cell)) {
     json += type == Type::BOOL ? fmt::to_string(*integer != 0) : fmt::to_string(*integer);
   } else if (const std::optional<double> number = number_in(cell)) {
@@ -206,7 +203,7 @@ void append_json_cell(std::string& json, const ArrowCell& cell) {
     json += digits.find_first_of(".en") == std::string::npos ? digits + ".0" : digits;
   } else {
     const auto scalar = cell.array->GetScalar(cell.at);
-    append_json_string(json, scalar.ok() ? (*scalar)->ToString() : "");
+    json += to_text(scalar.ok() ? (*scalar)->ToString() : "");
   }
 }
 
@@ -249,16 +246,13 @@ std::string RowBlock::element_type(const std::string& name) const {
 }
 
 std::optional<StoredNumbers> RowBlock::numbers(const std::string& name) const {
-  StoredNumbers stored;
-  const auto take = [&](const ArrowCell& cell) {
+  RowShape shape;
+  auto values = column_values<double>(*table_, name, &shape, [](const ArrowCell& cell) {
     const std::optional<double> number = number_in(cell);
-    if (number) stored.values.push_back(cell.is_null() ? std::numeric_limits<double>::quiet_NaN() : *number);
-    return number.has_value();
-  };
-  if (!take_cells(*table_, name, [&](const ArrowCell& row) { return take_elements(row, 0, stored.shape, take); })) {
-    return std::nullopt;
-  }
-  return stored;
+    return number && cell.is_null() ? std::numeric_limits<double>::quiet_NaN() : number;
+  });
+  if (!values) return std::nullopt;
+  return StoredNumbers{std::move(shape), std::move(*values)};
 }
 
 std::optional<std::vector<double>> RowBlock::scalars(const std::string& name) const {
@@ -268,53 +262,34 @@ std::optional<std::vector<double>> RowBlock::scalars(const std::string& name) co
 }
 
 std::optional<std::vector<std::int64_t>> RowBlock::integers(const std::string& name) const {
-  std::vector<std::int64_t> values;
   RowShape shape;
-  const auto take = [&](const ArrowCell& cell) {
-    const std::optional<std::int64_t> integer = cell.is_null() ? std::nullopt : integer_in(cell);
-    if (integer) values.push_back(*integer);
-    return integer.has_value();
-  };
-  if (!take_cells(*table_, name, [&](const ArrowCell& row) { return take_elements(row, 0, shape, take); })) {
-    return std::nullopt;
-  }
-  return values;
+  return column_values<std::int64_t>(
+      *table_, name, &shape, [](const ArrowCell& cell) { return cell.is_null() ? std::nullopt : integer_in(cell); });
 }
 
 std::optional<std::vector<std::string>> RowBlock::strings(const std::string& name) const {
-  std::vector<std::string> values;
-  const auto take = [&](const ArrowCell& cell) {
-    const std::optional<std::string_view> bytes = cell.is_null() ? std::nullopt : bytes_in(cell);
-    if (bytes) values.emplace_back(*bytes);
-    return bytes.has_value();
-  };
-  if (!take_cells(*table_, name, take)) return std::nullopt;
-  return values;
+  return column_values<std::string>(
+      *table_, name, nullptr, [](const ArrowCell& cell) { return cell.is_null() ? std::nullopt : bytes_in(cell); });
 }
 
 std::optional<std::vector<std::string>> RowBlock::files(const std::string& name) const {
-  std::vector<std::string> values;
-  const auto take = [&](ArrowCell cell) {
+  return column_values<std::string>(*table_, name, nullptr, [](ArrowCell cell) -> std::optional<std::string_view> {
     if (cell.array->type_id() == Type::STRUCT && !cell.is_null()) {
       const int field = cell.as<arrow::StructArray>().struct_type()->GetFieldIndex("bytes");
-      if (field < 0) return false;
+      if (field < 0) return std::nullopt;
       cell = ArrowCell(*cell.as<arrow::StructArray>().field(field), cell.at);
     }
-    const std::optional<std::string_view> bytes = cell.is_null() ? std::string_view() : bytes_in(cell);
-    if (bytes) values.emplace_back(*bytes);
-    return bytes.has_value();
-  };
-  if (!take_cells(*table_, name, take)) return std::nullopt;
-  return values;
+    return cell.is_null() ? std::string_view() : bytes_in(cell);
+  });
 }
 
 std::vector<std::string> RowBlock::json(const std::string& name) const {
-  std::vector<std::string> values;
-  take_cells(*table_, name, [&](const ArrowCell& cell) {
-    append_json_cell(values.emplace_back(), cell);
-    return true;
-  });
-  return values;
+  const auto text_of = [](const ArrowCell& cell) {
+    std::string json;
+    append_json_cell(json, cell);
+    return std::optional(std::move(json));
+  };
+  return column_values<std::string>(*table_, name, nullptr, text_of).value_or(std::vector<std::string>());
 }
 
 std::size_t RowBlock::memory_bytes() const { return static_cast<std::size_t>(arrow::util::TotalBufferSize(*table_)); }

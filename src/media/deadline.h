@@ -8,7 +8,7 @@
 
 namespace ommat {
 
-// When work on a file must end. By default it never must.
+// When work on a file must end. By default there is no limit.
 struct Deadline {
   std::stop_token stop;
   Instant at = Instant::max();

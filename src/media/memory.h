@@ -9,7 +9,13 @@ namespace ommat {
 
 template <auto release>
 struct Releaser {
-  void operator()(auto* object) const { release(object); }
+  void operator()(auto* object) const {
+    if constexpr (requires { release(object); }) {
+      release(object);
+    } else {
+      release(&object);  // FFmpeg's functions clear the pointer too
+    }
+  }
 };
 
 // An object of a C library, with the function that frees it.
@@ -22,7 +28,7 @@ T* allocated(T* object) {
   return object;
 }
 
-// Zeros that take no memory until they are written, so a header's empty promise costs nothing.
+// Zeros that take no memory until they are written, so a header that overstates the size costs nothing.
 class LazyBuffer {
  public:
   explicit LazyBuffer(std::size_t bytes) : data_(allocated(std::calloc(bytes, 1))) {}

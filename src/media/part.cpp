@@ -59,7 +59,7 @@ Part media_part(std::string name, SharedSource source, Detail detail, const Fram
 }
 
 void refuse_media(const ByteSource& source, std::string_view name, std::string_view wanted) {
-  throw not_wanted(head_of(source, kSniffedBytes), name, wanted);
+  throw wrong_kind_of_file(head_of(source, kSniffedBytes), name, wanted);
 }
 
 }  // namespace ommat

@@ -19,7 +19,7 @@ MediaKind sniff_media(const ByteSource& source);
 Part media_part(std::string name, SharedSource source, Detail detail = Detail::automatic,
                 const FrameChoice& frames = {});
 
-// Says what a file is that is not the `wanted` thing ("a video"). For a PDF it gives the planner's reason.
+// Throws with what the file is, and what was `wanted` ("a video"). For a PDF it gives the planner's reason.
 [[noreturn]] void refuse_media(const ByteSource& source, std::string_view name, std::string_view wanted);
 
 }  // namespace ommat

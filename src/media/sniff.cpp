@@ -78,17 +78,17 @@ constexpr std::pair<std::string_view, std::string_view> kOthers[] = {
     {"\x1F\x8B", "this is a gzip archive"},
 };
 
-bool agrees_so_far(std::string_view text, std::string_view signature) {
+bool matches_prefix_of(std::string_view text, std::string_view signature) {
   const std::size_t count = std::min(text.size(), signature.size());
   return std::ranges::equal(text.substr(0, count), signature.substr(0, count),
                             [](char byte, char wanted) { return wanted == '_' || byte == wanted; });
 }
 
 bool starts_as(std::string_view text, std::string_view signature) {
-  return text.size() >= signature.size() && agrees_so_far(text, signature);
+  return text.size() >= signature.size() && matches_prefix_of(text, signature);
 }
 
-bool has_dicom_mark(std::string_view text) { return text.size() >= 132 && text.substr(128, 4) == "DICM"; }
+bool has_dicom_magic(std::string_view text) { return text.size() >= 132 && text.substr(128, 4) == "DICM"; }
 
 // Without its preamble, a DICOM file starts with an early element of group 2 or 8, and then a type or a short length.
 bool is_bare_dicom(ByteView bytes) {
@@ -101,7 +101,7 @@ bool is_bare_dicom(ByteView bytes) {
           (bytes[0] != 0 && little_endian(bytes.subspan(4, 4)) <= 256));
 }
 
-// Readers allow a little before the mark.
+// PDF readers accept the signature anywhere in the first KiB.
 bool is_pdf_document(std::string_view text) { return text.substr(0, 1024).find("%PDF-") != std::string_view::npos; }
 
 // An MP3 or AAC frame with no tag before it. UTF-16's byte-order mark looks like one of MPEG's layer 1.
@@ -149,9 +149,9 @@ std::string_view describe_text(std::string_view text) {
 std::optional<PictureFormat> sniff_picture(ByteView bytes) {
   if (bytes.size() < 2) return std::nullopt;
   // First, since a DICOM preamble may imitate another format's header.
-  if (has_dicom_mark(as_text(bytes))) return PictureFormat::dicom;
+  if (has_dicom_magic(as_text(bytes))) return PictureFormat::dicom;
   for (const auto& [signature, format] : kPictures) {
-    if (agrees_so_far(as_text(bytes), signature)) return format;
+    if (matches_prefix_of(as_text(bytes), signature)) return format;
   }
   return is_bare_dicom(bytes) ? PictureFormat::dicom : sniff_heif(bytes);
 }
@@ -189,7 +189,7 @@ std::string_view describe_other(ByteView bytes) {
   }
 }
 
-Error not_wanted(ByteView bytes, std::string_view name, std::string_view wanted) {
+Error wrong_kind_of_file(ByteView bytes, std::string_view name, std::string_view wanted) {
   if (apparent_kind(bytes) != MediaKind::pdf) return bad_input("{}: {}; give {}", name, describe_other(bytes), wanted);
   return bad_input(
       "{}: this is a PDF document, whose header does not say what memory it needs (insufficient_metadata); render its "

@@ -23,6 +23,6 @@ bool is_demuxable(ByteView bytes);
 std::string_view describe_other(ByteView bytes);
 
 // "NAME: this is text; give WANTED".
-Error not_wanted(ByteView bytes, std::string_view name, std::string_view wanted);
+Error wrong_kind_of_file(ByteView bytes, std::string_view name, std::string_view wanted);
 
 }  // namespace ommat

@@ -8,7 +8,7 @@
 
 namespace ommat {
 
-// An open dataset through a store of its own, whose waits can be ended without harm to its other readers.
+// An open dataset through a store of its own, which can be cancelled without affecting the dataset's other readers.
 struct DatasetAccess {
   DatasetAccess(const std::string& location, const std::string& revision, const Dataset& opened)
       : store(open_store(location, {.revision = revision, .stop = stop.get_token()})), dataset(store, opened) {}

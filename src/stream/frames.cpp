@@ -81,7 +81,7 @@ AheadDecoder::Frames AheadDecoder::gather(const Slot& slot, const Episode& episo
   for (std::size_t place = 0; place < rows.size(); ++place) {
     const FrameWindow::Key key{slot.episode, camera, rows[place]};
     FrameWindow::Frame& frame = frames[place];
-    if (!frame && !changed_.wait(lock, stop_, [&] { return !window_.is_coming(key); })) throw cancelled();
+    if (!frame && !changed_.wait(lock, stop_, [&] { return !window_.is_decoding(key); })) throw cancelled();
     if (!frame) frame = window_.find(key);
     if (!frame) run_pass(key, slot.position, camera_frames, take, lock);
     if (!frame) {
@@ -94,7 +94,7 @@ AheadDecoder::Frames AheadDecoder::gather(const Slot& slot, const Episode& episo
       }
       lock.lock();
     }
-    window_.settle(key, slot.position);
+    window_.release(key, slot.position);
   }
   return frames;
 }
@@ -103,13 +103,13 @@ void AheadDecoder::run_pass(const FrameWindow::Key& key, std::uint64_t position,
                             const std::function<void(std::int64_t, const FrameWindow::Frame&)>& on_frame,
                             std::unique_lock<std::mutex>& lock) {
   std::uint64_t& frame_bytes = frame_bytes_[key.camera];
-  // Until a frame shows otherwise, its colour is taken to be at a quarter of the resolution.
+  // Until the first frame is decoded, assume 8-bit 4:2:0.
   if (frame_bytes == 0)
     frame_bytes = std::uint64_t{3} * camera_frames.size().width * camera_frames.size().height / 2 + 1;
   const FrameWindow::Pass pass = window_.begin_pass(
       key, position,
       {[&](std::int64_t row) { return camera_frames.gop_of(row); }, camera_frames.longest_gop(), frame_bytes});
-  ++decoded_groups_;
+  ++decoded_gops_;
 
   const auto deliver = [&](std::size_t place, const VideoFrame& decoded) {
     const FrameWindow::Frame frame = decoded.keep();
@@ -131,9 +131,9 @@ void AheadDecoder::run_pass(const FrameWindow::Key& key, std::uint64_t position,
   changed_.notify_all();
 }
 
-std::uint64_t AheadDecoder::decoded_groups() const {
+std::uint64_t AheadDecoder::decoded_gops() const {
   const std::scoped_lock lock(mutex_);
-  return decoded_groups_;
+  return decoded_gops_;
 }
 
 }  // namespace ommat

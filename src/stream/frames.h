@@ -12,7 +12,7 @@
 
 namespace ommat {
 
-// Makes the items of a known order, decoding each group of video frames once for all the coming items that the budget
+// Makes the items of a known order, decoding each GOP once for all the coming items that the budget
 // can hold frames for. Any number of threads may make items at once.
 class AheadDecoder {
  public:
@@ -29,7 +29,7 @@ class AheadDecoder {
   // Once for each item that is expected, roughly in their order.
   Item make(const Slot& slot, const Episode& episode);
 
-  [[nodiscard]] std::uint64_t decoded_groups() const;
+  [[nodiscard]] std::uint64_t decoded_gops() const;
 
  private:
   using Frames = std::vector<FrameWindow::Frame>;
@@ -49,7 +49,7 @@ class AheadDecoder {
   std::condition_variable_any changed_;
   FrameWindow window_;
   std::vector<std::uint64_t> frame_bytes_;  // of each camera's last frame, or 0
-  std::uint64_t decoded_groups_ = 0;
+  std::uint64_t decoded_gops_ = 0;
 };
 
 }  // namespace ommat

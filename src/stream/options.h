@@ -49,7 +49,7 @@ struct StreamOptions {
 // Since the pass over the epoch began, or was resumed.
 struct StreamReport {
   std::uint64_t items = 0;
-  Duration fill_wait{};    // the reader stood still for an episode of the first pool
+  Duration fill_wait{};    // the reader waited for an episode of the first pool
   Duration refill_wait{};  // for a later episode
   Duration decode_wait{};  // for frames whose bytes were there
   std::uint64_t deferred_swaps = 0;
@@ -57,7 +57,7 @@ struct StreamReport {
   std::uint64_t requests = 0;
   std::uint64_t retries = 0;
   std::uint64_t peak_cache_bytes = 0;
-  std::uint64_t decoded_groups = 0;
+  std::uint64_t decoded_gops = 0;
 };
 
 }  // namespace ommat

@@ -39,7 +39,7 @@ std::optional<OrderStep> SpanOrder::next(const IsFetched& is_fetched, bool is_du
     step.swaps = sampled->progress().swaps;
     draw = sampled->next(has_stretch);
     for (; step.swaps < sampled->progress().swaps; ++step.swaps) {
-      step.left.push_back(line()[step.swaps].episode);
+      step.evicted.push_back(line()[step.swaps].episode);
       frame_orders_.erase(step.swaps);
     }
     step.deferred_swaps = sampled->deferred_swaps();
@@ -54,7 +54,7 @@ std::optional<OrderStep> SpanOrder::next(const IsFetched& is_fetched, bool is_du
   if (frames.empty()) frames = frame_order(step.episode, lengths_[step.episode], key_);
   step.row = frames[draw.place];
   if (draw.evicts) {
-    step.left.push_back(step.episode);
+    step.evicted.push_back(step.episode);
     frame_orders_.erase(draw.stretch);
   }
   return step;

@@ -19,12 +19,12 @@ struct OrderStep {
   std::int64_t row = 0;
   std::size_t stretch = 0;
   std::size_t admitted = 0;
-  std::vector<std::size_t> left;  // the episodes of the stretches that have left the pool since the step before
+  std::vector<std::size_t> evicted;  // the episodes of the stretches that have left the pool since the step before
   std::size_t swaps = 0;
   std::size_t deferred_swaps = 0;
 };
 
-// The frames that one span has yet to hand on, from either kind of pool.
+// The frames that one span has yet to yield, from either kind of pool.
 class SpanOrder {
  public:
   using IsFetched = std::function<bool(std::size_t episode)>;

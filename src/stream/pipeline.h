@@ -11,8 +11,8 @@
 
 #include "stream/access.h"
 #include "stream/frames.h"
+#include "stream/loader.h"
 #include "stream/order.h"
-#include "stream/supply.h"
 
 namespace ommat {
 
@@ -21,7 +21,7 @@ namespace ommat {
 class StreamPipeline {
  public:
   // An item, or why there is none; and what its step means for the checkpoint and the report.
-  struct Made {
+  struct Result {
     std::optional<Item> item;
     std::exception_ptr error;
     std::size_t episode = 0;
@@ -36,8 +36,8 @@ class StreamPipeline {
                  const StreamOptions& options);
   ~StreamPipeline();
 
-  // The next in order, unless that takes longer than `patience`. Not past the order's end or an error.
-  std::optional<Made> take(Duration patience);
+  // The next in order, unless that takes longer than `timeout`. Not past the order's end or an error.
+  std::optional<Result> take(Duration timeout);
 
   // Adds the figures of fetching and decoding.
   void add_to(StreamReport& report) const;
@@ -46,40 +46,40 @@ class StreamPipeline {
   struct Planned {
     OrderStep step;
     std::size_t frames = 0;
-    std::optional<Made> made;
+    std::optional<Result> result;
   };
 
-  // An episode stays in the supply while it is in the pool, and until its last planned item has been made.
-  struct Tenancy {
-    std::size_t unmade = 0;
-    std::size_t departures = 0;
+  // An episode stays in the loader while it is in the pool, and until its last planned item has been made.
+  struct EpisodeUse {
+    std::size_t pending_items = 0;
+    std::size_t evictions = 0;
   };
 
   void work();
   void plan_ahead();
-  void supply_up_to(std::size_t admitted);
+  void request_episodes(std::size_t admitted);
   void release_if_done(std::size_t episode);
-  [[nodiscard]] Made make(const OrderStep& step, std::uint64_t position);
+  [[nodiscard]] Result make(const OrderStep& step, std::uint64_t position);
 
   std::unique_ptr<DatasetAccess> access_;
   std::size_t prefetch_episodes_;
   std::size_t threads_;
-  std::size_t lead_;  // the most items that are made or being made, and not yet taken
-  EpisodeSupply supply_;
+  std::size_t max_items_ahead_;  // the most items that are made or being made, and not yet taken
+  EpisodeLoader loader_;
   AheadDecoder decoder_;
 
   std::mutex mutex_;
   std::condition_variable_any has_work_;
   std::condition_variable has_item_;
   SpanOrder order_;
-  std::size_t first_pool_;  // this and the next two count stretches from the line's front
-  std::size_t wanted_;
-  std::size_t needed_;
+  std::size_t first_pool_;  // this and the next two count stretches from the line's start
+  std::size_t prefetched_;
+  std::size_t required_;
   std::deque<Planned> planned_;  // from the reader's next item on
   std::size_t planned_frames_ = 0;
   std::uint64_t taken_ = 0;
   std::size_t begun_ = 0;  // of planned_
-  std::unordered_map<std::size_t, Tenancy> tenancies_;
+  std::unordered_map<std::size_t, EpisodeUse> episode_uses_;
   std::vector<std::jthread> workers_;
 };
 

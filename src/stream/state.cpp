@@ -194,7 +194,7 @@ StreamState resumed_state(StreamState own, std::span<const StreamState> saved) {
         "checkpoints, not {}",
         describe_layout(first), describe_layout(own), layout.spans(), saved.size());
   }
-  // Sampled draws use up no frame in particular, so they count as the front of their span.
+  // Sampled draws use up no frame in particular, so they count as the first frames of their span.
   EpochStage stage{layout, own.coverage == Coverage::exact ? first.pool_size : 1};
   for (const StreamState* state : of_span) stage.handed.push_back(state->handed);
   own.earlier.push_back(std::move(stage));

@@ -10,7 +10,7 @@
 
 namespace ommat {
 
-// A checkpoint: how far one span has come, by what it has handed on.
+// A checkpoint: how far one span has come, by what it has yielded.
 struct StreamState {
   std::string dataset;   // a hash of the chosen episodes' lengths, the rate and the columns' names
   std::string revision;  // the Hub's commit, if it is there

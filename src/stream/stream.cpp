@@ -83,9 +83,9 @@ StreamOptions with_defaults(StreamOptions options) {
 
 }  // namespace
 
-// For reading outside the order.
-struct FrameStream::Direct {
-  Direct(const std::string& location, const std::string& revision, const Dataset& opened)
+// For read() and stats_json().
+struct FrameStream::RandomAccess {
+  RandomAccess(const std::string& location, const std::string& revision, const Dataset& opened)
       : access(location, revision, opened) {}
 
   DatasetAccess access;
@@ -149,29 +149,29 @@ bool FrameStream::is_finished() {
   return *remaining_ == 0;
 }
 
-std::optional<Item> FrameStream::next(Duration patience) {
+std::optional<Item> FrameStream::next(Duration timeout) {
   if (!waiting_since_) waiting_since_ = Clock::now();
   if (is_finished()) return std::nullopt;
-  std::optional<StreamPipeline::Made> made = pipeline().take(patience);
-  if (!made) return std::nullopt;
+  std::optional<StreamPipeline::Result> result = pipeline().take(timeout);
+  if (!result) return std::nullopt;
 
   const Instant now = Clock::now();
   const Instant since = *std::exchange(waiting_since_, std::nullopt);
-  const Instant fetched = std::clamp(made->fetched_at, since, now);
-  (made->is_refill ? report_.refill_wait : report_.fill_wait) += fetched - since;
+  const Instant fetched = std::clamp(result->fetched_at, since, now);
+  (result->is_refill ? report_.refill_wait : report_.fill_wait) += fetched - since;
   report_.decode_wait += now - fetched;
-  if (made->error) {
+  if (result->error) {
     pause();
-    std::rethrow_exception(made->error);
+    std::rethrow_exception(result->error);
   }
 
-  last_episode_ = made->episode;
+  last_episode_ = result->episode;
   ++report_.items;
-  report_.deferred_swaps = deferred_before_ + made->deferred_swaps;
+  report_.deferred_swaps = deferred_before_ + result->deferred_swaps;
   ++state_.handed;
-  state_.swaps = made->swaps;
+  state_.swaps = result->swaps;
   if (--*remaining_ == 0) pause();
-  return std::move(made->item);
+  return std::move(result->item);
 }
 
 void FrameStream::pause() {
@@ -180,15 +180,15 @@ void FrameStream::pause() {
   pipeline_.reset();
 }
 
-FrameStream::Direct& FrameStream::direct() {
-  Direct* direct = direct_.get();
-  if (direct != nullptr && !direct->access.stop.stop_requested()) return *direct;
-  return *direct_.reset(std::make_unique<Direct>(location_, state_.revision, *dataset_));
+FrameStream::RandomAccess& FrameStream::random_access() {
+  RandomAccess* reader = random_access_.get();
+  if (reader != nullptr && !reader->access.stop.stop_requested()) return *reader;
+  return *random_access_.reset(std::make_unique<RandomAccess>(location_, state_.revision, *dataset_));
 }
 
 Item FrameStream::read(std::int64_t index, const std::stop_token& stop) {
   const Dataset::Place place = dataset_->locate(index);
-  Direct& reader = direct();
+  RandomAccess& reader = random_access();
   const std::stop_callback halt(stop, [&] { reader.access.stop.request_stop(); });
   if (!reader.episode || reader.position != place.position) {
     reader.episode = reader.access.dataset.load(place.position);
@@ -198,7 +198,7 @@ Item FrameStream::read(std::int64_t index, const std::stop_token& stop) {
 }
 
 std::string FrameStream::stats_json(const std::stop_token& stop) {
-  DatasetAccess& access = direct().access;
+  DatasetAccess& access = random_access().access;
   const std::stop_callback halt(stop, [&] { access.stop.request_stop(); });
   return access.dataset.stats_json();
 }
@@ -208,7 +208,7 @@ void FrameStream::resume(std::span<const std::string> checkpoints, const std::st
   saved.reserve(checkpoints.size());
   for (const std::string& text : checkpoints) saved.push_back(read_state(text));
 
-  // A branch on the Hub may have moved on since the checkpoint was made.
+  // A branch on the Hub may have moved on since the checkpoint was result.
   StreamState own = state_;
   std::shared_ptr<const Dataset> dataset = dataset_;
   std::shared_ptr<const ItemMaker> maker = maker_;
@@ -222,7 +222,7 @@ void FrameStream::resume(std::span<const std::string> checkpoints, const std::st
   const std::uint64_t remaining = SpanOrder(*dataset, own).remaining();
 
   rewind();
-  direct_.reset();
+  random_access_.reset();
   dataset_ = std::move(dataset);
   maker_ = std::move(maker);
   state_ = std::move(own);
@@ -246,7 +246,7 @@ Json report_json(const StreamReport& report) {
           {"requests", report.requests},
           {"retries", report.retries},
           {"peak_cache_bytes", report.peak_cache_bytes},
-          {"decoded_groups", report.decoded_groups}};
+          {"decoded_groups", report.decoded_gops}};
 }
 
 }  // namespace ommat

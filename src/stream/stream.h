@@ -19,7 +19,7 @@ namespace ommat {
 class StreamPipeline;
 
 // One span of a LeRobot dataset's frames, an epoch at a time. One thread may use it at a time. Its own threads run from
-// the first next() to the end of the epoch. A forked child may go on with it, from the last item that was handed on.
+// the first next() to the end of the epoch. A forked child may go on with it, from the last item that was yielded.
 class FrameStream {
  public:
   // `stop` interrupts the reading of the metadata.
@@ -38,8 +38,8 @@ class FrameStream {
   void set_share(const StreamShare& share);
 
   [[nodiscard]] bool is_finished();
-  // Nothing at the end, or if the item takes longer than `patience`. After an error, it tries the same item again.
-  std::optional<Item> next(Duration patience);
+  // Nothing at the end, or if the item takes longer than `timeout`. After an error, it tries the same item again.
+  std::optional<Item> next(Duration timeout);
   // The position of the episode that next() last gave an item of.
   [[nodiscard]] std::size_t last_episode() const { return last_episode_; }
   // Ends the threads and frees their memory, until the next next().
@@ -57,10 +57,10 @@ class FrameStream {
   [[nodiscard]] StreamReport report() const;
 
  private:
-  struct Direct;
+  struct RandomAccess;
 
   StreamPipeline& pipeline();
-  Direct& direct();
+  RandomAccess& random_access();
   void rewind();
 
   StreamOptions options_;
@@ -75,7 +75,7 @@ class FrameStream {
   std::optional<Instant> waiting_since_;
   std::size_t last_episode_ = 0;
 
-  ProcessOwned<Direct> direct_;
+  ProcessOwned<RandomAccess> random_access_;
   ProcessOwned<StreamPipeline> pipeline_;
 };
 

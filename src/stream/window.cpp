@@ -10,10 +10,10 @@ namespace ommat {
 
 void FrameWindow::expect(const Key& key, std::uint64_t position) { wanted_[key].positions.push_back(position); }
 
-void FrameWindow::settle(const Key& key, std::uint64_t position) {
+void FrameWindow::release(const Key& key, std::uint64_t position) {
   Wanted& wanted = wanted_.at(key);
   if (wanted.positions.size() == 1) {
-    let_go(key);
+    evict(key);
     wanted_.erase(key);
     return;
   }
@@ -22,40 +22,40 @@ void FrameWindow::settle(const Key& key, std::uint64_t position) {
   if (is_held) holding_.emplace(wanted.positions.front(), key);
 }
 
-std::vector<FrameWindow::Need> FrameWindow::missing_in_group(const Key& key, const Coding& coding) const {
-  const std::int64_t group = coding.gop_of(key.row);
-  const auto is_in_group = [&](const Key& other) {
-    return other.episode == key.episode && other.camera == key.camera && coding.gop_of(other.row) == group;
+std::vector<FrameWindow::Need> FrameWindow::missing_in_gop(const Key& key, const Coding& coding) const {
+  const std::int64_t gop = coding.gop_of(key.row);
+  const auto is_in_gop = [&](const Key& other) {
+    return other.episode == key.episode && other.camera == key.camera && coding.gop_of(other.row) == gop;
   };
   auto entry = wanted_.find(key);
-  while (entry != wanted_.begin() && is_in_group(std::prev(entry)->first)) --entry;
+  while (entry != wanted_.begin() && is_in_gop(std::prev(entry)->first)) --entry;
   std::vector<Need> needs;
-  for (; entry != wanted_.end() && is_in_group(entry->first); ++entry) {
+  for (; entry != wanted_.end() && is_in_gop(entry->first); ++entry) {
     if (entry->second.bytes == 0) needs.emplace_back(entry->second.positions.front(), entry->first);
   }
   std::ranges::sort(needs);
   return needs;
 }
 
-// Left alone, long groups would all be decoded at one time, fill the budget together and run out together. So each has
-// windows of its own, out of step with the others'. As a window is half used up on average, they can be twice what the
-// budget holds, and the decoding is spread evenly.
+// The position up to which a pass keeps frames. Without it, long GOPs would all be decoded at once, fill the budget,
+// and all need decoding again at once. So each GOP's positions are cut into periods with a random phase, which spreads
+// the work evenly. A period is half over on average, so it can be twice as long as the budget holds items.
 std::uint64_t FrameWindow::horizon(const Key& key, std::uint64_t position, const Coding& coding) const {
-  constexpr std::int64_t kLongGroup = 16;
-  if (coding.longest_gop < kLongGroup) return std::numeric_limits<std::uint64_t>::max();
+  constexpr std::int64_t kLongGop = 16;
+  if (coding.longest_gop < kLongGop) return std::numeric_limits<std::uint64_t>::max();
   const std::uint64_t items = budget_ / (coding.frame_bytes * frames_per_item_);
   const std::uint64_t length = 2 * items + 1;
-  const auto group = static_cast<std::uint64_t>(coding.gop_of(key.row));
-  const std::uint64_t phase = Random(Random(key.episode << 8 | key.camera).next() + group).below(length);
+  const auto gop = static_cast<std::uint64_t>(coding.gop_of(key.row));
+  const std::uint64_t phase = Random(Random(key.episode << 8 | key.camera).next() + gop).below(length);
   return position + length - (position + phase) % length;
 }
 
 FrameWindow::Pass FrameWindow::begin_pass(const Key& key, std::uint64_t position, const Coding& coding) {
   Pass pass{.id = ++passes_};
   const std::uint64_t end = horizon(key, position, coding);
-  for (const auto& [needed_at, other] : missing_in_group(key, coding)) {
+  for (const auto& [needed_at, other] : missing_in_gop(key, coding)) {
     if (needed_at >= end) break;
-    if (!make_room(coding.frame_bytes, std::max(needed_at, position)) && needed_at > position) break;
+    if (!evict_later_frames(coding.frame_bytes, std::max(needed_at, position)) && needed_at > position) break;
     Wanted& wanted = wanted_.at(other);
     wanted.pass = pass.id;
     wanted.bytes = coding.frame_bytes;
@@ -67,15 +67,15 @@ FrameWindow::Pass FrameWindow::begin_pass(const Key& key, std::uint64_t position
   return pass;
 }
 
-bool FrameWindow::make_room(std::uint64_t bytes, std::uint64_t position) {
+bool FrameWindow::evict_later_frames(std::uint64_t bytes, std::uint64_t position) {
   while (bytes_ + bytes > budget_) {
     if (holding_.empty() || holding_.rbegin()->first <= position) return false;
-    let_go(Key(holding_.rbegin()->second));
+    evict(Key(holding_.rbegin()->second));
   }
   return true;
 }
 
-void FrameWindow::let_go(const Key& key) {
+void FrameWindow::evict(const Key& key) {
   Wanted& wanted = wanted_.at(key);
   holding_.erase({wanted.positions.front(), key});
   bytes_ -= std::exchange(wanted.bytes, 0);
@@ -98,7 +98,7 @@ void FrameWindow::deliver(const Key& key, const Pass& pass, Frame frame, std::ui
 
 void FrameWindow::end_pass(const Key& key, const Pass& pass) {
   for (const std::int64_t row : pass.rows) {
-    if (const Key other{key.episode, key.camera, row}; awaits(other, pass)) let_go(other);
+    if (const Key other{key.episode, key.camera, row}; awaits(other, pass)) evict(other);
   }
 }
 

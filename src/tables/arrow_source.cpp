@@ -25,41 +25,30 @@ class ArrowSource final : public arrow::io::RandomAccessFile {
     return arrow::Status::OK();
   }
 
-  arrow::Result<std::int64_t> ReadAt(std::int64_t position, std::int64_t count, void* into) override {
-    ARROW_ASSIGN_OR_RAISE(count, available(position, count));
+  arrow::Result<std::int64_t> Read(std::int64_t count, void* into) override {
+    ARROW_ASSIGN_OR_RAISE(count, available(count));
     if (count > 0) {
-      source_->read(static_cast<std::uint64_t>(position),
+      source_->read(static_cast<std::uint64_t>(position_),
                     {static_cast<std::uint8_t*>(into), static_cast<std::size_t>(count)});
     }
-    return count;
-  }
-
-  arrow::Result<std::shared_ptr<arrow::Buffer>> ReadAt(std::int64_t position, std::int64_t count) override {
-    ARROW_ASSIGN_OR_RAISE(count, available(position, count));
-    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer,
-                          arrow::AllocateBuffer(count, arrow::system_memory_pool()));
-    ARROW_RETURN_NOT_OK(ReadAt(position, count, buffer->mutable_data()));
-    return buffer;
-  }
-
-  arrow::Result<std::int64_t> Read(std::int64_t count, void* into) override {
-    ARROW_ASSIGN_OR_RAISE(count, ReadAt(position_, count, into));
     position_ += count;
     return count;
   }
 
   arrow::Result<std::shared_ptr<arrow::Buffer>> Read(std::int64_t count) override {
-    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer, ReadAt(position_, count));
-    position_ += buffer->size();
+    ARROW_ASSIGN_OR_RAISE(count, available(count));
+    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer,
+                          arrow::AllocateBuffer(count, arrow::system_memory_pool()));
+    ARROW_RETURN_NOT_OK(Read(count, buffer->mutable_data()));
     return buffer;
   }
 
  private:
   [[nodiscard]] std::int64_t size() const { return static_cast<std::int64_t>(source_->size()); }
 
-  [[nodiscard]] arrow::Result<std::int64_t> available(std::int64_t position, std::int64_t count) const {
-    if (position < 0 || count < 0 || position > size()) return arrow::Status::IOError("it points outside itself");
-    return std::min(count, size() - position);
+  [[nodiscard]] arrow::Result<std::int64_t> available(std::int64_t count) const {
+    if (position_ < 0 || count < 0 || position_ > size()) return arrow::Status::IOError("it points outside itself");
+    return std::min(count, size() - position_);
   }
 
   SharedSource source_;

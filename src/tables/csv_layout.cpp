@@ -17,8 +17,8 @@ namespace ommat {
 namespace {
 
 constexpr std::size_t kMaxTitleRows = 20;
-constexpr double kLeastFitUnderTitle = 0.8;
-constexpr double kLeastFitUnderGap = 0.6;  // An empty row is evidence too.
+constexpr double kMinFitUnderTitle = 0.8;
+constexpr double kMinFitUnderGap = 0.6;  // An empty row is evidence too.
 
 // In order of preference: a comma is the likeliest to be part of a cell.
 constexpr std::string_view kCsvSeparators = "\t;|,";
@@ -41,7 +41,7 @@ std::vector<SampledRow> sample_rows(std::span<const std::string> lines, std::siz
   while (next < lines.size()) {
     const std::size_t line = next++;
     CsvRecord record = read_csv_record(lines[line], separator, next_line);
-    if (!record.trouble.empty()) break;
+    if (!record.error.empty()) break;
     const bool empty = record.width() == 0;
     if (!empty) rows.push_back({std::move(record), line, gap});
     gap = empty;
@@ -50,14 +50,14 @@ std::vector<SampledRow> sample_rows(std::span<const std::string> lines, std::siz
 }
 
 // One way to read the file.
-struct CsvReading {
+struct LayoutCandidate {
   CsvLayout layout;
   std::size_t known_names = 0;
   bool has_columns = false;
   bool has_separator = false;  // even if only after its one column
   double fit = 0;              // the share of rows that are as wide as the header
 
-  [[nodiscard]] bool beats(const CsvReading& other) const {
+  [[nodiscard]] bool beats(const LayoutCandidate& other) const {
     return std::tie(known_names, has_columns, has_separator, fit, other.layout.lines_above_header) >
            std::tie(other.known_names, other.has_columns, other.has_separator, other.fit, layout.lines_above_header);
   }
@@ -66,19 +66,19 @@ struct CsvReading {
 bool is_comment_row(const SampledRow& row) { return row.record.cells[0].starts_with('#'); }
 
 // Skipping rows that are data would lose them, so a header below the first row needs evidence.
-bool is_under_title(std::span<const SampledRow> rows, std::size_t index, const CsvReading& reading) {
+bool is_under_title(std::span<const SampledRow> rows, std::size_t index, const LayoutCandidate& candidate) {
   const CsvRecord& header = rows[index].record;
   const auto above = rows.first(index);
-  if (reading.known_names >= 2) return true;
-  if (reading.known_names == 1) {
+  if (candidate.known_names >= 2) return true;
+  if (candidate.known_names == 1) {
     return rows[index].after_gap || std::ranges::all_of(above, [&](const SampledRow& row) {
              return row.record.width() == 1 || row.record.width() < header.width() || row.record.spaced ||
                     is_comment_row(row);
            });
   }
 
-  const double least_fit = rows[index].after_gap ? kLeastFitUnderGap : kLeastFitUnderTitle;
-  if (header.width() < 2 || index + 1 == rows.size() || reading.fit < least_fit) return false;
+  const double min_fit = rows[index].after_gap ? kMinFitUnderGap : kMinFitUnderTitle;
+  if (header.width() < 2 || index + 1 == rows.size() || candidate.fit < min_fit) return false;
   if (std::ranges::any_of(header.cells, is_number_like)) return false;
   if (std::ranges::all_of(above, is_comment_row)) return true;
   const bool all_narrow = std::ranges::all_of(above, [&](const SampledRow& row) {
@@ -90,33 +90,33 @@ bool is_under_title(std::span<const SampledRow> rows, std::size_t index, const C
   return all_narrow && (first.cells.size() > 1 || (!header.spaced && (rows[index].after_gap || is_phrase)));
 }
 
-std::optional<CsvReading> best_reading(std::span<const SampledRow> rows, char separator,
-                                       const std::set<std::string>& likely) {
-  std::optional<CsvReading> best;
+std::optional<LayoutCandidate> best_candidate(std::span<const SampledRow> rows, char separator,
+                                              const std::set<std::string>& likely) {
+  std::optional<LayoutCandidate> best;
   for (std::size_t i = 0; i < std::min(rows.size(), kMaxTitleRows + 1); ++i) {
     const CsvRecord& header = rows[i].record;
-    CsvReading reading{.layout = {header.cells.size() > 1 ? separator : kNoSeparator, rows[i].line, i > 0},
-                       .has_columns = header.width() > 1,
-                       .has_separator = header.cells.size() > 1};
+    LayoutCandidate candidate{.layout = {header.cells.size() > 1 ? separator : kNoSeparator, rows[i].line, i > 0},
+                              .has_columns = header.width() > 1,
+                              .has_separator = header.cells.size() > 1};
     std::set<std::string> known;
     for (const std::string& cell : header.cells) {
       if (std::string key = column_key(cell); likely.contains(key)) known.insert(std::move(key));
     }
-    reading.known_names = known.size();
+    candidate.known_names = known.size();
     const auto below = rows.subspan(i + 1);
     const auto fitting = std::ranges::count_if(below, [&](const SampledRow& row) {
       return row.record.cells.size() == header.cells.size() || row.record.width() == header.width();
     });
-    reading.fit = below.empty() ? 1 : static_cast<double>(fitting) / static_cast<double>(below.size());
-    if (i > 0 && !is_under_title(rows, i, reading)) continue;
+    candidate.fit = below.empty() ? 1 : static_cast<double>(fitting) / static_cast<double>(below.size());
+    if (i > 0 && !is_under_title(rows, i, candidate)) continue;
     // NumPy writes its header as a comment, so a comment gives way only to a row that could be a header itself.
     if (best && best->known_names == 0 && std::ranges::all_of(rows.first(i), is_comment_row) &&
         std::ranges::none_of(header.cells, names_a_media_file)) {
       best.reset();
     }
     // A header that its rows fit gives way only to one with more known names.
-    const bool settled = best && best->has_columns && best->fit >= kLeastFitUnderTitle;
-    if (!best || (settled ? reading.known_names > best->known_names : reading.beats(*best))) best = reading;
+    const bool settled = best && best->has_columns && best->fit >= kMinFitUnderTitle;
+    if (!best || (settled ? candidate.known_names > best->known_names : candidate.beats(*best))) best = candidate;
   }
   return best;
 }
@@ -152,10 +152,11 @@ CsvLayout guess_csv_layout(std::span<const std::string> lines, std::span<const s
   const std::optional<char> declared = lines.empty() ? std::nullopt : declared_separator(lines[0]);
   const bool is_markdown_block = !lines.empty() && lines[0].starts_with("```");
   const std::size_t start = declared || is_markdown_block ? 1 : 0;
-  std::optional<CsvReading> best;
+  std::optional<LayoutCandidate> best;
   for (const char separator : declared ? std::string(1, *declared) : std::string(kCsvSeparators)) {
-    const std::optional<CsvReading> reading = best_reading(sample_rows(lines, start, separator), separator, likely);
-    if (reading && (!best || reading->beats(*best))) best = reading;
+    const std::optional<LayoutCandidate> candidate =
+        best_candidate(sample_rows(lines, start, separator), separator, likely);
+    if (candidate && (!best || candidate->beats(*best))) best = candidate;
   }
   CsvLayout layout = best ? best->layout : CsvLayout{.lines_above_header = start};
   if (declared) layout.separator = *declared;

@@ -23,8 +23,8 @@ class CsvCursor {
     while (true) {
       while (at_ < line_.size() && line_[at_] != separator_ && (line_[at_] == ' ' || line_[at_] == '\t')) ++at_;
       if (at_ == line_.size() || line_[at_] != '"' || !take_quoted()) take_plain();
-      if (record_.cells.size() > kMaxTableColumns) record_.trouble = "has more cells than the limit of 16384";
-      if (at_ == line_.size() || !record_.trouble.empty()) return std::move(record_);
+      if (record_.cells.size() > kMaxTableColumns) record_.error = "has more cells than the limit of 16384";
+      if (at_ == line_.size() || !record_.error.empty()) return std::move(record_);
       ++at_;
       if (at_ < line_.size() && line_[at_] == ' ') record_.spaced = true;
     }
@@ -34,7 +34,7 @@ class CsvCursor {
   // Up to the next separator.
   std::string_view take_rest() {
     const std::size_t start = std::exchange(at_, std::min(line_.find(separator_, at_), line_.size()));
-    return without_blanks(std::string_view(line_).substr(start, at_ - start));
+    return trim_whitespace(std::string_view(line_).substr(start, at_ - start));
   }
 
   void take_plain() { record_.cells.push_back(without_formula(take_rest())); }
@@ -50,7 +50,7 @@ class CsvCursor {
         cell += '\n';
         at_ = 0;
         if (cell.size() <= kMaxTableRowBytes && next_line_(line_)) continue;
-        record_.trouble = "a quote opens a cell and is never closed; close it, or see if the file is cut short";
+        record_.error = "a quote opens a cell and is never closed; close it, or see if the file is cut short";
         return true;
       }
       at_ = quote + 1;
@@ -65,8 +65,7 @@ class CsvCursor {
       at_ = start;
       return false;
     }
-    record_.trouble =
-        "text follows a cell's closing quote; close each quoted cell, and write a quote inside it as \"\"";
+    record_.error = "text follows a cell's closing quote; close each quoted cell, and write a quote inside it as \"\"";
     return true;
   }
 

@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t kCsvSampleLines = 300;
 constexpr std::size_t kCsvSampleBytes = kMiB;
 
-// A spreadsheet's row of sums. A row of data has more than one word and numbers.
+// A spreadsheet's row of sums. It has one word, such as "Total", and otherwise only numbers.
 bool is_row_of_totals(const CsvRecord& record) {
   const auto is_word = [](const std::string& cell) { return !cell.empty() && !is_number_like(cell); };
   if (record.cells.size() < 2 || std::ranges::count_if(record.cells, is_word) != 1) return false;
@@ -21,7 +21,7 @@ bool is_row_of_totals(const CsvRecord& record) {
   return word == "total" || word == "totals" || word == "grandtotal" || word == "sum";
 }
 
-// Rows of one kind that the user should hear of.
+// Unusual rows of one kind, which get one note.
 struct OddRows {
   std::uint64_t count = 0;
   std::uint64_t first_line = 0;
@@ -41,7 +41,7 @@ class CsvTable final : public Table {
       notes_.push_back(
           fmt::format("{}: the header is taken to be line {}; the text above it is skipped", name_, line_));
     }
-    survey_rows();
+    validate_rows();
     read_header();
   }
 
@@ -77,7 +77,7 @@ class CsvTable final : public Table {
       if (layout_.separator == '|' && line.find_first_not_of("|-: ") == std::string::npos) continue;
       line_ = lines_.number();
       record_ = read_csv_record(std::exchange(line, {}), layout_.separator, next_line);
-      if (!record_.trouble.empty()) throw bad_input("{}, line {}: {}", name_, line_, record_.trouble);
+      if (!record_.error.empty()) throw bad_input("{}, line {}: {}", name_, line_, record_.error);
       if (record_.width() > 0) return true;
     }
     return false;
@@ -98,10 +98,10 @@ class CsvTable final : public Table {
     }
   }
 
-  // As where files were joined. In one column, it could as well be a value.
+  // Joined files repeat their header. In a table of one column, such a row could be data.
   [[nodiscard]] bool repeats_header() const { return record_.cells == header_.cells && header_.width() > 1; }
 
-  void survey_rows() {
+  void validate_rows() {
     std::size_t width = header_.width();
     OddRows short_rows;
     OddRows repeated_headers;
@@ -126,7 +126,7 @@ class CsvTable final : public Table {
 
     columns_.reserve(width);
     for (std::size_t i = 0; i < width; ++i) {
-      const std::string_view column = without_blanks(header_.cells[i]);
+      const std::string_view column = trim_whitespace(header_.cells[i]);
       columns_.push_back(column.empty() ? fmt::format("column {}", i + 1) : std::string(column));
     }
     if (!lines_.note().empty()) notes_.push_back(lines_.note());

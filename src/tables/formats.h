@@ -13,9 +13,9 @@ namespace ommat {
 inline constexpr std::size_t kMaxTableColumns = 16384;
 
 // Without spaces, tabs and no-break spaces at its ends.
-std::string_view without_blanks(std::string_view text);
+std::string_view trim_whitespace(std::string_view text);
 
-// Equal for two names that differ only in letter case, blanks, '_' and '-'.
+// Equal for two names that differ only in letter case, whitespace, '_' and '-'.
 std::string column_key(std::string_view name);
 
 std::unique_ptr<Table> open_csv_table(TableLines lines, std::string name, const TableOptions& options);

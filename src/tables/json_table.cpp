@@ -10,8 +10,8 @@
 namespace ommat {
 namespace {
 
-// Objects one after another, or in one array. Their members are cut out here and not parsed whole, since a parser
-// would hold the whole array and round its numbers.
+// Objects one after another, or in one array. The rows are tokenized here, since nlohmann's parser cannot pause after
+// a row, and refuses NaN, a comma before '}' and a tab in a string.
 class JsonTable final : public Table {
  public:
   JsonTable(TableLines lines, std::string name) : lines_(std::move(lines)) {
@@ -19,7 +19,7 @@ class JsonTable final : public Table {
     for (TableRow row; read_row(row);) ++row_count_;
     if (row_count_ == 0) throw bad_input("{}: is empty; a table needs at least one object", name_);
     // Read as one row, it would hide all the others.
-    if (row_count_ == 1 && row_word_ != "row" && columns_.size() > 1 && !has_plain_value_) {
+    if (row_count_ == 1 && row_noun_ != "row" && columns_.size() > 1 && !has_plain_value_) {
       throw bad_input(
           "{}: is one object of lists or objects, not an object for each row; with pandas, save it by "
           "to_json(orient=\"records\", lines=True)",
@@ -37,7 +37,7 @@ class JsonTable final : public Table {
     return bad_input("{}, line {}: {}", name_, lines_.number(), what);
   }
 
-  // The next character that is not blank, without taking it; 0 at the end.
+  // The next character that is not whitespace, without taking it; 0 at the end.
   char peek() {
     while ((at_ = line_.find_first_not_of(" \t", at_)) == std::string::npos) {
       at_ = 0;
@@ -58,7 +58,7 @@ class JsonTable final : public Table {
     for (; at_ < line_.size() && line_[at_] != '"'; ++at_) {
       if (line_[at_] == '\\') ++at_;
     }
-    if (at_ >= line_.size()) throw malformed("a text has no closing quote; mend it, or see if the file is cut short");
+    if (at_ >= line_.size()) throw malformed("a text has no closing quote; fix it, or see if the file is cut short");
     return std::string_view(line_).substr(start, ++at_ - start);
   }
 
@@ -115,7 +115,7 @@ class JsonTable final : public Table {
     std::size_t column = by_key_.try_emplace(column_key(key), columns_.size()).first->second;
     if (column == columns_.size() || filled[column]) {
       column = columns_.size();
-      columns_.emplace_back(without_blanks(key));
+      columns_.emplace_back(trim_whitespace(key));
     }
     return by_name_[key] = column;
   }
@@ -127,7 +127,7 @@ class JsonTable final : public Table {
     bool any = false;
     const std::uint64_t first_line = lines_.number();
     const auto unexpected = [&](std::string_view wanted) {
-      return bad_input("{}, line {}: the object here lacks {}; mend it, or see if the file is cut short", name_,
+      return bad_input("{}, line {}: the object here lacks {}; fix it, or see if the file is cut short", name_,
                        first_line, wanted);
     };
     while (!take('}')) {
@@ -150,12 +150,12 @@ class JsonTable final : public Table {
     while (true) {
       if (!in_array_ && take('[')) {
         in_array_ = true;
-        row_word_ = "row";
+        row_noun_ = "row";
       } else if (in_array_ && take(']')) {
         in_array_ = false;
       } else if (take('{')) {
         ++objects_;
-        row.line = row_word_ == "row" ? objects_ : lines_.number();
+        row.line = row_noun_ == "row" ? objects_ : lines_.number();
         if (take_members(row)) return true;
       } else if (peek() == '\0') {
         if (in_array_) throw malformed("the array is never closed; see if the file is cut short");

@@ -33,7 +33,7 @@ void TableLines::rewind() {
   block_.clear();
   used_ = 0;
   number_ = 0;
-  after_return_ = false;
+  after_cr_ = false;
 }
 
 bool TableLines::read_block() {
@@ -59,13 +59,13 @@ bool TableLines::next(std::string& line) {
   line.clear();
   bool ended = false;
   while (!ended && (used_ < block_.size() || read_block())) {
-    if (std::exchange(after_return_, false) && block_[used_] == '\n') ++used_;
+    if (std::exchange(after_cr_, false) && block_[used_] == '\n') ++used_;
     const std::string_view rest = std::string_view(block_).substr(used_);
     const auto length = static_cast<std::size_t>(
         std::ranges::find_if(rest, [](char c) { return c == '\n' || c == '\r'; }) - rest.begin());
     line += rest.substr(0, length);
     ended = length < rest.size();
-    after_return_ = ended && rest[length] == '\r';
+    after_cr_ = ended && rest[length] == '\r';
     used_ += length + (ended ? 1 : 0);
     if (line.size() > kMaxTableRowBytes) {
       throw bad_input("{}, line {}: is longer than the limit of {}; save the table with a line for each row", name_,
@@ -87,11 +87,11 @@ void TableLines::decode(std::string& line) {
   if (std::ranges::all_of(line, [](char c) { return static_cast<unsigned char>(c) < 0x80; })) return;
 
   const bool legacy = !is_utf8(line);
-  std::uint64_t& first_of_kind = legacy ? legacy_line_ : utf8_line_;
+  std::uint64_t& first_of_kind = legacy ? windows_1252_line_ : utf8_line_;
   if (first_of_kind == 0) first_of_kind = number_;
-  if (legacy_line_ != 0 && utf8_line_ != 0) {
-    throw bad_input("{}, line {}: is not UTF-8, but line {} is; mend that line, and save the whole table as UTF-8",
-                    name_, legacy_line_, utf8_line_);
+  if (windows_1252_line_ != 0 && utf8_line_ != 0) {
+    throw bad_input("{}, line {}: is not UTF-8, but line {} is; fix that line, and save the whole table as UTF-8",
+                    name_, windows_1252_line_, utf8_line_);
   }
   if (!legacy) {
     // Joined files have a byte-order mark on later lines too.

@@ -38,9 +38,9 @@ class TableLines {
   std::string block_;
   std::size_t used_ = 0;
   std::uint64_t number_ = 0;
-  bool after_return_ = false;
+  bool after_cr_ = false;
   std::uint64_t utf8_line_ = 0;  // the first of each kind
-  std::uint64_t legacy_line_ = 0;
+  std::uint64_t windows_1252_line_ = 0;
   std::string note_;
 };
 

@@ -54,7 +54,7 @@ class ParquetTable final : public Table {
  public:
   ParquetTable(SharedSource source, std::string name, std::stop_token stop) : stop_(std::move(stop)) {
     name_ = std::move(name);
-    row_word_ = "row";
+    row_noun_ = "row";
     parquet::ReaderProperties streamed;
     streamed.enable_buffered_stream();
     streamed.set_buffer_size(kTableColumnBufferBytes);
@@ -118,7 +118,7 @@ class ParquetTable final : public Table {
     if (!cell) return;
     const std::optional<std::uint64_t> number = ascii::to_number(*cell);
     if (!number || *number >= names.size()) {
-      throw bad_input("{}: '{}' is class {}, and the file names only {}; mend it, or get a new copy", place_of(row),
+      throw bad_input("{}: '{}' is class {}, and the file names only {}; fix it, or get a new copy", place_of(row),
                       ascii::printable(columns_[column]), *cell, names.size());
     }
     cell = names[*number];

@@ -15,12 +15,12 @@ namespace {
 constexpr std::uint64_t kTableKeptWholeBytes = 4 * kMiB;  // It is read more than once, perhaps over a network.
 constexpr std::size_t kMaxColumnsShown = 30;
 
-void refuse_what_is_no_table(std::string_view start, const std::string& name) {
-  struct Mistake {
+void refuse_other_formats(std::string_view start, const std::string& name) {
+  struct OtherFormat {
     std::string_view magic;
     std::string_view advice;
   };
-  static constexpr std::array<Mistake, 10> kMistakes = {{
+  static constexpr std::array<OtherFormat, 10> kOtherFormats = {{
       {"PK\x03\x04", "is a spreadsheet (.xlsx, .ods) or a zip archive; save the sheet as CSV, or unpack the archive"},
       {"\xD0\xCF\x11\xE0", "is an Excel workbook (.xls); save the sheet as CSV"},
       {"\x1F\x8B", "is packed with gzip; unpack it first"},
@@ -32,13 +32,13 @@ void refuse_what_is_no_table(std::string_view start, const std::string& name) {
       {"{\\rtf", "is rich text (RTF); save it as plain text"},
       {"version https://git-lfs", "is a Git LFS pointer, not the table; run git lfs pull"},
   }};
-  for (const Mistake& mistake : kMistakes) {
-    if (start.starts_with(mistake.magic)) throw bad_input("{}: {}", name, mistake.advice);
+  for (const OtherFormat& format : kOtherFormats) {
+    if (start.starts_with(format.magic)) throw bad_input("{}: {}", name, format.advice);
   }
 }
 
-// Its first characters that are not blank, in lower case.
-std::string opening_of(TableLines& lines) {
+// Its first characters that are not whitespace, in lower case.
+std::string first_characters(TableLines& lines) {
   constexpr std::size_t kLength = 9;
   std::string opening;
   for (std::string line; opening.size() < kLength && lines.next(line);) {
@@ -61,7 +61,7 @@ bool ends_with_any(std::string_view location, std::initializer_list<std::string_
 
 }  // namespace
 
-std::string_view without_blanks(std::string_view text) {
+std::string_view trim_whitespace(std::string_view text) {
   constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
   while (true) {
     text = ascii::trim(text);
@@ -77,7 +77,7 @@ std::string_view without_blanks(std::string_view text) {
 
 std::string column_key(std::string_view name) {
   std::string key = ascii::lower(name);
-  // The no-break and the zero-width space count as blanks.
+  // The no-break and the zero-width space count as whitespace.
   for (const std::string_view ignored : {" ", "\t", "\n", "_", "-", "\xC2\xA0", "\xE2\x80\x8B"}) {
     for (std::size_t at = 0; (at = key.find(ignored, at)) != std::string::npos;) key.erase(at, ignored.size());
   }
@@ -115,7 +115,7 @@ std::size_t Table::column(std::string_view wanted) const {
                   columns_.size() > kMaxColumnsShown ? " and more" : "");
 }
 
-std::string Table::place_of(const TableRow& row) const { return fmt::format("{}, {} {}", name_, row_word_, row.line); }
+std::string Table::place_of(const TableRow& row) const { return fmt::format("{}, {} {}", name_, row_noun_, row.line); }
 
 bool has_table_suffix(std::string_view location) {
   return ends_with_any(location, {".csv", ".tsv", ".tab", ".psv", ".txt", ".jsonl", ".ndjson", ".json", ".parquet",
@@ -131,10 +131,10 @@ std::unique_ptr<Table> open_table(SharedSource source, std::string name, const T
   if (as_text(start).starts_with("PAR1") && (start.size() == 4 || (start[4] < ' ' && start[4] != '\t'))) {
     return open_parquet_table(std::move(source), std::move(name), options);
   }
-  refuse_what_is_no_table(as_text(start), name);
+  refuse_other_formats(as_text(start), name);
 
   TableLines lines(std::move(source), name, options.stop);
-  const std::string opening = opening_of(lines);
+  const std::string opening = first_characters(lines);
   const auto opens_with = [&](std::initializer_list<std::string_view> starts) {
     return std::ranges::any_of(starts, [&](std::string_view text) { return opening.starts_with(text); });
   };

@@ -39,7 +39,7 @@ class Table {
   // What was assumed about the file, such as its encoding or a skipped title. Show these to the user.
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
 
-  // The exact name, or else one that differs only in letter case, blanks, '_' and '-'. Throws if two columns fit.
+  // The exact name, or else one that differs only in letter case, whitespace, '_' and '-'. Throws if two columns fit.
   [[nodiscard]] std::optional<std::size_t> find_column(std::string_view wanted) const;
   // The same, but an absent column is an error that lists those there are.
   [[nodiscard]] std::size_t column(std::string_view wanted) const;
@@ -52,7 +52,7 @@ class Table {
   std::vector<std::string> columns_;
   std::uint64_t row_count_ = 0;
   std::vector<std::string> notes_;
-  std::string_view row_word_ = "line";
+  std::string_view row_noun_ = "line";
 };
 
 // Whether a path or URL ends as a table's does. Spreadsheets and packed tables count, so that open_table can say what

@@ -14,7 +14,7 @@ ommat_template* compile(std::string_view source, std::string_view name) {
   ommat_template* created = nullptr;
   const Reply reply(ommat_template_new(lend(source), &created));
   if (!reply.ok()) {
-    throw bad_input("{}: is not a valid chat template ({}); mend it or get a new copy", name, reply.bytes());
+    throw bad_input("{}: is not a valid chat template ({}); fix it or get a new copy", name, reply.bytes());
   }
   return created;
 }

@@ -12,9 +12,10 @@ namespace ommat {
 
 using bridge::Reply;
 
-class Grammar::Walk final : public Constraint {
+class Grammar::Matcher final : public Constraint {
  public:
-  explicit Walk(const Grammar& grammar) : vocabulary_size_(grammar.vocabulary_size_), end_tokens_(grammar.end_tokens_) {
+  explicit Matcher(const Grammar& grammar)
+      : vocabulary_size_(grammar.vocabulary_size_), end_tokens_(grammar.end_tokens_) {
     ommat_grammar* created = nullptr;
     check(Reply(ommat_grammar_copy(grammar.start_.get(), &created)));
     state_.reset(created);
@@ -51,7 +52,7 @@ class Grammar::Walk final : public Constraint {
   std::vector<TokenId> end_tokens_;
 };
 
-std::unique_ptr<Constraint> Grammar::start() const { return std::make_unique<Walk>(*this); }
+std::unique_ptr<Constraint> Grammar::start() const { return std::make_unique<Matcher>(*this); }
 
 Grammars::Grammars(const Tokenizer& tokenizer, std::vector<TokenId> end_tokens)
     : tokenizer_(tokenizer), end_tokens_(std::move(end_tokens)) {}
@@ -86,7 +87,7 @@ Grammar Grammars::compile(std::string_view source, std::string_view name) const 
   }
   ommat_grammar* created = nullptr;
   const Reply reply(ommat_grammar_new(compiler(), bridge::lend(source), &created));
-  if (!reply.ok()) throw bad_input("{}: cannot be enforced ({:.300}); mend or simplify it", name, reply.bytes());
+  if (!reply.ok()) throw bad_input("{}: cannot be enforced ({:.300}); fix or simplify it", name, reply.bytes());
   Grammar grammar;
   grammar.start_.reset(created, ommat_grammar_free);
   grammar.vocabulary_size_ = tokenizer_.size();

@@ -28,7 +28,7 @@ class Grammar {
 
  private:
   friend class Grammars;
-  class Walk;
+  class Matcher;
 
   Grammar() = default;
 

@@ -42,8 +42,8 @@ bool is_among(std::string_view keyword, const auto& keywords) {
   return std::ranges::find(keywords, keyword) != keywords.end();
 }
 
-// llguidance passes over words that it does not know, which would make a misspelt limit no limit. It also takes
-// orders from "$schema" and "x-guidance", so annotations are left out.
+// llguidance ignores keywords that it does not know, so a misspelt limit would go unenforced. It also takes
+// options from "$schema" and "x-guidance", so annotations are left out.
 class KeywordCheck {
  public:
   explicit KeywordCheck(std::string_view name) : name_(name) {}

@@ -17,8 +17,8 @@ inline constexpr std::size_t kMaxSchemaProperties = 1000;
 // In both, `name` says in an error whose schema it is.
 Json parse_schema(std::string_view text, std::string_view name);
 
-// A Lark expression for the JSON texts that satisfy `schema`, with no blanks but an optional one after ':' and ','.
-// Throws if the schema has a keyword that would not be enforced.
+// A Lark expression for the JSON texts that satisfy `schema`, with no whitespace but an optional space after ':' and
+// ','. Throws if the schema has a keyword that would not be enforced.
 std::string schema_to_lark(Json schema, std::string_view name);
 
 }  // namespace ommat

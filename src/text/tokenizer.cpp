@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/encoding.h"
 #include "base/error.h"
 #include "text/bridge.h"
 
@@ -13,7 +14,7 @@ using bridge::Reply;
 
 ommat_tokenizer* load(std::string_view json, std::string_view name) {
   ommat_tokenizer* created = nullptr;
-  const Reply reply(ommat_tokenizer_new(lend(json), &created));
+  const Reply reply(ommat_tokenizer_new(lend(without_bom(json)), &created));
   if (!reply.ok()) {
     throw bad_input("{}: cannot be read as a tokenizer ({:.300}); get a new copy, or use another model", name,
                     reply.bytes());

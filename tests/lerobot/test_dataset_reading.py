@@ -24,7 +24,7 @@ from robot_datasets import Camera, Spec, draw_index, read_index, state_of, write
 
 TOP = Camera().key
 LENGTHS = (12, 7, 1, 9, 14)
-MIXED = Spec(LENGTHS, cameras=[Camera(b_frames=2, group=5), Camera("wrist", codec="png")])
+MIXED = Spec(LENGTHS, cameras=[Camera(b_frames=2, gop=5), Camera("wrist", codec="png")])
 HARD = {
     "v2.1": replace(MIXED, version="v2.1"),
     "every codec": Spec(cameras=[Camera(name, codec=name) for name in ("av1", "h264", "hevc", "mpeg4", "png", "jpeg")]),
@@ -33,11 +33,11 @@ HARD = {
     ),
     "drifting offsets": Spec(LENGTHS, cameras=[Camera("a", drift=0.45), Camera("b", drift=-0.45)]),
     "gaps in time": replace(MIXED, gap=4),
-    "episodes that start inside a group": Spec(
+    "episodes that start inside a GOP": Spec(
         LENGTHS,
-        cameras=[Camera(name, codec=name, b_frames=3, group=16, one_take=True) for name in ("h264", "hevc", "mpeg4")],
+        cameras=[Camera(name, codec=name, b_frames=3, gop=16, one_take=True) for name in ("h264", "hevc", "mpeg4")],
     ),
-    "the index last": Spec(cameras=[Camera(index_first=False, b_frames=2, group=250)]),
+    "the index last": Spec(cameras=[Camera(index_first=False, b_frames=2, gop=250)]),
     "tasks out of order": Spec(shuffle_tasks=True),
     "tasks out of order in v2.1": Spec(shuffle_tasks=True, version="v2.1"),
     "row groups across episodes": replace(MIXED, row_group_rows=5),

@@ -163,7 +163,7 @@ void print_guards(const std::shared_ptr<WatchedFile>& file) {
   const auto attempt = [&](const Deadline& deadline) {
     for (const bool probes : {true, false}) {
       try {
-        if (probes) probe_video(file, "file", {}, deadline);
+        if (probes) std::ignore = VideoClip(file, "file", {}, deadline);
         if (!probes) video.decode(frames_in("0"), [](std::size_t, const Image&) {}, deadline);
       } catch (const Error& error) {
         fmt::println("{} {}", static_cast<int>(error.fault()), error.what());

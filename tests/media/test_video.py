@@ -12,13 +12,13 @@ import pytest
 from PIL import Image
 from videos import read_video, scene, write_sound, write_video
 
-OPEN_GROUPS = {"options": {"x264-params": "scenecut=0:b-adapt=0:open-gop=1:bframes=3"}, "gop_size": 8}
+OPEN_GOPS = {"options": {"x264-params": "scenecut=0:b-adapt=0:open-gop=1:bframes=3"}, "gop_size": 8}
 KINDS = {
     "h264.mp4": {},
     "h264-index-first.mp4": {"muxer": {"movflags": "faststart"}},
     "h264-fragments.mp4": {"muxer": {"movflags": "frag_keyframe+empty_moov"}},
     "h264-dash.mp4": {"muxer": {"movflags": "dash+global_sidx"}},
-    "h264-open-groups.mp4": OPEN_GROUPS,
+    "h264-open-gops.mp4": OPEN_GOPS,
     "h264-10-bit.mov": {"pix_fmt": "yuv420p10le"},
     "h264-444-odd.mkv": {"pix_fmt": "yuv444p", "size": (97, 63)},
     "h264-narrow.mp4": {"size": (70, 50)},
@@ -161,7 +161,7 @@ def test_an_index_reads_only_the_header(tool, tmp_path, flags):
     assert int(tool.run("index", path).split()[0]) < 70_000
 
 
-def test_an_hour_costs_only_the_groups_of_its_64_frames(tool, tmp_path):
+def test_an_hour_costs_only_the_gops_of_its_64_frames(tool, tmp_path):
     short = write_video(tmp_path / "short.mp4", 24, fps=8, options={"qp": "1"})
     path = looped(short, tmp_path / "hour.mp4", 1200)
     wanted = np.linspace(0, 28_799, 64, dtype=int)
@@ -283,7 +283,7 @@ def test_a_truncated_file_is_refused(tool, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["h264.mp4", "hevc.mp4", "av1.mp4", "vp9.webm", "mpeg4.mp4"])
-def test_a_damaged_frame_is_an_error_and_spares_other_groups(tool, tmp_path, name):
+def test_a_damaged_frame_is_an_error_and_spares_other_gops(tool, tmp_path, name):
     path = write_video(tmp_path / name, **KINDS[name])
     pixels = read_video(path)[0]
     with av.open(str(path)) as container:

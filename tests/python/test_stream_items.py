@@ -56,7 +56,7 @@ def test_read_counts_over_the_selection_and_leaves_the_stream_where_it_is(small)
 
 @pytest.mark.parametrize("version", ["v2.1", "v3.0"])
 def test_other_codecs_gaps_and_pictures_in_the_rows(tmp_path, version):
-    cameras = [Camera("a", codec="av1"), Camera("b", codec="png"), Camera("c", codec="hevc", group=9, b_frames=2)]
+    cameras = [Camera("a", codec="av1"), Camera("b", codec="png"), Camera("c", codec="hevc", gop=9, b_frames=2)]
     spec = Spec((11, 6), version, cameras=cameras, gap=3)
     items = list(FrameStream(write_dataset(tmp_path, spec)))
     assert [indices(items)] == planned(spec=spec)
@@ -64,7 +64,7 @@ def test_other_codecs_gaps_and_pictures_in_the_rows(tmp_path, version):
 
 
 def test_large_frames_of_two_sizes_that_wait_for_their_items_equal_those_read_at_once(tmp_path):
-    spec = Spec((50, 45), cameras=[Camera("a", (320, 240), group=25), Camera("b", (274, 206), group=25)])
+    spec = Spec((50, 45), cameras=[Camera("a", (320, 240), gop=25), Camera("b", (274, 206), gop=25)])
     frames = FrameStream(write_dataset(tmp_path, spec), threads=3)
     for item in frames:
         assert_true_to_index([item], spec)
@@ -109,7 +109,7 @@ def spoil_frame(path):
     ],
 )
 def test_damage_stops_the_epoch_which_goes_on_once_it_is_mended(tmp_path, file, damage, coverage):
-    spec = replace(SMALL, lengths=(9, 20, 6), version="v2.1", cameras=[Camera("top", group=20), Camera("wrist")])
+    spec = replace(SMALL, lengths=(9, 20, 6), version="v2.1", cameras=[Camera("top", gop=20), Camera("wrist")])
     folder = write_dataset(tmp_path / "dataset", spec)
     shutil.copy(folder / file, tmp_path / "whole")
     damage(folder / file)

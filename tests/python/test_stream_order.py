@@ -126,8 +126,8 @@ def test_steps_show_their_own_frames_and_pad_at_the_episodes_ends(small, memory)
     assert frames.report()["items"] == len(ALL)
 
 
-def test_a_long_group_is_decoded_once_for_as_many_items_as_the_memory_holds(tmp_path):
-    spec = Spec([100] * 4, cameras=[Camera(size=(48, 32), group=250, b_frames=3)])
+def test_a_long_gop_is_decoded_once_for_as_many_items_as_the_memory_holds(tmp_path):
+    spec = Spec([100] * 4, cameras=[Camera(size=(48, 32), gop=250, b_frames=3)])
     folder = write_dataset(tmp_path, spec)
 
     def passes(memory):
@@ -137,5 +137,5 @@ def test_a_long_group_is_decoded_once_for_as_many_items_as_the_memory_holds(tmp_
 
     assert passes("512MiB") == 4
     assert passes(0) == 400
-    # A kept frame takes about 5 KB, so this holds 100 of them: 25 for each group.
+    # A kept frame takes about 5 KB, so this holds 100 of them: 25 for each GOP.
     assert 4 < passes("600KB") <= 400 / 10

@@ -15,7 +15,7 @@ SMALL = Spec(
     (12, 7, 0, 19, 1, 9, 23, 5, 14, 11),
     cameras=[
         Camera("top", (48, 32), episodes_per_file=4, drift=0.3),
-        Camera("wrist", (48, 32), group=20, b_frames=2, episodes_per_file=3, one_take=True),
+        Camera("wrist", (48, 32), gop=20, b_frames=2, episodes_per_file=3, one_take=True),
     ],
     episodes_per_file=5,
     shuffle_tasks=True,

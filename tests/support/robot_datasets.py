@@ -60,7 +60,7 @@ class Camera:
     key: str = "observation.images.top"
     size: tuple[int, int] = (96, 64)  # width, height
     codec: str = "h264"  # one of ENCODERS, or "png" or "jpeg" for pictures in the Parquet files
-    group: int = 2  # frames from one keyframe to the next
+    gop: int = 2  # frames from one keyframe to the next
     b_frames: int = 0
     options: Mapping[str, str] = field(default_factory=dict)  # for the encoder
     index_first: bool = True  # whether the MP4's index comes before its frames
@@ -125,7 +125,7 @@ def _place(folder: Path, template: str, number: int = 0, key: str = "") -> Path:
 def _encode(spec: Spec, camera: Camera, frames: Iterable[tuple[int, Pixels]]) -> bytes:
     os.environ.setdefault("SVT_LOG", "1")
     encoder, defaults = ENCODERS[camera.codec]
-    options = {**defaults, "g": str(camera.group), "bf": str(camera.b_frames), **camera.options}
+    options = {**defaults, "g": str(camera.gop), "bf": str(camera.b_frames), **camera.options}
     file = io.BytesIO()
     with av.open(file, "w", format="mp4") as container:
         stream: Any = container.add_stream(encoder, rate=spec.fps, options=options)

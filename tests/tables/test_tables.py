@@ -79,7 +79,7 @@ SAVED_FORMS = {
     "a markdown block": f"```csv\n{CLEAN}```\n",
     "trailing separators": saved([[*row, "", ""] for row in (HEADER, *ROWS)]),
     "trailing separators in rows": saved([HEADER, *([*row, ""] for row in ROWS)]),
-    "blanks": CLEAN.replace("jpg,", "jpg , ").replace("image,label", " image\xa0, label "),
+    "whitespace": CLEAN.replace("jpg,", "jpg , ").replace("image,label", " image\xa0, label "),
     "formula for zeros": CLEAN.replace("007", '="007"'),
     "joined files": saved([HEADER, ROWS[0]]) + "\ufeff" + saved([HEADER, *ROWS[1:]]),
 }
@@ -148,7 +148,7 @@ def test_one_column_keeps_its_commas(read):
     assert read("Photos\nimage\na.jpg\n", "image").rows == [["a.jpg"]]
 
 
-def test_columns_are_found_whatever_their_case_and_blanks(read):
+def test_columns_are_found_whatever_their_case_and_whitespace(read):
     table = "Image Path,ÉTAT,,x,X,y,y\n1,2,3,4,5,6,7\n"
     assert read(table, "image_path", "état", "column 3", "X").rows == [["1", "2", "3", "5"]]
     assert "columns 6 and 7 are both named 'y'" in read(table, "y", refused=True)

@@ -88,7 +88,7 @@ struct ValueRange {
   double high = -std::numeric_limits<double>::infinity();
 };
 
-// The standard's two steps for a grey frame: to the modality's own units, and from those to a brightness.
+// The modality LUT, from stored values to the modality's units, and then the VOI LUT or window, to a brightness.
 class GreyScale {
  public:
   GreyScale(const DicomFile& dicom, int frame) {
@@ -108,16 +108,16 @@ class GreyScale {
     slope_ = decimal_tag(modality, DCM_RescaleSlope).value_or(1);
     intercept_ = decimal_tag(modality, DCM_RescaleIntercept).value_or(0);
 
-    DcmItem& view = holder_of(DCM_FrameVOILUTSequence);
-    view_table_ = table_in(view, DCM_VOILUTSequence);
-    if (const std::optional<double> centre = decimal_tag(view, DCM_WindowCenter)) {
+    DcmItem& voi = holder_of(DCM_FrameVOILUTSequence);
+    voi_table_ = table_in(voi, DCM_VOILUTSequence);
+    if (const std::optional<double> centre = decimal_tag(voi, DCM_WindowCenter)) {
       centre_ = *centre;
-      width_ = decimal_tag(view, DCM_WindowWidth).value_or(0);
-      view.findAndGetOFString(DCM_VOILUTFunction, function_);
+      width_ = decimal_tag(voi, DCM_WindowWidth).value_or(0);
+      voi.findAndGetOFString(DCM_VOILUTFunction, function_);
     }
   }
 
-  [[nodiscard]] bool has_view() const { return view_table_ || width_ > 0; }
+  [[nodiscard]] bool has_voi() const { return voi_table_ || width_ > 0; }
   [[nodiscard]] bool keeps_units() const { return !modality_table_ && slope_ == 1 && intercept_ == 0; }
 
   [[nodiscard]] double in_units(std::int64_t stored) const {
@@ -125,10 +125,10 @@ class GreyScale {
     return modality_table_ ? (*modality_table_)(value) : value * slope_ + intercept_;
   }
 
-  // From 0 to 1. The range serves where the file names no view.
+  // From 0 to 1. `range` is used if the file has no VOI LUT or window.
   [[nodiscard]] double brightness(std::int64_t stored, ValueRange range) const {
     const double value = in_units(stored);
-    if (view_table_) return (*view_table_)(value) / static_cast<double>((1 << view_table_->bits()) - 1);
+    if (voi_table_) return (*voi_table_)(value) / static_cast<double>((1 << voi_table_->bits()) - 1);
     if (width_ > 0) {
       if (function_ == "SIGMOID") return 1 / (1 + std::exp(-4 * (value - centre_) / width_));
       range = {centre_ - width_ / 2, centre_ + width_ / 2 - (function_ == "LINEAR_EXACT" ? 0 : 1)};
@@ -141,7 +141,7 @@ class GreyScale {
   std::optional<LookupTable> modality_table_;
   double slope_ = 1;
   double intercept_ = 0;
-  std::optional<LookupTable> view_table_;
+  std::optional<LookupTable> voi_table_;
   double centre_ = 0;
   double width_ = 0;
   OFString function_;
@@ -174,9 +174,9 @@ class DicomViewer {
   Image show_grey(int frame) {
     const DicomHeader& header = dicom_.header();
     const GreyScale scale(dicom_, frame);
-    const bool is_ready = header.bits_stored == 8 && !header.is_signed && scale.keeps_units();
-    ValueRange range = is_ready ? ValueRange{0, 255} : ValueRange{};
-    const bool stretches = !is_ready && !scale.has_view();
+    const bool is_plain_8_bit = header.bits_stored == 8 && !header.is_signed && scale.keeps_units();
+    ValueRange range = is_plain_8_bit ? ValueRange{0, 255} : ValueRange{};
+    const bool stretches = !is_plain_8_bit && !scale.has_voi();
     if (stretches && header.frames > 1) range = range_of_all_frames();
     const DicomSamples samples = frames_.read(frame);
     if (stretches && header.frames == 1) widen(range, samples, scale);

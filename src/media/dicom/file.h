@@ -31,9 +31,7 @@ struct DicomHeader {
   bool is_planar = false;
   bool is_big_endian = false;
 
-  [[nodiscard]] std::size_t pixels() const {
-    return static_cast<std::size_t>(size.width) * static_cast<std::size_t>(size.height);
-  }
+  [[nodiscard]] std::size_t pixels() const { return pixels_in(size); }
   // Of all frames, without compression.
   [[nodiscard]] std::uint64_t pixel_bytes() const {
     return divide_up(pixels() * channels * bits_allocated * static_cast<std::size_t>(frames), 8);
@@ -54,7 +52,7 @@ class DicomFile {
   [[nodiscard]] const PictureFile& file() const { return file_; }
   [[nodiscard]] const DicomHeader& header() const { return header_; }
   [[nodiscard]] DcmItem& tags() const;
-  // An upper figure of what the parsed tags take.
+  // An upper bound on what the parsed tags take.
   [[nodiscard]] std::uint64_t tag_bytes() const { return tag_bytes_; }
 
  private:

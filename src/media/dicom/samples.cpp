@@ -80,7 +80,7 @@ DicomFrames::DicomFrames(const DicomFile& dicom) : dicom_(dicom), header_(dicom.
   find_frames();
 }
 
-// The table of offsets is often empty, so frames are told by their own first bytes.
+// The table of offsets is often empty, so frames are recognised by their first bytes.
 void DicomFrames::find_frames() {
   const auto count = static_cast<std::uint32_t>(fragments_->card());
   const auto frames = static_cast<std::size_t>(header_.frames);
@@ -174,7 +174,7 @@ void DicomFrames::decompress(int frame, DicomSamples& samples) const {
     }
     if (header_.coding == DicomCoding::jpeg) {
       sample_bytes = divide_up(jpeg.precision, 8);
-      // As in pydicom, the stream's own word on its colours wins.
+      // As in pydicom, the colour space that the JPEG stream declares wins.
       if (jpeg.has_jfif && samples.colour == DicomColour::rgb) samples.colour = DicomColour::ybr;
       if (jpeg.names_rgb) samples.colour = DicomColour::rgb;
     }

@@ -10,10 +10,10 @@ class DcmPixelSequence;
 
 namespace ommat {
 
-// One frame's numbers, pixel after pixel.
+// One frame's samples, pixel after pixel.
 struct DicomSamples {
   std::vector<std::uint32_t> words;
-  std::size_t bits = 8;  // of each word, the low ones count
+  std::size_t bits = 8;  // that are used, at the low end of each word
   bool is_signed = false;
   DicomColour colour = DicomColour::grey;
 

@@ -9,7 +9,7 @@ namespace ommat {
 
 std::optional<PictureFormat> sniff_heif(ByteView bytes);
 
-// Refuses an oversized or truncated file in our own words; to the libraries both are merely invalid.
+// Refuses an oversized or truncated file with a message that says so; the libraries call both merely invalid.
 void check_heif_boxes(const PictureFile& file);
 
 }  // namespace ommat

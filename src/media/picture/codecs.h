@@ -5,6 +5,7 @@
 
 #include "media/orientation.h"
 #include "media/picture/picture.h"
+#include "media/planes.h"
 
 namespace ommat {
 
@@ -35,9 +36,7 @@ struct PictureHeader {
   int frames = 1;
   std::uint64_t codec_bytes = 0;  // the most that the codec holds beside the Image, if that is more than a few rows
 
-  [[nodiscard]] std::uint64_t pixels() const {
-    return static_cast<std::uint64_t>(size.width) * static_cast<std::uint64_t>(size.height);
-  }
+  [[nodiscard]] std::uint64_t pixels() const { return pixels_in(size); }
 };
 
 // A decoder is given the header that its own probe returned for the same file.

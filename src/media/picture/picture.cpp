@@ -37,7 +37,7 @@ const Codec& codec_of(PictureFormat format) { return kCodecs.at(static_cast<std:
 
 PictureFile recognise(ByteView bytes, std::string_view name) {
   if (const std::optional<PictureFormat> format = sniff_picture(bytes)) return {bytes, name, *format};
-  throw not_wanted(bytes, name, "a JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF or HEIC picture, or a DICOM file");
+  throw wrong_kind_of_file(bytes, name, "a JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF or HEIC picture, or a DICOM file");
 }
 
 PictureInfo info_of(const PictureFile& file) {
@@ -46,8 +46,12 @@ PictureInfo info_of(const PictureFile& file) {
           picture_working_bytes(header.size) + header.codec_bytes};
 }
 
-Error no_memory_for(std::string_view name) {
-  return failure("{}: not enough memory to decode it; free some, or scale the picture down", name);
+auto naming_memory_errors(std::string_view name, const auto& decode) {
+  try {
+    return decode();
+  } catch (const std::bad_alloc&) {
+    throw failure("{}: not enough memory to decode it; free some, or scale the picture down", name);
+  }
 }
 
 }  // namespace
@@ -83,11 +87,7 @@ PictureInfo measure_picture(ByteView bytes, std::string_view name) {
 Image decode_picture(ByteView bytes, std::string_view name) {
   const PictureFile file = recognise(bytes, name);
   const Codec& codec = codec_of(file.format);
-  try {
-    return codec.decode(file, codec.probe(file));
-  } catch (const std::bad_alloc&) {
-    throw no_memory_for(name);
-  }
+  return naming_memory_errors(name, [&] { return codec.decode(file, codec.probe(file)); });
 }
 
 // DCT scaling is a box filter, so the model's own filter must still shrink by 2. With 1.5, the KL divergence that this
@@ -99,22 +99,14 @@ int jpeg_divisor(Size picture, Size resized) {
 }
 
 ReducedImage decode_reduced_jpeg(ByteView bytes, std::string_view name, int divisor) {
-  try {
-    return decode_jpeg_reduced({bytes, name, PictureFormat::jpeg}, divisor);
-  } catch (const std::bad_alloc&) {
-    throw no_memory_for(name);
-  }
+  return naming_memory_errors(name, [&] { return decode_jpeg_reduced({bytes, name, PictureFormat::jpeg}, divisor); });
 }
 
 void decode_picture_frames(ByteView bytes, std::string_view name, std::span<const std::int64_t> frames,
                            const std::function<void(Image)>& on_frame, const Deadline& deadline) {
   const PictureFile file = recognise(bytes, name);
   if (file.format != PictureFormat::dicom) return on_frame(decode_picture(bytes, name));
-  try {
-    decode_dicom_frames(file, frames, on_frame, deadline);
-  } catch (const std::bad_alloc&) {
-    throw no_memory_for(name);
-  }
+  naming_memory_errors(name, [&] { decode_dicom_frames(file, frames, on_frame, deadline); });
 }
 
 void PictureFile::refuse_truncated() const {
@@ -135,10 +127,7 @@ void PictureFile::refuse_unsupported(std::string_view feature) const {
 
 Size PictureFile::checked_size(std::int64_t width, std::int64_t height) const {
   if (width < 1 || height < 1) refuse_damaged(fmt::format("it declares {}x{} pixels", width, height));
-  if (!is_limited && std::max(width, height) <= std::numeric_limits<int>::max()) {
-    return {static_cast<int>(width), static_cast<int>(height)};
-  }
-  check_picture_size(name, width, height);
+  if (is_limited || std::max(width, height) > std::numeric_limits<int>::max()) check_picture_size(name, width, height);
   return {static_cast<int>(width), static_cast<int>(height)};
 }
 

@@ -21,7 +21,7 @@ struct PictureInfo {
   PictureFormat format;
   Size size;  // upright
   int frames;
-  // An upper figure of what decoding holds at its peak, with one resulting Image and without the file itself.
+  // An upper bound on what decoding holds at its peak, with one resulting Image and without the file itself.
   std::uint64_t working_bytes = 0;
 
   // How many frames a model sees: all of a DICOM file, and the first of an animation.

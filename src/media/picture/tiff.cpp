@@ -221,7 +221,7 @@ PictureHeader probe_tiff(const PictureFile& file) {
   const auto compression = tiff.tag<std::uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
   const bool streams =
       compression <= COMPRESSION_LZW || compression == COMPRESSION_ADOBE_DEFLATE || compression == COMPRESSION_PACKBITS;
-  const std::uint64_t block = PictureHeader{page.block}.pixels() * page.samples * divide_up(page.bits, 8);
+  const std::uint64_t block = pixels_in(page.block) * page.samples * divide_up(page.bits, 8);
   header.codec_bytes = file.bytes.size() + block * (streams ? 1 : 3);
   if (page.photometric > PHOTOMETRIC_PALETTE && page.photometric != PHOTOMETRIC_SEPARATED)
     header.codec_bytes += 4 * header.pixels();

@@ -40,8 +40,9 @@ std::optional<double> declared_audio_seconds(const AVFormatContext& format, cons
   return std::nullopt;
 }
 
-// For a file that was written as a stream, and never told its length. FFmpeg would guess from the first packet's bit
-// rate, which after a silent opening is wrong several times over. Past the limits, the rest is taken to be as dense.
+// For a file that was written as a stream, and does not state its length. FFmpeg would guess from the first packet's
+// bit rate, which after a silent opening is wrong several times over. Past the limits, the rest is assumed to have the
+// same bit rate.
 double counted_audio_seconds(Demuxer& demuxer, AVStream& stream, std::uint64_t file_bytes) {
   double ticks = 0;
   std::uint64_t bytes = 0;

@@ -11,7 +11,6 @@ extern "C" {
 
 #include "media/memory.h"
 #include "media/video/demuxer.h"
-#include "media/video/pixels.h"
 
 namespace ommat {
 namespace {
@@ -19,17 +18,14 @@ namespace {
 constexpr std::size_t kLargestBlock = 128;  // codecs round a frame's sides up to whole blocks
 constexpr std::size_t kMostPacketsAhead = 32;
 
-void free_codec(AVCodecContext* codec) { avcodec_free_context(&codec); }
-void free_coded(AVPacket* packet) { av_packet_free(&packet); }
-
-ByteView setup_of(const AVCodecParameters& parameters) {
+ByteView extradata_of(const AVCodecParameters& parameters) {
   return {parameters.extradata, static_cast<std::size_t>(parameters.extradata_size)};
 }
 
 bool are_coded_alike(const AVCodecParameters& one, const AVCodecParameters& other) {
   return one.codec_id == other.codec_id && one.codec_tag == other.codec_tag && one.width == other.width &&
          one.height == other.height && one.color_range == other.color_range && one.color_space == other.color_space &&
-         std::ranges::equal(setup_of(one), setup_of(other));
+         std::ranges::equal(extradata_of(one), extradata_of(other));
 }
 
 std::size_t padded_pixels(const AVCodecParameters& parameters) {
@@ -46,7 +42,7 @@ std::size_t pixel_limit(const AVCodecParameters& parameters) {
 
 // The most bytes that the header lets two pixels take: 3 for 8-bit 4:2:0, and 12 for 16-bit 4:4:4.
 std::uint64_t bytes_of_two_pixels(const AVCodecParameters& parameters) {
-  const ByteView setup = setup_of(parameters);
+  const ByteView setup = extradata_of(parameters);
   const auto of = [](bool is_420, bool is_8_bit) -> std::uint64_t { return (is_420 ? 3U : 6U) << (is_8_bit ? 0 : 1); };
   switch (parameters.codec_id) {
     case AV_CODEC_ID_H264:
@@ -86,7 +82,7 @@ class VideoDecoder::State {
     call.wanted.reserve(frames.size());
     for (const std::int64_t frame : frames) call.wanted.push_back(index->packet_of(frame));
     std::ranges::sort(call.wanted);
-    turn_to(index);
+    open_codec_for(index);
 
     std::size_t run_end = 0;  // frames before this position need one unbroken run of packets
     std::size_t last = 0;     // the last packet of that run
@@ -102,11 +98,11 @@ class VideoDecoder::State {
     }
   }
 
-  void forget_place() { run_.reset(); }
+  void reset_run() { run_.reset(); }
   [[nodiscard]] std::uint64_t packets_decoded() const { return packets_decoded_; }
 
  private:
-  // The packets that the codec has had since it was last emptied.
+  // The packets that the codec has had since it was last flushed.
   struct Run {
     std::size_t start = 0;
     std::size_t next = 0;
@@ -114,12 +110,12 @@ class VideoDecoder::State {
     bool is_ended = false;
   };
 
-  void turn_to(const SharedIndex& index) {
+  void open_codec_for(const SharedIndex& index) {
     if (index_.lock() == index && codec_) return;
     index_ = index;
     run_.reset();
     const VideoTrack& track = index->track();
-    frame_.belong_to(track);
+    frame_.set_track(track);
     if (codec_ && are_coded_alike(*parameters_, *track.parameters)) return;
 
     codec_.reset();
@@ -128,7 +124,7 @@ class VideoDecoder::State {
         avcodec_find_decoder_by_name(track.codec == "av1" ? "libdav1d" : std::string(track.codec).c_str());
     if (kind == nullptr)
       throw failure("{}: this FFmpeg has no decoder for {}; install a full build", track.name, track.codec);
-    Owned<AVCodecContext, free_codec> codec(allocated(avcodec_alloc_context3(kind)));
+    Owned<AVCodecContext, avcodec_free_context> codec(allocated(avcodec_alloc_context3(kind)));
     if (avcodec_parameters_to_context(codec.get(), parameters_.get()) < 0) throw std::bad_alloc();
     codec->thread_count = 1;
     codec->max_pixels = static_cast<std::int64_t>(pixel_limit(*parameters_));
@@ -143,9 +139,9 @@ class VideoDecoder::State {
   void reach(const Call& call, std::int64_t frame, std::size_t last) {
     const std::size_t start = call.index.start_of(frame);
     if (run_ && run_->reached == frame) return;
-    const bool goes_on = run_ && run_->reached < frame && run_->start <= start && start <= run_->next &&
-                         (!run_->is_ended || call.index.packet_of(frame) < run_->next);
-    if (goes_on && advance(call, *run_, frame, last)) return;
+    const bool continues_run = run_ && run_->reached < frame && run_->start <= start && start <= run_->next &&
+                               (!run_->is_ended || call.index.packet_of(frame) < run_->next);
+    if (continues_run && advance(call, *run_, frame, last)) return;
 
     avcodec_flush_buffers(codec_.get());
     // Where an H.264 stream does not declare this, the codec would drop frames while it finds out.
@@ -179,7 +175,7 @@ class VideoDecoder::State {
       if (code < 0) throw damaged(call, target, ffmpeg_reason(code));
 
       const auto packet = static_cast<std::size_t>(picture.pts);
-      if (packet >= packets.size() || leans_on_earlier_group(call, run, packet)) continue;
+      if (packet >= packets.size() || needs_earlier_gop(call, run, packet)) continue;
       if (picture.decode_error_flags != 0 || (picture.flags & AV_FRAME_FLAG_CORRUPT) != 0) {
         throw damaged(call, packet, "part of it is missing");
       }
@@ -193,10 +189,7 @@ class VideoDecoder::State {
   void feed(const Call& call, Run& run) {
     const std::size_t place = run.next++;
     const VideoPacket& coded = call.index.packets()[place];
-    if (!is_within(coded, call.source)) {
-      throw bad_input("{}: the video is truncated ({} bytes are not all of it); copy or download it again",
-                      call.index.track().name, call.source.size());
-    }
+    if (!is_within(coded, call.source)) throw truncated_video(call.index.track().name, call.source);
     av_packet_unref(packet_.get());
     if (av_new_packet(packet_.get(), static_cast<int>(coded.size)) < 0) throw std::bad_alloc();
     call.source.read(coded.offset, {packet_->data, coded.size});
@@ -209,7 +202,7 @@ class VideoDecoder::State {
     codec_->skip_frame = may_skip ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
     ++packets_decoded_;
     const int code = avcodec_send_packet(codec_.get(), packet_.get());
-    if (code >= 0 || leans_on_earlier_group(call, run, place)) return;
+    if (code >= 0 || needs_earlier_gop(call, run, place)) return;
     // These are the codecs' ways to say that max_pixels was passed.
     const bool is_size = code == AVERROR(ERANGE) || code == AVERROR(EINVAL) || codec_->width > parameters_->width ||
                          codec_->height > parameters_->height;
@@ -218,7 +211,7 @@ class VideoDecoder::State {
   }
 
   // Such a frame cannot be decoded in this run, and none that is wanted needs it.
-  static bool leans_on_earlier_group(const Call& call, const Run& run, std::size_t packet) {
+  static bool needs_earlier_gop(const Call& call, const Run& run, std::size_t packet) {
     return call.index.packets()[packet].ticks < call.index.packets()[run.start].ticks;
   }
 
@@ -241,9 +234,9 @@ class VideoDecoder::State {
   Reading reading_;
   std::weak_ptr<const VideoIndex> index_;
   std::shared_ptr<const AVCodecParameters> parameters_;
-  Owned<AVCodecContext, free_codec> codec_;
-  Owned<AVPacket, free_coded> packet_{allocated(av_packet_alloc())};
-  DecodedFrame frame_;
+  Owned<AVCodecContext, avcodec_free_context> codec_;
+  Owned<AVPacket, av_packet_free> packet_{allocated(av_packet_alloc())};
+  VideoFrame frame_;
   std::optional<Run> run_;
   std::uint64_t packets_decoded_ = 0;
 };
@@ -259,7 +252,7 @@ void VideoDecoder::decode(const SharedIndex& index, const ByteSource& source, st
   try {
     state_->decode(index, source, frames, on_frame, deadline);
   } catch (...) {
-    state_->forget_place();
+    state_->reset_run();
     throw;
   }
 }
@@ -268,7 +261,7 @@ std::uint64_t VideoDecoder::packets_decoded() const { return state_->packets_dec
 
 std::uint64_t decoder_bytes(const VideoTrack& track) {
   constexpr std::uint64_t kTables = 8 * kMiB;
-  // The references that a codec allows, and the frames in work. Each has its motion vectors beside it.
+  // The reference frames that a codec allows, and those being decoded. Each has its motion vectors beside it.
   const bool has_sixteen = track.codec == "h264" || track.codec == "hevc";
   const std::uint64_t frames = has_sixteen ? 20 : track.codec == "av1" || track.codec == "vp9" ? 12 : 5;
   return kTables + frames * padded_pixels(*track.parameters) * (bytes_of_two_pixels(*track.parameters) + 2) / 2;

@@ -29,7 +29,7 @@ class VideoDecoder {
   VideoDecoder(VideoDecoder&&) noexcept;
   VideoDecoder& operator=(VideoDecoder&&) noexcept;
 
-  // `frames` never decrease, and may repeat. Each group is decoded once, and only as far as it is needed. A frame that
+  // `frames` never decrease, and may repeat. Each GOP is decoded once, and only as far as it is needed. A frame that
   // is missing or that the codec finds damaged is an error. No read of the source spans two packets.
   void decode(const SharedIndex& index, const ByteSource& source, std::span<const std::int64_t> frames,
               const OnFrame& on_frame, const Deadline& deadline = {});
@@ -42,7 +42,7 @@ class VideoDecoder {
   std::unique_ptr<State> state_;
 };
 
-// An upper figure of what a decoder holds for this track, without the caller's own pixels.
+// An upper bound on what a decoder holds for this track, without the caller's own pixels.
 std::uint64_t decoder_bytes(const VideoTrack& track);
 
 }  // namespace ommat

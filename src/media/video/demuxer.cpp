@@ -31,12 +31,10 @@ void free_avio(AVIOContext* io) {
   av_freep(static_cast<void*>(&io->buffer));
   avio_context_free(&io);
 }
-void close_input(AVFormatContext* format) { avformat_close_input(&format); }
-void free_demuxed(AVPacket* packet) { av_packet_free(&packet); }
 
 int open_nothing(AVFormatContext*, AVIOContext**, const char*, int, AVDictionary**) { return AVERROR(EPERM); }
 
-// Reads further ahead the longer reading goes straight on, so a large header takes few requests of a remote source.
+// Doubles its read-ahead while reads are sequential, so a large header takes few requests of a remote source.
 class ReadWindow {
  public:
   explicit ReadWindow(const ByteSource& source) : source_(source) {}
@@ -100,7 +98,7 @@ struct Demuxer::State {
     return static_cast<int>(count);
   }
 
-  // FFmpeg tells an MP4 sample's time of showing only along with its data, so that read is answered with nothing.
+  // FFmpeg gives an MP4 sample's presentation time only along with its data, so that read is skipped.
   [[nodiscard]] bool is_unwanted_data(int count) const {
     const AVIndexEntry* sample = unfetched == nullptr ? nullptr : avformat_index_get_entry(unfetched, packets);
     if (sample == nullptr || std::cmp_less(position, sample->pos)) return false;
@@ -115,7 +113,7 @@ struct Demuxer::State {
                     ffmpeg_reason(code));
   }
 
-  void attend_only_to(const AVStream* wanted) const {
+  void discard_all_but(const AVStream* wanted) const {
     for (AVStream* stream : std::span(format->streams, format->nb_streams)) {
       stream->discard = stream == wanted ? AVDISCARD_DEFAULT : AVDISCARD_ALL;
     }
@@ -138,10 +136,10 @@ struct Demuxer::State {
   std::uint64_t position = 0;
   std::exception_ptr thrown;
   AVStream* unfetched = nullptr;  // whose data the present call does not want
-  int packets = 0;                // handed on so far
+  int packets = 0;                // returned so far
   Owned<AVIOContext, free_avio> io;
-  Owned<AVFormatContext, close_input> format;
-  Owned<AVPacket, free_demuxed> packet{allocated(av_packet_alloc())};
+  Owned<AVFormatContext, avformat_close_input> format;
+  Owned<AVPacket, av_packet_free> packet{allocated(av_packet_alloc())};
 };
 
 Demuxer::Demuxer(const ByteSource& source, std::string_view name, Deadline deadline)
@@ -152,10 +150,10 @@ Demuxer::Demuxer(const ByteSource& source, std::string_view name, Deadline deadl
     av_max_alloc(kMaxFfmpegBlock);
   });
 
-  // What is plainly something else is refused by its name, before FFmpeg sees it.
+  // Other formats are refused before FFmpeg sees them, with a message that names them.
   const ByteView head = source.size() == 0 ? ByteView() : state_->window.from(0);
   if (!is_demuxable(head)) {
-    throw not_wanted(head, name, "video as MP4, MOV, WebM or MKV, and sound as WAV, MP3, FLAC, Ogg or M4A");
+    throw wrong_kind_of_file(head, name, "video as MP4, MOV, WebM or MKV, and sound as WAV, MP3, FLAC, Ogg or M4A");
   }
 
   Owned<void, av_free> buffer(allocated(av_malloc(kLeastWindow)));
@@ -184,12 +182,12 @@ AVStream* Demuxer::video() const { return state_->best(AVMEDIA_TYPE_VIDEO); }
 AVStream* Demuxer::audio() const { return state_->best(AVMEDIA_TYPE_AUDIO); }
 
 void Demuxer::complete_audio_header() {
-  state_->attend_only_to(audio());
+  state_->discard_all_but(audio());
   state_->check(avformat_find_stream_info(&format(), nullptr));
 }
 
 const AVPacket* Demuxer::next(AVStream& stream) {
-  state_->attend_only_to(&stream);
+  state_->discard_all_but(&stream);
   if (stream.codecpar->codec_type == AVMEDIA_TYPE_VIDEO) format().flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;
   AVPacket* packet = state_->packet.get();
   do {
@@ -213,7 +211,7 @@ const AVPacket* Demuxer::next_header(AVStream& stream) {
 }
 
 void Demuxer::seek(AVStream& stream, std::int64_t ticks) {
-  state_->attend_only_to(&stream);
+  state_->discard_all_but(&stream);
   state_->check(av_seek_frame(&format(), stream.index, ticks, AVSEEK_FLAG_BACKWARD));
 }
 
@@ -222,6 +220,11 @@ std::string ffmpeg_reason(int code) {
   std::array<char, AV_ERROR_MAX_STRING_SIZE> words{};
   av_strerror(code, words.data(), words.size());
   return words.data();
+}
+
+Error truncated_video(std::string_view name, const ByteSource& source) {
+  return bad_input("{}: the video is truncated ({} bytes are not all of it); copy or download it again", name,
+                   source.size());
 }
 
 }  // namespace ommat

@@ -47,7 +47,9 @@ class Demuxer {
   std::unique_ptr<State> state_;
 };
 
-// FFmpeg's words for one of its error codes.
+// FFmpeg's message for one of its error codes.
 std::string ffmpeg_reason(int code);
+
+Error truncated_video(std::string_view name, const ByteSource& source);
 
 }  // namespace ommat

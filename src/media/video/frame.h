@@ -6,8 +6,13 @@
 #include <span>
 
 #include "base/image.h"
+#include "media/orientation.h"
+
+struct AVFrame;
 
 namespace ommat {
+
+struct VideoTrack;
 
 enum class PixelOrder {
   interleaved,  // height x width x RGB
@@ -17,20 +22,35 @@ enum class PixelOrder {
 // A frame in the decoder's own form. Nothing is converted until it is asked for. All results are upright.
 class VideoFrame {
  public:
-  virtual ~VideoFrame() = default;
+  VideoFrame();
+  ~VideoFrame();
+  VideoFrame(const VideoFrame&) = delete;
+  VideoFrame& operator=(const VideoFrame&) = delete;
 
   // 8-bit RGB, of the track's size or else resized (bilinear, antialiased). `into` has exactly 3 bytes a pixel.
-  virtual void write_rgb(std::span<std::uint8_t> into, PixelOrder order, std::optional<Size> resized = {}) const = 0;
+  void write_rgb(std::span<std::uint8_t> into, PixelOrder order, std::optional<Size> resized = {}) const;
 
   // The first plane's samples as they are stored (0 to 4095 for 12 bits), for depth video. Resizing takes the nearest.
-  virtual void write_grey(std::span<std::uint16_t> into, std::optional<Size> resized = {}) const = 0;
+  void write_grey(std::span<std::uint16_t> into, std::optional<Size> resized = {}) const;
 
-  [[nodiscard]] virtual Image image() const = 0;
+  [[nodiscard]] Image image() const;
 
   // A compact copy in the same form, which may outlive the decoder. Any number of threads may convert it at once.
-  [[nodiscard]] virtual std::unique_ptr<const VideoFrame> keep() const = 0;
-  // What a kept frame holds.
-  [[nodiscard]] virtual std::size_t kept_bytes() const = 0;
+  [[nodiscard]] std::unique_ptr<const VideoFrame> keep() const;
+  // The memory that such a copy takes.
+  [[nodiscard]] std::size_t kept_bytes() const;
+
+  // For the decoder.
+  [[nodiscard]] AVFrame& raw() { return *frame_; }
+  void set_track(const VideoTrack& track);
+
+ private:
+  [[nodiscard]] Image image(Size size) const;
+  [[nodiscard]] bool write_directly(std::uint8_t* into, PixelOrder order, Size size) const;
+
+  AVFrame* frame_;
+  Size size_;  // upright
+  Orientation orientation_ = Orientation::upright;
 };
 
 }  // namespace ommat

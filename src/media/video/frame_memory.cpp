@@ -24,7 +24,7 @@ struct alignas(64) FrameMapping {
 };
 
 constinit std::array<std::atomic<FrameMapping*>, 64> spare_mappings{};
-constinit std::atomic<std::size_t> mappings_turned_out = 0;
+constinit std::atomic<std::size_t> evicted_mappings = 0;
 
 std::span<std::atomic<FrameMapping*>> slots_for(std::size_t bytes) {
   constexpr std::size_t kSpareBytes = 32 * kMiB;
@@ -36,8 +36,8 @@ void spare_mapping(FrameMapping* mapping) {
   for (std::atomic<FrameMapping*>& slot : slots) {
     if (FrameMapping* empty = nullptr; slot.compare_exchange_strong(empty, mapping)) return;
   }
-  // It takes another's place, so that sizes which are no longer used go in time.
-  if (FrameMapping* other = slots[mappings_turned_out++ % slots.size()].exchange(mapping)) munmap(other, other->bytes);
+  // It evicts another, so that sizes which are no longer used are freed in time.
+  if (FrameMapping* other = slots[evicted_mappings++ % slots.size()].exchange(mapping)) munmap(other, other->bytes);
 }
 
 FrameMapping* take_mapping(std::size_t bytes) {

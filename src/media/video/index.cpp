@@ -47,7 +47,7 @@ std::size_t VideoIndex::packet_of(std::int64_t frame) const {
 std::size_t VideoIndex::start_of(std::int64_t frame) const {
   const std::size_t packet = packet_of(frame);
   auto key = std::ranges::upper_bound(keys_, packet) - 1;
-  // A frame that is shown before its keyframe may lean on the group before.
+  // A frame that is shown before its keyframe may refer to the GOP before (an open GOP).
   if (key != keys_.begin() && packets_[packet].ticks < packets_[*key].ticks) --key;
   return *key;
 }

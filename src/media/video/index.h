@@ -35,7 +35,7 @@ struct VideoTrack {
 
 // One coded frame.
 struct VideoPacket {
-  std::int64_t ticks = 0;  // when it is shown
+  std::int64_t ticks = 0;  // its presentation time
   std::uint64_t offset = 0;
   std::uint32_t size = 0;
   bool is_key = false;
@@ -61,7 +61,7 @@ class VideoIndex {
   // The caller judges whether it is near enough.
   [[nodiscard]] std::int64_t nearest(double seconds) const;
 
-  // The frame at which decoding starts, to reach this one. Frames that agree in it are best decoded in one call.
+  // The frame at which decoding starts, to reach this one. Frames that share it are best decoded in one call.
   [[nodiscard]] std::int64_t keyframe_of(std::int64_t frame) const;
 
   // The one range that holds all the bytes needed to decode the frames from `first` up to, but without, `end`.

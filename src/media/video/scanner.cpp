@@ -48,10 +48,9 @@ Orientation display_orientation(const AVCodecParameters& parameters) {
 }
 
 // FFmpeg distrusts the size that an MP4 gives for MPEG-4 part 2, and leaves it to the codec's own header.
-void read_size_from_setup(AVCodecParameters& declared) {
+void read_size_from_extradata(AVCodecParameters& declared) {
   const Owned<AVCodecParserContext, av_parser_close> parser(allocated(av_parser_init(declared.codec_id)));
-  const auto release = [](AVCodecContext* codec) { avcodec_free_context(&codec); };
-  const std::unique_ptr<AVCodecContext, decltype(release)> codec(allocated(avcodec_alloc_context3(nullptr)));
+  const Owned<AVCodecContext, avcodec_free_context> codec(allocated(avcodec_alloc_context3(nullptr)));
   codec->codec_id = declared.codec_id;
   parser->flags |= PARSER_FLAG_COMPLETE_FRAMES;
   std::uint8_t* frame = nullptr;
@@ -64,7 +63,7 @@ void read_size_from_setup(AVCodecParameters& declared) {
 VideoTrack track_of(const AVStream& stream, std::string_view name) {
   AVCodecParameters& declared = *stream.codecpar;
   if (declared.codec_id == AV_CODEC_ID_MPEG4 && declared.width == 0 && declared.extradata_size > 0)
-    read_size_from_setup(declared);
+    read_size_from_extradata(declared);
   const std::string_view codec = avcodec_get_name(declared.codec_id);
   if (std::ranges::count(kVideoCodecs, declared.codec_id) == 0) {
     throw bad_input("{}: video coded as '{}' is not supported; convert it to H.264, HEVC, VP9 or AV1", name,
@@ -80,7 +79,7 @@ VideoTrack track_of(const AVStream& stream, std::string_view name) {
                     name, stored.width, stored.height, kMaxVideoSide, kMaxVideoPixels);
   }
   const std::shared_ptr<AVCodecParameters> copy(allocated(avcodec_parameters_alloc()),
-                                                [](AVCodecParameters* owned) { avcodec_parameters_free(&owned); });
+                                                Releaser<avcodec_parameters_free>());
   if (avcodec_parameters_copy(copy.get(), &declared) < 0) throw std::bad_alloc();
   const Orientation orientation = display_orientation(declared);
   const AVRational rate = stream.avg_frame_rate;
@@ -113,10 +112,7 @@ void check_matroska_is_whole(const ByteSource& source, std::string_view name) {
   if (!header || *header > rest.size()) return;
   rest = rest.subspan(*header);
   const std::optional<std::uint64_t> segment = take_element_header(rest);
-  if (segment && head.size() - rest.size() + *segment > source.size()) {
-    throw bad_input("{}: the video is truncated ({} bytes are not all of it); copy or download it again", name,
-                    source.size());
-  }
+  if (segment && head.size() - rest.size() + *segment > source.size()) throw truncated_video(name, source);
 }
 
 }  // namespace
@@ -129,7 +125,7 @@ VideoScanner::VideoScanner(const ByteSource& source, std::string_view name, cons
   if (!demuxer_.is_mp4()) check_matroska_is_whole(source, name);
 }
 
-bool VideoScanner::is_better_sought() const {
+bool VideoScanner::prefers_seeking() const {
   return !demuxer_.is_mp4() && source_.size() > kLongMatroskaBytes && demuxer_.format().duration > 0;
 }
 

@@ -17,7 +17,7 @@ class VideoScanner {
 
   [[nodiscard]] const VideoTrack& track() const { return track_; }
   // Whether the whole list costs too much, and seeking by time can take its place.
-  [[nodiscard]] bool is_better_sought() const;
+  [[nodiscard]] bool prefers_seeking() const;
   [[nodiscard]] std::int64_t declared_end() const;  // in ticks
 
   // From where the scanner stands: to the end, or as far as is needed to hold every frame up to `until`.

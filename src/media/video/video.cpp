@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "media/planes.h"
 #include "media/video/decoder.h"
 #include "media/video/scanner.h"
 
@@ -51,7 +52,7 @@ VideoClip::VideoClip(SharedSource source, std::string_view name, const FrameChoi
   check_clip_bounds(choice, name);
   VideoScanner scanner(*source_, name, deadline);
   track_ = scanner.track();
-  if (scanner.is_better_sought()) {
+  if (scanner.prefers_seeking()) {
     cut_by_time(choice, scanner);
   } else {
     index_ = scanner.scan();
@@ -66,14 +67,11 @@ void VideoClip::cut_from_index(const FrameChoice& choice) {
   first_ = index_->first_from(zero + choice.start.value_or(0));
   const std::int64_t end = choice.end ? index_->first_from(zero + *choice.end) : index_->frames();
   if (first_ >= end) throw empty_clip(choice, seconds, track_.name);
-  if (index_->range(first_, end).end() > source_->size()) {
-    throw bad_input("{}: the video is truncated ({} bytes are not all of it); copy or download it again", track_.name,
-                    source_->size());
-  }
+  if (index_->range(first_, end).end() > source_->size()) throw truncated_video(track_.name, *source_);
   clip_ = clip_of(track_, end - first_, index_->ticks(end) - index_->ticks(first_));
 }
 
-// Only the file's two ends are read. Its frames are taken to come at one rate, and each is what shows at its time.
+// Only the file's two ends are read. The frame rate is assumed constant, and each frame is found by its time.
 void VideoClip::cut_by_time(const FrameChoice& choice, VideoScanner& scanner) {
   const SharedIndex head = scanner.scan(std::llround(track_.ticks_per_second));
   origin_ = head->ticks(0);
@@ -97,7 +95,7 @@ void VideoClip::cut_by_time(const FrameChoice& choice, VideoScanner& scanner) {
 
 std::uint64_t VideoClip::working_bytes() const {
   constexpr std::uint64_t kDemuxing = 8 * kMiB;
-  const std::uint64_t pixels = static_cast<std::uint64_t>(clip_.size.width) * static_cast<unsigned>(clip_.size.height);
+  const std::uint64_t pixels = pixels_in(clip_.size);
   std::uint64_t packet = pixels;
   if (index_) packet = std::ranges::max(index_->packets(), {}, &VideoPacket::size).size;
   // A packet is copied once as it is parsed, and a frame once as it is turned.
@@ -114,11 +112,11 @@ void VideoClip::decode(std::span<const std::int64_t> frames, const OnImage& on_i
     in_file.push_back(first_ + frame);
   }
   if (!index_) return decode_by_time(in_file, on_image, deadline);
-  const auto hand_on = [&](std::size_t position, const VideoFrame& frame) { on_image(position, frame.image()); };
-  VideoDecoder().decode(index_, *source_, in_file, hand_on, deadline);
+  const auto convert = [&](std::size_t position, const VideoFrame& frame) { on_image(position, frame.image()); };
+  VideoDecoder().decode(index_, *source_, in_file, convert, deadline);
 }
 
-// Each group of frames that holds a wanted one gets a small index of its own.
+// Each GOP that holds a wanted frame gets a small index of its own.
 void VideoClip::decode_by_time(std::span<const std::int64_t> frames, const OnImage& on_image,
                                const Deadline& deadline) const {
   const auto middle_of = [&](std::size_t position) {
@@ -130,18 +128,18 @@ void VideoClip::decode_by_time(std::span<const std::int64_t> frames, const OnIma
   for (std::size_t first = 0, end = 0; first < frames.size(); first = end) {
     scanner.seek(middle_of(first));
     while (end < frames.size() && scanner.share_keyframe(middle_of(first), middle_of(end))) ++end;
-    const SharedIndex group = scanner.scan(middle_of(end - 1));
+    const SharedIndex gop = scanner.scan(middle_of(end - 1));
 
-    std::vector<std::int64_t> in_group;
-    in_group.reserve(end - first);
+    std::vector<std::int64_t> in_gop;
+    in_gop.reserve(end - first);
     for (std::size_t position = first; position < end; ++position) {
       const double after = (static_cast<double>(middle_of(position)) + 0.5) / track_.ticks_per_second;
-      in_group.push_back(std::max<std::int64_t>(group->first_from(after) - 1, 0));
+      in_gop.push_back(std::max<std::int64_t>(gop->first_from(after) - 1, 0));
     }
-    const auto hand_on = [&](std::size_t position, const VideoFrame& frame) {
+    const auto convert = [&](std::size_t position, const VideoFrame& frame) {
       on_image(first + position, frame.image());
     };
-    decoder.decode(group, *source_, in_group, hand_on, deadline);
+    decoder.decode(gop, *source_, in_gop, convert, deadline);
   }
 }
 

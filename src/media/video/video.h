@@ -27,7 +27,7 @@ class VideoClip {
 
   [[nodiscard]] const Clip& clip() const { return clip_; }
 
-  // An upper figure of what decode() holds, with the one full-sized Image that it hands on.
+  // An upper bound on what decode() holds, with the one full-sized Image that it passes to the callback.
   [[nodiscard]] std::uint64_t working_bytes() const;
 
   // `frames` count within the clip, never decrease, and may repeat. Each comes upright, at the clip's size.
@@ -45,10 +45,5 @@ class VideoClip {
   std::int64_t origin_ = 0;  // when the first frame of such a file is shown, in ticks
   std::int64_t first_ = 0;   // the clip's first frame in the file
 };
-
-inline Clip probe_video(SharedSource source, std::string_view name, const FrameChoice& choice,
-                        const Deadline& deadline = {}) {
-  return VideoClip(std::move(source), name, choice, deadline).clip();
-}
 
 }  // namespace ommat

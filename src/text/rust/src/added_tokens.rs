@@ -1,4 +1,4 @@
-//! Cuts a text at added tokens by the rules of `tokenizers`, whose own cutter takes all special tokens or none.
+//! Splits a text at added tokens by the rules of `tokenizers`, whose own splitter takes all special tokens or none.
 
 use std::ops::Range;
 

@@ -61,7 +61,7 @@ fn to_value(json: serde_json::Value) -> Value {
     }
 }
 
-/// A template's own words, as against the engine's.
+/// An error that the template raised, as opposed to one of minijinja's.
 #[derive(Debug)]
 struct Raised(String);
 

@@ -31,7 +31,7 @@ impl Decoder {
                 self.replacements.push((step["pattern"]["String"].as_str()?.into(), step["content"].as_str()?.into()));
             }
             "Metaspace" => self.replacements.push((step["replacement"].as_str()?.into(), " ".into())),
-            "Strip" if step["content"] == " " => {} // of a whole text, and so no matter for one token
+            "Strip" if step["content"] == " " => {} // applies to a whole text, not to one token
             _ => return None,
         }
         Some(())

@@ -75,7 +75,7 @@ impl Grammar {
 /// One line, without the excerpts of source and the backtraces that llguidance appends.
 fn describe(error: impl std::fmt::Display) -> String {
     let message = format!("{error:#}");
-    // Before this stands a place in Lark that the schema's author never saw.
+    // What precedes this is a position in the generated Lark, which the schema's author never saw.
     let message = message.rsplit("failed to compile JSON schema: ").next().unwrap_or_default();
     let is_appendix = |line: &str| {
         line.starts_with('<') || line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')

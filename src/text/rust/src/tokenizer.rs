@@ -44,7 +44,7 @@ pub struct Tokenizer {
 
 impl Tokenizer {
     pub fn new(json: &str) -> Result<Self> {
-        let file: File = serde_json::from_str(json.trim_start_matches('\u{FEFF}'))?;
+        let file: File = serde_json::from_str(json)?;
         let model = read_model(file.model.get())?;
         let decoder = Decoder::new(&file.decoder)?;
         let mut added = file.added_tokens;

@@ -15,27 +15,27 @@
 
 namespace ommat {
 
-// Brings episodes ahead of need, on threads of its own. One that is wanted has its byte ranges fetched as the budget
-// allows; one that is needed is fetched in any case, and opened. Any number of threads may use it.
-class EpisodeSupply {
+// Loads episodes ahead of use, on its own threads. prefetch() fetches an episode's byte ranges as the budget
+// allows; require() then fetches them in any case, and opens it. Any number of threads may use it.
+class EpisodeLoader {
  public:
-  struct Delivery {
+  struct Loaded {
     std::shared_ptr<const Episode> episode;
     Instant at;
   };
 
-  // `stop` must end the waits of the dataset's store too, and be stopped before the supply is destroyed.
-  EpisodeSupply(const Dataset& dataset, const PrefetchOptions& options, int threads, std::stop_token stop);
+  // `stop` must end the waits of the dataset's store too, and be stopped before the loader is destroyed.
+  EpisodeLoader(const Dataset& dataset, const PrefetchOptions& options, int threads, std::stop_token stop);
 
-  // An episode stays until it has been released as often as it was wanted.
-  void want(std::size_t episode);
-  void need(std::size_t episode);
+  // An episode stays until it has been released as often as it was prefetched.
+  void prefetch(std::size_t episode);
+  void require(std::size_t episode);
   void release(std::size_t episode);
 
   // Whether get() would not have to wait for the network.
   [[nodiscard]] bool is_fetched(std::size_t episode) const;
-  // Waits for an episode that is wanted, and throws what kept it from being opened.
-  Delivery get(std::size_t episode);
+  // Waits for an episode that was prefetched, and throws what kept it from being opened.
+  Loaded get(std::size_t episode);
 
   [[nodiscard]] PrefetchStats stats() const { return prefetcher_.stats(); }
 
@@ -48,9 +48,9 @@ class EpisodeSupply {
   struct Entry {
     std::size_t episode = 0;
     std::size_t holders = 0;
-    bool is_needed = false;
+    bool is_required = false;
     std::shared_ptr<const Fetch> fetch;  // from its planning until it is opened
-    Delivery delivery;
+    Loaded loaded;
     std::exception_ptr error;
   };
 
@@ -66,7 +66,7 @@ class EpisodeSupply {
 
   mutable std::mutex mutex_;
   std::condition_variable_any has_task_;
-  std::condition_variable_any delivered_;
+  std::condition_variable_any has_loaded_;
   std::unordered_map<std::size_t, SharedEntry> entries_;
   std::deque<SharedEntry> to_plan_;
   std::deque<SharedEntry> to_open_;

@@ -1,4 +1,4 @@
-#include "media/video/pixels.h"
+#include "media/video/frame.h"
 
 extern "C" {
 #include <libavutil/frame.h>
@@ -13,7 +13,9 @@ extern "C" {
 
 #include "media/canvas.h"
 #include "media/memory.h"
+#include "media/planes.h"
 #include "media/video/frame_memory.h"
+#include "media/video/index.h"
 
 namespace ommat {
 namespace {
@@ -90,41 +92,27 @@ void convert_frame(const AVFrame& frame, Size size, AVPixelFormat format, const 
   }
 }
 
-std::size_t pixels_in(Size size) {
-  return static_cast<std::size_t>(size.width) * static_cast<std::size_t>(size.height);
-}
-
-void check_frame_room(Size size, std::size_t channels, std::size_t room) {
+void check_frame_buffer(Size size, std::size_t channels, std::size_t capacity) {
   if (size.width < 1 || size.height < 1 || std::max(size.width, size.height) > kMaxVideoSide ||
-      pixels_in(size) * channels != room) {
+      pixels_in(size) * channels != capacity) {
     throw bad_input("a video frame of {}x{} does not fit {} values; give each side from 1 to {} pixels", size.width,
-                    size.height, room, kMaxVideoSide);
-  }
-}
-
-void split_channels(const Image& image, std::uint8_t* planes) {
-  const std::size_t count = pixels_in(image.size);
-  const std::uint8_t* pixel = image.pixels.data();
-  for (std::size_t i = 0; i < count; ++i, pixel += Image::kChannels) {
-    planes[i] = pixel[0];
-    planes[count + i] = pixel[1];
-    planes[2 * count + i] = pixel[2];
+                    size.height, capacity, kMaxVideoSide);
   }
 }
 
 }  // namespace
 
-DecodedFrame::DecodedFrame() : frame_(allocated(av_frame_alloc())) {}
-DecodedFrame::~DecodedFrame() { av_frame_free(&frame_); }
+VideoFrame::VideoFrame() : frame_(allocated(av_frame_alloc())) {}
+VideoFrame::~VideoFrame() { av_frame_free(&frame_); }
 
-void DecodedFrame::belong_to(const VideoTrack& track) {
+void VideoFrame::set_track(const VideoTrack& track) {
   size_ = track.size;
   orientation_ = track.orientation;
 }
 
-void DecodedFrame::write_rgb(std::span<std::uint8_t> into, PixelOrder order, std::optional<Size> resized) const {
+void VideoFrame::write_rgb(std::span<std::uint8_t> into, PixelOrder order, std::optional<Size> resized) const {
   const Size size = resized.value_or(size_);
-  check_frame_room(size, Image::kChannels, into.size());
+  check_frame_buffer(size, Image::kChannels, into.size());
   if (write_directly(into.data(), order, size)) return;
   const Image whole = image(size);
   if (order == PixelOrder::planar) {
@@ -134,7 +122,7 @@ void DecodedFrame::write_rgb(std::span<std::uint8_t> into, PixelOrder order, std
   }
 }
 
-bool DecodedFrame::write_directly(std::uint8_t* into, PixelOrder order, Size size) const {
+bool VideoFrame::write_directly(std::uint8_t* into, PixelOrder order, Size size) const {
   const auto width = static_cast<std::size_t>(size.width);
   if (orientation_ != Orientation::upright || width % kScalerStep != 0 || has_alpha_plane(*frame_)) return false;
   if (order == PixelOrder::interleaved) {
@@ -149,9 +137,9 @@ bool DecodedFrame::write_directly(std::uint8_t* into, PixelOrder order, Size siz
   return true;
 }
 
-Image DecodedFrame::image() const { return image(size_); }
+Image VideoFrame::image() const { return image(size_); }
 
-Image DecodedFrame::image(Size size) const {
+Image VideoFrame::image(Size size) const {
   const Size stored = upright_size(size, orientation_);
   const Layout layout = has_alpha_plane(*frame_) ? Layout::rgba : Layout::rgb;
   const std::size_t stride =
@@ -164,13 +152,11 @@ Image DecodedFrame::image(Size size) const {
   return canvas.finish();
 }
 
-void DecodedFrame::write_grey(std::span<std::uint16_t> into, std::optional<Size> resized) const {
+void VideoFrame::write_grey(std::span<std::uint16_t> into, std::optional<Size> resized) const {
   const Size size = resized.value_or(size_);
-  check_frame_room(size, 1, into.size());
-  using enum Orientation;
-  const auto is_any = [&](auto... wanted) { return ((orientation_ == wanted) || ...); };
-  const bool from_right = is_any(flip_left_right, turn_half, turn_clockwise, transverse);
-  const bool from_bottom = is_any(turn_half, flip_top_bottom, transverse, turn_anticlockwise);
+  check_frame_buffer(size, 1, into.size());
+  const bool from_right = starts_at_right(orientation_);
+  const bool from_bottom = starts_at_bottom(orientation_);
   const Size full = upright_size({frame_->width, frame_->height}, orientation_);
   const std::ptrdiff_t sample_bytes = av_pix_fmt_desc_get(format_of(*frame_))->comp[0].step;
 
@@ -195,8 +181,8 @@ void DecodedFrame::write_grey(std::span<std::uint16_t> into, std::optional<Size>
   }
 }
 
-std::unique_ptr<const VideoFrame> DecodedFrame::keep() const {
-  auto kept = std::make_unique<DecodedFrame>();
+std::unique_ptr<const VideoFrame> VideoFrame::keep() const {
+  auto kept = std::make_unique<VideoFrame>();
   AVFrame& copy = kept->raw();
   copy.width = frame_->width;
   copy.height = frame_->height;
@@ -215,7 +201,7 @@ std::unique_ptr<const VideoFrame> DecodedFrame::keep() const {
   return kept;
 }
 
-std::size_t DecodedFrame::kept_bytes() const {
+std::size_t VideoFrame::kept_bytes() const {
   constexpr std::size_t kRowsAtOnce = 32;  // FFmpeg's code may read rows up to a multiple of this
   const auto rows = static_cast<int>(round_up(static_cast<std::size_t>(frame_->height), kRowsAtOnce));
   const int pixels = av_image_get_buffer_size(format_of(*frame_), frame_->width, rows, kRowAlignment);
