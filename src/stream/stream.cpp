@@ -208,7 +208,7 @@ void FrameStream::resume(std::span<const std::string> checkpoints, const std::st
   saved.reserve(checkpoints.size());
   for (const std::string& text : checkpoints) saved.push_back(read_state(text));
 
-  // A branch on the Hub may have moved on since the checkpoint was result.
+  // A branch on the Hub may have moved on since the checkpoint was made.
   StreamState own = state_;
   std::shared_ptr<const Dataset> dataset = dataset_;
   std::shared_ptr<const ItemMaker> maker = maker_;
