@@ -8,6 +8,7 @@
 #include <arrow/table.h>
 #include <arrow/util/byte_size.h>
 #include <arrow/util/float16.h>
+#include <arrow/visit_type_inline.h>
 #include <fmt/ranges.h>
 #include <cmath>
 #include <limits>
@@ -52,70 +53,37 @@ struct ArrowItems {
   std::int64_t count;
 };
 
-template <typename List>
-ArrowItems items_of_list(const ArrowCell& cell) {
-  const auto& list = cell.as<List>();
-  return {list.values().get(), list.value_offset(cell.at), list.value_length(cell.at)};
-}
+template <typename T>
+using ArrayOf = typename arrow::TypeTraits<T>::ArrayType;
 
 std::optional<ArrowItems> items_in(const ArrowCell& cell) {
-  switch (cell.array->type_id()) {
-    case Type::LIST:
-    case Type::MAP:
-      return items_of_list<arrow::ListArray>(cell);
-    case Type::LARGE_LIST:
-      return items_of_list<arrow::LargeListArray>(cell);
-    case Type::FIXED_SIZE_LIST:
-      return items_of_list<arrow::FixedSizeListArray>(cell);
-    default:
-      return std::nullopt;
-  }
+  return arrow::VisitType(*cell.array->type(), [&]<typename T>(const T&) -> std::optional<ArrowItems> {
+    if constexpr (arrow::is_list_like_type<T>::value) {
+      const auto& list = cell.as<ArrayOf<T>>();
+      return ArrowItems{list.values().get(), list.value_offset(cell.at), list.value_length(cell.at)};
+    }
+    return std::nullopt;
+  });
 }
 
 std::optional<std::string_view> bytes_in(const ArrowCell& cell) {
-  switch (cell.array->type_id()) {
-    case Type::STRING:
-    case Type::BINARY:
-      return cell.as<arrow::BinaryArray>().GetView(cell.at);
-    case Type::LARGE_STRING:
-    case Type::LARGE_BINARY:
-      return cell.as<arrow::LargeBinaryArray>().GetView(cell.at);
-    case Type::STRING_VIEW:
-    case Type::BINARY_VIEW:
-      return cell.as<arrow::BinaryViewArray>().GetView(cell.at);
-    case Type::FIXED_SIZE_BINARY:
-      return cell.as<arrow::FixedSizeBinaryArray>().GetView(cell.at);
-    default:
-      return std::nullopt;
-  }
+  return arrow::VisitType(*cell.array->type(), [&]<typename T>(const T&) -> std::optional<std::string_view> {
+    if constexpr (arrow::is_base_binary_type<T>::value || arrow::is_binary_view_like_type<T>::value ||
+                  std::is_same_v<T, arrow::FixedSizeBinaryType>) {
+      return cell.as<ArrayOf<T>>().GetView(cell.at);
+    }
+    return std::nullopt;
+  });
 }
 
 std::optional<std::int64_t> integer_in(const ArrowCell& cell) {
-  switch (cell.array->type_id()) {
-    case Type::BOOL:
-      return cell.as<arrow::BooleanArray>().Value(cell.at) ? 1 : 0;
-    case Type::INT8:
-      return cell.as<arrow::Int8Array>().Value(cell.at);
-    case Type::INT16:
-      return cell.as<arrow::Int16Array>().Value(cell.at);
-    case Type::INT32:
-      return cell.as<arrow::Int32Array>().Value(cell.at);
-    case Type::INT64:
-      return cell.as<arrow::Int64Array>().Value(cell.at);
-    case Type::UINT8:
-      return cell.as<arrow::UInt8Array>().Value(cell.at);
-    case Type::UINT16:
-      return cell.as<arrow::UInt16Array>().Value(cell.at);
-    case Type::UINT32:
-      return cell.as<arrow::UInt32Array>().Value(cell.at);
-    case Type::UINT64:
-      if (const std::uint64_t value = cell.as<arrow::UInt64Array>().Value(cell.at); value >> 63 == 0) {
-        return static_cast<std::int64_t>(value);
-      }
-      return std::nullopt;
-    default:
-      return std::nullopt;
-  }
+  return arrow::VisitType(*cell.array->type(), [&]<typename T>(const T&) -> std::optional<std::int64_t> {
+    if constexpr (arrow::is_integer_type<T>::value || arrow::is_boolean_type<T>::value) {
+      const auto value = +cell.as<ArrayOf<T>>().Value(cell.at);  // promotes a bool to int
+      if (std::in_range<std::int64_t>(value)) return static_cast<std::int64_t>(value);
+    }
+    return std::nullopt;
+  });
 }
 
 std::optional<double> number_in(const ArrowCell& cell) {
