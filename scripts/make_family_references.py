@@ -77,7 +77,7 @@ def content_of(role: str, parts: list[Any], is_qwen: bool) -> Any:
 
 
 def probability_of(model: Any, tokenizer: Any, inputs: Any, text: str) -> float:
-    """The log-probability that the answer is exactly this text."""
+    """The probability that the answer is exactly this text."""
     answer = [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id]
     start = inputs["input_ids"].shape[1]
     out = model.generate(
