@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "policy/interactive_share.h"
 
 namespace ommat {
 namespace {
@@ -79,8 +80,8 @@ void MemoryBudget::grant() {
   while (!waiters_.empty()) {
     const auto first = std::ranges::min_element(waiters_, {}, &Waiter::interactive_from);
     Waiter& waiter = **first;
-    const std::uint64_t limit = waiter.interactive_from <= now ? budget_ : budget_ - budget_ / 4;
-    const std::uint64_t room = limit - std::min(limit, held_);
+    const std::uint64_t unused = budget_ - std::min(budget_, held_);
+    const std::uint64_t room = waiter.interactive_from <= now ? unused : free_for_bulk(unused, budget_);
     if (waiter.least > room && held_ > 0) return;
     waiter.granted = waiters_.size() == 1 ? std::clamp(room, waiter.least, waiter.wanted) : waiter.least;
     held_ += waiter.granted;

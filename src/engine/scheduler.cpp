@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "policy/interactive_share.h"
+
 namespace ommat {
 
 Scheduler::Scheduler(Network& network, Compute& compute, const SchedulerLimits& limits)
@@ -142,9 +144,8 @@ void Scheduler::admit() {
   Batcher::Capacity room{.requests = limits_.max_sequences - running_.size(), .tokens = limits_.kv_tokens - taken};
 
   // Bulk work leaves a quarter of each for interactive requests, unless it could not run at all otherwise.
-  const auto beside_a_quarter = [](std::size_t free, std::size_t all) { return free - std::min(free, all / 4); };
-  room.bulk_requests = beside_a_quarter(room.requests, limits_.max_sequences);
-  room.bulk_tokens = beside_a_quarter(room.tokens, capacity());
+  room.bulk_requests = free_for_bulk(room.requests, limits_.max_sequences);
+  room.bulk_tokens = free_for_bulk(room.tokens, capacity());
   start(queue_.take(room, Clock::now()));
   if (running_.empty()) start(queue_.take({.requests = 1, .tokens = room.tokens}, Clock::now()));
 }

@@ -34,7 +34,7 @@ fs::path with_folder(const fs::path& file) {
   std::error_code error;
   fs::create_directories(file.parent_path(), error);
   if (!error) return file;
-  throw failure("{}: cannot make this folder ({}); set HF_HOME to a place with room where you may write",
+  throw failure("{}: cannot make this folder ({}); set HF_HOME to a place with free space where you may write",
                 file.parent_path().string(), error.message());
 }
 
@@ -58,7 +58,7 @@ bool matches(const fs::path& path, const RemoteFile& file, const std::stop_token
   return hasher.hex() == file.etag;
 }
 
-void require_room(const fs::path& folder, const RemoteFile& file, std::uint64_t held) {
+void check_free_space(const fs::path& folder, const RemoteFile& file, std::uint64_t held) {
   std::error_code error;
   const fs::space_info space = fs::space(folder, error);
   // Some network file systems report no capacity at all.
@@ -74,7 +74,7 @@ void make_blob(const fs::path& blob, const RemoteFile& file, const std::function
   while (true) {
     const Descriptor part(partial, O_WRONLY | O_CREAT | O_APPEND);
     const std::uint64_t held = part.size().value_or(0);
-    require_room(blob.parent_path(), file, held);
+    check_free_space(blob.parent_path(), file, held);
     try {
       complete(part);
     } catch (...) {
@@ -84,7 +84,7 @@ void make_blob(const fs::path& blob, const RemoteFile& file, const std::function
     part.sync();
     if (matches(partial, file, stop)) break;
     part.clear();
-    // What an earlier run left may be the damaged part, so that earns one try from the start.
+    // What an earlier run left may be the damaged part, so try once more from the start.
     if (held > 0) continue;
     fs::remove(partial, error);
     throw failure("{}: the download does not match its checksum and was discarded; try again, and check any proxy",
@@ -134,7 +134,7 @@ void Cache::mark_absent(const std::string& commit, const std::string& name) cons
   try {
     touch(absence_mark(commit, name));
   } catch (const Error&) {
-    return;  // The mark only saves a question, and the cache may be read-only.
+    return;  // The mark only saves a request, and the cache may be read-only.
   }
 }
 

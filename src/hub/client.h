@@ -1,6 +1,6 @@
 #pragma once
 
-#include <chrono>
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -8,15 +8,15 @@
 #include <string>
 
 #include "base/descriptor.h"
-#include "storage/http.h"
 #include "storage/hub_names.h"
+#include "storage/hub_settings.h"
 
 namespace ommat::hub {
 
 // Asks the Hub about one model's files and downloads them, trying again where that may help.
 class Client {
  public:
-  Client(ModelName model, std::stop_token stop);
+  Client(ModelName model, std::stop_token stop) : model_(std::move(model)), stop_(std::move(stop)) {}
 
   // Nothing if the repository has no such file.
   std::optional<RemoteFile> find(const std::string& revision, const std::string& name);
@@ -26,18 +26,15 @@ class Client {
 
  private:
   [[nodiscard]] HttpRequest request_for(HttpMethod method, const std::string& revision, const std::string& name) const;
-  // `attempt` sends once. A try that raises `gained` does not count as a failure.
-  HttpResponse retry(const std::function<HttpResponse()>& attempt, const std::uint64_t& gained = 0);
-  [[nodiscard]] Error refusal(const HttpResponse& response, const std::string& name) const;
+  HttpResponse retry(const std::function<HttpResponse()>& attempt, const std::uint64_t& progress = 0);
+  [[nodiscard]] Error error_for(const HttpResponse& response, const std::string& name) const;
 
   ModelName model_;
   std::stop_token stop_;
-  std::string endpoint_;
-  std::optional<std::string> token_;
-  std::chrono::seconds stall_timeout_;
+  Settings hub_ = Settings::load();
   HttpClient http_;
-  bool reached_ = false;
-  bool found_one_ = false;
+  std::atomic<bool> reached_ = false;
+  bool repository_exists_ = false;
 };
 
 }  // namespace ommat::hub

@@ -72,8 +72,8 @@ class Snapshot {
   [[nodiscard]] fs::path folder() const { return cache_.snapshot(commit_); }
   [[nodiscard]] bool has(const std::string& name) const { return cache_.has(commit_, name); }
 
-  // Whether the Hub could add nothing about this file.
-  [[nodiscard]] bool is_settled(const std::string& name) const {
+  // Whether the file is cached, or known not to exist.
+  [[nodiscard]] bool is_resolved(const std::string& name) const {
     return has(name) || cache_.is_marked_absent(commit_, name) || (listing_ && !listing_->contains(name));
   }
 
@@ -85,20 +85,21 @@ class Snapshot {
 
   [[nodiscard]] State state() const {
     if (!has(kConfig) || !has(kTokenizer) || !has_weights()) return State::partial;
-    if (std::ranges::all_of(kOptionalFiles, [&](const char* name) { return is_settled(name); })) return State::complete;
+    if (std::ranges::all_of(kOptionalFiles, [&](const char* name) { return is_resolved(name); }))
+      return State::complete;
     if (listing_ || cache_.is_unfinished(commit_)) return State::partial;
-    return has_all_that_matters() ? State::complete : State::uncertain;
+    return has_essential_files() ? State::complete : State::uncertain;
   }
 
  private:
   // Another program's download need not record which files the repository lacks, so judge it by what it holds.
-  [[nodiscard]] bool has_all_that_matters() const {
-    if (!is_settled("tokenizer_config.json") || !is_settled("generation_config.json")) return false;
+  [[nodiscard]] bool has_essential_files() const {
+    if (!is_resolved("tokenizer_config.json") || !is_resolved("generation_config.json")) return false;
     const Json config = read_json(folder() / kConfig);
-    if (config.contains("video_token_id") && !is_settled("video_preprocessor_config.json")) return false;
+    if (config.contains("video_token_id") && !is_resolved("video_preprocessor_config.json")) return false;
     if (config.contains("vision_config")) {
       // A vision model's tokenizer may hold the template of its text model, which is not the one wanted.
-      return is_settled("preprocessor_config.json") && is_settled("processor_config.json") && has_template_file();
+      return is_resolved("preprocessor_config.json") && is_resolved("processor_config.json") && has_template_file();
     }
     return has_template_file() ||
            (has("tokenizer_config.json") && read_json(folder() / "tokenizer_config.json").contains("chat_template"));
@@ -130,7 +131,7 @@ class Download {
         snapshot.has_weights() ? std::nullopt : std::optional(find_weights(snapshot));
     if (!snapshot.has(kTokenizer)) add(require(snapshot.commit(), kTokenizer));
     for (const char* name : kOptionalFiles) {
-      if (snapshot.is_settled(name)) continue;
+      if (snapshot.is_resolved(name)) continue;
       if (const std::optional<RemoteFile> file = find(snapshot.commit(), name)) add(*file);
     }
     if (weights) add(*weights);

@@ -1,5 +1,3 @@
-find_package(OpenSSL REQUIRED)
-
 foreach(kind html css js)
   file(READ page/page.${kind} page_${kind})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/page.${kind})
@@ -8,4 +6,3 @@ configure_file(page/files.cpp.in page_files.cpp @ONLY)
 
 ommat_module(reports USES base media policy resize)
 target_sources(ommat_reports PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp")
-target_link_libraries(ommat_reports PRIVATE OpenSSL::Crypto)

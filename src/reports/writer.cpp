@@ -1,13 +1,12 @@
 #include "reports/writer.h"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cmath>
 #include <numeric>
 
+#include "base/base64.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/json.h"
@@ -26,12 +25,6 @@ constexpr std::chrono::seconds kMaxThumbnailTime{20};
 constexpr int kThumbnailSide = 192;
 constexpr int kThumbnailQuality = 70;
 constexpr std::size_t kLikeliestShown = 3;
-
-std::string page_base64(ByteView bytes) {
-  Bytes text(4 * divide_up(bytes.size(), 3) + 1);
-  text.resize(static_cast<std::size_t>(EVP_EncodeBlock(text.data(), bytes.data(), static_cast<int>(bytes.size()))));
-  return std::string(as_text(text));
-}
 
 // Without a single '<', no text can end the element that holds it.
 std::string inert_json(const Json& json) {
@@ -118,14 +111,14 @@ std::string page_thumbnail(const ThumbnailSource& source, std::uint64_t key) {
     const double scale = std::min(1.0, static_cast<double>(kThumbnailSide) / std::max(size.width, size.height));
     const auto scaled = [scale](int side) { return std::max(1, static_cast<int>(std::lround(side * scale))); };
     const Image small = resize(std::move(*image), {scaled(size.width), scaled(size.height)}, Filter::bilinear);
-    return page_base64(encode_jpeg(small, kThumbnailQuality));
+    return to_base64(encode_jpeg(small, kThumbnailQuality));
   } catch (const Error&) {
     return {};
   }
 }
 
 std::string page_policy() {
-  const auto hash_of = [](std::string_view text) { return page_base64(Hasher().add(as_bytes(text)).fingerprint()); };
+  const auto hash_of = [](std::string_view text) { return to_base64(Hasher().add(as_bytes(text)).fingerprint()); };
   return fmt::format(
       "default-src 'none'; script-src 'sha256-{}'; style-src 'sha256-{}'; img-src data:; base-uri 'none'; "
       "form-action 'none'; require-trusted-types-for 'script'",

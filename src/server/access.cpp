@@ -3,16 +3,11 @@
 #include <openssl/crypto.h>
 
 #include "base/ascii.h"
-#include "server/http/api_error.h"
+#include "server/api_error.h"
 #include "storage/address.h"
 
 namespace ommat {
 namespace {
-
-std::string_view header(const Incoming& request, std::string_view name) {
-  const auto found = request.headers.find(name);
-  return found == request.headers.end() ? std::string_view() : found->second;
-}
 
 std::string_view without_port(std::string_view host) {
   return host.starts_with('[') ? host.substr(1, host.find(']') - 1) : host.substr(0, host.find(':'));
@@ -22,7 +17,7 @@ std::string_view without_port(std::string_view host) {
 
 Caller authenticate(const Incoming& request, const std::vector<ApiKey>& keys) {
   constexpr std::string_view kScheme = "bearer ";
-  const std::string_view authorization = header(request, "authorization");
+  const std::string_view authorization = request.header("authorization");
   if (ascii::lower(authorization.substr(0, kScheme.size())) != kScheme) {
     throw ApiError(401, "invalid_api_key", "the request has no API key; send the header 'Authorization: Bearer KEY'");
   }
@@ -38,15 +33,15 @@ Caller authenticate(const Incoming& request, const std::vector<ApiKey>& keys) {
 
 void refuse_foreign_origin(const Incoming& request) {
   // A page cannot set this header, and it stays true behind a proxy that rewrites Host.
-  if (!request.headers.contains("origin") || header(request, "sec-fetch-site") == "same-origin") return;
-  const std::string origin = ascii::lower(header(request, "origin"));
-  const std::string host = ascii::lower(header(request, "host"));
+  if (!request.headers.contains("origin") || request.header("sec-fetch-site") == "same-origin") return;
+  const std::string origin = ascii::lower(request.header("origin"));
+  const std::string host = ascii::lower(request.header("host"));
   if (origin == "http://" + host || origin == "https://" + host) return;
   throw ApiError(403, "foreign_origin", "a server without keys does not answer other sites' pages; give it [[keys]]");
 }
 
 void refuse_foreign_host(const Incoming& request) {
-  const std::string host = ascii::lower(without_port(header(request, "host")));
+  const std::string host = ascii::lower(without_port(request.header("host")));
   if (host.empty() || host == "localhost" || host.ends_with(".localhost") || parse_address(host)) return;
   throw ApiError(403, "foreign_host",
                  "a server without keys answers only as localhost or by its address; give it [[keys]], or --no-auth");

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "server/config.h"
-#include "server/http/exchange.h"
+#include "server/gateway.h"
 
 namespace ommat {
 
@@ -11,7 +11,7 @@ namespace ommat {
 Caller authenticate(const Incoming& request, const std::vector<ApiKey>& keys);
 
 // A browser will send any page's requests to a server that wants no key. These two throw a 403 for them: when the page
-// is of another origin, and when its own name was made to point at this machine.
+// is of another origin, and when its host name was made to point at this machine (DNS rebinding).
 void refuse_foreign_origin(const Incoming& request);
 void refuse_foreign_host(const Incoming& request);
 

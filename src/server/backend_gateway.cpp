@@ -6,13 +6,11 @@
 #include "base/hash.h"
 #include "policy/request_check.h"
 #include "server/downloads.h"
-#include "server/http/api_error.h"
 #include "server/log.h"
 
 namespace ommat {
 namespace {
 
-constexpr const char* kShuttingDown = "the server is shutting down; send the request again";
 // Far past any context, and small enough that no sum of reservations overflows.
 constexpr std::size_t kMaxCountedTokens = std::size_t{1} << 32;
 
@@ -29,7 +27,7 @@ bool has_video(const Request& request) {
 }
 
 // Passes a stop on. It copies the source, since the stop may end the job that owns this.
-struct StopRelay {
+struct ForwardStop {
   void operator()() const { std::stop_source(target).request_stop(); }
 
   std::stop_source target;
@@ -37,7 +35,7 @@ struct StopRelay {
 
 }  // namespace
 
-// One request on its way. Only one thread has it at a time.
+// One request in flight. Only one thread has it at a time.
 class BackendGateway::Job : public std::enable_shared_from_this<Job> {
  public:
   Job(BackendGateway& gateway, const Exchange& exchange, Request request, std::stop_token stop,
@@ -49,8 +47,8 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
         lane_(request_.lane),
         on_admitted_(std::move(on_admitted)),
         downloaded_(gateway.bodies_),
-        on_stop_(std::move(stop), StopRelay{stop_}),
-        on_closing_(gateway.closing_.get_token(), StopRelay{stop_}) {
+        on_stop_(std::move(stop), ForwardStop{stop_}),
+        on_closing_(gateway.closing_.get_token(), ForwardStop{stop_}) {
     ++gateway_.in_flight_;
   }
 
@@ -64,8 +62,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
       on_admitted_ = nullptr;
       release(/*used_tokens=*/0);
       gateway_.quotas_.describe(caller_, *reply_);
-      const bool closing = gateway_.closing_.stop_requested();
-      send_error(*reply_, closing ? unavailable("shutting_down", kShuttingDown) : to_api_error(thrown));
+      send_error(*reply_, gateway_.closing_.stop_requested() ? ApiError(shutting_down()) : to_api_error(thrown));
       --gateway_.in_flight_;
     }
   }
@@ -78,8 +75,8 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
 
     gateway_.queue_.check(lane_);
     const std::size_t cap = std::min(request_.max_tokens.value_or(1), kMaxCountedTokens);
-    gateway_.quotas_.refuse_if_hopeless(caller_, 1 + cap * request_.choices);
-    place_.emplace(gateway_.download_queue_, lane_);
+    gateway_.quotas_.refuse_early_if_over_limit(caller_, 1 + cap * request_.choices);
+    slot_.emplace(gateway_.download_queue_, lane_);
     continue_on(gateway_.downloaders_, &Job::fetch);
   }
 
@@ -90,7 +87,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
 
   void fetch() {
     download(to_download_, gateway_.config_.downloads, downloaded_, stop_.get_token());
-    place_.reset();
+    slot_.reset();
     admit();
   }
 
@@ -107,7 +104,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
       max_tokens_ = std::min<std::uint64_t>(
           {max_tokens_, gateway_.config_.default_max_tokens, std::max<std::uint64_t>(share, 1)});
     }
-    place_.emplace(gateway_.queue_, lane_);
+    slot_.emplace(gateway_.queue_, lane_);
     if (!caller_.is_batch) {
       reservation_ = gateway_.quotas_.reserve(caller_, prompt_tokens_ + max_tokens_ * choices, *reply_);
     }
@@ -126,13 +123,13 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
     ticket->start(max_tokens_, std::move(sink), stop_.get_token());
   }
 
-  // The books are closed before the last event goes on, so that the client's next request finds them right.
+  // Quotas and metrics are updated before the last event is passed on, so that the client's next request sees them.
   void receive(Event event) {
     const auto* finished = std::get_if<Finished>(&event);
     auto* error = std::get_if<Error>(&event);
     const bool last = finished != nullptr || error != nullptr;
     if (error == nullptr && !std::exchange(answering_, true)) {
-      place_.reset();
+      slot_.reset();
       gateway_.metrics_.count_first_token(lane_, Clock::now() - arrival_);
     }
     if (std::holds_alternative<Delta>(event)) {
@@ -159,17 +156,17 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
 
   void fail(Error& error) {
     const bool was_cancelled = error.fault() == Fault::cancelled;
-    // Whoever leaves just before the first token has still cost the prompt.
+    // A client that leaves just before the first token has still cost the prompt.
     release(was_cancelled || answering_ ? prompt_tokens_ + deltas_ : 0);
     if (answering_) gateway_.metrics_.count_prompt({.prompt_tokens = prompt_tokens_});
     gateway_.metrics_.count_end(lane_, was_cancelled ? Metrics::Outcome::cancelled : Metrics::Outcome::failed,
                                 Clock::now() - arrival_);
     if (error.fault() == Fault::failure) log_line(fmt::format("a generation failed: {:?}", error.what()));
-    if (was_cancelled && gateway_.closing_.stop_requested()) error = Error(Fault::overloaded, kShuttingDown);
+    if (was_cancelled && gateway_.closing_.stop_requested()) error = Error(Fault::overloaded, shutting_down().message);
   }
 
   void release(std::uint64_t used_tokens) {
-    place_.reset();
+    slot_.reset();
     downloaded_.release();
     if (reservation_) gateway_.quotas_.settle(*reservation_, used_tokens);
   }
@@ -183,7 +180,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
   std::function<EventSink(std::size_t)> on_admitted_;
   std::vector<Part*> to_download_;
   ByteBudget::Lease downloaded_;
-  std::optional<WaitingRoom::Place> place_;
+  std::optional<QueueLimit::Slot> slot_;
   std::unique_ptr<Ticket> ticket_;
   std::size_t prompt_tokens_ = 0;
   std::size_t max_tokens_ = 0;
@@ -192,8 +189,8 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
   bool answering_ = false;
   std::size_t deltas_ = 0;
   std::stop_source stop_;
-  std::stop_callback<StopRelay> on_stop_;
-  std::stop_callback<StopRelay> on_closing_;
+  std::stop_callback<ForwardStop> on_stop_;
+  std::stop_callback<ForwardStop> on_closing_;
 };
 
 BackendGateway::BackendGateway(std::unique_ptr<Backend> backend, const ServerConfig& config, Quotas& quotas,

@@ -4,17 +4,22 @@
 #include <memory>
 
 #include "base/backend.h"
+#include "server/api_error.h"
 #include "server/config.h"
 #include "server/gateway.h"
 #include "server/metrics.h"
+#include "server/queue_limit.h"
 #include "server/quotas.h"
-#include "server/waiting_room.h"
 #include "server/worker_pool.h"
 
 namespace ommat {
 
-// Takes each request through its stages: download, weigh, queue, rate limit, decode, start. Downloads and decoding have
-// threads of their own, so neither holds up a request of text alone.
+inline HttpError shutting_down() {
+  return unavailable("shutting_down", "the server is shutting down; send the request again");
+}
+
+// Takes each request through its stages: download, validate, queue, rate limit, decode, start. Downloads and decoding
+// have threads of their own, so neither holds up a request of text alone.
 class BackendGateway final : public Gateway {
  public:
   BackendGateway(std::unique_ptr<Backend> backend, const ServerConfig& config, Quotas& quotas, Metrics& metrics,
@@ -43,12 +48,12 @@ class BackendGateway final : public Gateway {
   std::string model_name_;
   std::stop_source closing_;
   std::atomic<std::size_t> in_flight_ = 0;
-  WaitingRoom download_queue_;
-  WaitingRoom queue_;  // from admission to the first token
+  QueueLimit download_queue_;
+  QueueLimit queue_;  // from admission to the first token
   // Each of these holds jobs, which use all that is above it.
   std::unique_ptr<Backend> backend_;
   WorkerPool decoders_;
-  WorkerPool bulk_decoders_;  // apart, since a thread that waits for the ledger serves nobody else
+  WorkerPool bulk_decoders_;  // apart, since a thread that waits for the memory budget serves nobody else
   WorkerPool downloaders_;
 };
 

@@ -1,8 +1,7 @@
 #include "server/downloads.h"
 
-#include "base/ascii.h"
 #include "base/error.h"
-#include "server/http/api_error.h"
+#include "server/api_error.h"
 #include "storage/http.h"
 #include "storage/url.h"
 
@@ -71,7 +70,7 @@ std::vector<Part*> media_to_download(Request& request, const DownloadLimits& lim
 void download(const std::vector<Part*>& media, const DownloadLimits& limits, ByteBudget::Lease& memory,
               const std::stop_token& stop) {
   const Instant deadline = Clock::now() + limits.timeout;
-  const auto patience = ceil<std::chrono::milliseconds>(limits.timeout);
+  const auto stall_timeout = ceil<std::chrono::milliseconds>(limits.timeout);
   HttpClient client;
   std::uint64_t total = 0;
   for (Part* part : media) {
@@ -83,11 +82,10 @@ void download(const std::vector<Part*>& media, const DownloadLimits& limits, Byt
                                  shown_url(url), format_size(limits.max_bytes)));
     };
     Bytes file;
-    HttpRequest request{.stall_timeout = patience, .deadline = deadline, .stop = stop};
-    for (const char c : url) request.url += c == ' ' ? "%20" : std::string(1, c);
+    HttpRequest request{.url = spaces_encoded(url), .stall_timeout = stall_timeout, .deadline = deadline, .stop = stop};
     request.may_connect = [&](const IpAddress& address) { return is_permitted(address, limits.allowed); };
     request.on_head = [&](const HttpResponse& head) {
-      const std::uint64_t declared = ascii::to_number(head.header("content-length")).value_or(0);
+      const std::uint64_t declared = head.content_length().value_or(0);
       check_size(declared);
       file.reserve(declared);
     };

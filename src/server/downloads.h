@@ -21,11 +21,11 @@ struct DownloadLimits {
   Duration timeout = std::chrono::seconds(30);
 };
 
-// The request's pictures and videos that are still to be got. Throws if there are too many, or one is not http or
-// https.
+// The request's pictures and videos that are still to be downloaded. Throws if there are too many, or one is not http
+// or https.
 std::vector<Part*> media_to_download(Request& request, const DownloadLimits& limits);
 
-// Fills each one's file from its URL, which is a stranger's.
+// Fills each one's file from its URL, which is untrusted.
 void download(const std::vector<Part*>& media, const DownloadLimits& limits, ByteBudget::Lease& memory,
               const std::stop_token& stop);
 

@@ -10,7 +10,20 @@
 
 namespace ommat {
 
-// The routes' one door to the backend. It keeps the queue's bound, the keys' limits and the metrics.
+// Who is calling. On a server without keys there is one caller, whose name is empty.
+struct Caller {
+  std::string name;
+  bool is_batch = false;  // its work is outside the key's rate limits, which it would otherwise use up
+};
+
+// One authenticated call of a /v1 route. A route runs on a worker thread, and may throw until it has begun its reply.
+struct Exchange {
+  Incoming incoming;
+  Caller caller;
+  std::shared_ptr<Reply> reply;
+};
+
+// All that the routes see of the backend. It enforces the queue's bound, the keys' limits, and records metrics.
 class Gateway {
  public:
   virtual ~Gateway() = default;
@@ -20,7 +33,7 @@ class Gateway {
   // For a call that generates nothing: counts it against the key's requests, or throws a 429.
   virtual void count(const Exchange& exchange) = 0;
 
-  // Salts the request with the caller, gets its files, weighs it, checks the queue and the key's limits, and decodes
+  // Salts the request with the caller, gets its files, validates it, checks the queue and the key's limits, and decodes
   // its media, perhaps on another thread. A refusal is sent on exchange.reply. Otherwise it calls `on_admitted` with
   // the cap on a choice's tokens, and the sink that this returns gets the request's events. Stopping `stop` cancels the
   // work.

@@ -138,7 +138,7 @@ Metrics::Metrics() : families_(std::make_unique<Families>()) {
 
 Metrics::~Metrics() = default;
 
-void Metrics::count_served(const Served& served) {
+void Metrics::count_served(const RequestRecord& served) {
   families_->served.Add({{"route", route_of(served.path)}, {"status", std::to_string(served.status)}}).Increment();
   if (!served.refusal.empty()) families_->refusals.Add({{"reason", served.refusal}}).Increment();
 }

@@ -24,7 +24,7 @@ class Metrics {
   Metrics();
   ~Metrics();
 
-  void count_served(const Served& served);
+  void count_served(const RequestRecord& served);
   void count_first_token(Lane lane, Duration waited);
   void count_completion_tokens(std::size_t tokens);
   void count_prompt(const Usage& usage);

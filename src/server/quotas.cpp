@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "server/http/api_error.h"
+#include "server/api_error.h"
 
 namespace ommat {
 namespace {
@@ -86,7 +86,7 @@ void Quotas::settle(RateLimiter::Id id, std::uint64_t tokens) {
   limiter_.settle(id, tokens, Clock::now());
 }
 
-void Quotas::refuse_if_hopeless(const Caller& caller, std::uint64_t least_tokens) {
+void Quotas::refuse_early_if_over_limit(const Caller& caller, std::uint64_t least_tokens) {
   const RateLimits& limits = limits_of(caller);
   const std::lock_guard lock(mutex_);
   const Instant now = Clock::now();

@@ -6,7 +6,7 @@
 
 #include "policy/rate_limiter.h"
 #include "server/config.h"
-#include "server/http/exchange.h"
+#include "server/gateway.h"
 
 namespace ommat {
 
@@ -24,9 +24,9 @@ class Quotas {
   RateLimiter::Id reserve(const Caller& caller, std::uint64_t tokens, Reply& reply);
   void settle(RateLimiter::Id id, std::uint64_t tokens);
 
-  // Throws a 429 if a request that is not yet weighed, but has at least these tokens, is sure to get one. The retry
-  // time is one at which it passes whatever it weighs.
-  void refuse_if_hopeless(const Caller& caller, std::uint64_t least_tokens);
+  // Throws a 429 before a request's tokens are counted, if even `least_tokens` would not fit. The retry time is then
+  // one at which a request of any size passes.
+  void refuse_early_if_over_limit(const Caller& caller, std::uint64_t least_tokens);
 
  private:
   RateLimits defaults_;

@@ -1,11 +1,10 @@
 #include "server/router.h"
 
-#include <openssl/evp.h>
-
 #include "base/ascii.h"
+#include "base/base64.h"
 #include "base/hash.h"
 #include "server/access.h"
-#include "server/http/api_error.h"
+#include "server/backend_gateway.h"
 #include "server/log.h"
 #include "server/page.h"
 
@@ -15,16 +14,14 @@ namespace {
 // They only parse and count tokens; what is slow has threads of its own.
 constexpr std::size_t kRouteThreads = 4;
 
-// The page's <tag> elements, each as a Content-Security-Policy names it: by the hash of its content.
+// The hashes of the page's <tag> elements, as a Content-Security-Policy lists them.
 std::string hashes_of(std::string_view page, const std::string& tag) {
   std::string sources;
   for (std::size_t at = page.find("<" + tag); at != std::string_view::npos; at = page.find("<" + tag, at)) {
     const std::size_t start = page.find('>', at) + 1;
     at = page.find("</" + tag, start);
     const Fingerprint digest = Hasher().add(as_bytes(page.substr(start, at - start))).fingerprint();
-    Bytes base64(4 * divide_up(digest.size(), 3) + 1);
-    base64.resize(static_cast<std::size_t>(EVP_EncodeBlock(base64.data(), digest.data(), digest.size())));
-    sources += fmt::format(" 'sha256-{}'", as_text(base64));
+    sources += fmt::format(" 'sha256-{}'", to_base64(digest));
   }
   return sources.empty() ? " 'none'" : sources;
 }
@@ -42,8 +39,6 @@ bool concerns_earlier_work(const Incoming& head) {
          (head.path == "/v1/chat/completions" && head.headers.contains("last-event-id"));
 }
 
-ApiError shutting_down() { return unavailable("shutting_down", "the server is shutting down; send the request again"); }
-
 }  // namespace
 
 Router::Router(const ServerConfig& config, bool no_auth, OpenAiApi& api, BatchApi& batches, Quotas& quotas,
@@ -58,7 +53,7 @@ Router::Router(const ServerConfig& config, bool no_auth, OpenAiApi& api, BatchAp
       page_policy_(policy_for(page_html())),
       workers_(kRouteThreads) {}
 
-std::optional<Caller> Router::screen(const Incoming& head, Reply& reply) {
+std::optional<std::string> Router::authorize(const Incoming& head, Reply& reply) {
   if (config_.keys.empty() && head.path != "/health") {
     if (!no_auth_) refuse_foreign_host(head);
     refuse_foreign_origin(head);
@@ -70,16 +65,16 @@ std::optional<Caller> Router::screen(const Incoming& head, Reply& reply) {
   Caller caller = identify(head, reply);
   quotas_.describe(caller, reply);
   if (draining_ && !concerns_earlier_work(head)) throw shutting_down();
-  return caller;
+  return std::move(caller.name);
 }
 
-void Router::handle(Exchange exchange) {
+void Router::handle(Incoming incoming, std::string caller, std::shared_ptr<Reply> reply) {
   // Clients that send and leave at once could otherwise pile up more requests than there are connections.
   if (workers_.waiting() >= config_.http.max_connections) {
-    return send_error(*exchange.reply, unavailable("queue_full", "the server's queue is full; try again soon"));
+    return send_error(*reply, queue_full());
   }
-  if (exchange.incoming.method == "HEAD") exchange.incoming.method = "GET";
-  workers_.post([this, exchange = std::move(exchange)] {
+  if (incoming.method == "HEAD") incoming.method = "GET";
+  workers_.post([this, exchange = Exchange{std::move(incoming), {std::move(caller)}, std::move(reply)}] {
     try {
       if (!batches_.handle(exchange)) api_.handle(exchange);
     } catch (const std::exception& thrown) {
@@ -90,14 +85,14 @@ void Router::handle(Exchange exchange) {
   });
 }
 
-void Router::record(const Served& served) {
+void Router::record(const RequestRecord& served) {
   metrics_.count_served(served);
   // The page and the monitors ask for these every few seconds.
   if (served.status == 200 && (served.path == "/health" || served.path == "/metrics")) return;
   std::string line =
       fmt::format("{} {} {:?} {} {:.1f}ms", served.id, served.peer, ascii::printable(served.method + " " + served.path),
                   served.status, std::chrono::duration<double, std::milli>(served.took).count());
-  if (!served.caller.name.empty()) line += fmt::format(" caller={:?}", served.caller.name);
+  if (!served.caller.empty()) line += fmt::format(" caller={:?}", served.caller);
   if (!served.refusal.empty()) line += " error=" + served.refusal;
   if (!served.whole) line += " cut";
   log_line(line);

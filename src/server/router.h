@@ -17,14 +17,14 @@ namespace ommat {
 // Decides who may ask for what. It answers /health, /metrics and the page itself, and hands /v1 to worker threads.
 class Router final : public HttpHandler {
  public:
-  // `no_auth` is the operator's word that a server without keys may be reached under any name.
+  // `no_auth` means that a server without keys may be reached under any name.
   Router(const ServerConfig& config, bool no_auth, OpenAiApi& api, BatchApi& batches, Quotas& quotas, Metrics& metrics,
          std::function<Metrics::Snapshot()> snapshot);
 
-  std::optional<Caller> screen(const Incoming& head, Reply& reply) override;
+  std::optional<std::string> authorize(const Incoming& head, Reply& reply) override;
   std::shared_ptr<BodySink> sink_for(const Incoming& head) override { return batches_.sink_for(head); }
-  void handle(Exchange exchange) override;
-  void record(const Served& served) override;
+  void handle(Incoming incoming, std::string caller, std::shared_ptr<Reply> reply) override;
+  void record(const RequestRecord& served) override;
 
   // From now on, no new work is taken.
   void drain() { draining_ = true; }

@@ -14,7 +14,7 @@ namespace {
 
 constexpr auto kTick = std::chrono::seconds(1);
 // For cancelled requests' errors to reach their clients.
-constexpr Duration kLastWords = std::chrono::seconds(2);
+constexpr Duration kErrorDeliveryTimeout = std::chrono::seconds(2);
 
 void tick_until_stopped(OpenAiApi& api, BatchApi& batches, const std::stop_token& stop) {
   try {
@@ -61,7 +61,7 @@ void Server::run(std::unique_ptr<Backend> backend, const std::stop_token& stop,
     return Metrics::Snapshot{gateway.stats(), gateway.in_flight(), http_.open_connections(), bodies_.held()};
   });
   const std::unique_ptr<HttpServer, void (*)(HttpServer*)> serving(&http_, [](HttpServer* http) { http->stop(); });
-  http_.start(router);
+  http_.start(router, send_error);
   std::fputs(fmt::format("listening on {}\n", http_.url()).c_str(), stderr);
 
   tick_until_stopped(api, batches, stop);
@@ -75,7 +75,7 @@ void Server::run(std::unique_ptr<Backend> backend, const std::stop_token& stop,
     wait_until(idle, config_.drain_timeout);
   }
   gateway.cancel_all();
-  wait_until(idle, kLastWords);
+  wait_until(idle, kErrorDeliveryTimeout);
 }
 
 }  // namespace ommat

@@ -3,15 +3,10 @@
 namespace ommat {
 
 WorkerPool::WorkerPool(std::size_t threads) {
-  try {
-    while (threads_.size() < threads) {
-      threads_.emplace_back([this] {
-        while (const std::function<void()> task = next()) task();
-      });
-    }
-  } catch (...) {
-    join();
-    throw;
+  while (threads_.size() < threads) {
+    threads_.emplace_back([this](const std::stop_token& stop) {
+      while (const std::function<void()> task = next(stop)) task();
+    });
   }
 }
 
@@ -26,22 +21,13 @@ std::size_t WorkerPool::waiting() const {
   return interactive_.size() + bulk_.size();
 }
 
-void WorkerPool::join() {
-  {
-    const std::lock_guard lock(mutex_);
-    ending_ = true;
-  }
-  changed_.notify_all();
-  threads_.clear();
-}
-
-std::function<void()> WorkerPool::next() {
+std::function<void()> WorkerPool::next(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return ending_ || !interactive_.empty() || !bulk_.empty(); });
-  auto& line = interactive_.empty() ? bulk_ : interactive_;
-  if (line.empty()) return nullptr;
-  std::function<void()> task = std::move(line.front());
-  line.pop_front();
+  changed_.wait(lock, stop, [this] { return !interactive_.empty() || !bulk_.empty(); });
+  auto& queue = interactive_.empty() ? bulk_ : interactive_;
+  if (queue.empty()) return nullptr;
+  std::function<void()> task = std::move(queue.front());
+  queue.pop_front();
   return task;
 }
 

@@ -11,27 +11,23 @@
 
 namespace ommat {
 
-// A fixed number of threads that run tasks, interactive before bulk, each in arrival order.
+// A fixed number of threads that run tasks, interactive before bulk, each in arrival order. Its destructor runs
+// what is left.
 class WorkerPool {
  public:
   explicit WorkerPool(std::size_t threads);
-  ~WorkerPool() { join(); }
 
   // The task must not throw.
   void post(std::function<void()> task, Lane lane = Lane::interactive);
   [[nodiscard]] std::size_t waiting() const;
 
-  // Runs what is left, and ends the threads.
-  void join();
-
  private:
-  std::function<void()> next();
+  std::function<void()> next(const std::stop_token& stop);
 
   mutable std::mutex mutex_;
-  std::condition_variable changed_;
+  std::condition_variable_any changed_;
   std::deque<std::function<void()>> interactive_;
   std::deque<std::function<void()>> bulk_;
-  bool ending_ = false;
   std::vector<std::jthread> threads_;
 };
 

@@ -28,7 +28,7 @@ std::optional<Network> parse_network(std::string_view text);
 
 bool is_loopback(const IpAddress& address);
 
-// Whether a stranger's URL may lead there: to the public internet, or into one of the `allowed` networks.
+// Whether a remote client's URL may lead there: to the public internet, or into one of the `allowed` networks.
 bool is_permitted(const IpAddress& address, std::span<const Network> allowed);
 
 }  // namespace ommat

@@ -41,12 +41,12 @@ bool is_closed_system_folder(const fs::path& folder) {
 // It is opened anew for each read, which costs a few microseconds and keeps no descriptor.
 class DiskFile final : public StoredFile {
  public:
-  DiskFile(fs::path path, std::string name, const DiskStatus& status, std::shared_ptr<Meter> meter)
+  DiskFile(fs::path path, std::string name, const DiskStatus& status, std::shared_ptr<TrafficCounters> counters)
       : StoredFile(std::move(name), static_cast<std::uint64_t>(status.st_size), disk_version(status)),
         path_(std::move(path)),
-        meter_(std::move(meter)) {}
+        counters_(std::move(counters)) {}
 
-  [[nodiscard]] bool is_at_hand() const override { return true; }
+  [[nodiscard]] bool is_local() const override { return true; }
 
  private:
   void fill(std::uint64_t offset, std::span<std::uint8_t> into, const std::stop_token& /*stop*/) const override {
@@ -55,12 +55,12 @@ class DiskFile final : public StoredFile {
     DiskStatus status{};
     if (fstat(file.number(), &status) != 0) throw read_error(path_, errno);
     if (count != into.size() || disk_version(status) != version()) throw changed();
-    ++meter_->requests;
-    meter_->bytes += count;
+    ++counters_->requests;
+    counters_->bytes += count;
   }
 
   fs::path path_;
-  std::shared_ptr<Meter> meter_;
+  std::shared_ptr<TrafficCounters> counters_;
 };
 
 class DiskStore final : public Store {
@@ -77,7 +77,7 @@ class DiskStore final : public Store {
       throw bad_input("{}: is a pipe or a device; save its content to a file, and name that", name_of(inner));
     }
     if (faccessat(AT_FDCWD, file.c_str(), R_OK, AT_EACCESS) != 0) throw read_error(name_of(inner), errno);
-    return std::make_shared<DiskFile>(std::move(file), name_of(inner), *status, meter_);
+    return std::make_shared<DiskFile>(std::move(file), name_of(inner), *status, counters_);
   }
 
   void list(std::string_view folder, const Visitor& visit) const override {
@@ -107,7 +107,7 @@ class DiskStore final : public Store {
   }
 
   [[nodiscard]] std::optional<fs::path> local_folder() const override { return root_; }
-  [[nodiscard]] Traffic traffic() const override { return meter_->traffic(); }
+  [[nodiscard]] Traffic traffic() const override { return counters_->traffic(); }
 
  private:
   using Ancestors = std::vector<std::pair<dev_t, ino_t>>;
@@ -172,7 +172,7 @@ class DiskStore final : public Store {
   std::string name_;
   fs::path root_;
   std::stop_token stop_;
-  std::shared_ptr<Meter> meter_ = std::make_shared<Meter>();
+  std::shared_ptr<TrafficCounters> counters_ = std::make_shared<TrafficCounters>();
 };
 
 }  // namespace

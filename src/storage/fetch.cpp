@@ -1,12 +1,14 @@
 #include "storage/fetch.h"
 
+#include <simdutf.h>
+
 #include <string_view>
 
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/units.h"
-#include "storage/http.h"
+#include "storage/retry.h"
 #include "storage/url.h"
 
 namespace ommat {
@@ -23,22 +25,12 @@ Error too_large(std::string_view name, std::uint64_t max_bytes) {
   return bad_input("{}: is too large: the limit is {}", name, format_size(max_bytes));
 }
 
-// In the standard alphabet or the URL-safe one; -1 in neither.
-int base64_digit(char c) {
-  if (c >= 'A' && c <= 'Z') return c - 'A';
-  if (c >= 'a' && c <= 'z') return c - 'a' + 26;
-  if (c >= '0' && c <= '9') return c - '0' + 52;
-  if (c == '+' || c == '-') return 62;
-  if (c == '/' || c == '_') return 63;
-  return -1;
-}
-
 Bytes download(const std::string& url, std::uint64_t max_bytes, const std::stop_token& stop) {
   const std::string name = shown_url(url);
   Bytes content;
   HttpRequest request{.url = spaces_encoded(url), .stop = stop};
   request.on_head = [&](const HttpResponse& head) {
-    if (ascii::to_number(head.header("content-length")) > max_bytes) throw too_large(name, max_bytes);
+    if (head.content_length() > max_bytes) throw too_large(name, max_bytes);
   };
   request.on_body = [&](ByteView piece) {
     if (piece.size() > max_bytes - content.size()) throw too_large(name, max_bytes);
@@ -47,7 +39,7 @@ Bytes download(const std::string& url, std::uint64_t max_bytes, const std::stop_
 
   const HttpResponse response = HttpClient().send(request);
   if (response.ok()) return content;
-  if (response.status >= 500 || response.status == 429 || response.status == 408) {
+  if (is_temporary_status(response.status)) {
     throw failure("{}: the server answered HTTP {}; try again later", name, response.status);
   }
   throw bad_input("{}: the server answered HTTP {}; check the address, or save the file and give its path", name,
@@ -63,22 +55,16 @@ Bytes decode_data_url(std::string_view url, std::uint64_t max_bytes) {
   if (comma == std::string_view::npos || !ascii::lower(url.substr(0, comma)).ends_with(";base64")) {
     throw bad_input("{}: is not base64; write it as data:image/png;base64,...", kDataUrlName);
   }
-  const std::string payload = percent_decode(url.substr(comma + 1));
-  Bytes content;
-  std::uint32_t pending = 0;
-  int pending_bits = 0;
-  for (const char c : std::string_view(payload).substr(0, payload.find_last_not_of("= \t\r\n") + 1)) {
-    if (c == ' ' || c == '\t' || c == '\r' || c == '\n') continue;
-    const int digit = base64_digit(c);
-    if (digit < 0) throw bad_input("{}: holds '{}', which is not base64", kDataUrlName, ascii::printable({&c, 1}));
-    pending = pending << 6 | static_cast<std::uint32_t>(digit);
-    pending_bits += 6;
-    if (pending_bits < 8) continue;
-    if (content.size() == max_bytes) throw too_large(kDataUrlName, max_bytes);
-    pending_bits -= 8;
-    content.push_back(static_cast<std::uint8_t>(pending >> pending_bits));
+  std::string payload = percent_decode(url.substr(comma + 1));
+  payload.erase(payload.find_last_not_of("= \t\r\n") + 1);  // Any amount of padding is accepted.
+  Bytes content(simdutf::maximal_binary_length_from_base64(payload));
+  const auto [error, count] = simdutf::base64_to_binary(payload, content, simdutf::base64_default_or_url);
+  if (error == simdutf::INVALID_BASE64_CHARACTER) {
+    throw bad_input("{}: holds '{}', which is not base64", kDataUrlName, ascii::printable(payload.substr(count, 1)));
   }
-  if (pending_bits == 6) throw bad_input("{}: its base64 is cut short; copy all of it", kDataUrlName);
+  if (error != simdutf::SUCCESS) throw bad_input("{}: its base64 is cut short; copy all of it", kDataUrlName);
+  if (count > max_bytes) throw too_large(kDataUrlName, max_bytes);
+  content.resize(count);
   return content;
 }
 

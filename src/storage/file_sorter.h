@@ -10,7 +10,7 @@
 
 namespace ommat {
 
-// Puts any number of files in the byte order of their paths. What passes `batch_size` waits in a temporary file.
+// An external merge sort of files, by the bytes of their paths. Each full batch is spilled to a temporary file.
 class FileSorter {
  public:
   explicit FileSorter(std::size_t batch_size = 32768) : batch_size_(batch_size) {}

@@ -32,7 +32,7 @@ struct Hop {
 };
 
 template <typename Message>
-void aim_at(Message& message, const std::string& url) {
+void retarget(Message& message, const std::string& url) {
   if (!same_origin(message.url, url)) {
     for (const char* name : {"authorization", "cookie", "host"}) message.headers.erase(name);
     message.signer.reset();
@@ -40,7 +40,7 @@ void aim_at(Message& message, const std::string& url) {
   message.url = url;
 }
 
-// One request and its answer. Redirects are not left to libcurl, so that each can be seen and judged.
+// One request and its answer. Redirects are not left to libcurl, so that each can be checked.
 class Transfer {
  public:
   Transfer(CURLM* connections, const HttpRequest& request, const Hop& hop)
@@ -66,7 +66,7 @@ class Transfer {
       int count = 0;
       const CURLMcode state = perform(count);
       if (thrown_) std::rethrow_exception(thrown_);
-      if (heard_enough_) return response_;
+      if (error_body_full_) return response_;
       if (state != CURLM_OK) throw failure("{}: {}", shown_, curl_multi_strerror(state));
       if (const CURLMsg* done = curl_multi_info_read(connections_, &count)) {
         if (done->data.result != CURLE_OK) fail(done->data.result);
@@ -147,7 +147,7 @@ class Transfer {
     set(CURLOPT_OPENSOCKETDATA, this);
   }
 
-  // After a refusal, libcurl tries the host's next address.
+  // After a error_for, libcurl tries the host's next address.
   static curl_socket_t open_socket(void* self, curlsocktype /*purpose*/, curl_sockaddr* target) {
     auto& transfer = *static_cast<Transfer*>(self);
     try {
@@ -170,8 +170,8 @@ class Transfer {
     try {
       if (transfer.request_.stop.stop_requested()) throw cancelled();
       (transfer.*take)({data, size});
-      transfer.last_heard_ = Clock::now();
-      return transfer.heard_enough_ ? CURL_WRITEFUNC_ERROR : size;
+      transfer.last_activity_ = Clock::now();
+      return transfer.error_body_full_ ? CURL_WRITEFUNC_ERROR : size;
     } catch (...) {
       transfer.thrown_ = std::current_exception();
       return CURL_WRITEFUNC_ERROR;
@@ -200,7 +200,7 @@ class Transfer {
       return;
     }
     response_.error_body += piece.substr(0, kMaxErrorBodyBytes - response_.error_body.size());
-    if (response_.error_body.size() == kMaxErrorBodyBytes) heard_enough_ = true;
+    if (response_.error_body.size() == kMaxErrorBodyBytes) error_body_full_ = true;
   }
 
   [[nodiscard]] curl_off_t measure(CURLINFO what) const {
@@ -214,8 +214,8 @@ class Transfer {
   // libcurl's own low-speed limit counts whole seconds, and takes a slow callback for a slow server.
   void check_for_stall() {
     const curl_off_t sent = measure(CURLINFO_SIZE_UPLOAD_T);
-    if (std::exchange(sent_, sent) != sent || !connected()) last_heard_ = Clock::now();
-    if (Clock::now() - last_heard_ < request_.stall_timeout) return;
+    if (std::exchange(sent_, sent) != sent || !connected()) last_activity_ = Clock::now();
+    if (Clock::now() - last_activity_ < request_.stall_timeout) return;
     throw NetworkError(Kind::broken, fmt::format("{}: the server sent nothing for {:g} s; try again later", shown_,
                                                  std::chrono::duration<double>(request_.stall_timeout).count()));
   }
@@ -244,7 +244,7 @@ class Transfer {
       case CURLE_WEIRD_SERVER_REPLY:
       case CURLE_TOO_LARGE:
         throw error(Kind::rejected, "the answer is not usable HTTP", "check the address");
-      case CURLE_COULDNT_RESOLVE_PROXY:  // libcurl's words may quote the proxy's password.
+      case CURLE_COULDNT_RESOLVE_PROXY:  // libcurl's message may quote the proxy's password.
         throw NetworkError(Kind::unreachable, shown_ + ": cannot find the proxy; check https_proxy and http_proxy");
       case CURLE_COULDNT_RESOLVE_HOST:
       case CURLE_COULDNT_CONNECT:
@@ -262,11 +262,11 @@ class Transfer {
   std::string shown_;
   HttpResponse response_;
   bool head_ended_ = false;
-  bool heard_enough_ = false;  // An error's body might never end.
+  bool error_body_full_ = false;  // An error's body might never end.
   bool address_accepted_ = false;
   bool address_refused_ = false;
   curl_off_t sent_ = 0;
-  Clock::time_point last_heard_ = Clock::now();
+  Clock::time_point last_activity_ = Clock::now();
   std::exception_ptr thrown_;
   std::array<char, CURL_ERROR_SIZE> reason_{};
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr, curl_slist_free_all};
@@ -289,7 +289,7 @@ void follow(Hop& hop, int status, const std::string& target) {
     hop.method = HttpMethod::get;
     hop.headers.erase("content-type");
   }
-  aim_at(hop, target);
+  retarget(hop, target);
 }
 
 }  // namespace
@@ -299,7 +299,14 @@ std::string_view HttpResponse::header(std::string_view lower_case_name) const {
   return found == headers.end() ? std::string_view() : found->second;
 }
 
-void redirect(HttpRequest& request, const std::string& url) { aim_at(request, url); }
+std::optional<std::uint64_t> HttpResponse::content_length() const { return ascii::to_number(header("content-length")); }
+
+std::string HttpResponse::etag(std::string_view header_name) const {
+  const std::string_view tag = header(header_name);
+  return std::string(ascii::trim(tag.substr(tag.starts_with("W/") ? 2 : 0), "\""));
+}
+
+void redirect(HttpRequest& request, const std::string& url) { retarget(request, url); }
 
 HttpClient::HttpClient() : connections_(open_connections(), [](void* multi) { curl_multi_cleanup(multi); }) {}
 

@@ -30,6 +30,9 @@ struct HttpResponse {
   [[nodiscard]] bool ok() const { return status / 100 == 2; }
   // Empty if absent.
   [[nodiscard]] std::string_view header(std::string_view lower_case_name) const;
+  [[nodiscard]] std::optional<std::uint64_t> content_length() const;
+  // Without its quotes or weak marker.
+  [[nodiscard]] std::string etag(std::string_view header_name = "etag") const;
 };
 
 enum class HttpMethod { get, head, post, put, remove };
@@ -58,8 +61,8 @@ struct HttpRequest {
   // Lets a fork() wait until libcurl and OpenSSL hold no lock. The callbacks below must then never block.
   bool delays_fork = false;
 
-  // Judges each address just before it is connected to, at every redirect too. With it, no proxy is used and no
-  // connection is reused, since either would go round it.
+  // Checks each address just before it is connected to, at every redirect too. With it, no proxy is used and no
+  // connection is reused, since either would bypass the check.
   std::function<bool(const IpAddress&)> may_connect;
 
   // Sees each redirect; false makes that the answer. Without it all are followed.
@@ -69,10 +72,10 @@ struct HttpRequest {
   std::function<void(ByteView)> on_body;
 };
 
-// Aims `request` at a URL that a server gave. Its credentials stay behind unless scheme, host and port are the same.
+// Points `request` at a URL that a server gave. Its credentials are dropped unless scheme, host and port are the same.
 void redirect(HttpRequest& request, const std::string& url);
 
-// No whole answer came.
+// No complete response arrived.
 class NetworkError : public Error {
  public:
   enum class Kind {

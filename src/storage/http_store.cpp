@@ -2,15 +2,15 @@
 #include <memory>
 #include <string>
 
-#include "storage/site.h"
+#include "storage/remote_server.h"
 #include "storage/url.h"
 
 namespace ommat {
 namespace {
 
-class WebSite final : public Site {
+class WebServer final : public RemoteServer {
  public:
-  WebSite(const std::string& url, const StoreOptions& options) : Site(options) {
+  WebServer(const std::string& url, const StoreOptions& options) : RemoteServer(options) {
     const std::string sent = spaces_encoded(std::string_view(url).substr(0, url.find('#')));
     const std::size_t query = std::min(sent.find('?'), sent.size());
     folder_ = sent.substr(0, query);
@@ -18,14 +18,14 @@ class WebSite final : public Site {
   }
 
   [[nodiscard]] HttpRequest request_for(const std::string& path) const override {
-    return {.url = join_path(folder_, percent_encode(path, /*kept=*/"/")) + query_};
+    return {.url = join_path(folder_, percent_encode_path(path)) + query_};
   }
 
-  [[nodiscard]] bool says_absent(const HttpResponse& response) const override {
+  [[nodiscard]] bool is_not_found(const HttpResponse& response) const override {
     return response.status == 404 || response.status == 410;
   }
 
-  [[nodiscard]] Error refusal(const HttpResponse& response, const std::string& name) const override {
+  [[nodiscard]] Error error_for(const HttpResponse& response, const std::string& name) const override {
     const bool denied = response.status == 401 || response.status == 403;
     return {response.status >= 500 ? Fault::failure : Fault::bad_input,
             fmt::format("{}: the server answered HTTP {}; check the address{}", name, response.status,
@@ -34,9 +34,7 @@ class WebSite final : public Site {
 
   // Unlike shown_url(), it is never cut short.
   [[nodiscard]] std::string without_credentials() const {
-    const std::size_t host = folder_.find("://") + 3;
-    const std::size_t at = folder_.substr(0, folder_.find('/', host)).rfind('@');
-    std::string url = at == std::string::npos ? folder_ : folder_.substr(0, host) + folder_.substr(at + 1);
+    std::string url = without_secrets(folder_);
     if (url.ends_with('/')) url.pop_back();
     return url;
   }
@@ -48,11 +46,11 @@ class WebSite final : public Site {
 
 class HttpStore final : public Store {
  public:
-  HttpStore(const std::string& url, const StoreOptions& options) : site_(std::make_shared<WebSite>(url, options)) {}
+  HttpStore(const std::string& url, const StoreOptions& options) : server_(std::make_shared<WebServer>(url, options)) {}
 
   [[nodiscard]] SharedSource find(std::string_view path) const override {
     const std::string inner = inner_path(*this, path);
-    return find_remote_file(site_, inner, name_of(inner));
+    return find_remote_file(server_, inner, name_of(inner));
   }
 
   [[nodiscard]] bool can_list() const override { return false; }
@@ -63,11 +61,11 @@ class HttpStore final : public Store {
   }
 
   [[nodiscard]] std::string name() const override { return shown_url(pinned_location()); }
-  [[nodiscard]] std::string pinned_location() const override { return site_->without_credentials(); }
-  [[nodiscard]] Traffic traffic() const override { return site_->meter().traffic(); }
+  [[nodiscard]] std::string pinned_location() const override { return server_->without_credentials(); }
+  [[nodiscard]] Traffic traffic() const override { return server_->counters().traffic(); }
 
  private:
-  std::shared_ptr<const WebSite> site_;
+  std::shared_ptr<const WebServer> server_;
 };
 
 }  // namespace

@@ -55,21 +55,14 @@ std::string saved_token() {
   }
 }
 
-}  // namespace
-
-fs::path cache_folder() {
-  if (const auto folder = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"})) return *folder;
-  return home_folder() / "hub";
-}
-
-std::string endpoint() {
+std::string read_endpoint() {
   std::string url = first_variable({"HF_ENDPOINT"}).value_or("https://huggingface.co");
   if (!is_http_url(url)) throw bad_input("HF_ENDPOINT is '{}'; start it with https:// or http://", shown_url(url));
   url.erase(url.find_last_not_of('/') + 1);
   return url;
 }
 
-std::optional<std::string> token() {
+std::optional<std::string> read_token() {
   const std::optional<std::string> given = first_variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   std::string text(ascii::trim(given ? *given : saved_token()));
   if (text.empty()) return std::nullopt;
@@ -80,16 +73,51 @@ std::optional<std::string> token() {
   return text;
 }
 
+std::chrono::seconds read_stall_timeout() {
+  const std::string value = first_variable({"HF_HUB_DOWNLOAD_TIMEOUT"}).value_or("0");
+  const std::optional<std::uint64_t> seconds = ascii::to_number(value);
+  if (!seconds) throw bad_input("HF_HUB_DOWNLOAD_TIMEOUT is '{}'; give whole seconds", value);
+  return std::chrono::seconds(*seconds == 0 ? kDefaultStallSeconds : std::min(*seconds, kMaxStallSeconds));
+}
+
+}  // namespace
+
+fs::path cache_folder() {
+  if (const auto folder = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"})) return *folder;
+  return home_folder() / "hub";
+}
+
 bool is_offline() {
   const std::string value = ascii::lower(first_variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}).value_or(""));
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
-std::chrono::seconds stall_timeout() {
-  const std::string value = first_variable({"HF_HUB_DOWNLOAD_TIMEOUT"}).value_or("0");
-  const std::optional<std::uint64_t> seconds = ascii::to_number(value);
-  if (!seconds) throw bad_input("HF_HUB_DOWNLOAD_TIMEOUT is '{}'; give whole seconds", value);
-  return std::chrono::seconds(*seconds == 0 ? kDefaultStallSeconds : std::min(*seconds, kMaxStallSeconds));
+Settings Settings::load() { return {read_endpoint(), read_token(), read_stall_timeout()}; }
+
+HttpRequest Settings::request_to(std::string url) const {
+  HttpRequest request{.url = std::move(url), .stall_timeout = stall_timeout};
+  if (token) request.headers["authorization"] = "Bearer " + *token;
+  return request;
+}
+
+void Settings::check_error_code(const HttpResponse& response, std::string_view name, std::string_view path,
+                                std::string_view revision) const {
+  const std::string_view code = response.header("x-error-code");
+  const std::string page = shown_url(fmt::format("{}/{}", endpoint, path));
+  if (code == "GatedRepo") throw bad_input("{}: is gated; accept its terms at {}, and {}", name, page, token_advice());
+  if (code == "RevisionNotFound") {
+    throw bad_input("{}: has no revision '{}'; see its branches and tags at {}", name, revision, page);
+  }
+}
+
+Error Settings::not_visible(const HttpResponse& response, std::string_view name, std::string_view what) const {
+  return bad_input("{}: is {} that {} shows (HTTP {}); check the name, or if it is private, {}", name, what,
+                   shown_url(endpoint), response.status, token_advice());
+}
+
+std::string_view Settings::token_advice() const {
+  return token ? "check that your token (HF_TOKEN or the saved one) may read it"
+               : "set HF_TOKEN to a token that may read it";
 }
 
 }  // namespace ommat::hub

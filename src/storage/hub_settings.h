@@ -5,13 +5,32 @@
 #include <optional>
 #include <string>
 
-// The HF_* environment variables, read as huggingface_hub reads them.
+#include "storage/http.h"
+
+// The HF_* environment variables, read as huggingface_hub reads them, for the clients of both models and datasets.
 namespace ommat::hub {
 
 std::filesystem::path cache_folder();
-std::string endpoint();
-std::optional<std::string> token();
 bool is_offline();
-std::chrono::seconds stall_timeout();
+
+struct Settings {
+  static Settings load();
+
+  [[nodiscard]] HttpRequest request_to(std::string url) const;
+
+  // Throws a bad_input if the response says that the repository is gated or lacks the revision. `name` is for the
+  // message, and `path` leads from the endpoint to the repository's page.
+  void check_error_code(const HttpResponse& response, std::string_view name, std::string_view path,
+                        std::string_view revision) const;
+  // For a denied request. The Hub does not tell a private repository from a missing one.
+  [[nodiscard]] Error not_visible(const HttpResponse& response, std::string_view name, std::string_view what) const;
+  [[nodiscard]] std::string_view token_advice() const;
+
+  std::string endpoint;
+  std::optional<std::string> token;
+  std::chrono::seconds stall_timeout{};
+};
+
+constexpr bool is_denied(int status) { return status == 401 || status == 403 || status == 404; }
 
 }  // namespace ommat::hub

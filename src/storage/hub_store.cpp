@@ -6,18 +6,18 @@
 #include "base/ascii.h"
 #include "base/json.h"
 #include "base/units.h"
+#include "storage/fifo_cache.h"
 #include "storage/file_sorter.h"
 #include "storage/hub_names.h"
 #include "storage/hub_settings.h"
-#include "storage/remembered.h"
-#include "storage/site.h"
+#include "storage/remote_server.h"
 #include "storage/url.h"
 
 namespace ommat {
 namespace {
 
 // Never destroyed, since threads may still use it while the process exits.
-Remembered<std::string>& known_commits = *new Remembered<std::string>;
+FifoCache<std::string>& known_commits = *new FifoCache<std::string>;
 
 struct DatasetLocation {
   std::string repository;
@@ -71,10 +71,10 @@ std::string next_page_of(const HttpResponse& response) {
 }
 
 // One dataset at one commit.
-class HubSite final : public Site {
+class HubServer final : public RemoteServer {
  public:
-  HubSite(const DatasetLocation& location, const StoreOptions& options, bool reuse_commit)
-      : Site(options),
+  HubServer(const DatasetLocation& location, const StoreOptions& options, bool reuse_commit)
+      : RemoteServer(options),
         repository_(location.repository),
         revision_(options.revision.empty() ? location.revision : options.revision) {
     if (hub::is_offline()) {
@@ -90,30 +90,20 @@ class HubSite final : public Site {
   }
 
   [[nodiscard]] HttpRequest request_for(const std::string& path) const override {
-    return request_to(
-        fmt::format("{}/datasets/{}/resolve/{}/{}", endpoint_, repository_, commit_, percent_encode(path, "/")));
+    return hub_.request_to(
+        fmt::format("{}/datasets/{}/resolve/{}/{}", hub_.endpoint, repository_, commit_, percent_encode_path(path)));
   }
 
   // Mirrors send no error code.
-  [[nodiscard]] bool says_absent(const HttpResponse& response) const override {
+  [[nodiscard]] bool is_not_found(const HttpResponse& response) const override {
     const std::string_view code = response.header("x-error-code");
     return response.status == 404 && (code.empty() || code == "EntryNotFound");
   }
 
-  [[nodiscard]] Error refusal(const HttpResponse& response, const std::string& what) const override {
-    const std::string_view code = response.header("x-error-code");
-    const std::string page = shown_url(fmt::format("{}/datasets/{}", endpoint_, repository_));
-    const std::string_view sign_in = token_ ? "check that your token (HF_TOKEN or the saved one) may read it"
-                                            : "set HF_TOKEN to a token that may read it";
-    if (code == "GatedRepo") return bad_input("{}: is gated; accept its terms at {}, and {}", name(), page, sign_in);
-    if (code == "RevisionNotFound") {
-      return bad_input("{}: has no revision '{}'; see its branches and tags at {}", name(), revision_, page);
-    }
-    // The Hub does not tell a private repository from a missing one.
-    const bool denied = response.status == 401 || response.status == 403 || response.status == 404;
-    if (denied && same_origin(response.url, endpoint_)) {
-      return bad_input("{}: is no dataset that {} shows (HTTP {}); check the name, or if it is private, {}", name(),
-                       shown_url(endpoint_), response.status, sign_in);
+  [[nodiscard]] Error error_for(const HttpResponse& response, const std::string& what) const override {
+    hub_.check_error_code(response, name(), "datasets/" + repository_, revision_);
+    if (hub::is_denied(response.status) && same_origin(response.url, hub_.endpoint)) {
+      return hub_.not_visible(response, name(), "no dataset");
     }
     return failure("{}: {} answered HTTP {}; try again later", what, shown_url(response.url), response.status);
   }
@@ -124,14 +114,14 @@ class HubSite final : public Site {
 
   // The Hub promises no order.
   void add_files(const std::string& folder, FileSorter& files) const {
-    const std::string first = api_url(join_path("/tree/" + commit_, percent_encode(folder, "/")) + "?recursive=true");
+    const std::string first = api_url(join_path("/tree/" + commit_, percent_encode_path(folder)) + "?recursive=true");
     for (std::string url = first; !url.empty();) {
-      const Page page = ask(name(), [&] {
-        HttpRequest request = request_to(first);
+      const ApiResponse page = call_api(name(), [&] {
+        HttpRequest request = hub_.request_to(first);
         redirect(request, url);
         return request;
       });
-      if (url == first && says_absent(page.response)) return;
+      if (url == first && is_not_found(page.response)) return;
       const Json entries = json_of(page);
       if (!entries.is_array()) throw unusable("list of files");
       for (const Json& entry : entries) {
@@ -149,22 +139,16 @@ class HubSite final : public Site {
 
  private:
   [[nodiscard]] std::string api_url(const std::string& rest) const {
-    return fmt::format("{}/api/datasets/{}{}", endpoint_, repository_, rest);
-  }
-
-  [[nodiscard]] HttpRequest request_to(std::string url) const {
-    HttpRequest request{.url = std::move(url), .stall_timeout = stall_timeout_};
-    if (token_) request.headers["authorization"] = "Bearer " + *token_;
-    return request;
+    return fmt::format("{}/api/datasets/{}{}", hub_.endpoint, repository_, rest);
   }
 
   [[nodiscard]] Error unusable(std::string_view what) const {
     return failure("{}: the answer of {} has no valid {}, so it is not the Hub's; check HF_ENDPOINT and any proxy",
-                   name(), shown_url(endpoint_), what);
+                   name(), shown_url(hub_.endpoint), what);
   }
 
-  [[nodiscard]] Json json_of(const Page& page) const {
-    if (!page.response.ok()) throw refusal(page.response, name());
+  [[nodiscard]] Json json_of(const ApiResponse& page) const {
+    if (!page.response.ok()) throw error_for(page.response, name());
     try {
       return parse_json(page.body, name());
     } catch (const Error&) {
@@ -172,13 +156,13 @@ class HubSite final : public Site {
     }
   }
 
-  [[nodiscard]] Json ask_api(const std::string& rest) const {
-    return json_of(ask(name(), [&] { return request_to(api_url(rest)); }));
+  [[nodiscard]] Json get_json(const std::string& rest) const {
+    return json_of(call_api(name(), [&] { return hub_.request_to(api_url(rest)); }));
   }
 
   [[nodiscard]] std::string first_existing(const std::vector<std::string>& preferred) const {
     if (preferred.empty()) return "main";
-    const Json refs = ask_api("/refs");
+    const Json refs = get_json("/refs");
     for (const std::string& wanted : preferred) {
       for (const char* kind : {"tags", "branches"}) {
         if (!refs.contains(kind)) continue;
@@ -192,7 +176,7 @@ class HubSite final : public Site {
 
   // Not from the list of refs, where an annotated tag has a hash of its own.
   [[nodiscard]] std::string look_up_commit() const {
-    std::string commit = text_field(ask_api("/revision/" + percent_encode(revision_) + "?expand=sha"), "sha");
+    std::string commit = text_field(get_json("/revision/" + percent_encode(revision_) + "?expand=sha"), "sha");
     if (!hub::is_sha1(commit)) throw unusable("commit");
     return commit;
   }
@@ -200,16 +184,14 @@ class HubSite final : public Site {
   std::string repository_;
   std::string revision_;
   std::string commit_;
-  std::string endpoint_ = hub::endpoint();
-  std::optional<std::string> token_ = hub::token();
-  std::chrono::seconds stall_timeout_ = hub::stall_timeout();
+  hub::Settings hub_ = hub::Settings::load();
 };
 
 class HubStore final : public Store {
  public:
   HubStore(const DatasetLocation& location, const StoreOptions& options, bool reuse_commit)
-      : site_(std::make_shared<HubSite>(location, options, reuse_commit)),
-        root_name_(site_->name() + (location.revision.empty() ? "" : '@' + percent_encode(location.revision))) {
+      : server_(std::make_shared<HubServer>(location, options, reuse_commit)),
+        root_name_(server_->name() + (location.revision.empty() ? "" : '@' + percent_encode(location.revision))) {
     folder_ = inner_path(*this, location.folder);
   }
 
@@ -217,15 +199,15 @@ class HubStore final : public Store {
     const std::string inner = inner_path(*this, path);
     if (folder_.empty() && inner.empty()) return nullptr;
     if (SharedSource known = opened_.get(inner)) return known;
-    std::shared_ptr<const StoredFile> file = find_remote_file(site_, join_path(folder_, inner), name_of(inner));
-    if (file && (!file->is_at_hand() || file->size() <= 16 * kKiB)) opened_.put(inner, file);
+    std::shared_ptr<const StoredFile> file = find_remote_file(server_, join_path(folder_, inner), name_of(inner));
+    if (file && (!file->is_local() || file->size() <= 16 * kKiB)) opened_.put(inner, file);
     return file;
   }
 
   void list(std::string_view folder, const Visitor& visit) const override {
     const std::string listed = join_path(folder_, inner_path(*this, folder));
     FileSorter files;
-    site_->add_files(listed, files);
+    server_->add_files(listed, files);
     files.drain([&](FileInfo file) {
       if (!listed.empty() && !file.path.starts_with(listed + '/')) return true;
       file.path.erase(0, folder_.empty() ? 0 : folder_.size() + 1);
@@ -234,17 +216,17 @@ class HubStore final : public Store {
   }
 
   [[nodiscard]] std::string name() const override { return join_path(root_name_, folder_); }
-  [[nodiscard]] std::string revision() const override { return site_->commit(); }
+  [[nodiscard]] std::string revision() const override { return server_->commit(); }
   [[nodiscard]] std::string pinned_location() const override {
-    return join_path(site_->name() + '@' + site_->commit(), folder_);
+    return join_path(server_->name() + '@' + server_->commit(), folder_);
   }
-  [[nodiscard]] Traffic traffic() const override { return site_->meter().traffic(); }
+  [[nodiscard]] Traffic traffic() const override { return server_->counters().traffic(); }
 
  private:
-  std::shared_ptr<const HubSite> site_;
+  std::shared_ptr<const HubServer> server_;
   std::string root_name_;
   std::string folder_;
-  mutable Remembered<SharedSource> opened_;  // The Hub limits how often files are resolved.
+  mutable FifoCache<SharedSource> opened_;  // The Hub limits how often files are resolved.
 };
 
 }  // namespace

@@ -23,17 +23,17 @@ constexpr int kMaxPrefetchConnections = 256;
 
 struct Subrange {
   ByteRange range;
-  std::uint64_t place = 0;  // in its order's memory
+  std::uint64_t memory_offset = 0;  // in its job's memory
   bool done = false;
   std::exception_ptr error;
 };
 
 // What one call of fetch() asked for. All that changes is guarded by the workers' mutex.
-struct FetchOrder {
-  FetchOrder() = default;
-  FetchOrder(const FetchOrder&) = delete;
-  FetchOrder& operator=(const FetchOrder&) = delete;
-  ~FetchOrder() {
+struct FetchJob {
+  FetchJob() = default;
+  FetchJob(const FetchJob&) = delete;
+  FetchJob& operator=(const FetchJob&) = delete;
+  ~FetchJob() {
     if (memory != nullptr) munmap(memory, bytes);
   }
 
@@ -42,16 +42,16 @@ struct FetchOrder {
   std::uint64_t bytes = 0;
   std::stop_source dropped;
 
-  bool has_room = false;
+  bool has_budget = false;
   std::size_t started = 0;
   std::size_t finished = 0;
   std::exception_ptr error;
   std::uint8_t* memory = nullptr;  // Mapped, so that it returns to the system and not to some thread's heap.
 
-  [[nodiscard]] bool ready() const { return !has_room || error || finished == parts.size(); }
+  [[nodiscard]] bool ready() const { return !has_budget || error || finished == parts.size(); }
 };
 
-using SharedOrder = std::shared_ptr<FetchOrder>;
+using SharedFetch = std::shared_ptr<FetchJob>;
 
 // What lies past the file's end is left out, so that it is the read of it that fails.
 std::vector<ByteRange> joined_ranges(std::vector<ByteRange> ranges, std::uint64_t file_size) {
@@ -60,15 +60,15 @@ std::vector<ByteRange> joined_ranges(std::vector<ByteRange> ranges, std::uint64_
   return join_ranges(std::move(ranges));
 }
 
-void add_subranges(FetchOrder& order, ByteRange range, const PrefetchOptions& options) {
+void add_subranges(FetchJob& job, ByteRange range, const PrefetchOptions& options) {
   const std::uint64_t count =
       std::clamp<std::uint64_t>(range.size / std::max<std::uint64_t>(options.min_subrange_bytes, 1), 1,
                                 static_cast<std::uint64_t>(options.subranges));
   for (std::uint64_t i = 0, offset = range.offset; i < count; ++i) {
     const std::uint64_t size = range.size / count + (i < range.size % count ? 1 : 0);
-    order.parts.push_back({.range = {offset, size}, .place = order.bytes});
+    job.parts.push_back({.range = {offset, size}, .memory_offset = job.bytes});
     offset += size;
-    order.bytes += size;
+    job.bytes += size;
   }
 }
 
@@ -76,48 +76,41 @@ void add_subranges(FetchOrder& order, ByteRange range, const PrefetchOptions& op
 class FetchWorkers {
  public:
   explicit FetchWorkers(const PrefetchOptions& options) : options_(options) {}
-  FetchWorkers(const FetchWorkers&) = delete;
-  FetchWorkers& operator=(const FetchWorkers&) = delete;
-  ~FetchWorkers() {
-    {
-      const std::scoped_lock lock(mutex_);
-      closing_ = true;
-    }
-    work_.notify_all();
-    threads_.clear();
-  }
 
   [[nodiscard]] bool is_inherited() const { return generation_ != fork_generation(); }
 
-  void add(const SharedOrder& order) {
-    if (order->bytes == 0 || order->bytes > options_.budget_bytes) return;
+  void add(const SharedFetch& job) {
+    if (job->bytes == 0 || job->bytes > options_.budget_bytes) return;
     const std::scoped_lock lock(mutex_);
-    const auto wanted = std::min(threads_.size() + order->parts.size(), static_cast<std::size_t>(options_.connections));
-    while (threads_.size() < wanted) threads_.emplace_back([this] { work(); });
-    without_room_.push_back(order);
-    give_room();
+    const auto wanted = std::min(threads_.size() + job->parts.size(), static_cast<std::size_t>(options_.connections));
+    while (threads_.size() < wanted) {
+      threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+    }
+    awaiting_budget_.push_back(job);
+    grant_budget();
   }
 
-  void drop(const SharedOrder& order) {
-    order->dropped.request_stop();
+  void drop(const SharedFetch& job) {
+    job->dropped.request_stop();
     const std::scoped_lock lock(mutex_);
-    std::erase(order->has_room ? to_fetch_ : without_room_, order);
-    if (order->has_room) stats_.resident_bytes -= order->bytes;
-    give_room();
+    std::erase(job->has_budget ? to_fetch_ : awaiting_budget_, job);
+    if (job->has_budget) stats_.resident_bytes -= job->bytes;
+    grant_budget();
   }
 
-  [[nodiscard]] bool ready(const FetchOrder& order) const {
+  [[nodiscard]] bool ready(const FetchJob& job) const {
     const std::scoped_lock lock(mutex_);
-    return order.ready();
+    return job.ready();
   }
 
-  // For `part`, or for the whole order if that is null. False if the order has no room, and so is not on its way.
-  bool wait(const SharedOrder& order, const Subrange* part, const std::stop_token& stop, Duration& waited) {
+  // For `part`, or for the whole job if that is null. False if the job is still waiting for budget, and so is not being
+  // fetched.
+  bool wait(const SharedFetch& job, const Subrange* part, const std::stop_token& stop, Duration& waited) {
     std::unique_lock lock(mutex_);
-    if (!order->has_room) return false;
-    const auto arrived = [&] { return part == nullptr ? order->ready() : part->done; };
+    if (!job->has_budget) return false;
+    const auto arrived = [&] { return part == nullptr ? job->ready() : part->done; };
     if (!arrived()) {
-      if (const auto place = std::ranges::find(to_fetch_, order); place != to_fetch_.end()) {
+      if (const auto place = std::ranges::find(to_fetch_, job); place != to_fetch_.end()) {
         std::rotate(to_fetch_.begin(), place, place + 1);
       }
       const Instant start = Clock::now();
@@ -126,14 +119,13 @@ class FetchWorkers {
       waited = Clock::now() - start;
       if (!arrived()) throw cancelled();
     }
-    if (const std::exception_ptr error = part == nullptr ? order->error : part->error) std::rethrow_exception(error);
+    if (const std::exception_ptr error = part == nullptr ? job->error : part->error) std::rethrow_exception(error);
     return true;
   }
 
-  void count(Duration waited, std::uint64_t read_through_bytes) {
+  void count_read_through(std::uint64_t bytes) {
     const std::scoped_lock lock(mutex_);
-    stats_.waited += waited;
-    stats_.read_through_bytes += read_through_bytes;
+    stats_.read_through_bytes += bytes;
   }
 
   [[nodiscard]] PrefetchStats stats() const {
@@ -142,53 +134,53 @@ class FetchWorkers {
   }
 
  private:
-  void give_room() {
-    while (!without_room_.empty() && without_room_.front()->bytes <= options_.budget_bytes - stats_.resident_bytes) {
-      const SharedOrder& order = to_fetch_.emplace_back(std::move(without_room_.front()));
-      without_room_.pop_front();
-      order->has_room = true;
-      stats_.resident_bytes += order->bytes;
+  void grant_budget() {
+    while (!awaiting_budget_.empty() &&
+           awaiting_budget_.front()->bytes <= options_.budget_bytes - stats_.resident_bytes) {
+      const SharedFetch& job = to_fetch_.emplace_back(std::move(awaiting_budget_.front()));
+      awaiting_budget_.pop_front();
+      job->has_budget = true;
+      stats_.resident_bytes += job->bytes;
       stats_.peak_resident_bytes = std::max(stats_.peak_resident_bytes, stats_.resident_bytes);
       work_.notify_all();
     }
   }
 
-  void work() {
+  void work(const std::stop_token& stop) {
     while (true) {
-      SharedOrder order;  // Declared first, so that its memory is freed outside the lock.
+      SharedFetch job;  // Declared first, so that its memory is freed outside the lock.
       std::unique_lock lock(mutex_);
-      work_.wait(lock, [&] { return closing_ || !to_fetch_.empty(); });
-      if (closing_) return;
-      order = to_fetch_.front();
-      Subrange& part = order->parts[order->started++];
-      if (order->started == order->parts.size()) to_fetch_.pop_front();
-      if (order->memory == nullptr) {
-        void* memory = mmap(nullptr, order->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (memory != MAP_FAILED) order->memory = static_cast<std::uint8_t*>(memory);
+      if (!work_.wait(lock, stop, [&] { return !to_fetch_.empty(); })) return;
+      job = to_fetch_.front();
+      Subrange& part = job->parts[job->started++];
+      if (job->started == job->parts.size()) to_fetch_.pop_front();
+      if (job->memory == nullptr) {
+        void* memory = mmap(nullptr, job->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (memory != MAP_FAILED) job->memory = static_cast<std::uint8_t*>(memory);
       }
-      std::uint8_t* const memory = order->memory;
+      std::uint8_t* const memory = job->memory;
 
       lock.unlock();
-      const std::exception_ptr error = fetch_part(*order, part, memory);
+      const std::exception_ptr error = fetch_part(*job, part, memory);
       lock.lock();
 
       part.done = true;
       part.error = error;
-      ++order->finished;
-      if (!order->error) order->error = error;
+      ++job->finished;
+      if (!job->error) job->error = error;
       if (!error) stats_.fetched_bytes += part.range.size;
       arrival_.notify_all();
     }
   }
 
-  static std::exception_ptr fetch_part(const FetchOrder& order, const Subrange& part, std::uint8_t* memory) {
+  static std::exception_ptr fetch_part(const FetchJob& job, const Subrange& part, std::uint8_t* memory) {
     try {
       if (memory == nullptr) throw std::bad_alloc();
-      const std::span into(memory + part.place, part.range.size);
-      if (const auto* file = dynamic_cast<const StoredFile*>(order.source.get())) {
-        file->read_until(part.range.offset, into, order.dropped.get_token());
+      const std::span into(memory + part.memory_offset, part.range.size);
+      if (const auto* file = dynamic_cast<const StoredFile*>(job.source.get())) {
+        file->read_until(part.range.offset, into, job.dropped.get_token());
       } else {
-        order.source->read(part.range.offset, into);
+        job.source->read(part.range.offset, into);
       }
       return nullptr;
     } catch (...) {
@@ -199,13 +191,12 @@ class FetchWorkers {
   PrefetchOptions options_;
   std::uint64_t generation_ = fork_generation();
   mutable std::mutex mutex_;
-  std::condition_variable work_;
+  std::condition_variable_any work_;
   std::condition_variable arrival_;
-  std::deque<SharedOrder> without_room_;
-  std::deque<SharedOrder> to_fetch_;  // Each has room, and parts that are not started.
+  std::deque<SharedFetch> awaiting_budget_;
+  std::deque<SharedFetch> to_fetch_;  // Each has its budget, and parts that are not started.
   PrefetchStats stats_;
-  bool closing_ = false;
-  std::vector<std::jthread> threads_;
+  std::vector<std::jthread> threads_;  // Last, so that they are joined before the rest is destroyed.
 };
 
 // A child has none of the threads that the destructor would join, so it leaves what it inherited alone.
@@ -217,16 +208,16 @@ void delete_unless_inherited(FetchWorkers* workers) {
 class PrefetchedFile final : public Prefetched {
  public:
   // `workers` is null for a file that needs no fetching.
-  PrefetchedFile(std::shared_ptr<FetchWorkers> workers, SharedOrder order)
-      : workers_(std::move(workers)), order_(std::move(order)) {}
+  PrefetchedFile(std::shared_ptr<FetchWorkers> workers, SharedFetch job)
+      : workers_(std::move(workers)), job_(std::move(job)) {}
   PrefetchedFile(const PrefetchedFile&) = delete;
   PrefetchedFile& operator=(const PrefetchedFile&) = delete;
   ~PrefetchedFile() override {
-    if (is_fetched()) workers_->drop(order_);
+    if (is_fetched()) workers_->drop(job_);
   }
 
-  [[nodiscard]] std::uint64_t size() const override { return order_->source->size(); }
-  [[nodiscard]] bool ready() const override { return !is_fetched() || workers_->ready(*order_); }
+  [[nodiscard]] std::uint64_t size() const override { return job_->source->size(); }
+  [[nodiscard]] bool ready() const override { return !is_fetched() || workers_->ready(*job_); }
   [[nodiscard]] Duration waited() const override { return Duration(waited_.load()); }
 
   void wait(const std::stop_token& stop) const override {
@@ -234,8 +225,8 @@ class PrefetchedFile final : public Prefetched {
   }
 
   void read(std::uint64_t offset, std::span<std::uint8_t> into) const override {
-    if (!is_fetched() || offset > size() || into.size() > size() - offset) return order_->source->read(offset, into);
-    const std::vector<Subrange>& parts = order_->parts;
+    if (!is_fetched() || offset > size() || into.size() > size() - offset) return job_->source->read(offset, into);
+    const std::vector<Subrange>& parts = job_->parts;
     auto part = std::ranges::partition_point(parts, [&](const Subrange& one) { return one.range.end() <= offset; });
     while (!into.empty()) {
       std::uint64_t count = into.size();
@@ -247,7 +238,7 @@ class PrefetchedFile final : public Prefetched {
         read_through(offset, into.first(count));
       } else {
         count = std::min(count, part->range.end() - offset);
-        std::copy_n(order_->memory + part->place + (offset - part->range.offset), count, into.data());
+        std::copy_n(job_->memory + part->memory_offset + (offset - part->range.offset), count, into.data());
         ++part;
       }
       offset += count;
@@ -260,24 +251,20 @@ class PrefetchedFile final : public Prefetched {
 
   bool wait_for(const Subrange* part, const std::stop_token& stop) const {
     Duration waited{};
-    const bool held = workers_->wait(order_, part, stop, waited);
-    if (waited > Duration::zero()) count(waited, 0);
+    const bool held = workers_->wait(job_, part, stop, waited);
+    waited_ += waited.count();
     return held;
   }
 
   void read_through(std::uint64_t offset, std::span<std::uint8_t> into) const {
     const Instant start = Clock::now();
-    order_->source->read(offset, into);
-    count(Clock::now() - start, into.size());
-  }
-
-  void count(Duration waited, std::uint64_t read_through_bytes) const {
-    waited_ += waited.count();
-    workers_->count(waited, read_through_bytes);
+    job_->source->read(offset, into);
+    waited_ += (Clock::now() - start).count();
+    workers_->count_read_through(into.size());
   }
 
   std::shared_ptr<FetchWorkers> workers_;
-  SharedOrder order_;
+  SharedFetch job_;
   mutable std::atomic<Duration::rep> waited_ = 0;
 };
 
@@ -311,17 +298,17 @@ Prefetcher::Prefetcher(const PrefetchOptions& options) : queue_(std::make_shared
 Prefetcher::~Prefetcher() = default;
 
 std::shared_ptr<const Prefetched> Prefetcher::fetch(SharedSource source, std::vector<ByteRange> ranges) const {
-  const auto order = std::make_shared<FetchOrder>();
-  order->source = std::move(source);
-  const auto* file = dynamic_cast<const StoredFile*>(order->source.get());
-  if (file != nullptr && file->is_at_hand()) return std::make_shared<PrefetchedFile>(nullptr, order);
+  const auto job = std::make_shared<FetchJob>();
+  job->source = std::move(source);
+  const auto* file = dynamic_cast<const StoredFile*>(job->source.get());
+  if (file != nullptr && file->is_local()) return std::make_shared<PrefetchedFile>(nullptr, job);
 
-  for (const ByteRange& range : joined_ranges(std::move(ranges), order->source->size())) {
-    add_subranges(*order, range, queue_->options());
+  for (const ByteRange& range : joined_ranges(std::move(ranges), job->source->size())) {
+    add_subranges(*job, range, queue_->options());
   }
   const std::shared_ptr<FetchWorkers> workers = queue_->workers();
-  auto prefetched = std::make_shared<PrefetchedFile>(workers, order);
-  workers->add(order);
+  auto prefetched = std::make_shared<PrefetchedFile>(workers, job);
+  workers->add(job);
   return prefetched;
 }
 

@@ -14,7 +14,7 @@ namespace ommat {
 struct PrefetchOptions {
   std::uint64_t budget_bytes = 512 * kMiB;
   int subranges = 4;     // how many parts of one range are fetched at once
-  int connections = 16;  // the most parts on their way at once; each takes a thread, started when first needed
+  int connections = 16;  // the most parts in flight at once; each takes a thread, started when first needed
   std::uint64_t min_subrange_bytes = 64 * kKiB;  // a range is not split into smaller parts
 };
 
@@ -23,23 +23,22 @@ struct PrefetchStats {
   std::uint64_t peak_resident_bytes = 0;
   std::uint64_t fetched_bytes = 0;
   std::uint64_t read_through_bytes = 0;
-  Duration waited{};  // by all readers together
 };
 
 // A whole file, of which some ranges are fetched ahead. A read waits for the parts of them that it touches, and reads
-// anything else from the file itself. Dropping it cancels what is on its way and frees its bytes.
+// anything else from the file itself. Dropping it cancels what is in flight and frees its bytes.
 class Prefetched : public ByteSource {
  public:
   // Whether wait() would return, or throw, at once.
   [[nodiscard]] virtual bool ready() const = 0;
   // Until all its ranges are there. Throws what their fetch threw.
   virtual void wait(const std::stop_token& stop) const = 0;
-  // How long wait() and reads have stood still for the network, reads of other ranges included.
+  // How long wait() and reads have been blocked waiting for the network, reads of other ranges included.
   [[nodiscard]] virtual Duration waited() const = 0;
 };
 
 // Fetches byte ranges ahead of need, in the order asked, except that those a reader waits for go first. The budget is
-// never passed: ranges that do not fit stay in line until others are dropped. Till then they count as ready and are
+// never exceeded: ranges that do not fit stay queued until others are dropped. Till then they count as ready and are
 // read from the file itself, so a working set above the budget is slower but never hangs.
 // Any number of threads may use it, and so may a forked child. What it returned may outlive it.
 class Prefetcher {

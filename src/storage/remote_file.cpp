@@ -7,13 +7,13 @@
 #include "base/ascii.h"
 #include "base/fork.h"
 #include "base/units.h"
-#include "storage/site.h"
+#include "storage/remote_server.h"
 
 namespace ommat {
 namespace {
 
 // Opening a file is a GET of its start, since a signed link allows no HEAD. A small file then needs nothing more.
-constexpr std::uint64_t kOpeningBytes = 4 * kKiB;
+constexpr std::uint64_t kFirstReadBytes = 4 * kKiB;
 
 // From a server that ignores Range, a file is kept whole in memory.
 constexpr std::uint64_t kMaxWholeFileBytes = 64 * kMiB;
@@ -42,9 +42,7 @@ ContentRange content_range_of(const HttpResponse& head, const std::string& name)
 }
 
 std::string version_in(const HttpResponse& head) {
-  std::string_view etag = head.header("etag");
-  if (etag.starts_with("W/")) etag.remove_prefix(2);
-  return std::string(etag.empty() ? head.header("last-modified") : ascii::trim(etag, "\""));
+  return head.header("etag").empty() ? std::string(head.header("last-modified")) : head.etag();
 }
 
 Error range_ignored(const std::string& name) {
@@ -59,7 +57,7 @@ NetworkError bad_transfer(const std::string& name, std::string_view what) {
           fmt::format("{}: the server sent {}; try again, and check any proxy", name, what)};
 }
 
-struct Opening {
+struct FirstRead {
   std::uint64_t size = 0;
   std::string version;
   std::string link;  // where the redirects led, if there were any
@@ -68,22 +66,22 @@ struct Opening {
 
 class RangedFile final : public StoredFile {
  public:
-  RangedFile(std::shared_ptr<const Site> site, std::string path, std::string name, Opening opening)
-      : StoredFile(std::move(name), opening.size, std::move(opening.version)),
-        site_(std::move(site)),
+  RangedFile(std::shared_ptr<const RemoteServer> server, std::string path, std::string name, FirstRead first)
+      : StoredFile(std::move(name), first.size, std::move(first.version)),
+        server_(std::move(server)),
         path_(std::move(path)),
-        start_(std::move(opening.start)),
-        link_(std::move(opening.link)) {
+        start_(std::move(first.start)),
+        link_(std::move(first.link)) {
     whole_files_bytes += whole_bytes();
   }
   RangedFile(const RangedFile&) = delete;
   RangedFile& operator=(const RangedFile&) = delete;
   ~RangedFile() override { whole_files_bytes -= whole_bytes(); }
 
-  [[nodiscard]] bool is_at_hand() const override { return start_.size() == size(); }
+  [[nodiscard]] bool is_local() const override { return start_.size() == size(); }
 
  private:
-  [[nodiscard]] std::uint64_t whole_bytes() const { return start_.size() > kOpeningBytes ? start_.size() : 0; }
+  [[nodiscard]] std::uint64_t whole_bytes() const { return start_.size() > kFirstReadBytes ? start_.size() : 0; }
 
   void fill(std::uint64_t offset, std::span<std::uint8_t> into, const std::stop_token& stop) const override {
     std::uint64_t filled = offset < start_.size() ? std::min(into.size(), start_.size() - offset) : 0;
@@ -93,30 +91,30 @@ class RangedFile final : public StoredFile {
     const auto attempt = [&] {
       const std::string link = current_link();
       HttpResponse response = fetch_rest(link, offset, into, filled, stop);
-      // A signed link has expired, so the site is asked for a new one.
+      // A signed link has expired, so the server is asked for a new one.
       const bool refused = response.status / 100 == 4 && response.status != 429;
       if (refused && !link.empty()) response = fetch_rest("", offset, into, filled, stop);
       if (response.ok() && filled < into.size()) throw bad_transfer(name(), "less than was asked for");
       return response;
     };
-    const HttpResponse response = site_->retry(name(), attempt, stop, filled);
-    if (response.status == 416 || site_->says_absent(response)) throw changed();
-    if (!response.ok()) throw site_->refusal(response, name());
+    const HttpResponse response = server_->retry(name(), attempt, stop, filled);
+    if (response.status == 416 || server_->is_not_found(response)) throw changed();
+    if (!response.ok()) throw server_->error_for(response, name());
   }
 
   // One try at what `into` still lacks.
   HttpResponse fetch_rest(const std::string& link, std::uint64_t offset, std::span<std::uint8_t> into,
                           std::uint64_t& filled, const std::stop_token& stop) const {
     if (filled == into.size()) return {.status = 206};  // The connection broke after the last byte.
-    HttpRequest request = site_->request_for(path_);
-    const std::string home = request.url;
+    HttpRequest request = server_->request_for(path_);
+    const std::string original_url = request.url;
     if (!link.empty()) redirect(request, link);
     request.headers["range"] = fmt::format("bytes={}-{}", offset + filled, offset + into.size() - 1);
 
     std::uint64_t position = 0;  // in the file, of the body's next byte
     request.on_head = [&](const HttpResponse& head) { position = checked_start(head, offset + filled); };
     request.on_body = [&](ByteView piece) {
-      site_->meter().bytes += piece.size();
+      server_->counters().bytes += piece.size();
       if (piece.size() > size() - position) throw bad_transfer(name(), "more than the file holds");
       const std::uint64_t next = offset + filled;
       const std::uint64_t end = std::min(position + piece.size(), offset + into.size());
@@ -126,10 +124,10 @@ class RangedFile final : public StoredFile {
       }
       position += piece.size();
     };
-    HttpResponse response = site_->send(std::move(request), stop);
+    HttpResponse response = server_->send(std::move(request), stop);
     if (response.ok() && response.url != link) {
       const ForkSafeLock lock(mutex_);
-      link_ = response.url == home ? "" : response.url;
+      link_ = response.url == original_url ? "" : response.url;
     }
     return response;
   }
@@ -137,9 +135,9 @@ class RangedFile final : public StoredFile {
   // Where in the file the body starts.
   [[nodiscard]] std::uint64_t checked_start(const HttpResponse& head, std::uint64_t wanted) const {
     const std::string now = version_in(head);
-    if (!site_->is_pinned() && !now.empty() && !version().empty() && now != version()) throw changed();
+    if (!server_->is_pinned() && !now.empty() && !version().empty() && now != version()) throw changed();
     if (head.status != 206) {
-      if (ascii::to_number(head.header("content-length")).value_or(size()) != size()) throw changed();
+      if (head.content_length().value_or(size()) != size()) throw changed();
       if (size() > kMaxWholeFileBytes) throw range_ignored(name());
       return 0;
     }
@@ -154,7 +152,7 @@ class RangedFile final : public StoredFile {
     return link_;
   }
 
-  std::shared_ptr<const Site> site_;
+  std::shared_ptr<const RemoteServer> server_;
   std::string path_;
   Bytes start_;
   mutable std::mutex mutex_;
@@ -162,64 +160,65 @@ class RangedFile final : public StoredFile {
 };
 
 // One try.
-HttpResponse open_remote_file(const Site& site, const std::string& path, const std::string& name, Opening& opening) {
-  opening = {};
-  HttpRequest request = site.request_for(path);
-  const std::string home = request.url;
-  request.headers["range"] = fmt::format("bytes=0-{}", kOpeningBytes - 1);
-  if (site.is_pinned()) {
+HttpResponse open_remote_file(const RemoteServer& server, const std::string& path, const std::string& name,
+                              FirstRead& first) {
+  first = {};
+  HttpRequest request = server.request_for(path);
+  const std::string original_url = request.url;
+  request.headers["range"] = fmt::format("bytes=0-{}", kFirstReadBytes - 1);
+  if (server.is_pinned()) {
     // The Hub names a file's hash in its redirect; the store that it leads to has an ETag of its own.
     request.should_follow = [&](const HttpResponse& moved) {
-      if (opening.version.empty()) opening.version = ascii::trim(moved.header("x-linked-etag"), "W/\"");
+      if (first.version.empty()) first.version = moved.etag("x-linked-etag");
       return true;
     };
   }
   bool whole = false;
-  const auto require_room = [&](std::uint64_t bytes) {
-    if (bytes <= kOpeningBytes) return;
+  const auto check_size = [&](std::uint64_t bytes) {
+    if (bytes <= kFirstReadBytes) return;
     if (bytes > kMaxWholeFileBytes || whole_files_bytes + bytes > kMaxAllWholeFilesBytes) throw range_ignored(name);
   };
   request.on_head = [&](const HttpResponse& head) {
-    if (opening.version.empty()) opening.version = version_in(head);
+    if (first.version.empty()) first.version = version_in(head);
     whole = head.status != 206;
     if (whole) {
-      const std::uint64_t announced = ascii::to_number(head.header("content-length")).value_or(0);
-      require_room(announced);
-      opening.start.reserve(announced);
+      const std::uint64_t announced = head.content_length().value_or(0);
+      check_size(announced);
+      first.start.reserve(announced);
       return;
     }
     const ContentRange range = content_range_of(head, name);
     if (range.first != 0) throw bad_transfer(name, "another range than was asked for");
-    opening.size = range.total;
+    first.size = range.total;
   };
   request.on_body = [&](ByteView piece) {
-    site.meter().bytes += piece.size();
-    require_room(opening.start.size() + piece.size());
-    if (!whole && opening.start.size() + piece.size() > opening.size) {
+    server.counters().bytes += piece.size();
+    check_size(first.start.size() + piece.size());
+    if (!whole && first.start.size() + piece.size() > first.size) {
       throw bad_transfer(name, "more than the file holds");
     }
-    opening.start.insert(opening.start.end(), piece.begin(), piece.end());
+    first.start.insert(first.start.end(), piece.begin(), piece.end());
   };
-  HttpResponse response = site.send(std::move(request));
-  if (whole) opening.size = opening.start.size();
-  if (response.url != home) opening.link = response.url;
+  HttpResponse response = server.send(std::move(request));
+  if (whole) first.size = first.start.size();
+  if (response.url != original_url) first.link = response.url;
   return response;
 }
 
 }  // namespace
 
-std::shared_ptr<const StoredFile> find_remote_file(const std::shared_ptr<const Site>& site, const std::string& path,
-                                                   const std::string& name) {
-  Opening opening;
-  const HttpResponse response = site->retry(name, [&] { return open_remote_file(*site, path, name, opening); });
-  if (site->says_absent(response)) return nullptr;
+std::shared_ptr<const StoredFile> find_remote_file(const std::shared_ptr<const RemoteServer>& server,
+                                                   const std::string& path, const std::string& name) {
+  FirstRead first;
+  const HttpResponse response = server->retry(name, [&] { return open_remote_file(*server, path, name, first); });
+  if (server->is_not_found(response)) return nullptr;
   if (response.url.ends_with('/') && response.ok() && response.header("content-type").starts_with("text/html")) {
     return nullptr;  // A folder's index page.
   }
   const bool empty = response.status == 416;  // Only an empty file has no first byte.
-  if (!response.ok() && !empty) throw site->refusal(response, name);
-  if (empty && opening.version.empty()) opening.version = version_in(response);
-  return std::make_shared<RangedFile>(site, path, name, std::move(opening));
+  if (!response.ok() && !empty) throw server->error_for(response, name);
+  if (empty && first.version.empty()) first.version = version_in(response);
+  return std::make_shared<RangedFile>(server, path, name, std::move(first));
 }
 
 }  // namespace ommat

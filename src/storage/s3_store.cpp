@@ -6,11 +6,11 @@
 
 #include "base/ascii.h"
 #include "base/units.h"
+#include "storage/fifo_cache.h"
 #include "storage/file_sorter.h"
-#include "storage/remembered.h"
+#include "storage/remote_server.h"
 #include "storage/s3_settings.h"
 #include "storage/s3_xml.h"
-#include "storage/site.h"
 #include "storage/url.h"
 
 namespace ommat {
@@ -20,7 +20,7 @@ constexpr std::uint64_t kUploadPartBytes = 16 * kMiB;
 constexpr std::uint64_t kMaxUploadParts = 10000;  // S3's own limit
 
 // Never destroyed, since threads may still use it while the process exits.
-Remembered<std::string>& bucket_regions = *new Remembered<std::string>;
+FifoCache<std::string>& bucket_regions = *new FifoCache<std::string>;
 
 std::string region_named_in(const HttpResponse& response) {
   std::string region(response.header("x-amz-bucket-region"));
@@ -28,10 +28,10 @@ std::string region_named_in(const HttpResponse& response) {
   return s3::is_region(region) ? region : "";
 }
 
-class BucketSite final : public Site {
+class S3Server final : public RemoteServer {
  public:
-  BucketSite(std::string bucket, const StoreOptions& options)
-      : Site(options), bucket_(std::move(bucket)), settings_(s3::Settings::load()) {
+  S3Server(std::string bucket, const StoreOptions& options)
+      : RemoteServer(options), bucket_(std::move(bucket)), settings_(s3::Settings::load()) {
     region_key_ = settings_.endpoint + ' ' + bucket_;
     if (std::string region = bucket_regions.get(region_key_); !region.empty()) {
       settings_.signer.region = std::move(region);
@@ -40,18 +40,18 @@ class BucketSite final : public Site {
 
   [[nodiscard]] HttpRequest request_for(const std::string& key) const override {
     const s3::Settings now = settings();
-    HttpRequest request{.url = now.url_of(bucket_) + '/' + percent_encode(key, /*kept=*/"/")};
+    HttpRequest request{.url = now.url_of(bucket_) + '/' + percent_encode_path(key)};
     if (!now.signer.key_id.empty()) request.signer = now.signer;
     request.should_follow = [](const HttpResponse& moved) { return region_named_in(moved).empty(); };
     return request;
   }
 
-  [[nodiscard]] bool says_absent(const HttpResponse& response) const override {
+  [[nodiscard]] bool is_not_found(const HttpResponse& response) const override {
     return response.status == 404 && s3::text_of(response.error_body, "Code") != "NoSuchBucket";
   }
 
   // The server's own message is left out, since it may quote the key or the token.
-  [[nodiscard]] Error refusal(const HttpResponse& response, const std::string& name) const override {
+  [[nodiscard]] Error error_for(const HttpResponse& response, const std::string& name) const override {
     const std::string code = ascii::printable(s3::text_of(response.error_body, "Code"));
     const auto error = [&](Fault fault, std::string_view next_step) {
       return Error(fault, fmt::format("{}: S3 answered HTTP {}{}; {}", name, response.status,
@@ -81,25 +81,25 @@ class BucketSite final : public Site {
   }
 
   // The bucket may lie in another region, and the profile file may hold newer keys.
-  [[nodiscard]] bool learns_from(const HttpRequest& request, const HttpResponse& response) const override {
+  [[nodiscard]] bool adapt_to(const HttpRequest& request, const HttpResponse& response) const override {
     if (response.status > 403 || !same_origin(request.url, response.url)) return false;
-    s3::Settings better = settings();
+    s3::Settings updated = settings();
     if (request.signer && response.status >= 400) {
-      const std::string region = better.signer.region;
-      better.signer = s3::Settings::load().signer;
-      better.signer.region = region;
+      const std::string region = updated.signer.region;
+      updated.signer = s3::Settings::load().signer;
+      updated.signer.region = region;
     }
     if (const std::string region = region_named_in(response); !region.empty()) {
-      better.signer.region = region;
+      updated.signer.region = region;
       bucket_regions.put(region_key_, region);
     }
-    const bool signs_anew = request.signer && (better.signer.region != request.signer->region ||
-                                               better.signer.key_id != request.signer->key_id ||
-                                               better.signer.session_token != request.signer->session_token);
-    const bool moved = response.status < 400 && !same_origin(better.url_of(bucket_), request.url);
+    const bool signer_changed = request.signer && (updated.signer.region != request.signer->region ||
+                                                   updated.signer.key_id != request.signer->key_id ||
+                                                   updated.signer.session_token != request.signer->session_token);
+    const bool moved = response.status < 400 && !same_origin(updated.url_of(bucket_), request.url);
     const ForkSafeLock lock(mutex_);
-    settings_ = std::move(better);
-    return signs_anew || moved;
+    settings_ = std::move(updated);
+    return signer_changed || moved;
   }
 
   std::string bucket_;
@@ -111,22 +111,22 @@ class BucketSite final : public Site {
 class S3Store final : public Store {
  public:
   S3Store(const std::string& bucket, std::string_view prefix, const StoreOptions& options)
-      : site_(std::make_shared<BucketSite>(bucket, options)), root_name_("s3://" + bucket) {
+      : server_(std::make_shared<S3Server>(bucket, options)), root_name_("s3://" + bucket) {
     prefix_ = inner_path(*this, prefix);
   }
 
   [[nodiscard]] SharedSource find(std::string_view path) const override {
     const std::string key = key_of(path);
     if (key.empty()) return nullptr;
-    std::shared_ptr<const StoredFile> file = find_remote_file(site_, key, name_of_key(key));
+    std::shared_ptr<const StoredFile> file = find_remote_file(server_, key, name_of_key(key));
     // Stores that have real folders show one as an empty object.
     return file && file->size() == 0 && has_files_under(key) ? nullptr : file;
   }
 
   void list(std::string_view folder, const Visitor& visit) const override {
-    if (site_->is_amazon()) return list_as_given(key_of(folder), visit);
+    if (server_->is_amazon()) return list_unsorted(key_of(folder), visit);
     FileSorter files;  // Other stores do not all keep Amazon's order.
-    list_as_given(key_of(folder), [&](const FileInfo& file) {
+    list_unsorted(key_of(folder), [&](const FileInfo& file) {
       files.add(file);
       return true;
     });
@@ -145,12 +145,12 @@ class S3Store final : public Store {
 
   void remove(std::string_view path) const override {
     const std::string key = file_key_of(path);
-    const Site::Page page = ask(HttpMethod::remove, key, "", "");
-    if (!site_->says_absent(page.response)) require_done(page, key);
+    const RemoteServer::ApiResponse page = call(HttpMethod::remove, key, "", "");
+    if (!server_->is_not_found(page.response)) check_success(page, key);
   }
 
   [[nodiscard]] std::string name() const override { return name_of_key(prefix_); }
-  [[nodiscard]] Traffic traffic() const override { return site_->meter().traffic(); }
+  [[nodiscard]] Traffic traffic() const override { return server_->counters().traffic(); }
 
  private:
   [[nodiscard]] std::string key_of(std::string_view path) const { return join_path(prefix_, inner_path(*this, path)); }
@@ -163,9 +163,10 @@ class S3Store final : public Store {
     return key;
   }
 
-  Site::Page ask(HttpMethod method, const std::string& key, const std::string& query, const std::string& body) const {
-    return site_->ask(name_of_key(key.empty() ? prefix_ : key), [&] {
-      HttpRequest request = site_->request_for(key);
+  RemoteServer::ApiResponse call(HttpMethod method, const std::string& key, const std::string& query,
+                                 const std::string& body) const {
+    return server_->call_api(name_of_key(key.empty() ? prefix_ : key), [&] {
+      HttpRequest request = server_->request_for(key);
       request.method = method;
       if (!query.empty()) request.url += '?' + query;
       request.body = body;
@@ -177,19 +178,20 @@ class S3Store final : public Store {
   }
 
   // The end of an upload can fail after its status was sent.
-  void require_done(const Site::Page& page, const std::string& key) const {
-    if (!page.response.ok()) throw site_->refusal(page.response, name_of_key(key));
+  void check_success(const RemoteServer::ApiResponse& page, const std::string& key) const {
+    if (!page.response.ok()) throw server_->error_for(page.response, name_of_key(key));
     if (page.body.find("<Error>") == std::string::npos) return;
     throw failure("{}: S3 could not store it ({}); try again", name_of_key(key),
                   ascii::printable(s3::text_of(page.body, "Code")));
   }
 
   [[nodiscard]] bool has_files_under(const std::string& key) const {
-    const Site::Page page = ask(HttpMethod::get, "", "list-type=2&max-keys=1&prefix=" + percent_encode(key + '/'), "");
+    const RemoteServer::ApiResponse page =
+        call(HttpMethod::get, "", "list-type=2&max-keys=1&prefix=" + percent_encode(key + '/'), "");
     return page.body.find("<Contents>") != std::string::npos;
   }
 
-  void list_as_given(const std::string& folder, const Visitor& visit) const {
+  void list_unsorted(const std::string& folder, const Visitor& visit) const {
     const std::string start = folder.empty() ? "" : folder + '/';
     const auto unusable = [&] {
       return failure("{}: the server's list of files is not S3's; check AWS_ENDPOINT_URL", name_of_key(folder));
@@ -197,51 +199,53 @@ class S3Store final : public Store {
     for (std::string token;;) {
       const std::string resume = token.empty() ? "" : "continuation-token=" + percent_encode(token) + '&';
       const std::string query = resume + "list-type=2&max-keys=1000&prefix=" + percent_encode(start);
-      const Site::Page page = ask(HttpMethod::get, "", query, "");
-      require_done(page, folder);
-      if (page.body.find("</ListBucketResult>") == std::string::npos) throw unusable();
-      std::string_view rest = page.body;
-      while (const std::optional<std::string_view> entry = s3::take_element(rest, "Contents")) {
-        const std::string key = s3::text_of(*entry, "Key");
-        const std::optional<std::uint64_t> size = ascii::to_number(s3::text_of(*entry, "Size"));
+      const RemoteServer::ApiResponse page = call(HttpMethod::get, "", query, "");
+      check_success(page, folder);
+      pugi::xml_document document;
+      const bool is_whole = s3::parse_xml(document, page.body);
+      const pugi::xml_node listing = document.child("ListBucketResult");
+      if (!is_whole || listing.empty()) throw unusable();
+      for (const pugi::xml_node entry : listing.children("Contents")) {
+        const std::string key = entry.child_value("Key");
+        const std::optional<std::uint64_t> size = ascii::to_number(entry.child_value("Size"));
         if (!size || !key.starts_with(start)) throw unusable();
         if (key.ends_with('/')) continue;  // It stands for a folder.
-        const std::string etag(ascii::trim(s3::text_of(*entry, "ETag"), "\""));
+        const std::string etag(ascii::trim(entry.child_value("ETag"), "\""));
         if (!visit({key.substr(prefix_.empty() ? 0 : prefix_.size() + 1), *size, etag})) return;
       }
-      if (s3::text_of(page.body, "IsTruncated") != "true") return;
-      std::string next = s3::text_of(page.body, "NextContinuationToken");
+      if (std::string_view(listing.child_value("IsTruncated")) != "true") return;
+      std::string next = listing.child_value("NextContinuationToken");
       if (next.empty() || next == token) throw unusable();
       token = std::move(next);
     }
   }
 
   void upload(const std::string& key, std::uint64_t size, const std::function<std::string(ByteRange)>& read) const {
-    if (size <= kUploadPartBytes) return require_done(ask(HttpMethod::put, key, "", read({0, size})), key);
+    if (size <= kUploadPartBytes) return check_success(call(HttpMethod::put, key, "", read({0, size})), key);
 
-    const Site::Page begun = ask(HttpMethod::post, key, "uploads=", "");
-    require_done(begun, key);
+    const RemoteServer::ApiResponse begun = call(HttpMethod::post, key, "uploads=", "");
+    check_success(begun, key);
     const std::string id = "uploadId=" + percent_encode(s3::text_of(begun.body, "UploadId"));
     try {
       const std::uint64_t step = std::max(kUploadPartBytes, divide_up(size, kMaxUploadParts));
       std::string parts = "<CompleteMultipartUpload>";
       for (std::uint64_t offset = 0, number = 1; offset < size; offset += step, ++number) {
-        const Site::Page part = ask(HttpMethod::put, key, fmt::format("partNumber={}&{}", number, id),
-                                    read({offset, std::min(step, size - offset)}));
-        require_done(part, key);
+        const RemoteServer::ApiResponse part = call(HttpMethod::put, key, fmt::format("partNumber={}&{}", number, id),
+                                                    read({offset, std::min(step, size - offset)}));
+        check_success(part, key);
         parts += fmt::format("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", number,
                              part.response.header("etag"));
       }
-      require_done(ask(HttpMethod::post, key, id, parts + "</CompleteMultipartUpload>"), key);
+      check_success(call(HttpMethod::post, key, id, parts + "</CompleteMultipartUpload>"), key);
     } catch (const Error&) {
-      abandon(key, id);
+      abort_upload(key, id);
       throw;
     }
   }
 
   // Parts that are left behind cost money. One try, since the first failure is the one to report.
-  bool abandon(const std::string& key, const std::string& id) const {
-    HttpRequest request = site_->request_for(key);
+  bool abort_upload(const std::string& key, const std::string& id) const {
+    HttpRequest request = server_->request_for(key);
     request.method = HttpMethod::remove;
     request.url += '?' + id;
     request.deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
@@ -252,7 +256,7 @@ class S3Store final : public Store {
     }
   }
 
-  std::shared_ptr<const BucketSite> site_;
+  std::shared_ptr<const S3Server> server_;
   std::string root_name_;
   std::string prefix_;
 };

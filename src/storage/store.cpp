@@ -61,18 +61,18 @@ Error StoredFile::changed() const {
 }
 
 std::string inner_path(const Store& store, std::string_view path) {
-  const auto refusal = [&](std::string_view why) {
+  const auto error_for = [&](std::string_view why) {
     return bad_input("{}: the path '{}' {}; a path must stay inside this folder", store.name(), ascii::printable(path),
                      why);
   };
-  if (path.starts_with('/')) throw refusal("is absolute");
-  if (path.find('\0') != std::string_view::npos) throw refusal("holds a zero byte");
-  if (path.size() > kMaxStorePathBytes) throw refusal(fmt::format("is longer than {} bytes", kMaxStorePathBytes));
+  if (path.starts_with('/')) throw error_for("is absolute");
+  if (path.find('\0') != std::string_view::npos) throw error_for("holds a zero byte");
+  if (path.size() > kMaxStorePathBytes) throw error_for(fmt::format("is longer than {} bytes", kMaxStorePathBytes));
   std::string inner;
   for (std::size_t start = 0; start < path.size();) {
     const std::size_t end = std::min(path.find('/', start), path.size());
     const std::string_view part = path.substr(start, end - start);
-    if (part == "..") throw refusal("has a '..' part");
+    if (part == "..") throw error_for("has a '..' part");
     // Two slashes in a row are kept, since they are part of an S3 key.
     if (part != "." && !(part.empty() && inner.empty())) inner.append(part).push_back('/');
     start = end + 1;
@@ -124,7 +124,7 @@ SharedSource open_source(const std::string& location, const StoreOptions& option
 
 std::string resolve_location(const std::string& location, std::string_view reference) {
   if (!split_location(reference).scheme.empty() || reference.starts_with('/')) return std::string(reference);
-  if (is_http_url(location)) return resolve_url(spaces_encoded(location), percent_encode(reference, /*kept=*/"/"));
+  if (is_http_url(location)) return resolve_url(spaces_encoded(location), percent_encode_path(reference));
   const SplitLocation split = split_location(location);
   if (!is_remote(location)) return (std::filesystem::path(disk_path_of(split)).parent_path() / reference).string();
 

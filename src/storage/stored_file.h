@@ -15,7 +15,7 @@
 // What the kinds of store have in common.
 namespace ommat {
 
-struct Meter {
+struct TrafficCounters {
   std::atomic<std::uint64_t> bytes;
   std::atomic<std::uint64_t> requests;
   std::atomic<std::uint64_t> retries;
@@ -37,7 +37,7 @@ class StoredFile : public ByteSource {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const std::string& version() const { return version_; }
   // Whether it is read without the network.
-  [[nodiscard]] virtual bool is_at_hand() const = 0;
+  [[nodiscard]] virtual bool is_local() const = 0;
 
  protected:
   // The part lies within the file, and is not empty.

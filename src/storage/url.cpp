@@ -2,9 +2,8 @@
 
 #include <curl/curl.h>
 
-#include <fmt/format.h>
 #include <memory>
-#include <optional>
+#include <new>
 
 #include "base/ascii.h"
 
@@ -12,6 +11,7 @@ namespace ommat {
 namespace {
 
 using ParsedUrl = std::unique_ptr<CURLU, decltype(&curl_url_cleanup)>;
+using CurlText = std::unique_ptr<char, decltype(&curl_free)>;
 
 // By libcurl's parser, so that the host judged is the host connected to. Null if malformed.
 ParsedUrl parse(const std::string& url) {
@@ -23,8 +23,17 @@ ParsedUrl parse(const std::string& url) {
 std::string part_of(const ParsedUrl& url, CURLUPart part, unsigned flags) {
   char* text = nullptr;
   if (curl_url_get(url.get(), part, &text, flags) != CURLUE_OK) return "";
-  const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
+  const CurlText owner(text, curl_free);
   return text;
+}
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (std::size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    result.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return result.append(text);
 }
 
 }  // namespace
@@ -34,15 +43,17 @@ bool is_http_url(std::string_view text) {
   return start.starts_with("http://") || start.starts_with("https://");
 }
 
-std::string shown_url(std::string_view url) {
+std::string without_secrets(std::string_view url) {
   url = url.substr(0, url.find_first_of("?#"));
   const std::size_t separator = url.find("://");
   const std::string_view scheme = url.substr(0, separator == std::string_view::npos ? 0 : separator + 3);
   std::string_view rest = url.substr(scheme.size());
   const std::size_t at = rest.substr(0, rest.find('/')).rfind('@');
   if (at != std::string_view::npos) rest.remove_prefix(at + 1);
-  return ascii::printable(std::string(scheme).append(rest));
+  return std::string(scheme).append(rest);
 }
+
+std::string shown_url(std::string_view url) { return ascii::printable(without_secrets(url)); }
 
 bool same_origin(const std::string& first, const std::string& second) {
   const ParsedUrl one = parse(first);
@@ -62,35 +73,23 @@ std::string resolve_url(const std::string& base, const std::string& reference) {
   return part_of(url, CURLUPART_URL, 0);
 }
 
-std::string percent_encode(std::string_view text, std::string_view kept) {
-  std::string result;
-  for (const char c : text) {
-    const bool plain = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' ||
-                       c == '.' || c == '_' || c == '~';
-    if (plain || kept.find(c) != std::string_view::npos) {
-      result += c;
-    } else {
-      result += fmt::format("%{:02X}", static_cast<unsigned char>(c));
-    }
-  }
-  return result;
+std::string percent_encode(std::string_view text) {
+  if (text.empty()) return "";  // libcurl takes a length of 0 to mean a C string.
+  const CurlText encoded(curl_easy_escape(nullptr, &text.front(), static_cast<int>(text.size())), curl_free);
+  if (!encoded) throw std::bad_alloc();
+  return encoded.get();
 }
 
-std::string spaces_encoded(std::string_view url) {
-  std::string result;
-  for (const char c : url) result += c == ' ' ? "%20" : std::string(1, c);
-  return result;
-}
+std::string percent_encode_path(std::string_view path) { return replace_all(percent_encode(path), "%2F", "/"); }
+
+std::string spaces_encoded(std::string_view url) { return replace_all(url, " ", "%20"); }
 
 std::string percent_decode(std::string_view text) {
-  std::string result;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const bool escape = text[i] == '%' && i + 2 < text.size();
-    const std::optional<std::uint64_t> byte = escape ? ascii::to_number(text.substr(i + 1, 2), 16) : std::nullopt;
-    result += byte ? static_cast<char>(*byte) : text[i];
-    if (byte) i += 2;
-  }
-  return result;
+  if (text.find('%') == std::string_view::npos) return std::string(text);
+  int length = 0;
+  const CurlText decoded(curl_easy_unescape(nullptr, &text.front(), static_cast<int>(text.size()), &length), curl_free);
+  if (!decoded) throw std::bad_alloc();
+  return {decoded.get(), static_cast<std::size_t>(length)};
 }
 
 }  // namespace ommat

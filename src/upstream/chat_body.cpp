@@ -1,8 +1,7 @@
 #include "upstream/chat_body.h"
 
-#include <openssl/evp.h>
-
 #include "base/ascii.h"
+#include "base/base64.h"
 #include "base/completion_json.h"
 #include "base/hash.h"
 #include "base/json.h"
@@ -11,13 +10,6 @@
 
 namespace ommat::upstream {
 namespace {
-
-void append_base64(std::string& text, const Bytes& file) {
-  const std::size_t start = text.size();
-  text.resize(start + base64_bytes(file.size()));
-  // It also writes a NUL, onto the string's own.
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data() + start), file.data(), static_cast<int>(file.size()));
-}
 
 std::string_view audio_format(const Audio& audio) {
   std::string_view type = probe_audio(source_of(audio.file), audio.name).media_type;
@@ -65,7 +57,7 @@ class BodyText {
     joined.reserve(bytes);
     for (const auto& [text, file] : pieces_) {
       joined += text;
-      if (file != nullptr) append_base64(joined, *file);
+      if (file != nullptr) joined = to_base64(*file, std::move(joined));
     }
     return joined;
   }

@@ -8,8 +8,6 @@
 
 namespace ommat::upstream {
 
-constexpr std::size_t base64_bytes(std::size_t bytes) { return divide_up(bytes, 3) * 4; }
-
 // Throws unless the request's schema and its tools' parameters are JSON.
 void check_schemas(const Request& request);
 

@@ -1,9 +1,8 @@
 #include "upstream/chunk_reader.h"
 
 #include <algorithm>
-#include <random>
 
-#include "base/json.h"
+#include "base/completion_json.h"
 #include "base/utf8.h"
 #include "upstream/choices.h"
 
@@ -11,7 +10,8 @@ namespace ommat::upstream {
 namespace {
 
 constexpr std::size_t kMaxAnswerBytes = 64 * kMiB;
-constexpr std::size_t kMaxCalls = 128;  // of one choice
+constexpr std::size_t kMaxCalls = 128;     // of one choice
+constexpr std::size_t kCallIdLength = 29;  // as OpenAI's
 // A server's figures go into sums and limits, where they must not overflow.
 constexpr std::uint64_t kMaxCount = 1U << 30U;
 constexpr double kMaxMilliseconds = 1e9;
@@ -49,11 +49,6 @@ TokenScores scores_of(const Json& json) {
   TokenScores scores{.chosen = token_of(json)};
   for (const Json& other : member(json, "top_logprobs")) scores.top.push_back(token_of(other));
   return scores;
-}
-
-std::string new_call_id() {
-  std::random_device entropy;
-  return fmt::format("call_{:08x}{:08x}{:08x}", entropy(), entropy(), entropy());
 }
 
 }  // namespace
@@ -137,7 +132,7 @@ void ChunkReader::read_text(std::size_t choice, const Json& json) {
   if (deltas.empty()) deltas.push_back({.choice = choice});
   deltas.back().text = std::move(text);
   usage_.completion_tokens += deltas.size();
-  for (Delta& next : deltas) hand_on(std::move(next));
+  for (Delta& next : deltas) emit(std::move(next));
 }
 
 void ChunkReader::read_call(Choice& choice, const Json& fragment) {
@@ -189,15 +184,15 @@ void ChunkReader::read_choice_scores(const Json& json) {
   choice_scores_ = std::move(choice_scores);
 }
 
-void ChunkReader::hand_on_answer_choice() {
+void ChunkReader::emit_answer_choice() {
   constexpr std::size_t kMaxShownBytes = 100;
   std::optional<std::string> choice = choice_in(held_text_, answer_choices_);
-  chose_otherwise_ = !choice;
+  missed_choices_ = !choice;
   if (!choice) {
     throw failure("{}: answered '{}', which is none of the choices; use a server that obeys a JSON Schema",
                   from_.name(), Utf8Stream().push(from_.quote(held_text_).substr(0, kMaxShownBytes)));
   }
-  hand_on(Delta{.text = std::move(*choice)});
+  emit(Delta{.text = std::move(*choice)});
 }
 
 void ChunkReader::end_choice(std::size_t index, std::string_view reason) {
@@ -205,7 +200,7 @@ void ChunkReader::end_choice(std::size_t index, std::string_view reason) {
     throw failure("{}: gave up in the middle of the answer; see its log", from_.name());
   }
   if (!answer_choices_.empty()) {
-    hand_on_answer_choice();
+    emit_answer_choice();
     reason = "stop";
   }
   Choice& choice = choices_[index];
@@ -213,11 +208,11 @@ void ChunkReader::end_choice(std::size_t index, std::string_view reason) {
   if (reason == "length") ended.reason = FinishReason::length;
   if (reason == "content_filter") ended.reason = FinishReason::content_filter;
   for (auto& [position, call] : choice.calls) {
-    if (call.id.empty()) call.id = new_call_id();
-    hand_on(Called{.choice = index, .call = std::move(call)});
+    if (call.id.empty()) call.id = random_id("call_").substr(0, kCallIdLength);
+    emit(Called{.choice = index, .call = std::move(call)});
   }
   choice = {.ended = true};
-  hand_on(ended);
+  emit(ended);
 }
 
 void ChunkReader::count_bytes(std::size_t bytes) {
@@ -232,9 +227,9 @@ void ChunkReader::note_output() {
   if (!first_output_) first_output_ = last_output_;
 }
 
-void ChunkReader::hand_on(Event event) {
+void ChunkReader::emit(Event event) {
   note_output();
-  handed_on_ = true;
+  has_emitted_ = true;
   sink_(std::move(event));
 }
 

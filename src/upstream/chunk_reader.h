@@ -21,9 +21,9 @@ class ChunkReader {
   // Takes one event's data. Throws if that is an error, is malformed or belongs to another completion.
   void read(std::string_view data);
 
-  [[nodiscard]] bool handed_on() const { return handed_on_; }
+  [[nodiscard]] bool has_emitted() const { return has_emitted_; }
   // Its answer was none of the request's answer_choices.
-  [[nodiscard]] bool chose_otherwise() const { return chose_otherwise_; }
+  [[nodiscard]] bool missed_choices() const { return missed_choices_; }
   [[nodiscard]] bool has_completion_id() const { return !id_.empty(); }
   [[nodiscard]] bool all_choices_ended() const;
   [[nodiscard]] Finished finished() const;
@@ -40,20 +40,20 @@ class ChunkReader {
   void read_call(Choice& choice, const Json& fragment);
   void read_totals(const Json& chunk);
   void read_choice_scores(const Json& json);
-  void hand_on_answer_choice();
+  void emit_answer_choice();
   void end_choice(std::size_t index, std::string_view reason);
   void count_bytes(std::size_t bytes);
   void note_output();
-  void hand_on(Event event);
+  void emit(Event event);
 
   const Endpoint& from_;
   const EventSink& sink_;
   std::vector<Choice> choices_;
   std::span<const std::string> answer_choices_;
-  std::string held_text_;  // an answer among choices goes on whole, once it has been checked
+  std::string held_text_;  // an answer among choices is emitted whole, once it has been checked
   std::optional<ChoiceScores> choice_scores_;
-  bool chose_otherwise_ = false;
-  bool handed_on_ = false;
+  bool missed_choices_ = false;
+  bool has_emitted_ = false;
   std::string id_;
   std::size_t bytes_ = 0;
   Usage usage_;

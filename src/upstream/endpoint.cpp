@@ -19,8 +19,8 @@ constexpr auto kConnectTimeout = std::chrono::seconds(5);
 constexpr auto kListTimeout = std::chrono::seconds(10);
 
 // How OpenAI, ommat, vLLM, SGLang and llama-server say it, in a code, a type or a message.
-constexpr std::array<std::string_view, 5> kContextWords = {"context_length_exceeded", "context length", "context size",
-                                                           "exceed_context_size", "maximum model length"};
+constexpr std::array<std::string_view, 5> kContextErrorMarkers = {
+    "context_length_exceeded", "context length", "context size", "exceed_context_size", "maximum model length"};
 
 std::string text_at(const Json& object, const char* key) {
   const auto found = object.find(key);
@@ -57,22 +57,22 @@ HttpRequest Endpoint::request(HttpMethod method, std::string_view path) const {
 
 std::vector<ListedModel> Endpoint::list_models(const std::stop_token& stop) const {
   std::string text;
-  HttpRequest ask = request(HttpMethod::get, "/models");
-  ask.stop = stop;
-  ask.stall_timeout = kListTimeout;
-  ask.on_body = [&](ByteView piece) {
+  HttpRequest listing = request(HttpMethod::get, "/models");
+  listing.stop = stop;
+  listing.stall_timeout = kListTimeout;
+  listing.on_body = [&](ByteView piece) {
     text += as_text(piece);
     if (text.size() > kMaxListBytes) {
       throw failure("{}: its list of models is over {}; check the address", name_, format_size(kMaxListBytes));
     }
   };
-  if (const HttpResponse response = HttpClient().send(ask); !response.ok()) throw refusal(response);
+  if (const HttpResponse response = HttpClient().send(listing); !response.ok()) throw refusal(response);
 
   std::vector<ListedModel> models;
   const Json list = json_or_null(text);
   if (const auto data = list.find("data"); data != list.end()) {
     for (const Json& entry : *data) {
-      ListedModel model{.name = text_at(entry, "id"), .is_ommats = text_at(entry, "owned_by") == "ommat"};
+      ListedModel model{.name = text_at(entry, "id"), .is_owned_by_ommat = text_at(entry, "owned_by") == "ommat"};
       const auto length = entry.find("max_model_len");
       if (length != entry.end() && length->is_number_unsigned() && *length > 1) {
         model.context_length = length->get<std::size_t>();
@@ -81,13 +81,13 @@ std::vector<ListedModel> Endpoint::list_models(const std::stop_token& stop) cons
     }
   }
   if (models.empty()) throw failure("{}: lists no models; is it an OpenAI-compatible server?", name_);
-  maker_ = models.front().is_ommats ? Maker::ommat : Maker::other;
+  vendor_ = models.front().is_owned_by_ommat ? Vendor::ommat : Vendor::other;
   return models;
 }
 
 bool Endpoint::is_ommat(const std::stop_token& stop) const {
-  if (maker_ == Maker::unknown) std::ignore = list_models(stop);
-  return maker_ == Maker::ommat;
+  if (vendor_ == Vendor::unknown) std::ignore = list_models(stop);
+  return vendor_ == Vendor::ommat;
 }
 
 Error Endpoint::refusal(const HttpResponse& response) const {
@@ -96,9 +96,9 @@ Error Endpoint::refusal(const HttpResponse& response) const {
 
 Error Endpoint::refusal(int status, const Json& body) const {
   const Json& error = body.contains("error") ? body.at("error") : body;
-  std::string words = error.is_string() ? error.get<std::string>() : text_at(error, "message");
-  if (words.empty()) words = text_at(error, "detail");
-  words = words.empty() ? "it gave no reason" : quote(words);
+  std::string message = error.is_string() ? error.get<std::string>() : text_at(error, "message");
+  if (message.empty()) message = text_at(error, "detail");
+  message = message.empty() ? "it gave no reason" : quote(message);
   const std::string kind = text_at(error, "code") + " " + text_at(error, "type");
   if (const auto code = error.find("code"); status == 0 && code != error.end() && code->is_number_unsigned()) {
     status = code->get<int>();
@@ -106,12 +106,13 @@ Error Endpoint::refusal(int status, const Json& body) const {
   if (status == 0 && kind.ends_with("invalid_request_error")) status = 400;
 
   if (status == 400 || status == 413 || status == 422) {
-    const std::string all = ascii::lower(kind + " " + words);
-    const bool is_context = std::ranges::any_of(kContextWords, [&](auto sign) { return all.find(sign) != all.npos; });
-    return {is_context ? Fault::context_exceeded : Fault::bad_input, "the upstream refused the request: " + words};
+    const std::string all = ascii::lower(kind + " " + message);
+    const bool is_context =
+        std::ranges::any_of(kContextErrorMarkers, [&](auto sign) { return all.find(sign) != all.npos; });
+    return {is_context ? Fault::context_exceeded : Fault::bad_input, "the upstream refused the request: " + message};
   }
   if (status == 429 || status == 503) {
-    return {Fault::overloaded, fmt::format("{}: is busy ({}); try again later", name_, words)};
+    return {Fault::overloaded, fmt::format("{}: is busy ({}); try again later", name_, message)};
   }
   // Such a message may quote a part of the key.
   if (status == 401 || status == 403) {
@@ -119,20 +120,20 @@ Error Endpoint::refusal(int status, const Json& body) const {
                    api_key_.empty() ? "wants a key" : "refused the key", status);
   }
   if (status / 100 == 3) return failure("{}: redirects (HTTP {}); give the address that it leads to", name_, status);
-  if (status == 0) return failure("{}: failed while answering ({}); see its log", name_, words);
-  return failure("{}: answered HTTP {} ({}); check the address and its log", name_, status, words);
+  if (status == 0) return failure("{}: failed while answering ({}); see its log", name_, message);
+  return failure("{}: answered HTTP {} ({}); check the address and its log", name_, status, message);
 }
 
-std::string Endpoint::quote(std::string words) const {
+std::string Endpoint::quote(std::string message) const {
   constexpr std::string_view kHidden = "[key]";
-  words.resize(std::min(words.size(), kMaxErrorBodyBytes));
+  message.resize(std::min(message.size(), kMaxErrorBodyBytes));
   if (!api_key_.empty()) {
-    for (auto at = words.find(api_key_); at != std::string::npos; at = words.find(api_key_, at + kHidden.size())) {
-      words.replace(at, api_key_.size(), kHidden);
+    for (auto at = message.find(api_key_); at != std::string::npos; at = message.find(api_key_, at + kHidden.size())) {
+      message.replace(at, api_key_.size(), kHidden);
     }
   }
-  std::ranges::replace_if(words, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
-  return Utf8Stream().push(std::string_view(words).substr(0, kMaxQuoteBytes));
+  std::ranges::replace_if(message, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
+  return Utf8Stream().push(std::string_view(message).substr(0, kMaxQuoteBytes));
 }
 
 }  // namespace ommat::upstream

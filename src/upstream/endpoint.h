@@ -13,7 +13,7 @@ namespace ommat::upstream {
 struct ListedModel {
   std::string name;
   std::optional<std::size_t> context_length;
-  bool is_ommats = false;
+  bool is_owned_by_ommat = false;
 };
 
 // One server: how to address it, and how to read its refusals. Any thread may use it.
@@ -36,16 +36,16 @@ class Endpoint {
   // For an object in OpenAI's error shape, or one of its dialects. The status is 0 inside a stream.
   [[nodiscard]] Error refusal(int status, const Json& body) const;
 
-  // The server's own words, cut short and without the key or control characters.
+  // The server's own message, cut short and without the key or control characters.
   [[nodiscard]] std::string quote(std::string words) const;
 
-  // Whether any of its streams had ids: only then does it work on after a connection closes.
-  std::atomic<bool> gave_ids = false;
+  // Whether any of its streams had event ids. Only such a server keeps generating after a connection closes.
+  std::atomic<bool> sends_event_ids = false;
 
  private:
-  enum class Maker { unknown, ommat, other };
+  enum class Vendor { unknown, ommat, other };
 
-  mutable std::atomic<Maker> maker_ = Maker::unknown;
+  mutable std::atomic<Vendor> vendor_ = Vendor::unknown;
   std::string base_;
   std::string name_;
   std::string api_key_;

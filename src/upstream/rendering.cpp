@@ -7,10 +7,10 @@
 
 #include "admission/decode_cache.h"
 #include "admission/intake.h"
+#include "base/base64.h"
 #include "media/picture/jpeg_writer.h"
 #include "media/picture/png_writer.h"
 #include "resize/resize.h"
-#include "upstream/chat_body.h"
 
 namespace ommat::upstream {
 namespace {
@@ -30,8 +30,8 @@ std::vector<std::int64_t> choose_frames(const Clip& clip, const FrameChoice& cho
   return spread_frames(clip.frames, std::min(clip.frames, static_cast<std::int64_t>(wanted)));
 }
 
-// Of one frame's file. Noise takes a little over 3 bytes a pixel in a PNG, and about 1 in a JPEG.
-std::uint64_t most_file_bytes(const Asset& asset) {
+// Noise takes a little over 3 bytes a pixel in a PNG, and about 1 in a JPEG.
+std::uint64_t max_frame_file_bytes(const Asset& asset) {
   const std::uint64_t raw = pixels_in(sent_size(asset)) * Image::kChannels;
   return kKiB + (asset.kind == Asset::Kind::video ? raw / 2 : raw + raw / 4);
 }
@@ -85,7 +85,7 @@ std::vector<Part> parts_to_send(const Asset& asset, std::uint64_t backend_id, st
   return parts;
 }
 
-std::uint64_t kept_of(const Asset& asset, const std::vector<Part>& parts) {
+std::uint64_t bytes_kept(const Asset& asset, const std::vector<Part>& parts) {
   if (!is_rendered(asset)) return asset.kept_bytes;
   std::uint64_t bytes = 0;
   for (const Part& part : parts) {
@@ -117,7 +117,7 @@ std::vector<Asset> validate_media(const Request& request) {
       asset.frames = choose_frames(asset.clip, std::get<Video>(asset.part).frames);
       asset.working_bytes += resize_bytes(asset.clip.size, pixels_in(sent_size(asset)));
     }
-    const std::uint64_t file = most_file_bytes(asset);
+    const std::uint64_t file = max_frame_file_bytes(asset);
     asset.working_bytes += file;
     asset.kept_bytes = asset.frames.size() * (file + base64_bytes(file));
   }
@@ -142,7 +142,7 @@ Reservation render_media(Request& request, const std::vector<Asset>& assets, std
         message.parts.push_back(std::move(part));
         continue;
       }
-      kept += kept_of(assets[position], rendered[position]);
+      kept += bytes_kept(assets[position], rendered[position]);
       std::ranges::move(rendered[position++], std::back_inserter(message.parts));
     }
   }

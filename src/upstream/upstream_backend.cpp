@@ -8,9 +8,9 @@
 #include "admission/decode_cache.h"
 #include "policy/request_check.h"
 #include "upstream/chat_body.h"
-#include "upstream/fleet.h"
+#include "upstream/estimates.h"
+#include "upstream/load_balancer.h"
 #include "upstream/rendering.h"
-#include "upstream/weighing.h"
 
 namespace ommat {
 namespace upstream {
@@ -23,34 +23,34 @@ constexpr std::size_t kAssumedContext = 32768;
 
 class UpstreamTicket final : public Ticket {
  public:
-  UpstreamTicket(Fleet& fleet, std::uint64_t backend_id, Errand errand, std::vector<Asset> assets,
+  UpstreamTicket(LoadBalancer& balancer, std::uint64_t backend_id, PreparedRequest prepared, std::vector<Asset> assets,
                  std::size_t max_tokens)
-      : fleet_(fleet),
+      : balancer_(balancer),
         backend_id_(backend_id),
-        errand_(std::move(errand)),
+        prepared_(std::move(prepared)),
         assets_(std::move(assets)),
-        prompt_tokens_(errand_.prompt_tokens),
+        prompt_tokens_(prepared_.prompt_tokens),
         max_tokens_(max_tokens) {}
 
   [[nodiscard]] std::size_t prompt_tokens() const override { return prompt_tokens_; }
   [[nodiscard]] std::size_t max_tokens() const override { return max_tokens_; }
 
   void load(const std::stop_token& stop) override {
-    errand_.memory = render_media(errand_.request, std::exchange(assets_, {}), backend_id_, stop);
-    errand_.affinity = affinity_of(errand_.request);
+    prepared_.memory = render_media(prepared_.request, std::exchange(assets_, {}), backend_id_, stop);
+    prepared_.affinity = affinity_of(prepared_.request);
   }
 
   void start(std::size_t max_tokens, EventSink sink, std::stop_token stop) override {
     // What the context has left is only a guess here, so the upstream is left to work it out.
-    if (errand_.request.max_tokens || max_tokens < max_tokens_) errand_.max_tokens = max_tokens;
-    errand_.sink = std::move(sink);
-    fleet_.submit(std::move(errand_), stop);
+    if (prepared_.request.max_tokens || max_tokens < max_tokens_) prepared_.max_tokens = max_tokens;
+    prepared_.sink = std::move(sink);
+    balancer_.submit(std::move(prepared_), stop);
   }
 
  private:
-  Fleet& fleet_;
+  LoadBalancer& balancer_;
   std::uint64_t backend_id_;
-  Errand errand_;
+  PreparedRequest prepared_;
   std::vector<Asset> assets_;
   std::size_t prompt_tokens_;
   std::size_t max_tokens_;
@@ -59,26 +59,26 @@ class UpstreamTicket final : public Ticket {
 class UpstreamBackend final : public Backend {
  public:
   UpstreamBackend(const UpstreamOptions& options, const std::stop_token& stop)
-      : fleet_(options), model_(options.model.value_or("")) {
+      : balancer_(options), model_(options.model.value_or("")) {
     std::vector<std::future<std::vector<ListedModel>>> lists;
-    lists.reserve(fleet_.size());
-    for (std::size_t server = 0; server < fleet_.size(); ++server) {
-      lists.push_back(std::async(std::launch::async, &Endpoint::list_models, &fleet_.endpoint(server), stop));
+    lists.reserve(balancer_.size());
+    for (std::size_t server = 0; server < balancer_.size(); ++server) {
+      lists.push_back(std::async(std::launch::async, &Endpoint::list_models, &balancer_.endpoint(server), stop));
     }
     std::vector<Error> failures;
-    for (std::size_t server = 0; server < fleet_.size(); ++server) {
+    for (std::size_t server = 0; server < balancer_.size(); ++server) {
       std::vector<ListedModel> models;
       try {
         models = lists[server].get();
       } catch (const Error& error) {
         if (error.fault() == Fault::cancelled) throw;
         failures.push_back(error);
-        fleet_.mark_down(server);
+        balancer_.mark_down(server);
         continue;
       }
-      adopt(fleet_.endpoint(server), models);
+      adopt(balancer_.endpoint(server), models);
     }
-    if (failures.size() == fleet_.size()) throw Error(failures.front());
+    if (failures.size() == balancer_.size()) throw Error(failures.front());
   }
 
   [[nodiscard]] std::string model_name() const override { return model_; }
@@ -93,16 +93,17 @@ class UpstreamBackend final : public Backend {
                               *request.max_tokens, *context_length_));
     }
     std::vector<Asset> assets = validate_media(request);
-    // An estimate refuses nothing. If the prompt is too long, the upstream says so.
+    // This is only an estimate, so it rejects nothing. If the prompt is too long, the upstream says so.
     const std::size_t prompt_tokens = estimate_prompt_tokens(request, assets);
     const std::size_t context = context_length_.value_or(kAssumedContext);
     const std::size_t max_tokens = request.max_tokens.value_or(context - std::min(prompt_tokens, context - 1));
     return std::make_unique<UpstreamTicket>(
-        fleet_, backend_id_, Errand{.request = std::move(request), .model = model_, .prompt_tokens = prompt_tokens},
+        balancer_, backend_id_,
+        PreparedRequest{.request = std::move(request), .model = model_, .prompt_tokens = prompt_tokens},
         std::move(assets), max_tokens);
   }
 
-  [[nodiscard]] BackendStats stats() const override { return fleet_.stats(); }
+  [[nodiscard]] BackendStats stats() const override { return balancer_.stats(); }
 
  private:
   void adopt(const Endpoint& server, const std::vector<ListedModel>& models) {
@@ -115,7 +116,7 @@ class UpstreamBackend final : public Backend {
     if (found->context_length) context_length_ = std::min(*found->context_length, context_length_.value_or(SIZE_MAX));
   }
 
-  Fleet fleet_;
+  LoadBalancer balancer_;
   std::uint64_t backend_id_ = decode_cache().new_backend_id();
   std::string model_;
   std::optional<std::size_t> context_length_;  // the least that any server told

@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "base/json.h"
-#include "server/http/api_error.h"
+#include "server/api_error.h"
 #include "server/openai/api.h"
 
 namespace ommat {

@@ -145,7 +145,7 @@ class BatchCall {
           {"has_more", records.size() > wanted}});
   }
 
-  void check_room(std::uint64_t more_bytes) const {
+  void check_capacity(std::uint64_t more_bytes) const {
     const State::Holdings held = state_.holdings(owner_);
     if (held.files < kMaxFilesOfAKey && held.bytes + more_bytes <= limits_.max_stored_bytes) return;
     throw ApiError(400, "storage_full",
@@ -168,7 +168,7 @@ class BatchCall {
     upload.publish();
     try {
       state_.transact([&] {
-        check_room(upload.file_bytes());
+        check_capacity(upload.file_bytes());
         state_.put(file);
       });
     } catch (const std::exception&) {
@@ -199,7 +199,7 @@ class BatchCall {
             429, "too_many_batches",
             fmt::format("this key has {} unfinished batches; wait for one, or cancel it", kMaxUnfinishedOfAKey));
       }
-      check_room(0);
+      check_capacity(0);
       state_.put(batch);
     });
     send(batch.object);

@@ -111,7 +111,7 @@ class BatchRun {
 
   bool validate(const Input& input, const std::stop_token& stop) {
     Json errors;
-    // The digest is any that no listing has, so that the file is read once.
+    // No stored listing has an empty digest, so the file is read only once.
     journal_.list([&](const ItemVisitor& visit) { errors = input.scan(visit, stop); }, "");
     if (errors.empty()) {
       journal_.set_note(kValidatedNote, "yes");

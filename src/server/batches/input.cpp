@@ -80,9 +80,9 @@ Json Input::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
 
 std::string Input::body_of(const JobItem& item) const {
   const std::string_view place = item.location;
-  const std::size_t blank = place.find(' ');
+  const std::size_t space = place.find(' ');
   const Bytes line = file_->read(
-      {ascii::to_number(place.substr(0, blank)).value(), ascii::to_number(place.substr(blank + 1)).value()});
+      {ascii::to_number(place.substr(0, space)).value(), ascii::to_number(place.substr(space + 1)).value()});
   return openai::Object(openai::Field::parse_body(as_text(line)))["body"].object_json();
 }
 

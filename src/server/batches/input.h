@@ -20,7 +20,7 @@ class Input {
 
   [[nodiscard]] const std::string& endpoint() const { return endpoint_; }
 
-  // Visits an item for each sound line, whose id is its custom_id. Returns OpenAI's errors for the first of the others.
+  // Visits an item for each valid line, whose id is its custom_id. Returns OpenAI's errors for the first of the others.
   Json scan(const ItemVisitor& visit, const std::stop_token& stop) const;
 
   [[nodiscard]] std::string body_of(const JobItem& item) const;

@@ -35,9 +35,9 @@ void Schedule::update() {
       continue;
     }
     const auto is_owners = [&batch](const auto& entry) { return entry.second.owner == batch.owner; };
-    const bool has_place =
+    const bool has_slot =
         running_.size() < kBatchesAtOnce && std::ranges::count_if(running_, is_owners) < kBatchesAtOnceForAKey;
-    if (is_cancelled || (has_place && batch.object.at("model") == gateway_.model_name())) start(batch, is_cancelled);
+    if (is_cancelled || (has_slot && batch.object.at("model") == gateway_.model_name())) start(batch, is_cancelled);
   }
 }
 
@@ -55,7 +55,7 @@ void Schedule::start(const Record& batch, bool is_cancelled) {
   }
 }
 
-// A batch never fails for the sake of the disk or an upstream: it waits for them.
+// A failing disk or upstream never fails a batch: it is retried with back-off.
 void Schedule::work(const std::string& id, const std::stop_token& stop) {
   constexpr std::chrono::seconds kLongestWait(60);
   for (std::chrono::seconds wait(1); !stop.stop_requested(); wait = std::min(2 * wait, kLongestWait)) {

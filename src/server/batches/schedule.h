@@ -21,13 +21,13 @@ class Schedule {
   // Stops the batches that were cancelled, and starts those whose turn has come.
   void update();
 
-  // For good. The requests in flight are asked again by the next server.
+  // Stops permanently. The requests in flight are repeated by the next server.
   void stop();
 
  private:
   struct Running {
     std::string owner;
-    bool is_cancelled = false;  // it was when it began, so it only writes its results
+    bool is_cancelled = false;  // it was cancelled before this thread began, so it only writes its results
     std::atomic<bool> has_ended = false;
     std::jthread thread;
   };

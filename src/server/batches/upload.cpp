@@ -2,7 +2,7 @@
 
 #include "base/ascii.h"
 #include "base/units.h"
-#include "server/openai/routing.h"
+#include "server/openai/field.h"
 
 namespace ommat::batches {
 namespace {
@@ -32,7 +32,7 @@ std::optional<std::string> header_parameter(std::string_view value, std::string_
 
 std::string delimiter_of(const Incoming& head) {
   constexpr std::size_t kMaxBoundaryBytes = 200;
-  const std::string_view type = openai::value_of(head.headers, "content-type").value_or("");
+  const std::string_view type = head.header("content-type");
   if (!ascii::lower(type).starts_with("multipart/form-data")) throw bad_form("is no form");
   const std::string boundary = header_parameter(type, "boundary").value_or("");
   if (boundary.empty() || boundary.size() > kMaxBoundaryBytes) throw bad_form("has no usable boundary");

@@ -110,8 +110,8 @@ Work batch_work(const Input& input, const std::string& model) {
                 if (const auto* refused = dynamic_cast<const LineRefused*>(&error)) {
                   return result_line(item, refused->status, *refused->body);
                 }
-                const ApiError worded = to_api_error(error);
-                return result_line(item, worded.status, to_text(worded.to_json()));
+                const ApiError api_error = to_api_error(error);
+                return result_line(item, api_error.status, to_text(api_error.to_json()));
               }};
 }
 

@@ -5,23 +5,23 @@
 #include <utility>
 
 #include "base/units.h"
-#include "server/http/api_error.h"
+#include "server/http/http_error.h"
 
 namespace ommat {
 
 // Bounds the memory that clients' bodies and downloads hold together. Any thread may use it.
 class ByteBudget {
  public:
-  // So much of each lease is not counted, so that large uploads cannot shut small requests out.
+  // This much of each lease is not counted, so that large uploads cannot shut small requests out.
   static constexpr std::uint64_t kFreeBytes = 64 * kKiB;
 
   class Lease {
    public:
     explicit Lease(ByteBudget& budget) : budget_(&budget) {}
-    Lease(Lease&& other) noexcept : budget_(other.budget_), held_(std::exchange(other.held_, 0)) {}
+    Lease(const Lease&) = delete;
     ~Lease() { release(); }
 
-    // Throws a 503 if there is no room.
+    // Throws a 503 if the budget is used up.
     void grow_to(std::uint64_t bytes) {
       if (bytes <= kFreeBytes + held_) return;
       const std::uint64_t more = bytes - kFreeBytes - held_;

@@ -8,7 +8,7 @@ namespace {
 
 using boost::system::error_code;
 
-// A body gets the client timeout, and a second more for each of these that has come.
+// A body gets the client timeout, and one more second for every this many bytes received.
 constexpr std::uint64_t kMinBodyBytesPerSecond = 16 * kKiB;
 constexpr Duration kLingerSilence = std::chrono::seconds(2);
 // Of requests that are sent before the last was answered.
@@ -18,12 +18,12 @@ constexpr const char* kKeepAlive = ": keep-alive\n";
 
 }  // namespace
 
-Connection::Connection(Socket socket, Site& site)
-    : socket_(std::move(socket)), timer_(socket_.get_executor()), site_(site) {}
+Connection::Connection(Socket socket, ServerContext& shared)
+    : socket_(std::move(socket)), timer_(socket_.get_executor()), server_(shared) {}
 
 void Connection::start() {
-  site_.connections.insert(shared_from_this());
-  ++site_.open_connections;
+  server_.connections.insert(shared_from_this());
+  ++server_.open_connections;
   error_code error;
   peer_ = socket_.remote_endpoint(error).address().to_string();
   if (socket_.set_option(boost::asio::ip::tcp::no_delay(true), error) || socket_.non_blocking(true, error)) {
@@ -31,10 +31,10 @@ void Connection::start() {
   }
   enter(Phase::idle);
   await_input();
-  if (site_.connections.size() <= site_.limits.max_connections) return;
+  if (server_.connections.size() <= server_.limits.max_connections) return;
   begin_call();
   refuse(unavailable("too_many_connections", fmt::format("the server has its {} connections open; try again soon",
-                                                         site_.limits.max_connections)));
+                                                         server_.limits.max_connections)));
 }
 
 void Connection::close() {
@@ -45,8 +45,8 @@ void Connection::close() {
   error_code ignored;
   std::ignore = socket_.close(ignored);
   timer_.cancel();
-  site_.connections.erase(self);
-  --site_.open_connections;
+  server_.connections.erase(self);
+  --server_.open_connections;
 }
 
 void Connection::enter(Phase phase) {
@@ -64,13 +64,13 @@ void Connection::await_input() {
 
 void Connection::receive() {
   error_code error;
-  const std::size_t size = socket_.read_some(boost::asio::buffer(site_.scratch), error);
+  const std::size_t size = socket_.read_some(boost::asio::buffer(server_.scratch), error);
   if (error == boost::asio::error::would_block) return await_input();
   if (error) return close();
   last_read_ = Clock::now();
   if (phase_ == Phase::answer && input_.size() + size > kMaxPipelinedBytes) discarding_ = true;
   if (!discarding_) {
-    input_.append(site_.scratch.data(), size);
+    input_.append(server_.scratch.data(), size);
     parse();
   }
   if (phase_ != Phase::closed) await_input();
@@ -83,41 +83,42 @@ void Connection::parse() {
     begin_call();
   }
   try {
-    if (phase_ == Phase::head && call_->reader.read_head(input_)) screen();
+    if (phase_ == Phase::head && call_->reader.read_head(input_)) authorize();
     if (phase_ != Phase::body) return;
     const bool done = call_->reader.read_body(input_);
-    call_->body.grow_to(call_->reader.incoming().body.size());
+    call_->response->charge_request_body(call_->reader.incoming.body.size());
     if (done) dispatch();
   } catch (const std::exception& thrown) {
-    refuse(to_api_error(thrown));
+    refuse(thrown);
   }
 }
 
 void Connection::begin_call() {
-  Call& call = call_.emplace(site_.limits, site_.bodies);
-  call.served.id = fmt::format("req_{:016x}", site_.request_ids.next());
+  Call& call = call_.emplace(server_.limits);
+  call.served.id = fmt::format("req_{:016x}", server_.request_ids.next());
   call.served.peer = peer_;
   const auto wake = [weak = weak_from_this(), executor = socket_.get_executor()] {
     boost::asio::post(executor, [weak] {
       if (const auto self = weak.lock()) self->flush();
     });
   };
-  call.outbox = std::make_shared<Outbox>(call.served.id, site_.limits.max_unread_bytes, wake);
+  call.response =
+      std::make_shared<ResponseBuffer>(call.served.id, server_.limits.max_unread_bytes, server_.bodies, wake);
   enter(Phase::head);
 }
 
-void Connection::screen() {
+void Connection::authorize() {
   Call& call = *call_;
-  call.served.method = call.reader.incoming().method;
-  call.served.path = call.reader.incoming().path;
+  call.served.method = call.reader.incoming.method;
+  call.served.path = call.reader.incoming.path;
   call.counted = true;
-  ++site_.open_requests;
-  call.outbox->set_framing(call.reader.framing());
-  const std::optional<Caller> caller = site_.handler->screen(call.reader.incoming(), *call.outbox);
+  ++server_.open_requests;
+  call.response->set_framing(call.reader.framing());
+  const std::optional<std::string> caller = server_.handler->authorize(call.reader.incoming, *call.response);
   if (!caller) return await_answer();
 
   call.served.caller = *caller;
-  call.reader.incoming().sink = site_.handler->sink_for(call.reader.incoming());
+  call.reader.incoming.sink = server_.handler->sink_for(call.reader.incoming);
   enter(Phase::body);
   if (call.reader.expects_continue() && !call.reader.read_body(input_)) {
     output_ = "HTTP/1.1 100 Continue\r\n\r\n";
@@ -128,44 +129,43 @@ void Connection::screen() {
 
 void Connection::dispatch() {
   Call& call = *call_;
-  call.outbox->set_framing(call.reader.framing());
+  call.response->set_framing(call.reader.framing());
   enter(Phase::answer);
   input_.shrink_to_fit();
-  site_.handler->handle(
-      {std::move(call.reader.incoming()), call.served.caller, Outbox::reply_to(call.outbox, std::move(call.body))});
+  server_.handler->handle(std::move(call.reader.incoming), call.served.caller,
+                          call.response->reply(server_.write_error));
 }
 
-void Connection::refuse(const ApiError& error) {
+void Connection::refuse(const std::exception& error) {
   // Where the request's end is not known, whatever follows it cannot be trusted.
-  Outbox::Framing framing = call_->reader.framing();
+  ResponseBuffer::Framing framing = call_->reader.framing();
   framing.keep_alive = framing.keep_alive && call_->counted;
-  call_->outbox->set_framing(framing);
-  std::string().swap(call_->reader.incoming().body);
-  call_->reader.incoming().sink.reset();
-  call_->body.release();
-  send_error(*call_->outbox, error);
+  call_->response->set_framing(framing);
+  std::string().swap(call_->reader.incoming.body);
+  call_->reader.incoming.sink.reset();
+  server_.write_error(*call_->response, error);
   await_answer();
 }
 
 void Connection::await_answer() {
-  if (!call_->reader.done()) discarding_ = true;
+  if (!call_->reader.is_done()) discarding_ = true;
   enter(Phase::answer);
   flush();
 }
 
 void Connection::flush() {
   if (phase_ != Phase::answer) return;
-  if (call_->outbox->broken()) return close();
+  if (call_->response->broken()) return close();
   if (!output_.empty()) return;
 
-  Outbox::Taken taken = call_->outbox->take();
-  if (taken.state == Outbox::State::broken) return close();
-  call_->streaming = taken.state == Outbox::State::streaming;
+  ResponseBuffer::Taken taken = call_->response->take();
+  if (taken.state == ResponseBuffer::State::broken) return close();
+  call_->streaming = taken.state == ResponseBuffer::State::streaming;
   if (!taken.bytes.empty()) {
     output_ = std::move(taken.bytes);
     last_written_ = Clock::now();
     write();
-  } else if (taken.state == Outbox::State::ended) {
+  } else if (taken.state == ResponseBuffer::State::ended) {
     end_call(/*whole=*/true);
     if (taken.keep_alive && !discarding_) {
       enter(Phase::idle);
@@ -195,25 +195,25 @@ void Connection::write() {
 
 void Connection::end_call(bool whole) {
   Call& call = *call_;
-  call.outbox->close();
-  if (const int status = call.outbox->status(); status != 0) call.served.status = status;
-  call.served.refusal = call.outbox->refusal();
+  call.response->close();
+  if (const int status = call.response->status(); status != 0) call.served.status = status;
+  call.served.refusal = call.response->refusal();
   call.served.whole = whole;
   call.served.took = Clock::now() - call.began;
-  site_.handler->record(call.served);
-  if (call.counted) --site_.open_requests;
+  server_.handler->record(call.served);
+  if (call.counted) --server_.open_requests;
   call_.reset();
 }
 
 Instant Connection::deadline() const {
-  const HttpLimits& limits = site_.limits;
+  const HttpLimits& limits = server_.limits;
   switch (phase_) {
     case Phase::idle:
       return phase_began_ + limits.idle_timeout;
     case Phase::head:
       return phase_began_ + limits.client_timeout;
     case Phase::body: {
-      const std::chrono::seconds earned(call_->reader.body_bytes() / kMinBodyBytesPerSecond);
+      const std::chrono::seconds earned(call_->reader.body_bytes / kMinBodyBytesPerSecond);
       return std::min<Instant>(last_read_, phase_began_ + earned) + limits.client_timeout;
     }
     case Phase::answer:
@@ -243,9 +243,9 @@ void Connection::arm_timer() {
 
 void Connection::time_out() {
   if (phase_ == Phase::head || phase_ == Phase::body) {
-    refuse({408, "request_timeout", "the request came too slowly; send it again"});
+    refuse(HttpError(408, "request_timeout", "the request came too slowly; send it again"));
   } else if (phase_ == Phase::answer && output_.empty()) {
-    call_->outbox->write(kKeepAlive);
+    call_->response->write(kKeepAlive);
     flush();
   } else {
     close();

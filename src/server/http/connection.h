@@ -10,10 +10,9 @@
 #include <unordered_set>
 
 #include "base/random.h"
-#include "server/http/api_error.h"
 #include "server/http/http_server.h"
-#include "server/http/outbox.h"
 #include "server/http/request_reader.h"
+#include "server/http/response_buffer.h"
 
 namespace ommat {
 
@@ -24,11 +23,12 @@ using Socket = boost::asio::basic_stream_socket<boost::asio::ip::tcp, NetworkExe
 using Timer = boost::asio::basic_waitable_timer<Clock, boost::asio::wait_traits<Clock>, NetworkExecutor>;
 
 // What the connections of one server share. Other threads may read the two counts.
-struct Site {
+struct ServerContext {
   HttpLimits limits;
   ByteBudget& bodies;
   Random request_ids;
   HttpHandler* handler = nullptr;
+  ErrorWriter write_error = nullptr;
   std::unordered_set<std::shared_ptr<Connection>> connections;
   std::atomic<std::size_t> open_connections = 0;
   std::atomic<std::size_t> open_requests = 0;
@@ -39,7 +39,7 @@ struct Site {
 // which is how it sees a client leave.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Socket socket, Site& site);
+  Connection(Socket socket, ServerContext& shared);
 
   void start();
   void close();
@@ -56,12 +56,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   // What lasts for one request.
   struct Call {
-    Call(const HttpLimits& limits, ByteBudget& bodies) : reader(limits), body(bodies) {}
+    explicit Call(const HttpLimits& limits) : reader(limits) {}
 
     RequestReader reader;
-    ByteBudget::Lease body;
-    std::shared_ptr<Outbox> outbox;
-    Served served;
+    std::shared_ptr<ResponseBuffer> response;
+    RequestRecord served;
     Instant began = Clock::now();
     bool counted = false;
     bool streaming = false;
@@ -72,9 +71,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void receive();
   void parse();
   void begin_call();
-  void screen();
+  void authorize();
   void dispatch();
-  void refuse(const ApiError& error);
+  void refuse(const std::exception& error);
   void await_answer();
   void flush();
   void write();
@@ -85,7 +84,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   Socket socket_;
   Timer timer_;
-  Site& site_;
+  ServerContext& server_;
   std::string peer_;
   Phase phase_ = Phase::idle;
   Instant phase_began_;

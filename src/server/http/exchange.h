@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <map>
 #include <memory>
@@ -13,7 +14,7 @@ namespace ommat {
 
 using ReplyHeaders = std::vector<std::pair<std::string, std::string>>;
 
-// Takes a body that is too large to hold, piece by piece. Both calls may throw an ApiError.
+// Takes a body that is too large to hold, piece by piece. Both calls may throw an HttpError.
 class BodySink {
  public:
   virtual ~BodySink() = default;
@@ -32,9 +33,15 @@ struct Incoming {
   Fields headers;  // names in lower case
   std::string body;
   std::shared_ptr<BodySink> sink;  // if there is one, it has had the body
+
+  // Empty if absent.
+  [[nodiscard]] std::string_view header(std::string_view lower_case_name) const {
+    const auto found = headers.find(lower_case_name);
+    return found == headers.end() ? std::string_view() : found->second;
+  }
 };
 
-// The way back to one client. Any thread may call it, no call blocks, and calls after the end or after the client has
+// The response to one request. Any thread may call it, no call blocks, and calls after the end or after the client has
 // left do nothing. Dropping it unanswered sends a 500.
 class Reply {
  public:
@@ -62,18 +69,7 @@ class Reply {
   [[nodiscard]] virtual std::stop_token client_gone() const = 0;
 };
 
-// Who is calling. On a server without keys there is one caller, whose name is empty.
-struct Caller {
-  std::string name;
-  bool is_batch = false;  // its work is outside the key's rate limits, which it would otherwise use up
-};
-
-// One authenticated call of a /v1 route. A route runs on a worker thread, never on the network's, and may throw an
-// ApiError or an Error before it has begun its reply.
-struct Exchange {
-  Incoming incoming;
-  Caller caller;
-  std::shared_ptr<Reply> reply;
-};
+// Answers with whatever was thrown. A plain function, since a Reply may outlive the handler.
+using ErrorWriter = void (*)(Reply& reply, const std::exception& thrown);
 
 }  // namespace ommat

@@ -17,23 +17,23 @@ namespace {
 using boost::asio::ip::tcp;
 using boost::system::error_code;
 
-// So many connections past the cap are told why they are refused. Any more wait in the system's backlog.
+// This many connections past the cap are told why they are refused. Any more wait in the system's backlog.
 constexpr std::size_t kMaxRefusedConnections = 128;
 // For those, and for downloads, upstreams and the model's files.
 constexpr std::size_t kSpareDescriptors = 512;
 constexpr Duration kAcceptPause = std::chrono::milliseconds(50);
 
 // Raises the limit on open files as far as it goes, and says how many of the wanted connections it holds.
-std::size_t make_room_for(std::size_t connections) {
+std::size_t raise_file_limit(std::size_t connections) {
   rlimit files{};
   if (getrlimit(RLIMIT_NOFILE, &files) != 0) return connections;
   const rlimit raised{files.rlim_max, files.rlim_max};
   if (setrlimit(RLIMIT_NOFILE, &raised) == 0) files = raised;
-  const std::size_t room = files.rlim_cur - std::min<std::size_t>(kSpareDescriptors, files.rlim_cur / 2);
-  if (room < connections) {
-    log_line(fmt::format("the limit on open files allows only {} connections; raise it with 'ulimit -Hn'", room));
+  const std::size_t allowed = files.rlim_cur - std::min<std::size_t>(kSpareDescriptors, files.rlim_cur / 2);
+  if (allowed < connections) {
+    log_line(fmt::format("the limit on open files allows only {} connections; raise it with 'ulimit -Hn'", allowed));
   }
-  return std::min(room, connections);
+  return std::min(allowed, connections);
 }
 
 }  // namespace
@@ -41,13 +41,14 @@ std::size_t make_room_for(std::size_t connections) {
 class HttpServer::Listener {
  public:
   Listener(const std::string& host, int port, const HttpLimits& limits, ByteBudget& bodies)
-      : site{.limits = limits, .bodies = bodies, .request_ids = Random(std::mt19937_64(std::random_device()())())} {
-    site.limits.max_connections = make_room_for(limits.max_connections);
+      : shared{.limits = limits, .bodies = bodies, .request_ids = Random(std::mt19937_64(std::random_device()())())} {
+    shared.limits.max_connections = raise_file_limit(limits.max_connections);
     bind(resolve(host, port));
   }
 
-  void start(HttpHandler& handler) {
-    site.handler = &handler;
+  void start(HttpHandler& handler, ErrorWriter write_error) {
+    shared.handler = &handler;
+    shared.write_error = write_error;
     accept();
     thread_ = std::thread([this] { run(); });
   }
@@ -56,12 +57,12 @@ class HttpServer::Listener {
     if (!thread_.joinable()) return;
     boost::asio::post(context_, [this] {
       acceptor_.close();
-      while (!site.connections.empty()) (*site.connections.begin())->close();
+      while (!shared.connections.empty()) (*shared.connections.begin())->close();
     });
     thread_.join();
   }
 
-  Site site;
+  ServerContext shared;
   tcp::endpoint endpoint;
 
  private:
@@ -91,12 +92,12 @@ class HttpServer::Listener {
 
   void accept() {
     if (!acceptor_.is_open()) return;
-    if (site.connections.size() >= site.limits.max_connections + kMaxRefusedConnections) return accept_later();
+    if (shared.connections.size() >= shared.limits.max_connections + kMaxRefusedConnections) return accept_later();
     acceptor_.async_accept([this](const error_code& error, Socket socket) {
       if (!acceptor_.is_open()) return;
       if (error) return accept_later();  // Out of descriptors, most likely.
       accept();
-      std::make_shared<Connection>(std::move(socket), site)->start();
+      std::make_shared<Connection>(std::move(socket), shared)->start();
     });
   }
 
@@ -135,9 +136,9 @@ std::string HttpServer::url() const {
 }
 
 bool HttpServer::on_loopback() const { return is_loopback(address_of(*listener_->endpoint.data()).value()); }
-std::size_t HttpServer::open_connections() const { return listener_->site.open_connections; }
-std::size_t HttpServer::open_requests() const { return listener_->site.open_requests; }
-void HttpServer::start(HttpHandler& handler) { listener_->start(handler); }
+std::size_t HttpServer::open_connections() const { return listener_->shared.open_connections; }
+std::size_t HttpServer::open_requests() const { return listener_->shared.open_requests; }
+void HttpServer::start(HttpHandler& handler, ErrorWriter write_error) { listener_->start(handler, write_error); }
 void HttpServer::stop() { listener_->stop(); }
 
 }  // namespace ommat

@@ -21,32 +21,32 @@ struct HttpLimits {
   Duration keep_alive_interval = std::chrono::seconds(10);
 };
 
-// One request, once it is over.
-struct Served {
+// A finished request, for the log and the metrics.
+struct RequestRecord {
   static constexpr int kClientLeft = 499;
 
   std::string id;
   std::string peer;
   std::string method;  // this and the path are the client's text
   std::string path;
-  Caller caller;
+  std::string caller;
   int status = kClientLeft;
   std::string refusal;
   bool whole = false;  // all of the answer was sent
   Duration took{};
 };
 
-// Called on the network's thread, so nothing here may wait. All but the last may throw an ApiError.
+// Called on the network's thread, so nothing here may wait. All but the last may throw.
 class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
 
-  // Sees a request before its body is read. Either answers it, or says whose it is.
-  virtual std::optional<Caller> screen(const Incoming& head, Reply& reply) = 0;
+  // Sees a request before its body is read. Either answers it, or returns the name of its caller.
+  virtual std::optional<std::string> authorize(const Incoming& head, Reply& reply) = 0;
   // Null for a body that is to be held in memory.
   virtual std::shared_ptr<BodySink> sink_for(const Incoming& head) = 0;
-  virtual void handle(Exchange exchange) = 0;
-  virtual void record(const Served& served) = 0;
+  virtual void handle(Incoming incoming, std::string caller, std::shared_ptr<Reply> reply) = 0;
+  virtual void record(const RequestRecord& served) = 0;
 };
 
 // HTTP/1.1 for any number of clients on one thread of its own.
@@ -62,7 +62,7 @@ class HttpServer {
   // Those whose head has come and whose answer has not all gone.
   [[nodiscard]] std::size_t open_requests() const;
 
-  void start(HttpHandler& handler);
+  void start(HttpHandler& handler, ErrorWriter write_error);
   // Closes every connection. The handler is not called after it.
   void stop();
 

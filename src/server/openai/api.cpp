@@ -85,9 +85,7 @@ class Call {
   }
 
   [[nodiscard]] StoreKey stream_key(std::string_view token) const {
-    const auto is_safe = [](char c) { return percent_encode({&c, 1}).size() == 1; };
-    if (token.size() < kMinStreamKeyBytes || token.size() > kMaxStreamKeyBytes ||
-        !std::ranges::all_of(token, is_safe)) {
+    if (token.size() < kMinStreamKeyBytes || token.size() > kMaxStreamKeyBytes || percent_encode(token) != token) {
       throw invalid("Ommat-Stream-Key", fmt::format("must be {} to {} letters, digits or characters of \"-._~\"",
                                                     kMinStreamKeyBytes, kMaxStreamKeyBytes));
     }
@@ -120,7 +118,7 @@ class Call {
       const auto run =
           std::make_shared<Run>(Run::Plan{.mode = Run::Mode::resumable, .stream = true, .store = store_, .key = key},
                                 chat_writer(body, gateway_.model_name()), exchange_.reply);
-      store_->check_room(run->bytes());
+      store_->check_capacity(run->bytes());
       known = store_->insert(key, run);
       if (known == run) return submit(std::move(body.request), *run);
     }
@@ -182,7 +180,7 @@ class Call {
     const auto run =
         std::make_shared<Run>(std::move(plan), response_writer(body, key.id, gateway_.model_name()), exchange_.reply);
     if (body.store) {
-      store_->check_room(run->bytes());
+      store_->check_capacity(run->bytes());
       store_->insert(key, run);
     }
     submit(std::move(body.request), *run);

@@ -35,9 +35,11 @@ Field Field::member(std::string_view name, const Json* value) const {
   return {{value_, value}, fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", name.substr(0, kMaxShownBytes))};
 }
 
-ApiError Field::invalid(std::string_view why) const {
-  return {400, "invalid_value", fmt::format("{}: {}", path_, why), path_};
+ApiError invalid(const std::string& name, std::string_view why) {
+  return {400, "invalid_value", fmt::format("{}: {}", name, why), name};
 }
+
+ApiError Field::invalid(std::string_view why) const { return openai::invalid(path_, why); }
 
 ApiError Field::unsupported(std::string_view why) const {
   return {400, "unsupported_parameter", fmt::format("{}: {}", path_, why), path_};

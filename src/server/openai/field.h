@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/json_fwd.h"
-#include "server/http/api_error.h"
+#include "server/api_error.h"
 
 namespace ommat::openai {
 
@@ -79,6 +79,9 @@ class Object {
   Field field_;
   std::vector<std::string_view> known_;
 };
+
+// A 400 about the parameter or header `name`.
+ApiError invalid(const std::string& name, std::string_view why);
 
 // A client's text as a JSON string, cut short for a message.
 std::string shown(std::string_view text);

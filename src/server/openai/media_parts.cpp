@@ -13,7 +13,8 @@ namespace {
 
 constexpr double kLatestSecond = 1e7;
 
-// Has `read` read a member that is a string, beside its settings, or an object that holds it under `inner` with them.
+// Calls read(source, settings). In the flat form `member` is the source and `part` has the settings. Otherwise `member`
+// is an object that has both, with the source under `inner`.
 template <typename Read>
 Part read_flat_or_nested(Object& part, const Field& member, bool is_flat, std::string_view inner, Read read) {
   if (is_flat) return read(member, part);
@@ -86,7 +87,7 @@ Part read_video(const std::string& name, Object& part) {
 
 Part read_audio(const std::string& name, Object& part) {
   return read_flat_or_nested(part, part["input_audio"], false, "data", [&](const Field& data, Object& settings) {
-    std::ignore = settings["format"].text_or("");  // the content says
+    std::ignore = settings["format"].text_or("");  // The format is detected from the content.
     return Audio{.name = name, .file = read_inline_file(data)};
   });
 }

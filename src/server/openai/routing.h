@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/http/exchange.h"
+#include "server/gateway.h"
 #include "server/openai/field.h"
 
 // What every route needs to read its path, method, query and headers.
@@ -24,11 +24,7 @@ inline std::optional<std::string_view> after(std::string_view path, std::string_
   return path.substr(prefix.size());
 }
 
-inline ApiError invalid(const std::string& name, std::string_view why) {
-  return {400, "invalid_value", fmt::format("{}: {}", name, why), name};
-}
-
-// Throws a 405 rather than say no.
+// Returns true or throws a 405, so that it can end the condition that matches a path.
 [[nodiscard]] inline bool accepts(const Exchange& exchange, Names methods) {
   const Incoming& incoming = exchange.incoming;
   if (std::ranges::find(methods, incoming.method) != methods.end()) return true;

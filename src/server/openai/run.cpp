@@ -31,8 +31,8 @@ std::size_t bytes_of(const Message& message) {
   return bytes;
 }
 
-// For a client that asked again while its first request was being judged.
-ApiError not_started() {
+// For a client that asked again while its first request was being validated.
+HttpError not_started() {
   return unavailable("stream_not_started", "the first request with this stream key was refused; send it again");
 }
 
@@ -70,7 +70,7 @@ void Run::advance(const std::function<void()>& step) noexcept {
       if (writer_) fail(to_api_error(thrown), /*was_cancelled=*/false);
     }
   } catch (...) {
-    // There is not even memory to word the error. A reply that is dropped sends its own.
+    // There is not even memory to format the error. A reply that is dropped sends its own.
     state_ = State::failed;
     client_.reset();
     log_ = EventLog({});
@@ -84,7 +84,7 @@ void Run::advance(const std::function<void()>& step) noexcept {
 void Run::admit(std::size_t max_tokens) {
   if (plan_.mode == Mode::background) stop_with_client_.reset();
   advance([&] {
-    claim_room();
+    reserve_store_space();
     state_ = State::running;
     if (plan_.stream) log_.follow(std::exchange(client_, nullptr), 0);
     for (auto& [reply, skipped] : std::exchange(early_followers_, {})) log_.follow(std::move(reply), skipped);
@@ -99,7 +99,7 @@ void Run::refuse() {
   advance([&] {
     if (state_ != State::waiting) return;
     client_.reset();  // the gateway tells it why
-    fail(not_started(), /*was_cancelled=*/false);
+    fail(ApiError(not_started()), /*was_cancelled=*/false);
   });
 }
 
@@ -110,11 +110,11 @@ void Run::take(const Event& event) {
     }
     writer_->add(event, log_);
     if (std::holds_alternative<Finished>(event)) return end(State::finished);
-    claim_room();
+    reserve_store_space();
   });
 }
 
-void Run::claim_room() {
+void Run::reserve_store_space() {
   const auto store = plan_.store.lock();
   if (store && !store->resize(plan_.key, *this, size())) throw store->full();
 }

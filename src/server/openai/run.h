@@ -66,7 +66,7 @@ class Run : public std::enable_shared_from_this<Run> {
   void advance(const std::function<void()>& step) noexcept;
 
   // The rest need the lock.
-  void claim_room();
+  void reserve_store_space();
   void fail(const ApiError& error, bool was_cancelled);
   void end(State state);
   [[nodiscard]] std::size_t size() const;

@@ -16,14 +16,14 @@ constexpr std::size_t kMaxMetadataPairs = 16;
 constexpr std::size_t kMaxMetadataKeyBytes = 256;
 constexpr std::size_t kMaxMetadataValueBytes = 2048;
 
-// Has `read` read a thing's details, wherever the dialect keeps them, and then finishes the thing.
+// Calls `read` on the object that has the details: `outer` itself, or in chat its `member`. Then finishes both.
 template <typename Read>
-auto read_details(Object& thing, std::string_view member, Dialect dialect, Read read) {
+auto read_details(Object& outer, std::string_view member, Dialect dialect, Read read) {
   std::optional<Object> nested;
-  if (dialect == Dialect::chat) nested.emplace(thing[member]);
-  auto details = read(nested ? *nested : thing);
+  if (dialect == Dialect::chat) nested.emplace(outer[member]);
+  auto details = read(nested ? *nested : outer);
   if (nested) nested->finish();
-  thing.finish();
+  outer.finish();
   return details;
 }
 

@@ -23,7 +23,7 @@ void Store::erase(const StoreKey& key, const Run& run) {
   if (const auto place = locate(key, run); place != entries_.end()) remove(place);
 }
 
-void Store::check_room(std::uint64_t bytes) const {
+void Store::check_capacity(std::uint64_t bytes) const {
   if (bytes > limits_.max_bytes) {
     throw ApiError(400, "too_large_to_store",
                    fmt::format("store: keeping this request takes {}, but the server keeps {} in all; send less, or "
@@ -35,7 +35,7 @@ void Store::check_room(std::uint64_t bytes) const {
   if (running_bytes_ + bytes > limits_.max_bytes) throw full();
 }
 
-ApiError Store::full() const {
+HttpError Store::full() const {
   return unavailable("store_full", fmt::format("the server's {} for stored responses and streams is taken up by "
                                                "running ones; try again shortly, or ask for a shorter answer",
                                                format_size(limits_.max_bytes)));
@@ -110,7 +110,7 @@ void Store::remove(Entries::iterator place) {
   entries_.erase(place);
 }
 
-// The owner who holds the most loses its oldest, so that a busy key does not push out a quiet one's few.
+// The oldest run of the owner with the most bytes goes first, so that a busy key does not push out a quiet one.
 void Store::evict() {
   while (running_bytes_ + ended_bytes_ > limits_.max_bytes) {
     const auto largest = std::ranges::max_element(owners_, {}, [](const auto& owner) { return owner.second.bytes; });

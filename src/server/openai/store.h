@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/time.h"
-#include "server/http/api_error.h"
+#include "server/api_error.h"
 #include "server/openai/api.h"
 
 namespace ommat::openai {
@@ -44,9 +44,9 @@ class Store {
   void erase(const StoreKey& key, const Run& run);
 
   // Throws unless a new run of this size fits beside those that have not ended.
-  void check_room(std::uint64_t bytes) const;
+  void check_capacity(std::uint64_t bytes) const;
 
-  // Evicts to make room. It changes nothing, and says no, if the runs that have not ended would not fit.
+  // Evicts ended runs as needed. It changes nothing, and returns false, if the runs that have not ended would not fit.
   [[nodiscard]] bool resize(const StoreKey& key, const Run& run, std::uint64_t bytes);
   // Gives a run its last size, and starts its age.
   void settle(const StoreKey& key, const Run& run, std::uint64_t bytes, Instant now);
@@ -54,7 +54,7 @@ class Store {
   void expire(Instant now);
   [[nodiscard]] std::vector<std::shared_ptr<Run>> running() const;
 
-  [[nodiscard]] ApiError full() const;
+  [[nodiscard]] HttpError full() const;
 
  private:
   struct Entry {

@@ -5,14 +5,14 @@
 #include <string_view>
 
 #include "base/events.h"
-#include "server/http/api_error.h"
+#include "server/api_error.h"
 #include "server/openai/chat_body.h"
 #include "server/openai/event_log.h"
 #include "server/openai/response_body.h"
 
 namespace ommat::openai {
 
-// Words one request's events as one of OpenAI's objects, and as the stream that builds it. It works on the engine's
+// Writes one request's events as one of OpenAI's objects, and as the stream that builds it. It works on the engine's
 // thread, so it turns each token into JSON text once, as it comes, and at the end only joins texts.
 class Writer {
  public:

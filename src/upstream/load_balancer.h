@@ -9,26 +9,26 @@
 #include <vector>
 
 #include "base/backend.h"
-#include "upstream/relay.h"
+#include "upstream/attempt.h"
 #include "upstream/upstream_backend.h"
 
 namespace ommat::upstream {
 
-// Chooses a server for each errand, queues it there, and runs it on a thread of its own once there is room.
-class Fleet {
+// Chooses a server for each request, queues it there, and runs it on its own thread once the server has a free slot.
+class LoadBalancer {
  public:
-  explicit Fleet(const UpstreamOptions& options);
-  Fleet(const Fleet&) = delete;
-  Fleet& operator=(const Fleet&) = delete;
-  ~Fleet();
+  explicit LoadBalancer(const UpstreamOptions& options);
+  LoadBalancer(const LoadBalancer&) = delete;
+  LoadBalancer& operator=(const LoadBalancer&) = delete;
+  ~LoadBalancer();
 
   [[nodiscard]] std::size_t size() const { return servers_.size(); }
   [[nodiscard]] const Endpoint& endpoint(std::size_t server) const { return servers_[server].endpoint; }
 
-  // For a while, errands go there only if all others are down too.
+  // For a while, requests go there only if all others are down too.
   void mark_down(std::size_t server);
 
-  void submit(Errand errand, const std::stop_token& stop);
+  void submit(PreparedRequest prepared, const std::stop_token& stop);
 
   [[nodiscard]] BackendStats stats() const;
 
@@ -66,7 +66,7 @@ class Fleet {
   std::condition_variable changed_;
   std::condition_variable work_ready_;
   std::unordered_map<Batcher::Id, SharedJob> jobs_;
-  std::deque<SharedJob> ready_;       // they have their place on a server, and wait for a worker
+  std::deque<SharedJob> ready_;       // they have a slot on a server, and wait for a worker
   std::vector<SharedJob> withdrawn_;  // cancelled in a queue, and not yet told
   BackendStats::Prefixes prefixes_;
   Batcher::Id next_id_ = 0;

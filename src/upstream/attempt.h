@@ -14,8 +14,8 @@
 
 namespace ommat::upstream {
 
-// A request on its way to the fleet.
-struct Errand {
+// A validated request, with its media rendered, that is ready to be sent upstream.
+struct PreparedRequest {
   Reservation memory;  // for the rendered media and the body
   Request request;
   std::string model;
@@ -26,19 +26,19 @@ struct Errand {
 };
 
 struct Outcome {
-  Event last;              // Finished or an Error
-  bool handed_on = false;  // other events went before it, which another try would double
+  Event last;                // Finished or an Error
+  bool has_emitted = false;  // the sink has had events, which a retry would repeat
   bool is_transient = false;
   bool server_down = false;
   std::chrono::milliseconds retry_after{};
 };
 
-// One try of an errand on one server, over as many connections as resuming takes.
-class Relay {
+// One attempt at a request on one server, over as many connections as resuming takes.
+class Attempt {
  public:
-  Relay(HttpClient& client, Endpoint& server, const Errand& errand, std::stop_token stop);
+  Attempt(HttpClient& client, Endpoint& server, const PreparedRequest& prepared, std::stop_token stop);
 
-  // Sends the errand's sink every event but the last. It does not throw.
+  // Sends the request's sink every event but the last. It does not throw.
   Outcome run();
 
   // Tells a server that waits for a resume that none will come. It does not throw.
@@ -53,16 +53,16 @@ class Relay {
 
   HttpClient& client_;
   Endpoint& server_;
-  const Errand& errand_;
+  const PreparedRequest& prepared_;
   std::stop_token stop_;
   std::string stream_key_;
   HttpRequest post_;
   EventStreamParser parser_;
   ChunkReader reader_;
   std::optional<std::uint64_t> last_number_;
-  int resumes_without_news_ = 0;
+  int resumes_without_progress_ = 0;
   bool answered_ = false;  // with a 200
-  bool left_working_ = true;
+  bool may_be_generating_ = true;
   bool done_ = false;
 };
 

@@ -11,9 +11,9 @@
 
 namespace ommat {
 
-// Answers that are costly to ask for again, for any thread and a forked child. The oldest is forgotten first.
+// A bounded map that evicts its oldest entry. Any thread may use it, and so may a forked child.
 template <typename Value>
-class Remembered {
+class FifoCache {
  public:
   static constexpr std::size_t kCapacity = 1024;
 

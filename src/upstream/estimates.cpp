@@ -1,4 +1,4 @@
-#include "upstream/weighing.h"
+#include "upstream/estimates.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <boost/beast/http/message.hpp>
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <string>
 
@@ -11,10 +13,10 @@
 
 namespace ommat {
 
-// Turns one answer into HTTP's bytes, and keeps them until the connection takes them.
-class Outbox final : public Reply {
+// Serialises one response, and holds its bytes until the connection takes them.
+class ResponseBuffer final : public Reply, public std::enable_shared_from_this<ResponseBuffer> {
  public:
-  // What the request asked of its answer's form.
+  // How the request wants its response framed.
   struct Framing {
     bool http11 = true;
     bool head_only = false;
@@ -30,10 +32,11 @@ class Outbox final : public Reply {
   };
 
   // `wake` is called, on any thread, when there is something to take.
-  Outbox(const std::string& request_id, std::uint64_t max_unread_bytes, std::function<void()> wake);
+  ResponseBuffer(const std::string& request_id, std::uint64_t max_unread_bytes, ByteBudget& bodies,
+                 std::function<void()> wake);
 
-  // The routes' handle. It holds the body's lease until the answer ends, and sends a 500 if it is dropped unanswered.
-  static std::shared_ptr<Reply> reply_to(std::shared_ptr<Outbox> outbox, ByteBudget::Lease body);
+  // The handler's pointer to this. If its last copy is dropped before the response has ended, the client gets an error.
+  std::shared_ptr<Reply> reply(ErrorWriter write_error);
 
   void set_headers(const ReplyHeaders& headers) override;
   void set_refusal(const std::string& code) override;
@@ -45,6 +48,8 @@ class Outbox final : public Reply {
   [[nodiscard]] std::stop_token client_gone() const override { return gone_.get_token(); }
 
   // The rest is for the connection.
+  // Counts the request's body against the budget until the response ends. Throws if it does not fit.
+  void charge_request_body(std::uint64_t bytes);
   void set_framing(const Framing& framing);
   Taken take();
   [[nodiscard]] bool broken() const;
@@ -54,10 +59,9 @@ class Outbox final : public Reply {
   [[nodiscard]] std::string refusal() const;
 
  private:
-  class Handle;
-
-  void abandon();
-  void put_head(int status, std::string_view content_type, std::string_view length_line);
+  void abandon(ErrorWriter write_error);
+  // Without a length, the body is a stream.
+  void put_head(int status, std::string_view content_type, std::optional<std::uint64_t> length);
   void read_more_of_file();
   void notify();
 
@@ -67,7 +71,8 @@ class Outbox final : public Reply {
   bool woken_ = false;
   std::stop_source gone_;
   Framing framing_;
-  ReplyHeaders headers_;
+  ByteBudget::Lease request_body_;
+  boost::beast::http::response_header<> head_;
   State state_ = State::waiting;
   int status_ = 0;
   std::string refusal_;

@@ -1,4 +1,4 @@
-#include "server/http/api_error.h"
+#include "server/api_error.h"
 
 #include <algorithm>
 
@@ -26,14 +26,9 @@ Json ApiError::to_json() const {
             {"code", text_or_null(code)}}}};
 }
 
-ApiError unavailable(std::string code, std::string message, Duration retry_after) {
-  ApiError error(503, std::move(code), std::move(message));
-  error.retry_after = retry_after;
-  return error;
-}
-
 ApiError to_api_error(const std::exception& thrown) {
   if (const auto* error = dynamic_cast<const ApiError*>(&thrown)) return *error;
+  if (const auto* error = dynamic_cast<const HttpError*>(&thrown)) return ApiError(*error);
   if (const auto* rejected = dynamic_cast<const MediaRejected*>(&thrown)) {
     return {400, std::string(reason_code(rejected->reason())), rejected->what()};
   }
@@ -44,17 +39,18 @@ ApiError to_api_error(const std::exception& thrown) {
     case Fault::context_exceeded:
       return {400, "context_length_exceeded", error.what()};
     case Fault::overloaded:
-      return unavailable("server_overloaded", error.what());
+      return ApiError(unavailable("server_overloaded", error.what()));
     case Fault::cancelled:
-      return unavailable("cancelled", "the request was cancelled before it finished; send it again");
+      return ApiError(unavailable("cancelled", "the request was cancelled before it finished; send it again"));
     case Fault::failure:
       break;
   }
   return {500, "server_error", error.what()};
 }
 
-void send_error(Reply& reply, const ApiError& error) {
+void send_error(Reply& reply, const std::exception& thrown) {
   using std::chrono::milliseconds;
+  const ApiError error = to_api_error(thrown);
   if (error.retry_after) {
     // Rounded up, so that a retry is never early. The official clients obey only waits in this range.
     const auto wait = std::clamp(ceil<milliseconds>(*error.retry_after), milliseconds(1), milliseconds(60'000));

@@ -1,4 +1,4 @@
-#include "upstream/fleet.h"
+#include "upstream/load_balancer.h"
 
 #include <algorithm>
 #include <system_error>
@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "base/pause.h"
+#include "policy/interactive_share.h"
+#include "storage/retry.h"
 
 namespace ommat::upstream {
 namespace {
@@ -23,13 +25,11 @@ std::size_t& count_of(BackendStats::Lanes& lanes, Lane lane) {
   return lane == Lane::interactive ? lanes.interactive : lanes.bulk;
 }
 
-std::size_t less_or_zero(std::size_t from, std::size_t taken) { return from - std::min(from, taken); }
-
 }  // namespace
 
 // Its destructor waits for a running `on_stop`, which takes the mutex. So the last owner never holds that.
-struct Fleet::Job {
-  Errand errand;
+struct LoadBalancer::Job {
+  PreparedRequest prepared;
   Batcher::Id id = 0;
   std::vector<Fingerprint> ranks;  // rendezvous hashing: adding or losing a server moves only that server's share
   std::vector<std::size_t> tries;  // on each server
@@ -42,12 +42,12 @@ struct Fleet::Job {
   std::optional<std::stop_callback<std::function<void()>>> on_stop;
 };
 
-Fleet::Fleet(const UpstreamOptions& options) : max_in_flight_(options.max_in_flight) {
+LoadBalancer::LoadBalancer(const UpstreamOptions& options) : max_in_flight_(options.max_in_flight) {
   for (const std::string& url : options.urls) servers_.emplace_back(url, options);
   dispatcher_ = std::thread([this] { dispatch(); });
 }
 
-Fleet::~Fleet() {
+LoadBalancer::~LoadBalancer() {
   {
     const std::scoped_lock lock(mutex_);
     closing_ = true;
@@ -62,17 +62,17 @@ Fleet::~Fleet() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void Fleet::mark_down(std::size_t server) {
+void LoadBalancer::mark_down(std::size_t server) {
   const std::scoped_lock lock(mutex_);
   servers_[server].down_until = Clock::now() + kDownFor;
 }
 
-void Fleet::submit(Errand errand, const std::stop_token& stop) {
+void LoadBalancer::submit(PreparedRequest prepared, const std::stop_token& stop) {
   const auto job = std::make_shared<Job>();
-  job->errand = std::move(errand);
+  job->prepared = std::move(prepared);
   job->tries.resize(size());
   for (const Server& server : servers_) {
-    job->ranks.push_back(Hasher().add(job->errand.affinity).add_field(server.endpoint.name()).fingerprint());
+    job->ranks.push_back(Hasher().add(job->prepared.affinity).add_field(server.endpoint.name()).fingerprint());
   }
   {
     const std::scoped_lock lock(mutex_);
@@ -86,7 +86,7 @@ void Fleet::submit(Errand errand, const std::stop_token& stop) {
   });
 }
 
-BackendStats Fleet::stats() const {
+BackendStats LoadBalancer::stats() const {
   const std::scoped_lock lock(mutex_);
   BackendStats stats{.prefixes = prefixes_};
   for (const Server& server : servers_) {
@@ -98,7 +98,7 @@ BackendStats Fleet::stats() const {
   return stats;
 }
 
-std::size_t Fleet::choose(const Job& job, Instant now) const {
+std::size_t LoadBalancer::choose(const Job& job, Instant now) const {
   const auto order = [&](std::size_t i) {
     return std::tuple(servers_[i].down_until > now, job.tries[i], job.ranks[i]);
   };
@@ -109,15 +109,15 @@ std::size_t Fleet::choose(const Job& job, Instant now) const {
   return best;
 }
 
-void Fleet::enqueue(Job& job, Instant now) {
+void LoadBalancer::enqueue(Job& job, Instant now) {
   job.server = choose(job, now);
   job.queued = true;
   job.queued_at = now;
-  servers_[job.server].queue.add(job.id, job.errand.prompt_tokens, job.errand.request.lane, now);
+  servers_[job.server].queue.add(job.id, job.prepared.prompt_tokens, job.prepared.request.lane, now);
   changed_.notify_one();
 }
 
-void Fleet::withdraw(Job& job, Instant now) {
+void LoadBalancer::withdraw(Job& job, Instant now) {
   job.stop.request_stop();
   if (!std::exchange(job.queued, false)) return;
   servers_[job.server].queue.cancel(job.id, now);
@@ -125,19 +125,17 @@ void Fleet::withdraw(Job& job, Instant now) {
   changed_.notify_one();
 }
 
-// A quarter of a server's places are kept for the interactive lane.
-void Fleet::admit(Server& server, Instant now) {
-  const std::size_t kept = max_in_flight_ == 1 ? 0 : (max_in_flight_ + 3) / 4;
+void LoadBalancer::admit(Server& server, Instant now) {
   while (true) {
-    const std::size_t running = server.running.interactive + server.running.bulk;
+    const std::size_t free = max_in_flight_ - server.running.interactive - server.running.bulk;
     const auto batch = server.queue.take(
-        {.requests = max_in_flight_ - running, .bulk_requests = less_or_zero(max_in_flight_ - kept, running)}, now);
+        {.requests = free, .bulk_requests = free_for_bulk(free, max_in_flight_, {.rounds_up = true})}, now);
     if (batch.empty()) return;
     for (const Batcher::Entry& entry : batch) {
       const SharedJob& job = jobs_.at(entry.id);
       job->queued = false;
       job->waited += now - job->queued_at;
-      ++count_of(server.running, job->errand.request.lane);
+      ++count_of(server.running, job->prepared.request.lane);
       ready_.push_back(job);
       if (ready_.size() > idle_workers_ && workers_.size() < max_in_flight_ * size()) add_worker();
       work_ready_.notify_one();
@@ -146,7 +144,7 @@ void Fleet::admit(Server& server, Instant now) {
 }
 
 // If the system has no thread to spare, the job waits for one of the workers that there are.
-void Fleet::add_worker() {
+void LoadBalancer::add_worker() {
   try {
     workers_.emplace_back([this] { work(); });
     ++idle_workers_;
@@ -155,13 +153,13 @@ void Fleet::add_worker() {
   }
 }
 
-void Fleet::dispatch() {
+void LoadBalancer::dispatch() {
   std::unique_lock lock(mutex_);
   while (!closing_ || !withdrawn_.empty()) {
     if (!withdrawn_.empty()) {
       std::vector<SharedJob> jobs = std::exchange(withdrawn_, {});
       lock.unlock();
-      for (const SharedJob& job : jobs) job->errand.sink(cancelled());
+      for (const SharedJob& job : jobs) job->prepared.sink(cancelled());
       jobs.clear();
       lock.lock();
       continue;
@@ -182,7 +180,7 @@ void Fleet::dispatch() {
   }
 }
 
-void Fleet::work() {
+void LoadBalancer::work() {
   HttpClient client;
   std::unique_lock lock(mutex_);
   while (true) {
@@ -205,13 +203,13 @@ void Fleet::work() {
   }
 }
 
-void Fleet::run(Job& job, HttpClient& client) {
-  Relay relay(client, servers_[job.server].endpoint, job.errand, job.stop.get_token());
-  Outcome outcome = relay.run();
+void LoadBalancer::run(Job& job, HttpClient& client) {
+  Attempt attempt(client, servers_[job.server].endpoint, job.prepared, job.stop.get_token());
+  Outcome outcome = attempt.run();
   if (outcome.server_down) mark_down(job.server);
 
   if (const std::optional<std::chrono::milliseconds> wait = plan_retry(job, outcome)) {
-    relay.abandon();
+    attempt.abandon();
     try {
       pause_for(*wait, job.stop.get_token());
       release(job, /*to_retry=*/true);
@@ -228,17 +226,17 @@ void Fleet::run(Job& job, HttpClient& client) {
     prefixes_.hit += finished->usage.cached_tokens;
   }
   release(job, /*to_retry=*/false);
-  job.errand.sink(std::move(outcome.last));
-  relay.abandon();
+  job.prepared.sink(std::move(outcome.last));
+  attempt.abandon();
 }
 
 // The wait before the next try, if there is to be one.
-std::optional<std::chrono::milliseconds> Fleet::plan_retry(Job& job, const Outcome& outcome) {
+std::optional<std::chrono::milliseconds> LoadBalancer::plan_retry(Job& job, const Outcome& outcome) {
   const auto* error = std::get_if<Error>(&outcome.last);
-  if (error == nullptr || outcome.handed_on) return std::nullopt;
-  // The cap was ours, and the context has less room than that. So the context alone will keep the answer within it.
-  if (error->fault() == Fault::context_exceeded && job.errand.max_tokens && !job.errand.request.max_tokens) {
-    job.errand.max_tokens.reset();
+  if (error == nullptr || outcome.has_emitted) return std::nullopt;
+  // Our default max_tokens does not fit the context. Retry without it, since the context is then the tighter limit.
+  if (error->fault() == Fault::context_exceeded && job.prepared.max_tokens && !job.prepared.request.max_tokens) {
+    job.prepared.max_tokens.reset();
     return 0ms;
   }
   ++job.tries[job.server];
@@ -248,13 +246,13 @@ std::optional<std::chrono::milliseconds> Fleet::plan_retry(Job& job, const Outco
   const std::size_t tries_there = job.tries[choose(job, Clock::now())];
   if (tries_there == 0) return 0ms;
   if (outcome.retry_after > kLongestBackoff) return std::nullopt;
-  const auto doubled = kFirstBackoff * (1 << std::min(tries_there - 1, kExtraTries));
-  return std::max(doubled, outcome.retry_after);
+  return std::max(backoff(kFirstBackoff, static_cast<int>(std::min(tries_there, kExtraTries + 1))),
+                  outcome.retry_after);
 }
 
-void Fleet::release(Job& job, bool to_retry) {
+void LoadBalancer::release(Job& job, bool to_retry) {
   std::unique_lock lock(mutex_);
-  --count_of(servers_[job.server].running, job.errand.request.lane);
+  --count_of(servers_[job.server].running, job.prepared.request.lane);
   changed_.notify_one();
   if (to_retry && !job.stop.stop_requested()) {
     enqueue(job, Clock::now());
@@ -262,7 +260,7 @@ void Fleet::release(Job& job, bool to_retry) {
   }
   jobs_.erase(job.id);
   lock.unlock();
-  if (to_retry) job.errand.sink(cancelled());
+  if (to_retry) job.prepared.sink(cancelled());
 }
 
 }  // namespace ommat::upstream

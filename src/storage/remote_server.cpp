@@ -1,0 +1,147 @@
+#include "storage/remote_server.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <mutex>
+#include <optional>
+#include <random>
+#include <thread>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "base/ascii.h"
+#include "base/fork.h"
+#include "base/units.h"
+#include "storage/retry.h"
+
+namespace ommat {
+namespace {
+
+using Milliseconds = std::chrono::milliseconds;
+
+constexpr std::size_t kMaxIdleClients = 64;
+constexpr std::uint64_t kMaxApiResponseBytes = 32 * kMiB;
+constexpr Milliseconds kFirstBackoff{100};
+constexpr int kMaxBackoffSteps = 8;
+constexpr std::chrono::seconds kLongestAskedWait{310};  // The Hub's rate limits reset every 5 minutes.
+constexpr std::chrono::seconds kAnnouncedWait{20};
+
+// Each idle client keeps its connections open.
+class ClientPool {
+ public:
+  std::unique_ptr<HttpClient> take() {
+    const ForkSafeLock lock(mutex_);
+    if (generation_ != fork_generation()) {
+      generation_ = fork_generation();
+      // Closing one would shut down a connection that the parent still uses.
+      for (std::unique_ptr<HttpClient>& client : idle_) std::ignore = client.release();
+      idle_.clear();
+    }
+    if (idle_.empty()) return std::make_unique<HttpClient>();
+    std::unique_ptr<HttpClient> client = std::move(idle_.back());
+    idle_.pop_back();
+    return client;
+  }
+
+  void give_back(std::unique_ptr<HttpClient> client) {
+    const ForkSafeLock lock(mutex_);
+    if (idle_.size() < kMaxIdleClients) idle_.push_back(std::move(client));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::uint64_t generation_ = 0;
+  std::vector<std::unique_ptr<HttpClient>> idle_;
+};
+
+// Never destroyed: threads may still fetch while the process exits, and a child must not close what it inherited.
+ClientPool& client_pool = *new ClientPool;
+
+// Unlike is_temporary_status(), it leaves out the likes of 501 and 507, which a store gives every time.
+bool is_worth_retrying(int status) {
+  return status == 408 || status == 425 || status == 429 || status == 500 || (status >= 502 && status <= 504);
+}
+
+// What Retry-After or RateLimit ("resolvers";r=0;t=SECONDS) asks for, or else a back-off.
+Milliseconds wait_after(int failures, const HttpResponse& response) {
+  if (const auto asked = retry_after(response, kLongestAskedWait)) return *asked;
+  const std::string_view limit = response.header("ratelimit");
+  if (const std::size_t at = limit.find("t="); response.status == 429 && at != std::string_view::npos) {
+    const auto seconds = ascii::to_number(limit.substr(at + 2, limit.find_first_of(";, ", at) - at - 2));
+    if (seconds) return std::chrono::seconds(std::min<std::uint64_t>(*seconds, kLongestAskedWait.count()));
+  }
+  // With jitter, so that workers that failed together do not come back together.
+  const Milliseconds longest = backoff(kFirstBackoff, std::min(failures, kMaxBackoffSteps));
+  return longest - longest * (std::random_device()() % 256) / 1024;
+}
+
+}  // namespace
+
+void RemoteServer::check_stops(const std::stop_token& stop) const {
+  if (stop.stop_requested() || stop_.stop_requested()) throw cancelled();
+}
+
+HttpResponse RemoteServer::send(HttpRequest request, const std::stop_token& stop) const {
+  request.headers["accept-encoding"] = "identity";
+  request.on_poll = [&] { check_stops(stop); };
+  request.delays_fork = true;
+  std::unique_ptr<HttpClient> client = client_pool.take();
+  ++counters_.requests;
+  HttpResponse response;
+  try {
+    response = client->send(request);
+  } catch (...) {
+    client_pool.give_back(std::move(client));
+    throw;
+  }
+  client_pool.give_back(std::move(client));
+  reached_ = true;
+  if (!response.ok() && adapt_to(request, response)) {
+    throw NetworkError(NetworkError::Kind::broken, error_for(response, shown_location(request.url)).what());
+  }
+  return response;
+}
+
+HttpResponse RemoteServer::retry(const std::string& name, const std::function<HttpResponse()>& attempt,
+                                 const std::stop_token& stop, const std::uint64_t& progress) const {
+  const auto sleep = [&](int failures, const HttpResponse& response) {
+    const Milliseconds wait = wait_after(failures, response);
+    if (wait >= kAnnouncedWait) {
+      std::fputs(fmt::format("{}: waiting {} s, as the server asks\n", name, wait.count() / 1000).c_str(), stderr);
+    }
+    // It polls, since a callback on a stop token would be left dangling in a forked child.
+    for (const auto end = std::chrono::steady_clock::now() + wait; std::chrono::steady_clock::now() < end;) {
+      check_stops(stop);
+      std::this_thread::sleep_for(Milliseconds(20));
+    }
+    ++counters_.retries;
+  };
+  HttpResponse response = with_retries(
+      {.max_retries = max_retries_, .max_retries_unreached = 1, .is_temporary = is_worth_retrying, .wait = sleep},
+      attempt, reached_, progress);
+  if (!is_worth_retrying(response.status)) return response;
+  throw failure("{}: the server answered HTTP {}, {} times in a row; try again later", name, response.status,
+                max_retries_ + 1);
+}
+
+RemoteServer::ApiResponse RemoteServer::call_api(const std::string& name,
+                                                 const std::function<HttpRequest()>& make_request) const {
+  ApiResponse result;
+  result.response = retry(name, [&] {
+    result.body.clear();
+    HttpRequest request = make_request();
+    request.on_body = [&](ByteView piece) {
+      if (result.body.size() + piece.size() > kMaxApiResponseBytes) {
+        throw failure("{}: the server's answer is above the limit of {}; check the address", name,
+                      format_size(kMaxApiResponseBytes));
+      }
+      result.body += as_text(piece);
+    };
+    return send(std::move(request));
+  });
+  return result;
+}
+
+}  // namespace ommat
