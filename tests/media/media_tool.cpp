@@ -65,7 +65,7 @@ void put(const std::vector<T>& values) {
 
 void print_kind(const std::string& path) {
   constexpr std::array kKinds{"picture", "dicom", "video", "audio", "pdf", "unknown"};
-  constexpr std::array kParts{"text", "Picture", "Video", "Audio"};
+  constexpr std::array kParts{"text", "Picture", "Pixels", "Video", "Audio"};
   const auto file = std::make_shared<WatchedFile>(path);
   fmt::print("{}\t", kKinds.at(static_cast<std::size_t>(sniff_media(*file))));
   try {
