@@ -191,6 +191,7 @@ struct BoundedInt8 {
 
   static float quantise_row(const float* x, std::size_t size, std::byte* row, float* /*work*/) {
     // All multipliers together stay under 2^16, so that the 32-bit sum cannot overflow.
+    // NOLINTNEXTLINE(bugprone-integer-division): a count of whole groups
     const auto groups = static_cast<float>(depth_of(size) / 16);
     const float most = std::min(32'000.0F, (65'000 - groups) / std::sqrt(groups));
     const float scale = std::max(l2_norm(x, size) / (kOffset * most), kLeastScale);

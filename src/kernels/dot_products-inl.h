@@ -80,6 +80,7 @@ HWY_INLINE void add_byte_pairs(IntVector unsigned_bytes, const IntVector (&signe
 // Calls `body` with a value of the quickest of the two that `kernels` allows.
 template <typename Body>
 HWY_INLINE void with_dot_products(const KernelSet& kernels, const Body& body) {
+  // NOLINTNEXTLINE(bugprone-branch-clone): the baseline has no VNNI, so there the two are one type
   kernels.vnni ? body(VnniDot()) : body(PlainDot());
 }
 
