@@ -9,21 +9,15 @@
 #include <utility>
 
 #include "base/pause.h"
+#include "policy/blame.h"
 
 namespace ommat {
 namespace {
 
 constexpr std::size_t kItemsReadAtOnce = 256;
 constexpr auto kProgressEvery = std::chrono::milliseconds(200);
-constexpr auto kFirstBusyWait = std::chrono::milliseconds(100);
-constexpr auto kLongestBusyWait = std::chrono::milliseconds(5000);
 
-// An item is blamed for a failure once it has failed this often while the service answered otherwise.
-constexpr int kTriesBeforeBlame = 2;
-// So many blamed items with no answer between them mean that the service is at fault after all.
-constexpr int kMostBlamedInARow = 16;
-
-// Stops when its parent does, and when it goes.
+// A stop source that stops with its parent, and when it is destroyed.
 class ChildStop {
  public:
   explicit ChildStop(const std::stop_token& parent) : link_(parent, [this] { stop(); }) {}
@@ -43,7 +37,13 @@ class JobRun {
  public:
   JobRun(Journal& journal, const Work& work, const Submit& submit, const RunOptions& options,
          const std::stop_token& stop)
-      : journal_(journal), work_(work), submit_(submit), options_(options), cancel_(stop) {}
+      : journal_(journal),
+        work_(work),
+        submit_(submit),
+        options_(options),
+        cancel_(stop),
+        progress_{.counts = journal.counts()},
+        blame_(options.patience, progress_.counts.answered > 0) {}
 
   ~JobRun() {
     cancel_.stop();
@@ -51,19 +51,18 @@ class JobRun {
   }
 
   void run() {
-    progress_.counts = journal_.counts();
     report();
-    work_through();
-    if (set_aside_ && progress_.counts.answered > 0 && !is_ending()) work_through();
+    run_pass();
+    if (deferred_error_ && progress_.counts.answered > 0 && !is_ending()) run_pass();
     if (progress_.counts.pending() == 0) return;
     if (halt_) throw Error(*halt_);
-    throw set_aside_ && !is_ending() ? *set_aside_ : cancelled();
+    throw deferred_error_ && !is_ending() ? *deferred_error_ : cancelled();
   }
 
  private:
   enum class Stage { reading, answering };
 
-  void work_through() {
+  void run_pass() {
     threads_.clear();
     next_position_ = 0;
     working_ = std::min(options_.window, static_cast<std::size_t>(progress_.counts.pending()));
@@ -95,7 +94,7 @@ class JobRun {
   void work() {
     try {
       while (std::optional<JobItem> item = take()) {
-        std::optional<ItemResult> result = settle(*item);
+        std::optional<ItemResult> result = process(*item);
         item->frame.reset();
         if (result) record({*std::move(item), *std::move(result)});
       }
@@ -122,21 +121,21 @@ class JobRun {
   std::optional<JobItem> take() {
     const std::scoped_lock turn(taking_);
     if (is_ending()) return std::nullopt;
-    if (line_.empty() && next_position_) {
-      std::ranges::move(journal_.pending(*next_position_, kItemsReadAtOnce), std::back_inserter(line_));
-      next_position_ = line_.empty() ? std::nullopt : std::optional(line_.back().position + 1);
+    if (queue_.empty() && next_position_) {
+      std::ranges::move(journal_.pending(*next_position_, kItemsReadAtOnce), std::back_inserter(queue_));
+      next_position_ = queue_.empty() ? std::nullopt : std::optional(queue_.back().position + 1);
     }
-    if (line_.empty()) return std::nullopt;
-    JobItem item = std::move(line_.front());
-    line_.pop_front();
+    if (queue_.empty()) return std::nullopt;
+    JobItem item = std::move(queue_.front());
+    queue_.pop_front();
     if (work_.read_in_order) work_.read_in_order(item, cancel_.token());
     return item;
   }
 
-  // Throws what is not the item's fault. Gives nothing where only other items can tell whose fault it is.
-  std::optional<ItemResult> settle(const JobItem& item) {
-    std::chrono::milliseconds busy_wait = kFirstBusyWait;
-    for (int failures = 0;;) {
+  // Throws the errors that are not the item's fault. Returns nothing for an item that is deferred to the second pass.
+  std::optional<ItemResult> process(const JobItem& item) {
+    using Action = BlamePolicy::Action;
+    for (int failures = 0, waits = 0;;) {
       Stage stage = Stage::reading;
       try {
         std::vector<Request> requests = work_.ask(item, cancel_.token());
@@ -144,21 +143,25 @@ class JobRun {
         return ItemResult{.text = work_.conclude(item, answer(std::move(requests)))};
       } catch (const Error& error) {
         if (cancel_.token().stop_requested()) throw cancelled();
-        if (error.fault() == Fault::bad_input || error.fault() == Fault::context_exceeded) return failed(item, error);
-        if (error.fault() == Fault::cancelled || is_ending()) throw;
-        if (error.fault() == Fault::overloaded) {
-          if (has_lost_patience()) throw;
-          pause_for(busy_wait, cancel_.token());
-          busy_wait = std::min(2 * busy_wait, kLongestBusyWait);
-          continue;
-        }
-        if (is_service_down(stage)) throw;
-        if (set_aside_if_none_answered(error)) return std::nullopt;
-        if (++failures < kTriesBeforeBlame) continue;
-        if (!may_blame()) throw;
-        return failed(item, error);
+        const Action action = choose_action(error, stage, failures);
+        if (action == Action::halt_job) throw;
+        if (action == Action::fail_item) return failed(item, error);
+        if (action == Action::defer) return std::nullopt;
+        if (action == Action::back_off) pause_for(BlamePolicy::back_off(waits++), cancel_.token());
       }
     }
+  }
+
+  BlamePolicy::Action choose_action(const Error& error, Stage stage, int& failures) {
+    std::unique_lock lock(mutex_);
+    BlamePolicy::Action action = blame_.after_error(error.fault(), halt_.has_value(), Clock::now());
+    if (action != BlamePolicy::Action::probe) return action;
+    lock.unlock();
+    const bool is_up = !is_service_down(stage);
+    lock.lock();
+    action = blame_.after_probe(is_up, ++failures);
+    if (action == BlamePolicy::Action::defer) deferred_error_ = error;
+    return action;
   }
 
   ItemResult failed(const JobItem& item, const Error& error) const {
@@ -180,7 +183,7 @@ class JobRun {
   }
 
   // One item can break a server, and one row of a table can name a host that is gone. To tell that from a dead server
-  // or network, this tries something that is known to be sound.
+  // or network, this tries something that is known to work.
   bool is_service_down(Stage stage) {
     try {
       if (stage == Stage::answering) {
@@ -188,31 +191,11 @@ class JobRun {
         return false;
       }
       if (!work_.has_separate_hosts) return true;
-      const std::optional<JobItem> sound = journal_.first_answered();
-      return sound && work_.ask(*sound, cancel_.token()).empty();
+      const std::optional<JobItem> answered = journal_.first_answered();
+      return answered && work_.ask(*answered, cancel_.token()).empty();
     } catch (const Error&) {
       return true;
     }
-  }
-
-  // A server that greets may still fail on every picture, so the item waits for a second pass.
-  bool set_aside_if_none_answered(const Error& error) {
-    const std::scoped_lock lock(mutex_);
-    if (progress_.counts.answered > 0) return false;
-    if (++blamed_in_a_row_ > kMostBlamedInARow) throw Error(error);
-    set_aside_ = error;
-    return true;
-  }
-
-  bool may_blame() {
-    const std::scoped_lock lock(mutex_);
-    return ++blamed_in_a_row_ <= kMostBlamedInARow;
-  }
-
-  bool has_lost_patience() {
-    const std::scoped_lock lock(mutex_);
-    if (!busy_since_) busy_since_ = Clock::now();
-    return Clock::now() - *busy_since_ >= options_.patience;
   }
 
   // Results that arrive during one commit share the next.
@@ -230,16 +213,14 @@ class JobRun {
       journal_.record(entries);
     } catch (const std::exception& thrown) {
       halt(as_error(thrown));
-      cancel_.stop();  // what is in flight could not be kept either
+      cancel_.stop();  // the results in flight could not be recorded either
       return;
     }
     lock.lock();
     for (const Journal::Entry& recorded : entries) {
       ++progress_.finished_now;
       ++(recorded.result.error ? progress_.counts.failed : progress_.counts.answered);
-      if (recorded.result.error) continue;
-      blamed_in_a_row_ = 0;
-      busy_since_.reset();
+      if (!recorded.result.error) blame_.after_answer();
     }
   }
 
@@ -251,7 +232,7 @@ class JobRun {
   ChildStop cancel_;
 
   std::mutex taking_;  // guards the next two, and keeps reading in the source's order
-  std::deque<JobItem> line_;
+  std::deque<JobItem> queue_;
   std::optional<std::int64_t> next_position_ = 0;
 
   std::mutex recording_;
@@ -262,10 +243,9 @@ class JobRun {
   JobProgress progress_;
   std::vector<Journal::Entry> unrecorded_;
   std::optional<Error> halt_;
-  std::optional<Error> set_aside_;  // why the last such item failed
+  std::optional<Error> deferred_error_;  // why the last deferred item failed
   Instant halted_;
-  std::optional<Instant> busy_since_;
-  int blamed_in_a_row_ = 0;
+  BlamePolicy blame_;
 
   std::vector<std::jthread> threads_;
 };
