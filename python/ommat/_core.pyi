@@ -5,6 +5,9 @@ from typing import Any
 
 VERSION: str
 
+def use_flags() -> None: ...
+def option_name(flag: str, /) -> str: ...
+
 # model.cpp
 MAX_PIXELS_RANGE: tuple[int, int]
 MAX_TEMPERATURE: float

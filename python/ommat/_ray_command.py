@@ -7,6 +7,7 @@ import sys
 import warnings
 from typing import Any
 
+from ommat import _core
 from ommat.errors import BadInputError, Error
 
 
@@ -24,6 +25,7 @@ def _run(arguments: dict[str, Any]) -> int:
 
 
 def main() -> int:
+    _core.use_flags()
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("ommat: %(message)s"))
     log = logging.getLogger("ommat")

@@ -21,7 +21,9 @@ _NOTE_WAIT_AFTER_SECONDS = 60
 class LabelWorker:
     """Loads the model once, and reads its own items."""
 
-    def start(self, spec: JobSpec) -> None:
+    def start(self, spec: JobSpec, uses_flags: bool) -> None:
+        if uses_flags:
+            _core.use_flags()
         self._job = spec.open()
         self._job.start_worker()
 
@@ -53,7 +55,7 @@ class Fleet:
                 noted_at = time.monotonic()
                 _log.warning("no worker is ready: they are loading the model, or wait for free CPUs (see ray status)")
             for call in done:
-                self._settle(job, call)
+                self._collect(job, call)
 
     def close(self) -> None:
         for worker in self._idle + [worker for worker, _ in self._calls.values()]:
@@ -61,9 +63,11 @@ class Fleet:
 
     def _add_worker(self) -> None:
         worker = self._actor_class.remote()
-        self._calls[worker.start.remote(self._spec)] = worker, None
+        # A worker's errors must name options as the driver's do.
+        uses_flags = _core.option_name("--out") == "--out"
+        self._calls[worker.start.remote(self._spec, uses_flags)] = worker, None
 
-    def _settle(self, job: _core.LabelJob, call: Any) -> None:
+    def _collect(self, job: _core.LabelJob, call: Any) -> None:
         worker, name = self._calls[call]
         result, death = None, None
         try:
@@ -107,7 +111,8 @@ def claim(out: str) -> Iterator[None]:
             break
         except ValueError:
             if time.monotonic() > deadline:
-                raise BadInputError(f"{out}: another run is using it; wait for that, or give another out") from None
+                advice = f"wait for that, or give another {_core.option_name('--out')}"
+                raise BadInputError(f"{out}: another run is using it; {advice}") from None
             time.sleep(0.2)
     try:
         yield

@@ -18,4 +18,4 @@ class FailedError(Error, OSError):
 
 
 class OverloadedError(FailedError):
-    """There is no room now; wait and try again."""
+    """The backend has no capacity now; wait and try again."""

@@ -33,7 +33,7 @@ class LabelOptions(AskOptions, ModelOptions, total=False):
 
 @dataclass(frozen=True)
 class Labels:
-    """What became of a job. It can be used as the path of labels.parquet."""
+    """A job's outcome. It can be used as the path of labels.parquet."""
 
     path: str | None  # None for a shard while others are unfinished
     items: int

@@ -28,7 +28,7 @@ class ModelOptions(TypedDict, total=False):
 
 
 class AskOptions(TypedDict, total=False):
-    """What may be said about a question and its answer. None is the same as leaving one out."""
+    """The options for a question and its answer. None is the same as leaving one out."""
 
     system: str | None
     detail: Literal["low", "auto", "high"] | None
@@ -153,7 +153,7 @@ class Model:
         return AnswerStream(pending, options.get("choices", []))
 
     def close(self) -> None:
-        """Frees the model's memory and threads, once the answers that are on their way have been dropped."""
+        """Frees the model's memory and threads, once the answers in progress have been dropped."""
         self._open = None
 
     def __enter__(self) -> Self:

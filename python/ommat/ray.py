@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
-from ommat import _checks
+from ommat import _checks, _core
 from ommat.errors import BadInputError, Error, FailedError
 from ommat.labelling import JobSpec, LabelOptions, Labels, labels_of
 from ommat.stream import StreamOptions
@@ -110,5 +110,6 @@ def _layout(workers: int | None, threads: int | None) -> tuple[int, int]:
     if threads is None:
         threads = max(1, min(*nodes, sum(nodes) // workers if workers else _USUAL_THREADS))
     if threads > max(nodes):
-        raise BadInputError(f"threads is {threads}, and the largest node has {max(nodes)} CPUs; give no more than that")
+        name = _core.option_name("--threads")
+        raise BadInputError(f"{name} is {threads}, and the largest node has {max(nodes)} CPUs; give no more than that")
     return workers or sum(cpus // threads for cpus in nodes), threads

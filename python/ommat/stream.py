@@ -117,7 +117,7 @@ class FrameStream:
                 self._pass = object()
 
     def state_dict(self) -> Checkpoint:
-        """Plain data that says what has been handed on."""
+        """Plain data that records which items have been yielded."""
         with self._lock:
             checkpoint: Checkpoint = json.loads(self._core.checkpoint())
         return checkpoint
@@ -139,7 +139,7 @@ class FrameStream:
 
     @property
     def refill_wait(self) -> float:
-        """The seconds for which the loop has stood still for an episode's bytes, after the pool's first fill."""
+        """The seconds for which the loop has waited for an episode's bytes, after the pool's first fill."""
         return self.report()["refill_wait"]
 
     @property

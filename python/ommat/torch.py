@@ -12,7 +12,7 @@ from ommat import _checks
 from ommat.errors import BadInputError
 from ommat.stream import Checkpoint, FrameStream, Item, StreamOptions, checkpoints_in
 
-# Places in the memory that a dataset shares with its loader's workers.
+# Indices into the memory that a dataset shares with its loader's workers.
 _EPOCH, _LOADS, _WORKERS_RAN, _RESUMED = range(4)
 _MAX_WORKERS = 1024
 
@@ -46,7 +46,7 @@ class FrameDataset(IterableDataset[Item]):
         self._shared = torch.zeros(_RESUMED + _MAX_WORKERS, dtype=torch.int64)
         self._shared[_EPOCH] = -1
         self._shared.share_memory_()  # type: ignore[no-untyped-call, unused-ignore]
-        self._loads = 0  # that this copy knows of; a worker has resumed once its place holds the same number
+        self._loads = 0  # that this copy knows of; a worker has resumed once its slot holds the same number
         self._checkpoints: list[Checkpoint] = []
         self._is_own_load = False  # the checkpoints were loaded in this worker, by its loader
         self._loaded_epoch = 0
@@ -95,7 +95,7 @@ class FrameDataset(IterableDataset[Item]):
         return self._tensors(self._stream.read(index))
 
     def state_dict(self) -> Checkpoint:
-        """What this process has handed on. With workers, take the state of a StatefulDataLoader instead."""
+        """What this process has yielded. With workers, take the state of a StatefulDataLoader instead."""
         if self._is_resuming():
             return self._checkpoints[0] if len(self._checkpoints) == 1 else {"checkpoints": self._checkpoints}
         if self._shared[_WORKERS_RAN] and get_worker_info() is None:

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/option.h"
 #include "media/part.h"
 #include "media/picture/picture.h"
 #include "media/video/video.h"
@@ -27,9 +28,9 @@ void survey_picture(Asset& asset, ByteView file, std::optional<int> max_frames) 
   const int frames = std::min(info.shown_frames(), max_frames.value_or(info.shown_frames()));
   if (static_cast<std::size_t>(frames) > kMaxPictures) {
     throw bad_input(
-        "{}: has {} frames, over the limit of {} pictures in a request; take evenly spaced ones with --max-frames, or "
+        "{}: has {} frames, over the limit of {} pictures in a request; take evenly spaced ones with {}, or "
         "with max_frames over HTTP",
-        asset.name, frames, kMaxPictures);
+        asset.name, frames, kMaxPictures, option::kMaxFrames);
   }
   asset.kind = info.format == PictureFormat::dicom ? Asset::Kind::dicom : Asset::Kind::picture;
   asset.is_jpeg = info.format == PictureFormat::jpeg;
@@ -149,14 +150,6 @@ void decode_frames(const Asset& asset, const std::function<void(Image)>& on_fram
   if (asset.kind == Asset::Kind::dicom) return decode_file(whole_dicom(*video));
   const VideoClip clip(video->file, asset.name, video->frames, deadline);
   clip.decode(asset.frames, [&](std::size_t, Image frame) { emit(std::move(frame)); }, deadline);
-}
-
-std::vector<std::int64_t> spread_frames(std::int64_t total, std::int64_t count) {
-  if (count == 1) return {(total - 1) / 2};
-  std::vector<std::int64_t> frames;
-  frames.reserve(static_cast<std::size_t>(count));
-  for (std::int64_t i = 0; i < count; ++i) frames.push_back(i * (total - 1) / (count - 1));
-  return frames;
 }
 
 Part file_part(std::string name, SharedSource source, Detail detail, const FrameChoice& frames) {

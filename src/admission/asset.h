@@ -42,9 +42,6 @@ void check_frame_count(std::span<const Asset> assets);
 // Passes on each of the asset's `frames` in turn, at full size.
 void decode_frames(const Asset& asset, const std::function<void(Image)>& on_frame, const Deadline& deadline);
 
-// `count` of the frames from 0 to `total` - 1, the first and the last among them; a single one is the middle one.
-std::vector<std::int64_t> spread_frames(std::int64_t total, std::int64_t count);
-
 // The part for a file of any kind. A DICOM file with `max_frames` becomes a Video, since only that has a FrameChoice.
 Part file_part(std::string name, SharedSource source, Detail detail, const FrameChoice& frames);
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "admission/decode_cache.h"
+#include "base/option.h"
 
 namespace ommat {
 namespace {
@@ -56,10 +57,10 @@ MemoryPlan plan_or_refuse(std::span<const Asset> assets, std::uint64_t budget) {
     throw MediaRejected(
         *estimate.reason,
         fmt::format("{}: the memory plan rejects the asset at position {} ({}): it takes {} to decode and the request "
-                    "keeps {}, but the budget is {}; use smaller or fewer media, or raise --media-memory",
+                    "keeps {}, but the budget is {}; use smaller or fewer media, or raise {}",
                     assets[position].name, position, reason_code(*estimate.reason),
                     format_size(estimate.bytes.value_or(kMaxPlannedBytes)), format_size(plan.overhead_bytes),
-                    format_size(budget)));
+                    format_size(budget), option::kMediaMemory));
   }
   return plan;
 }

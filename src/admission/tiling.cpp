@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "admission/intake.h"
+#include "base/option.h"
 #include "media/picture/picture.h"
 
 namespace ommat {
@@ -80,8 +81,8 @@ void check_senses(const Request& request, bool sees) {
   for (const Message& message : request.messages) {
     for (const Part& part : message.parts) {
       if (const auto* audio = std::get_if<Audio>(&part)) {
-        throw bad_input("{}: this model cannot hear; give a transcript, or an --upstream whose model takes audio",
-                        audio->name);
+        throw bad_input("{}: this model cannot hear; give a transcript, or an {} whose model takes audio", audio->name,
+                        option::kUpstream);
       }
       if (sees || std::holds_alternative<std::string>(part)) continue;
       throw bad_input("{}: this model reads only text; choose a vision model, such as SmolVLM", visual_name(part));

@@ -17,7 +17,7 @@ namespace ommat {
 
 inline constexpr const char* kDefaultModel = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct";
 
-// What users say about the model, on the command line or in Python.
+// The user's model options, on the command line or in Python.
 struct ModelOptions {
   std::optional<std::string> name;
   std::vector<std::string> upstreams;
@@ -32,7 +32,7 @@ struct BackendOptions {
   EngineOptions engine;
   UpstreamOptions upstream;
   std::function<void(const DownloadProgress&)> on_download;
-  std::function<void()> before_download;  // runs only if weights are about to be fetched, and may throw to spare that
+  std::function<void()> before_download;  // runs only if weights are about to be fetched, and may throw to prevent it
 };
 
 // The local engine, or the upstream servers if `model` names any. What `model` says wins over `options`.

@@ -11,7 +11,7 @@
 #include <random>
 #include <utility>
 
-#include "base/descriptor.h"
+#include "base/draft_file.h"
 #include "base/error.h"
 #include "base/units.h"
 
@@ -22,12 +22,6 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kFirstPipeRead = 64 * kKiB;
 
-// Beside `path`, since a rename cannot leave its file system. Random, since machines may share that.
-fs::path temporary_name(const fs::path& path) {
-  std::random_device random;
-  return path.parent_path() / fmt::format(".ommat-{:08x}{:08x}.tmp", random(), random());
-}
-
 void replace_file(const fs::path& path, const std::function<void(const Descriptor&)>& fill) {
   std::error_code ignored;
   if (fs::is_other(path, ignored)) {  // A rename would replace the pipe or device itself.
@@ -35,19 +29,28 @@ void replace_file(const fs::path& path, const std::function<void(const Descripto
     return;
   }
 
-  const fs::path temporary = temporary_name(path);
-  try {
-    const Descriptor file(temporary, O_WRONLY | O_CREAT | O_TRUNC, /*shown_as=*/path);
-    fill(file);
-    file.sync();
-    if (std::rename(temporary.c_str(), path.c_str()) != 0) throw write_error(path, errno);
-  } catch (...) {
-    fs::remove(temporary, ignored);
-    throw;
-  }
+  std::random_device random;  // several machines may write to one folder
+  const DraftFile file(path, fmt::format(".ommat-{:08x}{:08x}.tmp", random(), random()));
+  fill(file.draft());
+  file.publish();
 }
 
 }  // namespace
+
+DraftFile::DraftFile(const fs::path& file, const std::string& draft_name)
+    : file_(file),
+      draft_path_(file.parent_path() / draft_name),
+      draft_(draft_path_, O_WRONLY | O_CREAT | O_TRUNC, /*shown_as=*/file) {}
+
+DraftFile::~DraftFile() {
+  std::error_code ignored;
+  fs::remove(draft_path_, ignored);
+}
+
+void DraftFile::publish() const {
+  draft_.sync();
+  if (std::rename(draft_path_.c_str(), file_.c_str()) != 0) throw write_error(file_, errno);
+}
 
 Bytes read_file(const fs::path& path, std::uint64_t max_bytes, const std::stop_token& stop) {
   const Descriptor file(path, O_RDONLY | O_NONBLOCK);

@@ -5,6 +5,7 @@
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/option.h"
 #include "chat/tool_prompt.h"
 
 namespace ommat {
@@ -212,7 +213,8 @@ Json ChatFormat::content_of(const Message& message) const {
 // A model that has no placeholder for video gets the frames where a picture would stand.
 const char* ChatFormat::type_of(const Part& media) const {
   if (std::holds_alternative<Audio>(media)) {
-    throw bad_input("{}: this model cannot hear; use --upstream with one that can", std::get<Audio>(media).name);
+    throw bad_input("{}: this model cannot hear; use {} with one that can", std::get<Audio>(media).name,
+                    option::kUpstream);
   }
   if (!std::holds_alternative<Video>(media) || !preprocessor_) return "image";
   return video_template_ || preprocessor_->video_placeholder() != preprocessor_->placeholder() ? "video" : "image";

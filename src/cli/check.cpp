@@ -16,8 +16,7 @@ namespace {
 
 struct CheckCommand {
   std::string source;
-  std::vector<std::string> cameras;
-  std::optional<std::string> episodes;
+  Selection selection;
   std::optional<int> threads;
   bool quick = false;
   bool json = false;
@@ -47,8 +46,8 @@ std::string check_json(const CheckReport& report, const std::string& source, boo
                   {"oddities", finding_groups_json(report.oddities)}});
 }
 
-std::string counted_noun(std::int64_t count, std::string_view one, std::string_view many) {
-  return fmt::format("{} {}", count, count == 1 ? one : many);
+std::string counted_noun(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string finding_group_text(const FindingGroup& group) {
@@ -68,9 +67,8 @@ std::string finding_group_text(const FindingGroup& group) {
 std::string check_text(const CheckReport& report, const std::string& source, bool decoded) {
   std::string text = source + "\n";
   if (report.episodes > 0) {
-    text = fmt::format(
-        "{}: LeRobot {}, {}, {}, {}\n", source, report.version, counted_noun(report.episodes, "episode", "episodes"),
-        counted_noun(report.frames, "frame", "frames"), counted_noun(std::ssize(report.cameras), "camera", "cameras"));
+    text = fmt::format("{}: LeRobot {}, {}, {}, {}\n", source, report.version, counted_noun(report.episodes, "episode"),
+                       counted_noun(report.frames, "frame"), counted_noun(std::ssize(report.cameras), "camera"));
   }
   std::int64_t errors = 0;
   for (const FindingGroup& group : report.errors) {
@@ -78,22 +76,21 @@ std::string check_text(const CheckReport& report, const std::string& source, boo
     errors += group.count;
   }
   for (const FindingGroup& group : report.oddities) text += "\n" + finding_group_text(group);
-  text += "\n" + (errors == 0 ? "No errors" : counted_noun(errors, "error", "errors"));
+  text += "\n" + (errors == 0 ? "No errors" : counted_noun(errors, "error"));
   if (!report.oddities.empty()) text += "; oddities do not hinder reading";
   if (report.episodes == 0) {
-    text += "; the episodes cannot be checked until meta/ is mended";
+    text += "; the episodes cannot be checked until meta/ is fixed";
   } else if (!decoded) {
     text += "; no frame was decoded";
   }
-  // The names come from the dataset, and may hold a terminal's commands.
+  // The names come from the dataset, and may hold terminal escape sequences.
   std::ranges::replace_if(text, [](char c) { return c != '\n' && static_cast<unsigned char>(c) < ' '; }, '?');
   return text + ".";
 }
 
 int run_check(const CheckCommand& command, const std::stop_token& stop) {
   CheckOptions options{.decodes = !command.quick, .threads = command.threads.value_or(default_threads()), .stop = stop};
-  if (!command.cameras.empty()) options.selection.cameras = command.cameras;
-  if (command.episodes) options.selection.episodes = parse_episode_list(*command.episodes);
+  options.selection = command.selection;
   const SharedStore store = open_store(command.source, {.preferred_revisions = dataset_revisions(), .stop = stop});
 
   StatusLine status;
@@ -114,13 +111,8 @@ Command add_check(CLI::App& app) {
   CheckCommand& options = *owner;
   CLI::App& command =
       *app.add_subcommand("check", "Compare a LeRobot dataset with its metadata, and list what is wrong");
-  command.add_option("SOURCE", options.source, "A folder, or http(s)://, s3:// or hf://datasets/OWNER/NAME")
-      ->required()
-      ->type_name("");
-  command.add_option("--camera", options.cameras, "Only this camera; repeat it for several")
-      ->allow_extra_args(false)
-      ->type_name("KEY");
-  command.add_option("--episodes", options.episodes, "Only these episodes, such as 0,3-7")->type_name("LIST");
+  add_argument(command, "SOURCE", options.source, "A folder, or http(s)://, s3:// or hf://datasets/OWNER/NAME");
+  add_selection_options(command, options.selection);
   command.add_flag("--quick", options.quick, "Read the rows and the videos' indexes, but decode no frame");
   add_number(command, "--threads", options.threads, 1, 256, "Episodes to check at once (default: one a core)");
   command.add_flag("--json", options.json, "Print the report as JSON");

@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <CLI/CLI.hpp>
 #include <fstream>
 #include <set>
@@ -48,12 +48,10 @@ int doctor(const std::stop_token&) {
   const auto line = [](std::string_view name, std::string_view value) {
     print_result(fmt::format("{:<14}{}\n", name, value));
   };
-  std::string others;
-  for (const std::string& name : instruction_sets()) others += (others.empty() ? "" : ", ") + name;
   line("version", OMMAT_VERSION);
   line("cpu", proc_value("/proc/cpuinfo", "model name"));
   line("features", notable_features());
-  line("kernels", fmt::format("{} (this CPU runs {})", kernels_in_use().name, others));
+  line("kernels", fmt::format("{} (this CPU runs {})", kernels_in_use().name, fmt::join(instruction_sets(), ", ")));
   if (const auto& problem = kernel_support().amx_problem) line("amx", "not used: " + *problem);
   line("threads", std::to_string(default_threads()));
   line("memory", memory());

@@ -4,6 +4,7 @@
 #include <exception>
 #include <functional>
 
+#include "base/option.h"
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "cli/job_options.h"
@@ -24,8 +25,8 @@ struct EvalOptions {
   std::optional<double> min_pass_rate;
 };
 
-// The local engine gives the same bits each time, so such runs would only narrow the interval falsely.
-void refuse_copied_runs(const EvalOptions& options, const Request& request) {
+// The local engine is deterministic, so such runs would only narrow the interval falsely.
+void refuse_identical_runs(const EvalOptions& options, const Request& request) {
   if (options.cases.runs == 1 || !options.model.upstreams.empty()) return;
   if (!request.answer_choices.empty()) {
     throw bad_input(
@@ -86,7 +87,7 @@ void print_eval_summary(const EvalSummary& summary, const std::filesystem::path&
   line("cases", with_commas(rates.cases));
   line("runs",
        fmt::format("{}: {} passed, {} wrong, {}", with_commas(rates.runs.runs()), with_commas(rates.runs.passed),
-                   with_commas(rates.runs.failed), count_of(static_cast<std::int64_t>(rates.runs.errors), "error")));
+                   with_commas(rates.runs.failed), count_of(rates.runs.errors, "error")));
   line("pass rate over cases", rate_text(rates.over_cases));
   line("pass rate over runs", rate_text(rates.over_runs));
   if (summary.runs_per_case > 1) line("flaky cases", some_names(summary.flaky));
@@ -113,11 +114,10 @@ int eval_exit_code(const EvalSummary& summary, const std::optional<double>& leas
   int code = 0;
   if (summary.first_error) {
     print_note(fmt::format("the rates leave out {}, which --retry-failed asks again; the first is {}",
-                           count_of(static_cast<std::int64_t>(summary.rates.runs.errors), "error"),
-                           *summary.first_error));
+                           count_of(summary.rates.runs.errors, "error"), *summary.first_error));
     code = kExitFailed;
   }
-  // The slack lets a mean of fractions reach the decimal that it equals.
+  // The tolerance keeps rounding error from failing a rate that equals the minimum.
   const std::optional<Rate>& rate = summary.rates.over_cases;
   if (least && rate && rate->value + 1e-9 < *least) {
     print_note(fmt::format("the pass rate over cases, {:.6g}, is below --min-pass-rate {}", rate->value, *least));
@@ -144,7 +144,7 @@ int evaluate(const EvalOptions& options, const std::stop_token& stop) {
   refuse_cases_among_results(source->name(), out);
   for (const std::string& note : source->notes()) print_note(note);
   const EvalCases cases(*source, std::move(case_options), stop);
-  refuse_copied_runs(options, cases.request());
+  refuse_identical_runs(options, cases.request());
   for (const std::string& note : cases.notes()) print_note(note);
   note_skipped(cases.skipped());
 
@@ -152,16 +152,15 @@ int evaluate(const EvalOptions& options, const std::stop_token& stop) {
   Settings settings = cases.settings();
   settings.merge(settings_of(options.model));
   journal.agree(settings);
-  const std::uint64_t seed =
-      journal.agree_on_seed(options.ask.has_seed ? std::optional(options.ask.request.sampling.seed) : std::nullopt);
+  const std::uint64_t seed = journal.agree_on_seed(options.ask.seed);
   journal.list([&](const ItemVisitor& visit) { cases.scan(visit, stop); });
   if (options.job.retry_failed) journal.retry_failed();
 
-  // What has been answered is written out whatever ends the asking. Scoring alone needs no model.
+  // The answers so far are written out even if the run halts. Scoring alone needs no model.
   std::exception_ptr ended_early;
   if (journal.counts().pending() > 0) {
     const std::unique_ptr<Backend> backend = options.job.open(options.model, stop);
-    settings.merge(settings_of(options.model, backend.get()));
+    settings.try_emplace(option::kModel.flag, backend->model_name());
     journal.agree(settings);
     JobBar bar;
     RunOptions run{.window = options.job.window(options.model)};
@@ -188,11 +187,8 @@ Command add_eval(CLI::App& app) {
   EvalOptions& options = *owner;
   CaseOptions& cases = options.cases;
   CLI::App& command = *app.add_subcommand("eval", "Score a model on labelled cases, and write a report");
-  command
-      .add_option("CASES", options.job.source.location,
-                  "A table with a column of expected answers, or a folder with a folder for each class")
-      ->required()
-      ->type_name("");
+  add_argument(command, "CASES", options.job.source.location,
+               "A table with a column of expected answers, or a folder with a folder for each class");
   command.add_option("--prompt", cases.prompt, "The question, in which {column} stands for a cell of the table");
   add_job_options(command, options.job);
   command.get_option("--out")->required();

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cstdio>
-#include <numeric>
 
 #include "admission/intake.h"
 #include "base/answer.h"
@@ -10,6 +9,8 @@
 #include "cli/options.h"
 #include "media/part.h"
 #include "media/picture/png_writer.h"
+#include "reports/text.h"
+#include "reports/writer.h"
 #include "storage/fetch.h"
 #include "storage/store.h"
 #include "terminal/terminal.h"
@@ -90,7 +91,7 @@ class TileWatcher {
   }
 
   [[nodiscard]] std::string status() const {
-    return tiles_ == 0 ? "reading..." : fmt::format("looking at {} tile{}...", tiles_, tiles_ == 1 ? "" : "s");
+    return tiles_ == 0 ? "reading..." : fmt::format("looking at {}...", count_of(tiles_, "tile"));
   }
 
  private:
@@ -101,18 +102,15 @@ class TileWatcher {
 };
 
 void print_probabilities(std::span<const std::string> choices, const ChoiceScores& choice_scores) {
-  std::vector<std::size_t> order(choices.size());
-  std::iota(order.begin(), order.end(), std::size_t{0});
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return choice_scores.probabilities[i]; });
-  for (const std::size_t i : order)
+  for (const std::size_t i : likeliest_first(choice_scores.probabilities))
     fmt::println(stderr, "{:5.1f}%  {}", 100 * choice_scores.probabilities[i], choices[i]);
 }
 
-void warn_if_weak(const ChoiceScores& choice_scores) {
+void warn_of_low_mass(const ChoiceScores& choice_scores) {
   if (choice_scores.mass >= kLowChoicesMass) return;
   print_note(
-      fmt::format("the choices hold only {:.2g}% of the model's belief, so it would rather say something else; "
-                  "name them in the prompt, or ask without --choices to see what",
+      fmt::format("the choices hold only {:.2g}% of the probability mass, so the model prefers another answer; "
+                  "name them in the prompt, or ask without --choices to see it",
                   100 * choice_scores.mass));
 }
 
@@ -145,7 +143,7 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
   TileWatcher tiles(assets, options.save_inputs);
   request.on_tile = [&](std::size_t position, const Image& tile) { tiles.see(position, tile); };
 
-  const std::unique_ptr<Backend> backend = open_with_progress(options.model, {.before_download = check_pictures}, stop);
+  const std::unique_ptr<Backend> backend = open_model(options.model, {.before_download = check_pictures}, stop);
   const std::unique_ptr<Ticket> ticket = backend->validate(request);
   ticket->load(stop);
 
@@ -166,7 +164,7 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
   } else if (answer.choices.front().reason == FinishReason::length && !request.max_tokens) {
     print_note(fmt::format("the answer was cut after {} tokens; --max-tokens sets another limit", max_tokens));
   }
-  if (choice_scores) warn_if_weak(*choice_scores);
+  if (choice_scores) warn_of_low_mass(*choice_scores);
   return 0;
 }
 
@@ -188,13 +186,13 @@ Command add_generate(CLI::App& app) {
   GenerateOptions& options = *owner;
   CLI::App& command =
       *app.add_subcommand("generate", "Ask a model, about pictures or video if you like, and stream its answer");
-  command.add_option("PROMPT", options.prompt, "The question, in quotes")->required()->type_name("");
+  add_argument(command, "PROMPT", options.prompt, "The question, in quotes");
   add_media_options(command, options.media);
   add_model_options(command, options.model);
   add_ask_options(command, options.ask);
   CLI::Option* json = command.add_flag("--json", options.json, "Print an OpenAI chat completion object instead");
   add_number(command, "--top-logprobs", options.ask.request.top_logprobs, 0, kMaxTopLogprobs,
-             "Add each token's log-probability and its N best rivals")
+             "Add each token's log-probability and the N likeliest alternatives")
       ->needs(json);
   command.add_option("--save-inputs", options.save_inputs, "Write the tiles that the model sees into a folder, as PNG")
       ->type_name("DIR")

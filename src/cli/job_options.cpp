@@ -2,8 +2,6 @@
 
 #include <limits>
 
-#include "lerobot/selection.h"
-
 namespace ommat {
 
 SourceOptions JobOptions::source_options(const AskOptions& ask) const {
@@ -17,24 +15,13 @@ void add_job_options(CLI::App& command, JobOptions& job) {
   constexpr std::int64_t kOne = 1;
   constexpr std::int64_t kMost = std::numeric_limits<std::int32_t>::max();
   command.add_option("--out", job.out, "The folder for the results; the same command again resumes")->type_name("DIR");
-  command.add_option("--column", job.source.column, "A table's column of paths or URLs (default: found by itself)")
+  command.add_option("--column", job.source.column, "A table's column of paths or URLs (default: detected)")
       ->type_name("NAME");
   add_number(command, "--every", job.source.every, kOne, kMost, "Take every Nth file, row or frame");
   add_number(command, "--limit", job.source.limit, kOne, kMost, "Take only the first N items");
   command.add_flag("--retry-failed", job.retry_failed, "Ask again about the items that failed before");
   add_number(command, "--in-flight", job.in_flight, std::size_t{1}, kMaxWindow,
              "Items being worked on at once (default: 8, or 24 for each upstream)");
-}
-
-void add_dataset_options(CLI::App& command, SourceOptions& source) {
-  command.add_option("--camera", source.cameras, "A dataset's camera; repeat it for several (default: all)")
-      ->allow_extra_args(false)
-      ->type_name("KEY");
-  const auto set_episodes = [&source](const std::string& given) { source.episodes = parse_episode_list(given); };
-  command.add_option_function<std::string>("--episodes", set_episodes, "A dataset's episodes (default: all)")
-      ->type_name("0,3-7");
-  add_choice(command, "--unit", source.unit, {{"frame", ItemUnit::frame}, {"episode", ItemUnit::episode}},
-             "Ask about each frame of a dataset (the default), or about each episode as a video");
 }
 
 }  // namespace ommat

@@ -23,14 +23,11 @@ struct JobOptions {
   [[nodiscard]] std::size_t window(const ModelOptions& model) const { return job_window(model, in_flight); }
 
   [[nodiscard]] std::unique_ptr<Backend> open(const ModelOptions& model, const std::stop_token& stop) const {
-    return open_with_progress(model, job_backend_options(model, window(model)), stop);
+    return open_model(model, job_backend_options(model, window(model)), stop);
   }
 };
 
 // --out (not marked as required), --column, --every, --limit, --retry-failed and --in-flight.
 void add_job_options(CLI::App& command, JobOptions& job);
-
-// --camera, --episodes and --unit.
-void add_dataset_options(CLI::App& command, SourceOptions& source);
 
 }  // namespace ommat

@@ -6,8 +6,9 @@
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "label/estimate.h"
+#include "reports/text.h"
 #include "terminal/job_progress.h"
-#include "terminal/label_words.h"
+#include "terminal/label_messages.h"
 
 namespace ommat {
 namespace {
@@ -49,11 +50,10 @@ int run_label_command(const LabelCommand& command, const std::stop_token& stop) 
   if (command.ray && !command.dry_run) label_on_ray(command);
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then a failed write, like a full disk
 
-  const Request request = command.ask.make_request();
   const Labeller labeller({.source = command.job.source_options(command.ask),
                            .prompts = command.prompts,
-                           .request = request,
-                           .seed = command.ask.has_seed ? std::optional(request.sampling.seed) : std::nullopt},
+                           .request = command.ask.make_request(),
+                           .seed = command.ask.seed},
                           stop);
   for (const std::string& note : labeller.source().notes()) print_note(note);
   if (command.dry_run) return print_label_estimate(labeller, command, stop);
@@ -116,14 +116,13 @@ Command add_label(CLI::App& app) {
                   "A folder, a video, a table or a LeRobot dataset; a path or URL")
       ->required()
       ->type_name("");
-  parser
-      .add_option("--prompt", command.prompts,
-                  "The question, with {column} or {task} if you like; repeat it for several")
-      ->required()
-      ->allow_extra_args(false)
-      ->type_name("TEXT");
+  add_repeated(parser, "--prompt", command.prompts, "TEXT",
+               "The question, with {column} or {task} if you like; repeat it for several")
+      ->required();
   add_job_options(parser, command.job);
-  add_dataset_options(parser, command.job.source);
+  add_selection_options(parser, command.job.source);
+  add_choice(parser, "--unit", command.job.source.unit, {{"frame", ItemUnit::frame}, {"episode", ItemUnit::episode}},
+             "Ask about each frame of a dataset (the default), or about each episode as a video");
   add_label_output_options(parser, command);
   add_model_options(parser, command.model);
   add_ask_options(parser, command.ask);

@@ -26,7 +26,7 @@ struct LabelCommand {
   bool dry_run = false;
 };
 
-// Becomes the Python process that drives the job, since Ray is a Python library.
+// Replaces this process with a Python one that drives the job, since Ray is a Python library.
 [[noreturn]] void label_on_ray(const LabelCommand& command);
 
 }  // namespace ommat

@@ -46,11 +46,11 @@ Json ray_arguments(const LabelCommand& command) {
 
   const AskOptions& ask = command.ask;
   const Request request = ask.make_request();
-  given["detail"] = ask.detail == Detail::automatic ? "auto" : (ask.detail == Detail::low ? "low" : "high");
+  given["detail"] = detail_name(ask.detail);
   given["temperature"] = request.sampling.temperature;
   given["top_k"] = request.sampling.top_k;
   given["top_p"] = request.sampling.top_p;
-  if (ask.has_seed) given["seed"] = request.sampling.seed;
+  add("seed", ask.seed);
   if (!request.answer_choices.empty()) given["choices"] = request.answer_choices;
   add("system", ask.system);
   add("schema", request.schema);
@@ -62,7 +62,7 @@ Json ray_arguments(const LabelCommand& command) {
   return given;
 }
 
-// That of the environment which this program was installed in, if it has one.
+// Prefers the Python of the environment that this program is installed in.
 std::string python_program() {
   if (const char* named = std::getenv("OMMAT_PYTHON"); named != nullptr && *named != 0) return named;
   const std::filesystem::path beside = std::filesystem::read_symlink("/proc/self/exe").replace_filename("python3");

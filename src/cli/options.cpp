@@ -41,28 +41,41 @@ void add_video_options(CLI::App& command, FrameChoice& frames) {
 
 }  // namespace
 
+void add_argument(CLI::App& command, const std::string& name, std::string& value, const std::string& help) {
+  command.add_option(name, value, help)->required()->type_name("");
+}
+
+CLI::Option* add_repeated(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
+                          const std::string& type, const std::string& help) {
+  return command.add_option(flag, values, help)->allow_extra_args(false)->type_name(type);
+}
+
+void add_detail(CLI::App& command, Detail& detail, const std::string& help) {
+  add_choice(command, "--detail", detail, {{"low", Detail::low}, {"auto", Detail::automatic}, {"high", Detail::high}},
+             help);
+}
+
 void add_model_options(CLI::App& command, ModelOptions& model) {
   command
       .add_option("--model", model.name, fmt::format("A Hugging Face name or a folder (default: {})", kDefaultModel))
       ->type_name("NAME_OR_FOLDER");
   add_choice(command, "--precision", model.precision, {{"fast", Precision::fast}, {"f32", Precision::f32}},
-             "fast (the default) rounds to integers; f32 gives the answers of transformers");
+             "fast (the default) quantises to integers; f32 gives the answers of transformers");
   add_choice(command, "--weights", model.tuning.weights, {{"q8", WeightBits::eight}, {"q4", WeightBits::four}},
              "q4 halves the text model's memory and speeds up decoding, at some cost in fidelity (default: q8)");
   add_number(command, "--max-pixels", model.tuning.max_pixels, kLeastMaxPixels, kMostMaxPixels,
              "The most pixels that Qwen3-VL or Gemma 4 sees of one picture or frame at high detail");
   add_size(command, "--kv-memory", model.kv_memory, "Memory for the context of all requests (default: 1 to 2 GiB)");
   add_number(command, "--threads", model.threads, 1, kMaxThreads, "Compute threads (default: one for each core)");
-  command.add_option("--upstream", model.upstreams, "Ask this OpenAI-compatible server instead; repeat it for several")
-      ->allow_extra_args(false)
-      ->type_name("URL");
+  add_repeated(command, "--upstream", model.upstreams, "URL",
+               "Ask this OpenAI-compatible server instead; repeat it for several");
   add_size(command, "--media-memory", model.media_memory,
            "The most memory that decoded media may take at once (default: 1GiB)");
 }
 
 void add_ask_options(CLI::App& command, AskOptions& ask) {
-  add_choice(
-      command, "--detail", ask.detail, {{"low", Detail::low}, {"auto", Detail::automatic}, {"high", Detail::high}},
+  add_detail(
+      command, ask.detail,
       "low is the least that the model takes; auto (the default) follows the picture's size; use high for small print");
   add_video_options(command, ask.frames);
   command.add_option("--system", ask.system, "A system prompt");
@@ -70,7 +83,6 @@ void add_ask_options(CLI::App& command, AskOptions& ask) {
   Request& request = ask.request;
   constexpr int kMost = std::numeric_limits<int>::max();
   Sampling& sampling = request.sampling;
-  sampling.seed = std::random_device()();
   add_number(command, "--max-tokens", request.max_tokens, 1, kMost,
              fmt::format("The longest answer (default: {})", kDefaultMaxTokens));
   add_number(command, "--temperature", sampling.temperature, 0.0, kMaxTemperature,
@@ -78,9 +90,8 @@ void add_ask_options(CLI::App& command, AskOptions& ask) {
   add_number(command, "--top-k", sampling.top_k, 0, kMost, "Draw among the N likeliest tokens (default: 0, all)");
   add_number(command, "--top-p", sampling.top_p, 0.0, 1.0,
              "Draw among the likeliest tokens that hold this mass (default: 1)");
-  add_number(command, "--seed", sampling.seed, std::uint64_t{0}, std::numeric_limits<std::uint64_t>::max(),
-             "Makes a temperature above 0 repeatable")
-      ->each([&ask](const std::string&) { ask.has_seed = true; });
+  add_number(command, "--seed", ask.seed, std::uint64_t{0}, std::numeric_limits<std::uint64_t>::max(),
+             "Makes a temperature above 0 repeatable");
   CLI::Option* schema =
       command.add_option("--schema", ask.schema, "Answer in JSON that satisfies this JSON Schema")->type_name("FILE");
   const auto set_choices = [&request](const std::string& given) { request.answer_choices = split_choices(given); };
@@ -93,17 +104,15 @@ void add_ask_options(CLI::App& command, AskOptions& ask) {
 
 Request AskOptions::make_request() const {
   Request made = request;
+  made.sampling.seed = seed ? *seed : std::random_device()();
   if (schema) made.schema = to_text(parse_json(as_text(read_file(*schema, kMaxPromptBytes)), schema->string()));
   if (system) made.messages.push_back({"system", {*system}});
   return made;
 }
 
-std::unique_ptr<Backend> open_with_progress(const ModelOptions& model, BackendOptions options,
-                                            const std::stop_token& stop) {
+std::unique_ptr<Backend> open_model(const ModelOptions& model, BackendOptions options, const std::stop_token& stop) {
   keep_memory_flat();
-  DownloadBar bar;
-  options.on_download = [&](const DownloadProgress& progress) { bar.update(progress); };
-  return open_backend(model, std::move(options), stop);
+  return open_with_progress(model, std::move(options), stop);
 }
 
 }  // namespace ommat

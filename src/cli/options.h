@@ -10,28 +10,51 @@
 #include "backends/open_backend.h"
 #include "base/error.h"
 #include "base/request.h"
+#include "lerobot/selection.h"
 
 namespace ommat {
 
-// What users say about each question and its answer.
+// The options for each question and its answer.
 struct AskOptions {
   std::optional<std::string> system;
   Detail detail = Detail::automatic;
   FrameChoice frames;
   std::optional<std::filesystem::path> schema;
-  bool has_seed = false;  // without, the request's seed is a random one
+  std::optional<std::uint64_t> seed;
   Request request;
 
-  // With the schema read, and the system prompt as its only message.
+  // With the schema read, a random seed unless one was given, and the system prompt as its only message.
   [[nodiscard]] Request make_request() const;
 };
 
 void add_model_options(CLI::App& command, ModelOptions& model);
 void add_ask_options(CLI::App& command, AskOptions& ask);
 
-// Shows a bar while the model downloads.
-std::unique_ptr<Backend> open_with_progress(const ModelOptions& model, BackendOptions options,
-                                            const std::stop_token& stop);
+// open_with_progress(), in a process whose allocator is tuned to give memory back.
+std::unique_ptr<Backend> open_model(const ModelOptions& model, BackendOptions options, const std::stop_token& stop);
+
+// A required positional argument.
+void add_argument(CLI::App& command, const std::string& name, std::string& value, const std::string& help);
+
+// An option that is repeated to give several values.
+CLI::Option* add_repeated(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
+                          const std::string& type, const std::string& help);
+
+void add_detail(CLI::App& command, Detail& detail, const std::string& help);
+
+// --camera and --episodes, into the members `cameras` and `episodes`.
+template <typename Target>
+void add_selection_options(CLI::App& command, Target& target) {
+  const auto set_cameras = [&target](const std::vector<std::string>& given) { target.cameras = given; };
+  command
+      .add_option_function<std::vector<std::string>>("--camera", set_cameras,
+                                                     "A dataset's camera; repeat it for several (default: all)")
+      ->allow_extra_args(false)
+      ->type_name("KEY");
+  const auto set_episodes = [&target](const std::string& given) { target.episodes = parse_episode_list(given); };
+  command.add_option_function<std::string>("--episodes", set_episodes, "A dataset's episodes (default: all)")
+      ->type_name("0,3-7");
+}
 
 template <typename Value>
 CLI::Option* add_choice(CLI::App& command, const std::string& flag, Value& value,
@@ -46,7 +69,7 @@ CLI::Option* add_choice(CLI::App& command, const std::string& flag, Value& value
   return command.add_option_function<std::string>(flag, set, help)->type_name(names);
 }
 
-// Decimal and whole or nothing: CLI11 by itself reads 010 as 8, and an empty string as 0.
+// Parses strictly in decimal, since CLI11 reads 010 as 8, and an empty string as 0.
 template <typename Number, typename Target>
 CLI::Option* add_number(CLI::App& command, const std::string& flag, Target& value, Number least, Number most,
                         const std::string& help) {

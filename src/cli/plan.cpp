@@ -20,9 +20,9 @@ struct PlanMemoryOptions {
   std::uint64_t overhead = 0;
 };
 
-// A file's name may be a patient's, so an error in opening it calls it `label`.
+// A file's name may identify a patient, so errors name the file only as `label`.
 template <typename Open>
-auto open_unnamed(const std::string& path, std::string_view label, const Open& open) {
+auto open_redacted(const std::string& path, std::string_view label, const Open& open) {
   try {
     return open(std::filesystem::path(path));
   } catch (const Error& error) {
@@ -37,7 +37,7 @@ auto open_unnamed(const std::string& path, std::string_view label, const Open& o
 std::vector<AssetManifest> gather_manifests(const PlanMemoryOptions& options, const std::stop_token& stop) {
   if (options.manifests) {
     const auto read = [&](const std::filesystem::path& path) { return read_file(path, kMaxManifestsBytes, stop); };
-    return parse_manifests(as_text(open_unnamed(*options.manifests, "--manifests", read)));
+    return parse_manifests(as_text(open_redacted(*options.manifests, "--manifests", read)));
   }
   if (options.files.empty()) throw bad_input("there is nothing to plan; give media files, or --manifests");
   if (options.files.size() > kMaxPlannedAssets) {
@@ -47,8 +47,8 @@ std::vector<AssetManifest> gather_manifests(const PlanMemoryOptions& options, co
   manifests.reserve(options.files.size());
   for (const std::string& path : options.files) {
     if (stop.stop_requested()) throw cancelled();
-    const MappedFile file = open_unnamed(path, fmt::format("asset {}", manifests.size()),
-                                         [](const std::filesystem::path& name) { return MappedFile(name); });
+    const MappedFile file = open_redacted(path, fmt::format("asset {}", manifests.size()),
+                                          [](const std::filesystem::path& name) { return MappedFile(name); });
     manifests.push_back(manifest_of_file(file.bytes(), manifests.size()));
   }
   return manifests;
@@ -61,7 +61,7 @@ std::string flag_of_factor(std::string_view name) {
 }
 
 std::string rejection_advice(const AssetEstimate& asset, const MemoryPlan& plan) {
-  if (asset.reason == PlanReason::estimate_saturated) return "its size is past all counting; check its manifest";
+  if (asset.reason == PlanReason::estimate_saturated) return "its size is too large to count; check its manifest";
   if (asset.reason == PlanReason::budget_exceeded) {
     return fmt::format("with the overhead it needs {} bytes; raise --budget, or make it smaller",
                        asset.bytes.value_or(0) + plan.overhead_bytes);

@@ -29,13 +29,13 @@ struct DecimalKind {
   std::string_view unit = {};  // may follow the number
 };
 
-// For showing only: no figure is made from it.
-long double roughly(Decimal number) { return static_cast<long double>(number.digits) / std::pow(10.0L, number.places); }
+// Inexact, so no result is computed from it.
+long double to_real(Decimal number) { return static_cast<long double>(number.digits) / std::pow(10.0L, number.places); }
 
 constexpr DecimalKind kFromZero{"a number from 0", [](Decimal) { return true; }};
 constexpr DecimalKind kPercent{"a percentage from 0", kFromZero.allows, "%"};
 constexpr DecimalKind kAboveZero{"a number above 0", [](Decimal number) { return number.digits > 0; }};
-constexpr DecimalKind kFromOne{"a number from 1", [](Decimal number) { return roughly(number) >= 1; }};
+constexpr DecimalKind kFromOne{"a number from 1", [](Decimal number) { return to_real(number) >= 1; }};
 constexpr DecimalKind kWholeFromZero{"a whole number from 0", [](Decimal number) { return number.places == 0; }};
 
 template <typename Target>
@@ -57,16 +57,16 @@ CLI::Option* add_decimal(CLI::App& command, const std::string& flag, Target& val
   return command.add_option_function<std::string>(flag, set, help)->type_name(std::is_integral_v<Target> ? "N" : "X");
 }
 
-std::string capacity_working(const Workload& load, const CapacityFigures& figures) {
-  const long double peak = static_cast<long double>(load.daily_requests) * roughly(load.peak_factor) / 86'400;
+std::string capacity_text(const Workload& load, const CapacityFigures& figures) {
+  const long double peak = static_cast<long double>(load.daily_requests) * to_real(load.peak_factor) / 86'400;
   std::string text = fmt::format("Peak: {} requests/s\n  {} requests/day x {} / 86400 s/day\n  = {:.8g} requests/s\n",
                                  figures.peak, load.daily_requests, format_decimal(load.peak_factor), peak);
   if (figures.method) {
     text += fmt::format("Measured: {} tokens/s\n  {}\n", format_decimal(load.tokens_per_second), *figures.method);
   }
   if (figures.machines) {
-    const long double machines = peak * roughly(load.tokens_per_request) * (100 + roughly(load.headroom_percent)) /
-                                 100 / roughly(load.tokens_per_second);
+    const long double machines = peak * to_real(load.tokens_per_request) * (100 + to_real(load.headroom_percent)) /
+                                 100 / to_real(load.tokens_per_second);
     text += fmt::format(
         "Machines: {}\n  {:.8g} requests/s x {} tokens/request x (100 + {})% / {} tokens/s a machine\n"
         "  = {:.8g} machines\n",
@@ -82,7 +82,7 @@ std::string capacity_working(const Workload& load, const CapacityFigures& figure
   return text + "Each figure is worked exactly, and rounded up once.\n";
 }
 
-// Written by hand, so that a measured rate keeps the very digits that the figures were made from.
+// Formatted directly, so that a measured rate keeps the exact digits that the results were computed from.
 std::string capacity_json(const Workload& load, const CapacityFigures& figures) {
   const auto or_null = [](std::optional<std::uint64_t> figure) { return figure ? std::to_string(*figure) : "null"; };
   std::string json = fmt::format(R"({{"peak_rps":{},"machines":{},"storage_bytes":{})", figures.peak,
@@ -110,19 +110,17 @@ int print_capacity(const PlanCapacityOptions& options, bool wants_storage, const
     if (options.json) print_note(fmt::format("measured with {}", rate.method));
   }
   if (has_tokens || options.measure) figures.machines = machines_needed(load);
-  print_result(options.json ? capacity_json(load, figures) : capacity_working(load, figures));
+  print_result(options.json ? capacity_json(load, figures) : capacity_text(load, figures));
   return 0;
 }
 
 void add_trial_options(CLI::App& command, RateTrial& trial, CLI::Option* measure) {
   const std::size_t before = command.get_options().size();
   add_model_options(command, trial.model);
-  command.add_option("--image", trial.images, "A typical picture; repeat it for several (default: one of noise)")
-      ->allow_extra_args(false)
-      ->type_name("FILE_OR_URL");
+  add_repeated(command, "--image", trial.images, "FILE_OR_URL",
+               "A typical picture; repeat it for several (default: one of noise)");
   command.add_option("--prompt", trial.prompt, "A typical question");
-  add_choice(command, "--detail", trial.detail,
-             {{"low", Detail::low}, {"auto", Detail::automatic}, {"high", Detail::high}}, "As for generate");
+  add_detail(command, trial.detail, "As for generate");
   add_number(command, "--max-tokens", trial.answer_tokens, 1, std::numeric_limits<int>::max(),
              fmt::format("The length of each answer (default: {})", trial.answer_tokens));
   add_number(command, "--measure-seconds", trial.seconds, 0.0, 3600.0,

@@ -6,6 +6,8 @@
 #include "base/random.h"
 #include "cli/options.h"
 #include "cli/plan.h"
+#include "journal/runner.h"
+#include "reports/text.h"
 #include "storage/fetch.h"
 #include "terminal/terminal.h"
 
@@ -24,10 +26,10 @@ class TrialRunner {
       auto file = std::make_shared<const Bytes>(fetch(source, kMaxPictureBytes, stop));
       pictures_.push_back({source_name(source), std::move(file), trial.detail});
     }
-    backend_ = open_with_progress(trial.model, {}, stop);
+    backend_ = open_model(trial.model, {}, stop);
   }
 
-  // Pays for first touches of memory and first connections, and finds whether the model sees at all.
+  // Keeps page faults and connection setup out of the timing, and finds whether the model takes pictures.
   void warm_up() {
     uses_noise_ = pictures_.empty();
     try {
@@ -48,11 +50,7 @@ class TrialRunner {
     std::ranges::generate(batch, [&] { return next_request(); });
     std::vector<AnswerReader> readers(at_once);
     const Instant started = Clock::now();
-    for (std::size_t i = 0; i < at_once; ++i) {
-      const std::unique_ptr<Ticket> ticket = backend_->validate(std::move(batch[i]));
-      ticket->load(stop_);
-      ticket->start(ticket->max_tokens(), readers[i].sink(), stop_);
-    }
+    for (std::size_t i = 0; i < at_once; ++i) submit_to (*backend_)(std::move(batch[i]), readers[i].sink(), stop_);
     for (AnswerReader& reader : readers) {
       const Usage usage = reader.read().end.usage;
       used.prompt_tokens += usage.prompt_tokens;
@@ -65,14 +63,13 @@ class TrialRunner {
 
   [[nodiscard]] std::string subject() const {
     const std::size_t servers = trial_.model.upstreams.size();
-    const int threads = trial_.model.threads;
-    const std::string place = servers == 0   ? fmt::format("{} thread{}", threads, threads == 1 ? "" : "s")
+    const std::string place = servers == 0   ? count_of(trial_.model.threads, "thread")
                               : servers == 1 ? "the upstream server"
                                              : fmt::format("{} upstream servers together", servers);
-    const std::string media =
-        uses_noise_         ? fmt::format("a {}x{} picture", kTrialPictureSize.width, kTrialPictureSize.height)
-        : pictures_.empty() ? "text alone"
-                            : fmt::format("{} picture{}", pictures_.size(), pictures_.size() == 1 ? "" : "s");
+    const std::string media = uses_noise_
+                                  ? fmt::format("a {}x{} picture", kTrialPictureSize.width, kTrialPictureSize.height)
+                              : pictures_.empty() ? "text alone"
+                                                  : count_of(pictures_.size(), "picture");
     return fmt::format("{} on {}, asked about {}", backend_->model_name(), place, media);
   }
 

@@ -36,7 +36,7 @@ int serve(const ServeOptions& options, const std::stop_token& stop) {
   ModelOptions model = options.model;
   if (!model.media_memory) model.media_memory = config.media_memory;
   try {
-    server.run(open_with_progress(model, {config.engine, config.upstream}, stop), stop, stopped_by_sigterm);
+    server.run(open_model(model, {config.engine, config.upstream}, stop), stop, stopped_by_sigterm);
   } catch (const Error& error) {
     if (error.fault() != Fault::cancelled) throw;
   }

@@ -1,11 +1,10 @@
 #include "stream/stream.h"
 
 #include <chrono>
-#include <condition_variable>
 #include <limits>
-#include <mutex>
 
 #include "base/json.h"
+#include "base/pause.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "terminal/terminal.h"
@@ -13,11 +12,9 @@
 namespace ommat {
 namespace {
 
-struct StreamCall {
+struct StreamCommand {
   std::string source;
   StreamOptions stream;
-  std::vector<std::string> cameras;
-  std::optional<std::string> episodes;
   std::optional<double> rate;
   std::optional<std::uint64_t> limit;
   bool in_order = false;
@@ -45,20 +42,12 @@ class FrameTally {
   std::uint64_t distinct_ = 0;
 };
 
-void rest_until(Instant until, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_until(lock, stop, until, [] { return false; });
-}
-
 double seconds_between(Instant from, Instant to) { return std::chrono::duration<double>(to - from).count(); }
 
-Json read_epoch(const StreamCall& call, const std::stop_token& stop) {
-  constexpr std::chrono::milliseconds kPatience(100);
+Json read_epoch(const StreamCommand& call, const std::stop_token& stop) {
+  constexpr std::chrono::milliseconds kPollInterval(100);
   StreamOptions options = call.stream;
   options.order.shuffle = !call.in_order;
-  if (!call.cameras.empty()) options.selection.cameras = call.cameras;
-  if (call.episodes) options.selection.episodes = parse_episode_list(*call.episodes);
 
   StatusLine status;
   status.show("opening...");
@@ -74,21 +63,21 @@ Json read_epoch(const StreamCall& call, const std::stop_token& stop) {
   for (Instant drawn = start; items < wanted;) {
     if (stop.stop_requested()) throw cancelled();
     const Instant asked = Clock::now();
-    const std::optional<Item> item = stream.next(kPatience);
+    const std::optional<Item> item = stream.next(kPollInterval);
     const Instant now = Clock::now();
-    // A trainer does not make up for the time that it stood still.
+    // A trainer does not catch up after waiting for an item.
     due = items == 0 ? now : due + (now - asked);
     if (item) {
       tally.add(stream.last_episode(), *item);
       if (++items == 1) first = now;
       due += step;
     }
-    if (now - drawn >= kPatience) {
+    if (now - drawn >= kPollInterval) {
       status.show(fmt::format("{} of {} frames, {:.0f} a second", items, wanted,
                               static_cast<double>(items) / seconds_between(start, now)));
       drawn = now;
     }
-    if (call.rate && items < wanted) rest_until(due, stop);
+    if (call.rate && items < wanted) pause_for(due - Clock::now(), stop);
   }
 
   const double seconds = seconds_between(start, Clock::now());
@@ -119,7 +108,7 @@ std::string epoch_summary(const Json& report) {
       format_size(count("fetched_bytes")), count("requests"), count("retries"), format_size(count("peak_cache_bytes")));
 }
 
-void add_order_options(CLI::App& command, StreamCall& call) {
+void add_order_options(CLI::App& command, StreamCommand& call) {
   constexpr std::uint64_t kAny = std::numeric_limits<std::uint64_t>::max();
   StreamOptions& stream = call.stream;
   add_choice(command, "--coverage", stream.coverage, {{"exact", Coverage::exact}, {"sampled", Coverage::sampled}},
@@ -152,17 +141,12 @@ void add_speed_options(CLI::App& command, StreamOptions& stream) {
 }  // namespace
 
 Command add_stream(CLI::App& app) {
-  const auto owner = std::make_shared<StreamCall>();
-  StreamCall& call = *owner;
+  const auto owner = std::make_shared<StreamCommand>();
+  StreamCommand& call = *owner;
   CLI::App& command = *app.add_subcommand(
       "stream", "Read an epoch of a LeRobot dataset as a trainer would, and report rate, waits and coverage");
-  command.add_option("SOURCE", call.source, "A folder, or an http(s)://, s3:// or hf://datasets/ address")
-      ->required()
-      ->type_name("");
-  command.add_option("--camera", call.cameras, "Read this camera; repeat it for several (default: all)")
-      ->allow_extra_args(false)
-      ->type_name("KEY");
-  command.add_option("--episodes", call.episodes, "Read these episodes (default: all)")->type_name("0,3-7");
+  add_argument(command, "SOURCE", call.source, "A folder, or an http(s)://, s3:// or hf://datasets/ address");
+  add_selection_options(command, call.stream.selection);
   add_order_options(command, call);
   add_speed_options(command, call.stream);
   command.add_flag("--json", call.json, "Print the report as JSON");

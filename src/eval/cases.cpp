@@ -10,8 +10,10 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/json.h"
+#include "base/option.h"
 #include "eval/scorer_number.h"
 #include "reports/text.h"
+#include "tables/table.h"
 
 namespace ommat {
 namespace {
@@ -25,9 +27,8 @@ constexpr std::array kCaseNameColumns = {"id", "case", "case_id"};
 std::vector<std::string> columns_named(const std::vector<std::string>& columns, std::span<const char* const> names) {
   std::vector<std::string> found;
   for (const char* name : names) {
-    const ChoiceReader reader({name});
     for (const std::string& column : columns) {
-      if (reader.spelled_by(column)) found.push_back(column);
+      if (!matching_columns({&column, 1}, name, NameMatch::loose).empty()) found.push_back(column);
     }
   }
   return found;
@@ -52,7 +53,7 @@ std::string class_folder_of(const JobItem& item) {
 
 std::optional<std::vector<std::string>> object_fields_of(const std::optional<std::string>& schema_text) {
   if (!schema_text) return std::nullopt;
-  const Json schema = parse_json(*schema_text, "--schema");
+  const Json schema = parse_json(*schema_text, format_as(option::kSchema));
   const auto properties = schema.find("properties");
   if (properties == schema.end() || !properties->is_object()) return std::nullopt;
   std::vector<std::string> fields;
@@ -62,7 +63,7 @@ std::optional<std::vector<std::string>> object_fields_of(const std::optional<std
 }
 
 // Where other numbers have a decimal comma, 1.234 may well be over a thousand.
-class DecimalMarkWatch {
+class DecimalMarkCheck {
  public:
   void see(const std::string& expected) {
     const std::optional<WrittenNumber> number = read_number(expected);
@@ -112,7 +113,7 @@ EvalCases::EvalCases(const Source& source, CaseOptions options, const std::stop_
 void EvalCases::find_classes(const std::stop_token& stop) {
   const std::string& location = source_.options().location;
   if (options_.expected_column) {
-    throw bad_input("{}: is a folder, which has no columns; leave out --expected-column", location);
+    throw bad_input("{}: is a folder, which has no columns; leave out {}", location, option::kExpectedColumn);
   }
   std::map<std::string, std::size_t> sizes;
   source_.scan({}, [&](const JobItem& item) { ++sizes[class_folder_of(item)]; }, stop);
@@ -136,8 +137,9 @@ void EvalCases::find_classes(const std::stop_token& stop) {
 
   if (classes_.choices().empty() && !options_.request.schema) {
     if (names.size() < 2 || (names.size() > kMaxAnswerChoices && !options_.free_text)) {
-      throw bad_input("{}: the class folders are {}, and the choices must be 2 to {}; give --choices{}", location,
-                      quoted_list(names), kMaxAnswerChoices, names.size() < 2 ? "" : " or --free-text");
+      throw bad_input("{}: the class folders are {}, and the choices must be 2 to {}; give {}{}", location,
+                      quoted_list(names), kMaxAnswerChoices, option::kChoices,
+                      names.size() < 2 ? "" : fmt::format(" or {}", option::kFreeText));
     }
     options_.request.answer_choices = names;
     classes_ = ChoiceReader(names);
@@ -153,14 +155,15 @@ void EvalCases::find_columns() {
   std::vector<std::string> expected = columns_named(columns, kExpectedColumns);
   if (expected.empty()) expected = columns_named(columns, kTruthColumns);
   if (const std::optional<std::string>& wanted = options_.expected_column) {
-    const std::optional<std::size_t> found = ChoiceReader(columns).spelled_by(*wanted);
-    if (!found) throw bad_input("{}: has no column {}; it has {}", location, in_quotes(*wanted), quoted_list(columns));
-    expected = {columns[*found]};
+    const std::vector<std::size_t> found = matching_columns(columns, ascii::trim(*wanted), NameMatch::loose);
+    if (found.empty())
+      throw bad_input("{}: has no column {}; it has {}", location, in_quotes(*wanted), quoted_list(columns));
+    expected = {columns[found.front()]};
   }
   if (expected.size() != 1) {
-    throw bad_input("{}: {} of the columns {} is named for the expected answers; name one with --expected-column",
-                    location, expected.empty() ? "none" : "more than one",
-                    quoted_list(expected.empty() ? columns : expected));
+    throw bad_input("{}: {} of the columns {} is named for the expected answers; name one with {}", location,
+                    expected.empty() ? "none" : "more than one", quoted_list(expected.empty() ? columns : expected),
+                    option::kExpectedColumn);
   }
   options_.expected_column = expected.front();
 
@@ -173,7 +176,8 @@ void EvalCases::find_columns() {
   scorer_column_ = first_named(kScorerColumns);
   if (!prompt_ || prompt_->fields().empty()) prompt_column_ = first_named(kPromptColumns);
   if (prompt_ && prompt_column_) {
-    notes_.push_back(fmt::format("--prompt is only for cases whose {} is empty", in_quotes(*prompt_column_)));
+    notes_.push_back(
+        fmt::format("{} is only for cases whose {} is empty", option::kPrompt, in_quotes(*prompt_column_)));
   }
 }
 
@@ -187,8 +191,8 @@ ScorerSpec EvalCases::default_scorer(const std::string& expected) const {
   const std::optional<std::size_t> field =
       schema_fields_->size() == 1 ? 0 : ChoiceReader(*schema_fields_).spelled_by(options_.expected_column.value_or(""));
   if (!field) {
-    throw bad_input("{} could be any of the schema's fields {}; name one with --scorer json:FIELD", in_quotes(expected),
-                    quoted_list(*schema_fields_));
+    throw bad_input("{} could be any of the schema's fields {}; name one with {} json:FIELD", in_quotes(expected),
+                    quoted_list(*schema_fields_), option::kScorer);
   }
   return {.kind = ScorerSpec::Kind::json, .field = (*schema_fields_)[*field]};
 }
@@ -199,7 +203,8 @@ EvalCase EvalCases::read_case(const JobItem& item) const {
   if (read.name.empty()) read.name = has_no_path ? case_number_of(item) : item.id;
   if (source_.kind() == Source::Kind::folder) read.expected = class_folder_of(item);
   if (read.prompt.empty() && prompt_) read.prompt = prompt_->fill(item.fields);
-  if (read.prompt.empty()) throw bad_input("there is no prompt; give --prompt, or fill a column named prompt");
+  if (read.prompt.empty())
+    throw bad_input("there is no prompt; give {}, or fill a column named prompt", option::kPrompt);
   const std::string scorer = cell_of(item, scorer_column_);
   read.scorer = (scorer.empty() ? default_scorer(read.expected) : ScorerSpec::parse(scorer)).name();
   return read;
@@ -226,7 +231,7 @@ void EvalCases::check_cases(const std::stop_token& stop) {
   std::size_t text_only = 0;
   std::vector<std::string> found_classes;
   ChoiceReader found;
-  DecimalMarkWatch marks;
+  DecimalMarkCheck marks;
   const auto check = [&](const EvalCase& read) {
     const ScorerSpec spec = ScorerSpec::parse(read.scorer);
     // Without choices, every expected value is one.
@@ -257,8 +262,8 @@ void EvalCases::check_cases(const std::stop_token& stop) {
   skipped_ = for_each_case(check_item, stop);
   if (count == 0) throw bad_input("{}: has no cases; add a row for each", location);
   if (count * options_.runs > kMaxEvalRuns) {
-    throw bad_input("{}: makes more than the limit of {} runs in all; give --limit, --every or fewer --runs", location,
-                    with_commas(kMaxEvalRuns));
+    throw bad_input("{}: makes more than the limit of {} runs in all; give {}, {} or fewer {}", location,
+                    with_commas(kMaxEvalRuns), option::kLimit, option::kEvery, option::kRuns);
   }
   if (classes_.choices().empty()) classes_ = std::move(found);
   if (text_only > 0) {
@@ -274,7 +279,7 @@ void EvalCases::scan(const ItemVisitor& visit, const std::stop_token& stop) cons
         Hasher().add_field(item.location).add_field(item.content_version).add_field(read.prompt).hex();
     item.fields = {{"prompt", read.prompt}, {"expected", read.expected}, {"scorer", read.scorer}};
     for (std::size_t run = 0; run < options_.runs; ++run) {
-      // The run comes first, since the journal tells cases of one name apart by adding to the end.
+      // The run comes first, since the journal appends a suffix to repeated ids.
       item.id = fmt::format("{}/{}", run, read.name);
       visit(item);
     }
@@ -285,7 +290,7 @@ void EvalCases::scan(const ItemVisitor& visit, const std::stop_token& stop) cons
 Settings EvalCases::settings() const {
   Settings settings = settings_of(options_.request);
   settings.merge(source_.settings());
-  settings["--prompt"] = options_.prompt.value_or("");
+  settings[option::kPrompt.flag] = options_.prompt.value_or("");
   return settings;
 }
 

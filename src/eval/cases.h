@@ -50,7 +50,7 @@ class EvalCases {
   // Reads every case, and throws for the first that could not be asked or scored. `source` must outlive this.
   EvalCases(const Source& source, CaseOptions options, const std::stop_token& stop);
 
-  // Visits an item for each run of each case. Its answer stays good while its media and its prompt are the same.
+  // Visits an item for each run of each case. Its answer stays valid while its media and its prompt are the same.
   void scan(const ItemVisitor& visit, const std::stop_token& stop) const;
 
   [[nodiscard]] const Source& source() const { return source_; }
@@ -63,7 +63,7 @@ class EvalCases {
   // What all cases have in common, with an empty text where they differ. It has no name.
   [[nodiscard]] const EvalCase& common() const { return common_; }
 
-  // Those that shape the answers. How answers are scored is not among them.
+  // The settings that affect the answers. How answers are scored is not among them.
   [[nodiscard]] Settings settings() const;
 
  private:

@@ -4,36 +4,34 @@
 #include <utility>
 
 #include "base/json.h"
+#include "journal/rows.h"
 #include "reports/text.h"
 
 namespace ommat {
 namespace {
 
-constexpr const char* kPaceNote = "pace";
+constexpr const char* kTimingNote = "pace";
 
-// How long the runs have taken, over all sittings.
-struct EvalPace {
+// How long the runs have taken, over every invocation of the command.
+struct EvalTiming {
   double seconds = 0;
   std::int64_t runs = 0;
 };
 
-EvalPace pace_in(const Journal& journal) {
-  const std::optional<std::string> note = journal.note(kPaceNote);
+EvalTiming stored_timing(const Journal& journal) {
+  const std::optional<std::string> note = journal.note(kTimingNote);
   if (!note) return {};
   const Json json = parse_json(*note, kJournalName);
   return {json.at("seconds").get<double>(), json.at("runs").get<std::int64_t>()};
 }
 
-std::string keep_answer(const Answer& answer) {
+std::string answer_as_result(const Answer& answer) {
   const Answer::Choice& choice = answer.choices.front();
   Json json = {{"answer", choice.text},
                {"cut", choice.reason == FinishReason::length},
                {"prompt_tokens", answer.end.usage.prompt_tokens},
                {"completion_tokens", answer.end.usage.completion_tokens}};
-  if (const std::optional<ChoiceScores>& choice_scores = answer.end.choice_scores) {
-    json["probabilities"] = choice_scores->probabilities;
-    json["mass"] = choice_scores->mass;
-  }
+  journal_rows::store_choice_scores(answer.end.choice_scores, json);
   return to_text(json);
 }
 
@@ -45,9 +43,7 @@ RunResult judge_run(std::size_t run, const ItemResult& kept, const Scorer& score
   result.is_cut = json.at("cut").get<bool>();
   result.prompt_tokens = json.at("prompt_tokens").get<std::size_t>();
   result.completion_tokens = json.at("completion_tokens").get<std::size_t>();
-  if (json.contains("mass")) {
-    result.choice_scores = {json.at("probabilities").get<std::vector<double>>(), json.at("mass").get<double>()};
-  }
+  result.choice_scores = journal_rows::stored_choice_scores(json);
   try {
     Verdict verdict = scorer(*result.answer);
     result.outcome = verdict.passed ? Outcome::passed : Outcome::failed;
@@ -84,16 +80,16 @@ class CaseTotals {
       compare(result, *baseline_, *summary_.comparison);
   }
 
-  EvalSummary finish(const EvalPace& pace) {
+  EvalSummary finish(const EvalTiming& pace) {
     summary_.runs_per_case = cases_.runs();
     summary_.rates = rates_.summary();
     if (answers_ > 0) {
-      const auto a_case = [&](double sum, auto runs) {
+      const auto per_case = [&](double sum, auto runs) {
         return sum * static_cast<double>(cases_.runs()) / static_cast<double>(runs);
       };
-      summary_.cost = {a_case(static_cast<double>(prompt_tokens_), answers_),
-                       a_case(static_cast<double>(completion_tokens_), answers_)};
-      if (pace.runs > 0) summary_.cost.seconds = a_case(pace.seconds, pace.runs);
+      summary_.cost = {per_case(static_cast<double>(prompt_tokens_), answers_),
+                       per_case(static_cast<double>(completion_tokens_), answers_)};
+      if (pace.runs > 0) summary_.cost.seconds = per_case(pace.seconds, pace.runs);
     }
     if (baseline_ && summary_.comparison) {
       summary_.comparison->unmatched =
@@ -174,25 +170,25 @@ void ask_cases(Journal& journal, const EvalCases& cases, std::uint64_t seed, con
     request.messages.back().parts.emplace_back(asked.prompt);
     return std::vector{std::move(request)};
   };
-  work.conclude = [](const JobItem&, const std::vector<Answer>& answers) { return keep_answer(answers.front()); };
+  work.conclude = [](const JobItem&, const std::vector<Answer>& answers) { return answer_as_result(answers.front()); };
 
-  const EvalPace earlier = pace_in(journal);
+  const EvalTiming earlier = stored_timing(journal);
   JobProgress latest;
   Duration kept_at{};
-  const auto keep_pace = [&] {
+  const auto store_timing = [&] {
     if (latest.finished_now == 0) return;
     const double seconds = earlier.seconds + std::chrono::duration<double>(latest.elapsed).count();
-    journal.set_note(kPaceNote, to_text({{"seconds", seconds}, {"runs", earlier.runs + latest.finished_now}}));
+    journal.set_note(kTimingNote, to_text({{"seconds", seconds}, {"runs", earlier.runs + latest.finished_now}}));
     kept_at = latest.elapsed;
   };
   RunOptions timed = options;
   timed.on_progress = [&](const JobProgress& progress) {
     latest = progress;
-    if (latest.elapsed - kept_at > std::chrono::seconds(5)) keep_pace();
+    if (latest.elapsed - kept_at > std::chrono::seconds(5)) store_timing();
     if (options.on_progress) options.on_progress(progress);
   };
   run_job(journal, work, submit, timed, stop);
-  keep_pace();
+  store_timing();
 }
 
 EvalSummary score_cases(const Journal& journal, const EvalCases& cases, const std::optional<Baseline>& baseline,
@@ -221,7 +217,7 @@ EvalSummary score_cases(const Journal& journal, const EvalCases& cases, const st
   });
   end_case();
 
-  EvalSummary summary = totals.finish(pace_in(journal));
+  EvalSummary summary = totals.finish(stored_timing(journal));
   summary.settings = journal.settings();
   summary.unfinished = static_cast<std::size_t>(journal.counts().pending());
   return summary;

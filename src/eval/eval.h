@@ -79,7 +79,7 @@ struct ClassResult {
 struct CaseCost {
   double prompt_tokens = 0;
   double completion_tokens = 0;
-  std::optional<double> seconds;  // by the clock, with many cases in flight and without loading the model
+  std::optional<double> seconds;  // wall-clock time, with many cases in flight and without loading the model
 };
 
 struct EvalSummary {

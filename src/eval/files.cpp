@@ -1,84 +1,60 @@
 #include "eval/files.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
-#include <array>
 #include <system_error>
-#include <utility>
 
 #include "base/ascii.h"
-#include "base/descriptor.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/option.h"
 #include "eval/report.h"
+#include "tables/row_writer.h"
 
 namespace ommat {
 namespace {
 
 constexpr const char* kEvalFormat = "ommat-eval";
 constexpr int kEvalVersion = 1;  // of both files
-constexpr std::array<std::string_view, 3> kOutcomeNames = {"passed", "wrong", "error"};
-
-template <typename Value>
-Json value_or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
 
 Json rate_json(const std::optional<Rate>& rate) {
   if (!rate) return {{"value", nullptr}, {"low", nullptr}, {"high", nullptr}};
   return {{"value", rate->value}, {"low", rate->low}, {"high", rate->high}};
 }
 
-// A line for each run. Readers see the old file or the new, never a part.
-class RunLines {
- public:
-  explicit RunLines(std::filesystem::path path)
-      : path_(std::move(path)),
-        partial_(path_.string() + ".partial"),
-        file_(partial_, O_WRONLY | O_CREAT | O_TRUNC, /*shown_as=*/path_) {}
-  ~RunLines() {
-    std::error_code ignored;
-    std::filesystem::remove(partial_, ignored);
-  }
-  RunLines(const RunLines&) = delete;
-  RunLines& operator=(const RunLines&) = delete;
+std::vector<OutputColumn> run_columns() {
+  using Type = OutputColumn::Type;
+  return {{"id"},
+          {"run", Type::integer},
+          {"outcome"},
+          {"expected"},
+          {"answer"},
+          {"read_as"},
+          {"error"},
+          {"probability", Type::real},
+          {"choices_mass", Type::real},
+          {"prompt"},
+          {"scorer"},
+          {"prompt_tokens", Type::integer},
+          {"completion_tokens", Type::integer}};
+}
 
-  void add(const CaseResult& result) {
-    for (const RunResult& run : result.runs) {
-      Json line = Json::object();
-      line["id"] = result.asked.name;
-      line["run"] = run.run;
-      line["outcome"] = kOutcomeNames.at(static_cast<std::size_t>(run.outcome));
-      line["expected"] = result.asked.expected;
-      line["answer"] = value_or_null(run.answer);
-      line["read_as"] = value_or_null(run.read);
-      line["error"] = value_or_null(run.error);
-      line["probability"] = run.choice_scores ? Json(certainty_of(*run.choice_scores)) : Json();
-      line["choices_mass"] = run.choice_scores ? Json(run.choice_scores->mass) : Json();
-      line["prompt"] = result.asked.prompt;
-      line["scorer"] = result.asked.scorer;
-      line["prompt_tokens"] = run.prompt_tokens;
-      line["completion_tokens"] = run.completion_tokens;
-      waiting_.append(to_text(line)).append("\n");
-    }
-    if (waiting_.size() > kMiB) file_.write(as_bytes(std::exchange(waiting_, {})));
-  }
-
-  void finish() {
-    file_.write(as_bytes(waiting_));
-    file_.sync();
-    std::error_code error;
-    std::filesystem::rename(partial_, path_, error);
-    if (error) throw write_error(path_, error.value());
-  }
-
- private:
-  std::filesystem::path path_;
-  std::filesystem::path partial_;
-  Descriptor file_;
-  std::string waiting_;
-};
+OutputRow run_row(const EvalCase& asked, const RunResult& run) {
+  const auto integer = [](std::size_t number) { return static_cast<std::int64_t>(number); };
+  const std::optional<ChoiceScores>& scores = run.choice_scores;
+  return {asked.name,
+          integer(run.run),
+          std::string(kOutcomeNames.at(static_cast<std::size_t>(run.outcome))),
+          asked.expected,
+          cell_or_null(run.answer),
+          cell_or_null(run.read),
+          cell_or_null(run.error),
+          scores ? certainty_of(*scores) : OutputCell(),
+          scores ? scores->mass : OutputCell(),
+          asked.prompt,
+          asked.scorer,
+          integer(run.prompt_tokens),
+          integer(run.completion_tokens)};
+}
 
 Json classes_json(const std::vector<ClassResult>& classes) {
   Json json = Json::array();
@@ -130,7 +106,7 @@ Json eval_summary_json(const EvalSummary& summary) {
   json["flaky"] = summary.flaky;
   json["cost_per_case"] = {{"prompt_tokens", summary.cost.prompt_tokens},
                            {"completion_tokens", summary.cost.completion_tokens},
-                           {"seconds", value_or_null(summary.cost.seconds)}};
+                           {"seconds", summary.cost.seconds ? Json(*summary.cost.seconds) : Json()}};
   json["classes"] = classes_json(summary.classes);
   json["confusion"] = confusion_json(summary.classes);
   json["comparison"] = summary.comparison ? comparison_json(*summary.comparison) : Json();
@@ -144,7 +120,8 @@ Json eval_summary_json(const EvalSummary& summary) {
 void check_eval_version(const std::filesystem::path& path) {
   Json summary = parse_json(as_text(MappedFile(path).bytes()), path.string());
   if (!summary.is_object() || summary["format"] != kEvalFormat || !summary["version"].is_number_integer()) {
-    throw bad_input("{}: was not written by ommat eval; give the --out folder of an earlier evaluation", path.string());
+    throw bad_input("{}: was not written by ommat eval; give the {} folder of an earlier evaluation", path.string(),
+                    option::kOut);
   }
   if (summary["version"] > kEvalVersion) {
     throw bad_input("{}: is of version {}, and this ommat reads version {}; get a newer ommat", path.string(),
@@ -156,20 +133,15 @@ void check_eval_version(const std::filesystem::path& path) {
 
 EvalSummary write_evaluation(const std::filesystem::path& folder, const Journal& journal, const EvalCases& cases,
                              const std::optional<Baseline>& baseline, const std::stop_token& stop) {
-  RunLines lines(folder / kEvalResultsName);
+  const std::unique_ptr<RowWriter> lines = open_json_lines_writer(folder / kEvalResultsName, run_columns());
   EvalReport report(cases, journal.settings());
   EvalSummary summary = score_cases(journal, cases, baseline, [&](const CaseResult& result) {
-    lines.add(result);
+    for (const RunResult& run : result.runs) lines->add(run_row(result.asked, run));
     report.add(result);
   });
-  lines.finish();
+  lines->finish();
   write_file(folder / kEvalSummaryName, as_bytes(to_text(eval_summary_json(summary), /*indent=*/2) + "\n"));
-
-  const auto preview = [&](std::uint64_t position) {
-    const std::optional<JobItem> item = journal.item_at(static_cast<std::int64_t>(position));
-    return item ? cases.source().preview(*item, stop) : std::nullopt;
-  };
-  report.write(folder / kEvalReportName, summary, preview, stop);
+  report.write(folder / kEvalReportName, summary, cases.source().previews(journal, stop), stop);
   return summary;
 }
 
@@ -177,7 +149,8 @@ Baseline read_baseline(const std::filesystem::path& path) {
   std::error_code absent;
   const std::filesystem::path folder = std::filesystem::is_regular_file(path, absent) ? path.parent_path() : path;
   if (!std::filesystem::exists(folder / kEvalSummaryName, absent)) {
-    throw bad_input("{}: has no {}; give the --out folder of an earlier evaluation", path.string(), kEvalSummaryName);
+    throw bad_input("{}: has no {}; give the {} folder of an earlier evaluation", path.string(), kEvalSummaryName,
+                    option::kOut);
   }
   check_eval_version(folder / kEvalSummaryName);
 

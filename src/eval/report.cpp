@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/ascii.h"
+#include "base/option.h"
 #include "reports/text.h"
 
 namespace ommat {
@@ -21,17 +22,17 @@ ReportHeading eval_heading(const EvalCases& cases, const Settings& settings) {
   ReportHeading heading{.title = std::string(path.substr(path.rfind('/') + 1)),
                         .choices = cases.request().answer_choices};
   const auto given = [&](const char* flag) { return settings.contains(flag) ? settings.at(flag) : std::string(); };
-  heading.settings = {{"Model", given("--model")},
-                      {"Precision", given("--precision")},
-                      {"Detail", given("--detail")},
-                      {"Temperature", cases.request().sampling.temperature > 0 ? given("--temperature") : ""},
+  heading.settings = {{"Model", given(option::kModel.flag)},
+                      {"Precision", given(option::kPrecision.flag)},
+                      {"Detail", given(option::kDetail.flag)},
+                      {"Temperature", cases.request().sampling.temperature > 0 ? given(option::kTemperature.flag) : ""},
                       {"Scorer", cases.common().scorer},
-                      {"System", given("--system")},
+                      {"System", given(option::kSystem.flag)},
                       {"Prompt", cases.common().prompt}};
   return heading;
 }
 
-// The different ones, with the commonest first.
+// The distinct answers, with the commonest first.
 std::vector<PageAnswer> answers_of(const CaseResult& result) {
   std::vector<PageAnswer> answers;
   for (const RunResult& run : result.runs) {
@@ -147,7 +148,7 @@ void EvalReport::add(const CaseResult& result) {
   tag(result.change == Change::broken, "broken", 3);
   tag(result.change == Change::fixed, "fixed", 0);
   tag(std::ranges::any_of(result.runs, &RunResult::is_cut), "cut short", 0);
-  tag(row.choice_scores && row.choice_scores->mass < kLowChoicesMass, "low belief", 0);
+  tag(row.choice_scores && row.choice_scores->mass < kLowChoicesMass, "low mass", 0);
   if (row.choice_scores) bands_.at(certainty_band(*row.choice_scores)).add(tally);
   writer_.add(row);
 }
@@ -178,7 +179,7 @@ std::vector<std::string> eval_warnings(const EvalSummary& summary) {
                     with_commas(summary.unfinished), with_commas(summary.unfinished + summary.rates.runs.runs())));
   }
   if (summary.cut > 0) {
-    warnings.push_back(fmt::format("--max-tokens cut {} of the answers short.", with_commas(summary.cut)));
+    warnings.push_back(fmt::format("{} cut {} of the answers short.", option::kMaxTokens, with_commas(summary.cut)));
   }
   if (summary.low_mass > 0) warnings.push_back(low_mass_note(summary.low_mass));
   return warnings;

@@ -10,6 +10,7 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "base/option.h"
 #include "eval/scorer_number.h"
 #include "eval/scorer_regex.h"
 #include "reports/text.h"
@@ -19,7 +20,7 @@ namespace {
 
 using ScorerName = std::pair<std::string_view, ScorerSpec::Kind>;
 
-// A kind's first name is its own.
+// A kind's first name is its canonical one.
 constexpr auto kScorerNames = std::to_array<ScorerName>({
     {"choice", ScorerSpec::Kind::choice},
     {"exact", ScorerSpec::Kind::exact},
@@ -33,7 +34,7 @@ constexpr auto kScorerNames = std::to_array<ScorerName>({
     {"json field", ScorerSpec::Kind::json},
 });
 
-// The slack is for binary fractions, in which 1.1 is more than 0.1 from 1.
+// Allows for floating-point error, by which 1.1 is more than 0.1 from 1.
 bool is_within(double found, double expected, double tolerance) {
   return std::abs(found - expected) <= tolerance + 1e-15 * (std::abs(expected) + tolerance);
 }
@@ -56,8 +57,8 @@ std::optional<WrittenNumber> read_expected_number(std::string_view expected) {
 Scorer make_choice_scorer(std::string_view expected, const ChoiceReader& reader) {
   const std::optional<std::size_t> wanted = reader.spelled_by(expected);
   if (!wanted) {
-    throw bad_input("{} is not among the choices {}; mend it, or add it to --choices", in_quotes(expected),
-                    in_quotes(fmt::to_string(fmt::join(reader.choices(), ", "))));
+    throw bad_input("{} is not among the choices {}; fix it, or add it to {}", in_quotes(expected),
+                    in_quotes(fmt::to_string(fmt::join(reader.choices(), ", "))), option::kChoices);
   }
   return [wanted, &reader](std::string_view answer) {
     const std::optional<std::size_t> named = reader.named_in(answer);

@@ -13,7 +13,7 @@ namespace ommat {
 inline constexpr std::size_t kMaxExpectedBytes = 65'536;
 inline constexpr std::size_t kMaxPatternBytes = 4'096;
 
-// How an answer is held against the expected value.
+// How an answer is compared with the expected value.
 struct ScorerSpec {
   enum class Kind { choice, exact, words, substring, regex, number, json };
 

@@ -167,24 +167,24 @@ std::optional<double> small_number_word(std::string_view word) {
 
 std::optional<double> first_in_words(const std::vector<std::string>& words) {
   double total = 0;
-  double group = 0;  // below a thousand
-  double room = 0;   // a word below this goes on with the number: "twenty one", but not "one two"
+  double group = 0;       // below a thousand
+  double next_below = 0;  // only a word below this continues the number: "twenty one", but not "one two"
   bool started = false;
   double sign = 1;
   for (const std::string& word : words) {
     const std::optional<double> small = small_number_word(word);
     const auto scale = std::ranges::find(kScaleWords, word, &std::pair<std::string_view, double>::first);
-    if (small && (!started || *small < room)) {
+    if (small && (!started || *small < next_below)) {
       group += *small;
-      room = *small >= 20 ? 10 : 0;
+      next_below = *small >= 20 ? 10 : 0;
     } else if (scale != kScaleWords.end()) {
       group = std::max(group, 1.0) * scale->second;
       if (scale->second >= 1e3) total += std::exchange(group, 0);
-      room = scale->second >= 100 ? 100 : 0;
+      next_below = scale->second >= 100 ? 100 : 0;
     } else if (!started) {
       sign = word == "minus" || word == "negative" ? -1 : 1;
       continue;
-    } else if (word != "and" || room != 100) {
+    } else if (word != "and" || next_below != 100) {
       break;
     }
     started = true;

@@ -19,7 +19,7 @@ Scorer make_regex_scorer(std::string_view pattern) {
     regex.assign(code_points(pattern), boost::wregex::perl | boost::wregex::no_mod_m | boost::wregex::no_mod_s);
   } catch (const std::runtime_error& error) {
     const std::string_view cause = error.what();
-    throw bad_input("'{}' is no regular expression ({}); mend it, or put \\ before a plain sign",
+    throw bad_input("'{}' is no regular expression ({}); fix it, or put \\ before a plain sign",
                     ascii::printable(pattern), cause.substr(0, cause.find(". ")));
   }
   return [regex](std::string_view answer) {

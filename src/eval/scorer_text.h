@@ -7,19 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/unicode.h"
+
 namespace ommat {
-
-// Unicode's NFKC with case folding: one spelling for each letter and digit.
-std::string fold_text(std::string_view text);
-
-// The folded words, without punctuation. A number keeps its sign and separators. A symbol is a word of its own, and so
-// is each letter of a script that puts no spaces between words.
-std::vector<std::string> plain_words(std::string_view text);
-
-// Those words, with a space between them.
-std::string plain_text(std::string_view text);
-
-std::wstring code_points(std::string_view text);
 
 // Finds out which of several choices a text means.
 class ChoiceReader {
@@ -43,7 +33,7 @@ class ChoiceReader {
   std::vector<std::string> choices_;
   Spellings whole_;
   Spellings sure_;
-  Spellings doubtful_;  // count only in a text without a sure one: "short" may be no shorts, and "a" no choice A
+  Spellings doubtful_;  // used only if no sure one is found: "short" need not mean shorts, nor "a" the choice A
   std::size_t longest_ = 0;
 };
 

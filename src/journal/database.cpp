@@ -70,7 +70,7 @@ void Database::check(int code) const {
                     file_.string());
   }
   if (code == SQLITE_IOERR) {
-    throw failure("{}: cannot be read or written; see that the disk has room, and try again", file_.string());
+    throw failure("{}: cannot be read or written; check that the disk has free space, and try again", file_.string());
   }
   throw failure("{}: {}", file_.string(), sqlite3_errmsg(handle_));
 }

@@ -17,7 +17,7 @@ namespace ommat {
 // An SQLite file whose failures are Errors that name it. It takes no locks: its owner keeps other users out.
 class Database {
  public:
-  // With an empty path, it lies in memory.
+  // With an empty path, it is in memory.
   explicit Database(std::filesystem::path file);
   // One in memory, with the content that image() gave. `name` is for errors.
   Database(ByteView image, std::filesystem::path name);
@@ -48,7 +48,7 @@ class Statement {
   Statement(const Statement&) = delete;
   Statement& operator=(const Statement&) = delete;
 
-  // Starts it anew with these parameters, which are copied.
+  // Resets it and binds these parameters, which are copied.
   template <typename... Values>
   Statement& with(const Values&... values) {
     restart();

@@ -35,9 +35,9 @@ using ItemVisitor = std::function<void(JobItem)>;
 // Visits every item in order. It may be called more than once.
 using ItemScan = std::function<void(const ItemVisitor&)>;
 
-// What became of an item.
+// An item's answer or error.
 struct ItemResult {
-  std::string text;  // the front's own; the journal does not read it
+  std::string text;  // opaque to the journal
   std::optional<std::string> error;
 };
 

@@ -8,7 +8,8 @@
 #include "base/error.h"
 #include "base/file_lock.h"
 #include "base/hash.h"
-#include "base/utf8.h"
+#include "base/option.h"
+#include "base/unicode.h"
 #include "journal/database.h"
 #include "journal/rows.h"
 
@@ -17,10 +18,9 @@ namespace {
 
 constexpr const char* kKindNote = "journal.kind";
 constexpr const char* kListingNote = "journal.listing";
-constexpr const char* kSeedSetting = "--seed";
 
-// Runs of files start short and grow, so that a small job spreads over many workers, a large one has few units, and
-// files added at the end move none.
+// Units of files start small and grow, so that a small job spreads over many workers and a large one has few units.
+// Files added at the end do not change the earlier units.
 std::int64_t run_length_at(std::int64_t position) { return std::min<std::int64_t>(1 + position / 32, 1024); }
 
 void add_to_digest(Hasher& digest, const JobItem& item) {
@@ -33,13 +33,13 @@ void add_to_digest(Hasher& digest, const JobItem& item) {
   for (const auto& [name, value] : item.fields) digest.add_field(name).add_field(value);
 }
 
-// Long values are shown from just before the place where they part.
+// Long values are shown from just before their first difference.
 std::string shown_setting(const std::string& value, const std::string& other) {
   constexpr std::size_t kShown = 120;
   if (value.empty()) return "not given";
   const auto same = static_cast<std::size_t>(std::ranges::mismatch(value, other).in1 - value.begin());
   const std::size_t first = std::max(value.size(), other.size()) > kShown ? same - std::min(same, kShown / 4) : 0;
-  return fmt::format("'{}{}{}'", first > 0 ? "..." : "", journal_rows::valid_utf8(value.substr(first, kShown)),
+  return fmt::format("'{}{}{}'", first > 0 ? "..." : "", repair_utf8(value.substr(first, kShown)),
                      first + kShown < value.size() ? "..." : "");
 }
 
@@ -48,8 +48,8 @@ std::string differences(const Settings& stored, const Settings& given) {
   for (const auto& [name, value] : given) {
     const auto old = stored.find(name);
     if (old == stored.end() || old->second == value) continue;
-    text += fmt::format("{}{} was {} and is now {}", text.empty() ? "" : "; ", name, shown_setting(old->second, value),
-                        shown_setting(value, old->second));
+    text += fmt::format("{}{} was {} and is now {}", text.empty() ? "" : "; ", Option{name.c_str()},
+                        shown_setting(old->second, value), shown_setting(value, old->second));
   }
   return text;
 }
@@ -63,14 +63,16 @@ std::string items_where(std::string_view condition) {
 Journal::Journal(const std::filesystem::path& file, const std::string& kind)
     : file_(file), lock_(std::make_unique<FileLock>(file)) {
   if (!lock_->try_take()) {
-    throw bad_input("{}: another run is using it; wait for that one to end, or give another --out", file.string());
+    throw bad_input("{}: another run is using it; wait for that one to end, or give another {}", file.string(),
+                    option::kOut);
   }
   database_ = std::make_unique<Database>(file);
   journal_rows::prepare(*database_, file.string());
   const std::optional<std::string> stored = note(kKindNote);
   if (!stored) set_note(kKindNote, kind);
   if (stored && stored != kind) {
-    throw bad_input("{}: is the journal of '{}', not of '{}'; give another --out", file.string(), *stored, kind);
+    throw bad_input("{}: is the journal of '{}', not of '{}'; give another {}", file.string(), *stored, kind,
+                    option::kOut);
   }
 }
 
@@ -97,8 +99,8 @@ void Journal::agree(const Settings& settings, bool is_shared) {
   const Settings stored = this->settings();
   const std::string changes = differences(stored, settings);
   if (!changes.empty() && (is_shared || database_->integer_of("SELECT 1 FROM results WHERE error IS NULL") == 1)) {
-    throw bad_input("{}: holds a job with other settings: {}. Repeat its settings to go on, or give another --out",
-                    file_.parent_path().string(), changes);
+    throw bad_input("{}: holds a job with other settings: {}. Repeat its settings to go on, or give another {}",
+                    file_.parent_path().string(), changes, option::kOut);
   }
   if (std::ranges::includes(stored, settings)) return;
   if (!changes.empty()) retry_failed();
@@ -117,9 +119,9 @@ Settings Journal::settings() const {
 
 std::uint64_t Journal::agree_on_seed(std::optional<std::uint64_t> given, bool is_shared) {
   const std::scoped_lock lock(mutex_);
-  if (!given) given = ascii::to_number(settings()[kSeedSetting]);
+  if (!given) given = ascii::to_number(settings()[option::kSeed.flag]);
   if (!given) given = std::random_device()();
-  agree({{kSeedSetting, std::to_string(*given)}}, is_shared);
+  agree({{option::kSeed.flag, std::to_string(*given)}}, is_shared);
   return *given;
 }
 
@@ -159,7 +161,7 @@ void Journal::list(const ItemScan& scan, const std::optional<std::string>& diges
       if (position == 0 || item.episode_index != episode || is_full) unit = {unit.number + 1, position};
       episode = item.episode_index;
       item.position = position++;
-      if (!is_utf8(item.id)) item.id = journal_rows::valid_utf8(item.id);
+      item.id = repair_utf8(item.id);
       inserter.add(item, unit.number);
     });
     set_note(kListingNote, listed.hex());
@@ -210,8 +212,7 @@ void Journal::record(std::span<const Entry> entries) {
     Statement store(*database_, "REPLACE INTO results VALUES (?, ?, ?, ?)");
     Statement mark(*database_, "UPDATE items SET state = ? WHERE position = ?");
     for (const auto& [item, result] : entries) {
-      const std::optional<std::string> error =
-          result.error ? std::optional(journal_rows::valid_utf8(*result.error)) : std::nullopt;
+      const std::optional<std::string> error = result.error ? std::optional(repair_utf8(*result.error)) : std::nullopt;
       store.with(item.id, item.content_version, error, result.text).run();
       mark.with(error ? journal_rows::kFailed : journal_rows::kAnswered, item.position).run();
     }

@@ -39,16 +39,16 @@ class Journal {
     ItemResult result;
   };
 
-  // Makes the file and its folder if need be. `kind` ("label", "eval") keeps one front out of another's journal. Throws
-  // Fault::bad_input if another run has it.
+  // Makes the file and its folder if need be. `kind` ("label", "eval") stops one command using another's journal.
+  // Throws Fault::bad_input if another run has it.
   Journal(const std::filesystem::path& file, const std::string& kind);
-  // One that lies in memory, for a trial or to be sent away.
+  // An in-memory journal, for a trial or to send to a worker.
   Journal();
   // The same, from what image() gave. `name` is for errors.
   Journal(ByteView image, const std::string& name);
   ~Journal();
 
-  // Of one that lies in memory.
+  // The serialised content of an in-memory journal.
   [[nodiscard]] Bytes image() const;
 
   [[nodiscard]] static bool is_in_use(const std::filesystem::path& file);
@@ -59,15 +59,15 @@ class Journal {
   void agree(const Settings& settings, bool is_shared = false);
   [[nodiscard]] Settings settings() const;
 
-  // Agrees on the seed: `given`, else the stored one, else a random one.
+  // Stores and returns the seed: `given`, else the stored one, else a random one.
   std::uint64_t agree_on_seed(std::optional<std::uint64_t> given, bool is_shared = false);
 
-  // Small values of the front's own, which nothing compares.
+  // Small values that the caller stores. Unlike settings, they are never compared.
   void set_note(const std::string& name, const std::string& value);
   [[nodiscard]] std::optional<std::string> note(const std::string& name) const;
 
-  // Makes these the job's items. Those whose id and stamp have a result keep it, and the results of items that are gone
-  // are kept in case they return. `digest` is digest_of(scan), if the caller has it.
+  // Makes these the job's items. Those whose id and content version have a result keep it, and the results of
+  // removed items are kept in case they return. `digest` is digest_of(scan), if the caller has it.
   void list(const ItemScan& scan, const std::optional<std::string>& digest = {});
   [[nodiscard]] static std::string digest_of(const ItemScan& scan);
 
@@ -81,20 +81,20 @@ class Journal {
   [[nodiscard]] std::optional<JobItem> item_at(std::int64_t position) const;
   [[nodiscard]] std::optional<JobItem> first_answered() const;
 
-  // All or none.
+  // In one transaction.
   void record(std::span<const Entry> entries);
 
   // The items that have a result, in order. `visit` may call the journal.
   void for_each_result(const std::function<void(const JobItem&, const ItemResult&)>& visit) const;
 
-  // Those of the items from position `first` up to `end`.
+  // The units of the items from position `first` up to `end`.
   [[nodiscard]] std::vector<WorkUnit> units(std::int64_t first = 0, std::int64_t end = INT64_MAX) const;
 
   // Fills an empty journal with these settings and the pending items of `units`, for another process to work through.
   void hand_out(std::span<const WorkUnit> units, Journal& part, bool with_failed = false) const;
 
-  // Takes over the results of a part, finished or not. Doing so twice is harmless, and the part may then go. Throws if
-  // its settings differ.
+  // Takes over the results of a part, finished or not. Doing so twice is harmless, and the part may then be removed.
+  // Throws if its settings differ.
   void absorb(const Journal& part);
 
  private:

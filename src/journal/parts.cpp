@@ -1,7 +1,5 @@
 #include "journal/parts.h"
 
-#include <vector>
-
 #include "base/error.h"
 #include "base/units.h"
 
@@ -33,24 +31,19 @@ void JobParts::absorb(const std::string& name, Journal& journal) const {
 }
 
 void JobParts::absorb_all(Journal& journal, bool and_remove) const {
-  std::vector<std::string> paths;
-  out_->list(kPartsFolder, [&paths](const FileInfo& file) {
-    if (file.path.ends_with(kPartSuffix)) paths.push_back(file.path);
-    return true;
-  });
-  for (const std::string& path : paths) {
+  for (const std::string& path : paths()) {
     absorb_part(*out_, path, journal);
     if (and_remove) out_->remove(path);
   }
 }
 
-bool JobParts::is_empty() const {
-  bool has_any = false;
-  out_->list(kPartsFolder, [&has_any](const FileInfo& file) {
-    has_any = file.path.ends_with(kPartSuffix);
-    return !has_any;
+std::vector<std::string> JobParts::paths() const {
+  std::vector<std::string> paths;
+  out_->list(kPartsFolder, [&paths](const FileInfo& file) {
+    if (file.path.ends_with(kPartSuffix)) paths.push_back(file.path);
+    return true;
   });
-  return !has_any;
+  return paths;
 }
 
 }  // namespace ommat

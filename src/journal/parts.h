@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "journal/journal.h"
 #include "storage/store.h"
@@ -18,12 +19,14 @@ class JobParts {
   // Gives `journal` the results of that part, if it has been saved.
   void absorb(const std::string& name, Journal& journal) const;
 
-  // The same for all. Removing them is for a journal that outlives the run.
+  // The same for all. Remove them only if `journal` is kept after the run.
   void absorb_all(Journal& journal, bool and_remove) const;
 
-  [[nodiscard]] bool is_empty() const;
+  [[nodiscard]] bool is_empty() const { return paths().empty(); }
 
  private:
+  [[nodiscard]] std::vector<std::string> paths() const;
+
   SharedStore out_;
 };
 

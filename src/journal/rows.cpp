@@ -2,7 +2,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
-#include "base/utf8.h"
+#include "base/json.h"
 
 namespace ommat::journal_rows {
 namespace {
@@ -57,7 +57,7 @@ void prepare(Database& database, const std::string& name) {
     throw bad_input("{}: is a journal of version {}, and this ommat reads up to {}; use a newer ommat", name, version,
                     kVersion);
   }
-  // A commit outlives the process at once, and a power cut from the log's next checkpoint on.
+  // A commit survives a crash at once, and survives a power cut after the write-ahead log's next checkpoint.
   database.execute(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608;"
       "PRAGMA cache_size = -8192");
@@ -107,10 +107,13 @@ void ItemInserter::add(JobItem& item, std::int64_t unit) {
   }
 }
 
-std::string valid_utf8(std::string_view bytes) {
-  Utf8Stream repair;
-  std::string text = repair.push(bytes);
-  return text += repair.finish();
+void store_choice_scores(const std::optional<ChoiceScores>& scores, Json& result) {
+  if (scores) result.update({{"probabilities", scores->probabilities}, {"mass", scores->mass}});
+}
+
+std::optional<ChoiceScores> stored_choice_scores(const Json& result) {
+  if (!result.contains("mass")) return std::nullopt;
+  return ChoiceScores{result.at("probabilities").get<std::vector<double>>(), result.at("mass").get<double>()};
 }
 
 }  // namespace ommat::journal_rows

@@ -2,12 +2,13 @@
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 
+#include "base/events.h"
+#include "base/json_fwd.h"
 #include "journal/database.h"
 #include "journal/item.h"
 
-// How items lie in a journal's tables.
+// How items are stored in a journal's tables.
 namespace ommat::journal_rows {
 
 // Of `items.state`, which repeats what `results` says so that a resumed job need not join the two.
@@ -30,7 +31,7 @@ class ItemInserter {
  public:
   explicit ItemInserter(Database& database);
 
-  // An id that is taken gets a number.
+  // A repeated id gets a suffix: "a#2", "a#3".
   void add(JobItem& item, std::int64_t unit);
 
  private:
@@ -38,6 +39,8 @@ class ItemInserter {
   Statement count_copy_;
 };
 
-std::string valid_utf8(std::string_view bytes);
+// As the JSON results of `label` and `eval` hold them.
+void store_choice_scores(const std::optional<ChoiceScores>& scores, Json& result);
+std::optional<ChoiceScores> stored_choice_scores(const Json& result);
 
 }  // namespace ommat::journal_rows

@@ -13,14 +13,14 @@
 
 namespace ommat {
 
-// Hands one request over, and may wait while it does. It either throws, or sees to it that `sink` gets a last event.
+// Submits one request, and may block. It either throws, or ensures that `sink` gets a last event.
 // Stopping `stop` cancels the request.
 using Submit = std::function<void(Request request, EventSink sink, std::stop_token stop)>;
 
-// Weighs, loads and starts. A request without max_tokens gets kDefaultMaxTokens.
+// Validates, loads and starts. A request without max_tokens gets kDefaultMaxTokens.
 Submit submit_to(Backend& backend);
 
-// What a front does with an item. The functions run on several threads at once.
+// What a front end does with an item. The functions run on several threads at once.
 struct Work {
   // The item's requests, which are submitted together, in the bulk lane.
   std::function<std::vector<Request>(const JobItem&, const std::stop_token&)> ask;
@@ -52,7 +52,7 @@ struct RunOptions {
   std::function<void(const JobProgress&)> on_progress;  // on the caller's thread: first, last and a few times a second
 };
 
-// Works through the journal's pending items, and records each before its place in the window is used again.
+// Works through the journal's pending items, and records each before its slot in the window is used again.
 //
 // An item that is at fault gets an error as its result. When the backend, the network or the disk is, the items in
 // flight are left to finish, and then that error is thrown; the rest stay pending. `stop` throws Fault::cancelled.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/hash.h"
+#include "base/option.h"
 
 namespace ommat {
 
@@ -19,13 +20,13 @@ Settings settings_of(const Request& request) {
     for (const char c : choice) choices += c == ',' ? std::string("\\,") : std::string(1, c);
   }
   const Sampling& sampling = request.sampling;
-  return {{"--system", system},
-          {"--max-tokens", std::to_string(request.max_tokens.value_or(kDefaultMaxTokens))},
-          {"--temperature", fmt::format("{}", sampling.temperature)},
-          {"--top-k", std::to_string(sampling.top_k)},
-          {"--top-p", fmt::format("{}", sampling.top_p)},
-          {"--schema", request.schema.value_or("")},
-          {"--choices", choices}};
+  return {{option::kSystem.flag, system},
+          {option::kMaxTokens.flag, std::to_string(request.max_tokens.value_or(kDefaultMaxTokens))},
+          {option::kTemperature.flag, fmt::format("{}", sampling.temperature)},
+          {option::kTopK.flag, std::to_string(sampling.top_k)},
+          {option::kTopP.flag, fmt::format("{}", sampling.top_p)},
+          {option::kSchema.flag, request.schema.value_or("")},
+          {option::kChoices.flag, choices}};
 }
 
 std::uint64_t item_seed(std::uint64_t job_seed, std::string_view id) {

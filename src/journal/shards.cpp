@@ -7,6 +7,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/option.h"
 #include "base/pause.h"
 #include "journal/parts.h"
 
@@ -29,7 +30,8 @@ std::optional<Shard> shard_between(std::string_view text, std::string_view separ
 
 Shard Shard::parse(std::string_view text) {
   if (const std::optional<Shard> shard = shard_between(text, "/")) return *shard;
-  throw bad_input("--shard is '{}'; give I/N, such as 0/4, with I from 0 to N-1 and N at most {}", text, kMaxShards);
+  throw bad_input("{} is '{}'; give I/N, such as 0/4, with I from 0 to N-1 and N at most {}", option::kShard, text,
+                  kMaxShards);
 }
 
 SharedJournal::SharedJournal(const std::filesystem::path& out, const std::string& kind, bool for_shard,
@@ -57,14 +59,19 @@ SharedJournal::SharedJournal(const std::filesystem::path& out, const std::string
   }
 }
 
-void SharedJournal::refuse_company() const {
+void SharedJournal::require_no_running_shard() const {
   if (running_.empty()) return;
-  throw bad_input("{}: another run is using it, as shard {}/{}; wait for that one to end, or give another --out",
-                  parts_.parent_path().string(), running_.front().index, running_.front().count);
+  throw bad_input("{}: another run is using it, as shard {}/{}; wait for that one to end, or give another {}",
+                  parts_.parent_path().string(), running_.front().index, running_.front().count, option::kOut);
+}
+
+void SharedJournal::take_exclusively() {
+  require_no_running_shard();
+  turn_.reset();
 }
 
 std::unique_ptr<Journal> SharedJournal::start(const Shard& shard, bool with_failed) {
-  if (!running_.empty() && running_.front().count != shard.count) refuse_company();
+  if (!running_.empty() && running_.front().count != shard.count) require_no_running_shard();
   auto part = std::make_unique<Journal>(parts_ / fmt::format("{}-of-{}.sqlite", shard.index, shard.count), kind_);
   std::vector<WorkUnit> units = journal_->units();
   std::erase_if(units, [&shard](const WorkUnit& unit) { return !shard.owns(unit); });

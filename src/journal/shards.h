@@ -15,7 +15,7 @@ namespace ommat {
 
 inline constexpr std::int64_t kMaxShards = 100'000;
 
-// One of several processes that share a job. The units of work are dealt to them in turn.
+// One of several processes that share a job. The units of work are assigned round-robin.
 struct Shard {
   std::int64_t index = 0;
   std::int64_t count = 1;
@@ -26,32 +26,30 @@ struct Shard {
   [[nodiscard]] bool owns(const WorkUnit& unit) const { return unit.number % count == index; }
 };
 
-// A job's own journal, for one who may not be alone in its folder. Shards work in parts beside it, and take turns with
-// it only to start and to finish. Whoever opens it first takes over the parts of shards that have ended or died,
-// and those that a cluster's workers left.
+// A job's main journal, in a folder that shards may share. Each shard writes its own part, and locks the main journal
+// only to start and to finish. Opening it absorbs the parts of shards that have ended or died, and of Ray workers.
 class SharedJournal {
  public:
-  // Waits for its turn. With `for_shard` it makes the folder of parts.
+  // Waits for the lock. With `for_shard` it makes the folder of parts.
   SharedJournal(const std::filesystem::path& out, const std::string& kind, bool for_shard, const std::stop_token& stop);
 
   [[nodiscard]] Journal& journal() { return *journal_; }
 
-  // The shards that are at work now.
+  // The shards that are running now.
   [[nodiscard]] const std::vector<Shard>& running() const { return running_; }
 
-  // Throws if a shard is at work.
-  void refuse_company() const;
+  // Throws if a shard is running. From now on, shards find the journal locked and fail at once instead of waiting.
+  void take_exclusively();
 
-  // Lets shards find the journal taken, and fail at once, instead of waiting for their turn.
-  void end_turn() { turn_.reset(); }
-
-  // A part with the shard's share of what is left. Throws if that shard, or one of another split, is at work.
+  // A part with the shard's share of what is left. Throws if that shard, or one of another split, is running.
   [[nodiscard]] std::unique_ptr<Journal> start(const Shard& shard, bool with_failed);
 
   // Those with pending items, in the last split that was started. None if there never was one.
   [[nodiscard]] std::vector<Shard> unfinished() const;
 
  private:
+  void require_no_running_shard() const;
+
   std::filesystem::path parts_;
   std::string kind_;
   std::unique_ptr<FileLock> turn_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/option.h"
 #include "kernels/cpu.h"
 
 namespace ommat {
@@ -36,7 +37,7 @@ Compute::Compute(int threads, const KernelSet& kernels) : kernels_(kernels) {
     for (std::size_t i = 1; i < own_.size(); ++i) workers_.emplace_back([this, i] { serve(own_[i]); });
   } catch (const std::system_error& error) {
     stop_workers();
-    throw failure("cannot start {} threads ({}); ask for fewer with --threads", threads, error.what());
+    throw failure("cannot start {} threads ({}); ask for fewer with {}", threads, error.what(), option::kThreads);
   }
 }
 

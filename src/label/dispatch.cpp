@@ -4,13 +4,14 @@
 #include <utility>
 
 #include "base/completion_json.h"
+#include "base/option.h"
 
 namespace ommat {
 namespace {
 
 constexpr const char* kRemoteSettings = "settings.sqlite";
 constexpr std::int64_t kMostItemsInATask = 1024;
-constexpr std::int64_t kFewestFramesWorthASeek = 64;
+constexpr std::int64_t kFewestFramesInATask = 64;
 constexpr auto kSavePartEvery = std::chrono::seconds(2);
 
 std::filesystem::path checked_output(const Labeller& labeller, const std::string& out,
@@ -18,9 +19,10 @@ std::filesystem::path checked_output(const Labeller& labeller, const std::string
   if (!is_remote(out)) {
     labeller.source().check_output(folder);
   } else if (!out.starts_with("s3://")) {
-    throw bad_input("--out is '{}'; give a folder that every machine has, or an s3:// address", shown_location(out));
+    throw bad_input("{} is '{}'; give a folder that every machine has, or an s3:// address", option::kOut,
+                    shown_location(out));
   } else if ((out + "/").starts_with(labeller.source().name() + "/")) {
-    throw bad_input("--out {} lies in the source, which is never written to; give a folder outside it", out);
+    throw bad_input("{} {} lies in the source, which is never written to; give a folder outside it", option::kOut, out);
   }
   return folder;
 }
@@ -35,15 +37,14 @@ LabelDispatch::LabelDispatch(const Labeller& labeller, const std::string& out, L
       is_remote_(is_remote(out)),
       parts_(out_),
       shared_(checked_output(labeller, out, options_.out), kLabelJournalKind, /*for_shard=*/false, stop) {
-  shared_.refuse_company();
-  shared_.end_turn();
+  shared_.take_exclusively();
   Journal& journal = shared_.journal();
   if (is_remote_) {
     agree_with_remote_job();
   } else {
     labeller_.agree(journal, with_model_name(options_));
   }
-  journal.list(noting_scan(labeller_, options_, stop));
+  journal.list(scan_and_note_skipped(labeller_, options_, stop));
   if (is_remote_) parts_.absorb_all(journal, /*and_remove=*/false);
   if (options_.retry_failed) journal.retry_failed();
 
@@ -66,9 +67,9 @@ void LabelDispatch::agree_with_remote_job() {
   if (out_->find("labels.jsonl")) options_.exports.insert(LabelExport::json_lines);
 }
 
-// The next unit, or only its start if it has over `most` items: the others would finish long before whoever had it all.
+// The next unit, or only its start if it has over `most` items: one worker with all of it would finish far behind.
 WorkUnit LabelDispatch::take_waiting(std::int64_t most) {
-  if (labeller_.source().kind() == Source::Kind::frames) most = std::max(most, kFewestFramesWorthASeek);
+  if (labeller_.source().kind() == Source::Kind::frames) most = std::max(most, kFewestFramesInATask);
   WorkUnit& rest = waiting_.front();
   const WorkUnit taken = rest.pending <= most ? rest : shared_.journal().units(rest.first, rest.first + most).at(0);
   rest.first += taken.items;

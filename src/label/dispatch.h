@@ -21,12 +21,12 @@ struct LabelTask {
 class LabelDispatch {
  public:
   // Starts or resumes the job in `out`. If that is a folder, `options.out` is the same; if it is in S3, `options.out`
-  // is an empty folder here, and the job is put together again from its parts.
+  // is an empty folder here, and the job is rebuilt from its parts.
   LabelDispatch(const Labeller& labeller, const std::string& out, LabelOptions options, const std::stop_token& stop);
 
   [[nodiscard]] const JobProgress& progress() const { return progress_; }
 
-  // Tasks shrink towards the end, so that `workers` finish together. Nothing if all is handed out.
+  // Tasks shrink towards the end, so that `workers` finish together. Returns nothing once all is assigned.
   [[nodiscard]] std::optional<LabelTask> next(std::size_t workers);
 
   // Takes what the worker returned, or else what it saved before it died. The task's other items are handed out again.

@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t kEstimateSample = 32;
 constexpr double kTrialSeconds = 8;
 
-// Each item is as likely to be in it as any other.
+// Reservoir sampling, in random order.
 std::vector<JobItem> draw_sample(const Labeller& labeller, LabelEstimate& estimate, const std::stop_token& stop) {
   std::vector<JobItem> sample;
   Random random(0);
@@ -36,8 +36,8 @@ struct LabelTrial {
   double seconds = 0;
 };
 
-LabelTrial answer_on_trial(const Labeller& labeller, std::span<const JobItem> items, Backend& backend,
-                           const std::stop_token& stop) {
+LabelTrial run_trial(const Labeller& labeller, std::span<const JobItem> items, Backend& backend,
+                     const std::stop_token& stop) {
   Journal journal;
   journal.list([items](const ItemVisitor& visit) { std::ranges::for_each(items, visit); });
   std::atomic<std::size_t> tokens = 0;
@@ -77,10 +77,10 @@ LabelEstimate estimate_label_job(const Labeller& labeller, Backend& backend, std
   if (readable.empty()) return estimate;
 
   // One item tells how many more there is time for. Those run together, as a job's do.
-  LabelTrial trial = answer_on_trial(labeller, std::span(readable).first(1), backend, stop);
+  LabelTrial trial = run_trial(labeller, std::span(readable).first(1), backend, stop);
   const auto affordable = static_cast<std::size_t>(std::min(kTrialSeconds / trial.seconds, double{kEstimateSample}));
   if (const std::size_t more = std::min({affordable, window, readable.size() - 1}); more > 0) {
-    trial = answer_on_trial(labeller, std::span(readable).subspan(1, more), backend, stop);
+    trial = run_trial(labeller, std::span(readable).subspan(1, more), backend, stop);
   }
   estimate.timed = trial.answered;
   if (trial.answered == 0) return estimate;

@@ -20,7 +20,7 @@ struct LabelEstimate {
   std::optional<double> seconds;  // none if no item of the sample could be answered
 };
 
-// Counts the items, weighs a few dozen, and answers as many as take some seconds. It writes nothing.
+// Counts the items, counts the tokens of a few dozen, and answers some for a few seconds. It writes nothing.
 LabelEstimate estimate_label_job(const Labeller& labeller, Backend& backend, std::size_t window,
                                  const std::stop_token& stop);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/option.h"
+
 namespace ommat {
 namespace {
 
@@ -18,11 +20,10 @@ std::optional<Error> run_until_halt(const Labeller& labeller, Journal& journal, 
 
 LabelOutcome label_alone(const Labeller& labeller, const LabelOptions& options, const std::stop_token& stop) {
   SharedJournal shared(options.out, kLabelJournalKind, /*for_shard=*/false, stop);
-  shared.refuse_company();
-  shared.end_turn();
+  shared.take_exclusively();
   Journal& journal = shared.journal();
   labeller.agree(journal, options.model);
-  journal.list(noting_scan(labeller, options, stop));
+  journal.list(scan_and_note_skipped(labeller, options, stop));
 
   std::optional<Error> halt;
   if (const JobCounts counts = journal.counts(); counts.pending() > 0 || (options.retry_failed && counts.failed > 0)) {
@@ -34,9 +35,9 @@ LabelOutcome label_alone(const Labeller& labeller, const LabelOptions& options, 
   return conclude_label_job(labeller, journal, options, std::move(halt), stop);
 }
 
-// Listing the source and opening the model take long, so they happen outside the shard's turns.
+// Listing the source and opening the model take long, so they happen without the lock on the main journal.
 LabelOutcome label_as_shard(const Labeller& labeller, const LabelOptions& options, const std::stop_token& stop) {
-  const ItemScan scan = noting_scan(labeller, options, stop);
+  const ItemScan scan = scan_and_note_skipped(labeller, options, stop);
   const std::string digest = Journal::digest_of(scan);
   const Settings model = with_model_name(options);
   std::unique_ptr<Journal> part;
@@ -74,14 +75,14 @@ std::string describe_unfinished(const SharedJournal& shared) {
                          is_running ? " (still running)" : "");
   }
   if (shards.size() > kMostNamed) names += fmt::format(" and {} more", shards.size() - kMostNamed);
-  if (shards.empty()) return "run the same command without --merge";
-  return fmt::format("missing or unfinished: shard {}. Run {}, or run without --shard and --merge to do the rest here",
-                     names, shards.size() == 1 ? "it" : "them");
+  if (shards.empty()) return fmt::format("run the same command without {}", option::kMerge);
+  return fmt::format("missing or unfinished: shard {}. Run {}, or run without {} and {} to do the rest here", names,
+                     shards.size() == 1 ? "it" : "them", option::kShard, option::kMerge);
 }
 
 }  // namespace
 
-ItemScan noting_scan(const Labeller& labeller, const LabelOptions& options, const std::stop_token& stop) {
+ItemScan scan_and_note_skipped(const Labeller& labeller, const LabelOptions& options, const std::stop_token& stop) {
   return [&labeller, &options, stop, has_noted = std::make_shared<bool>()](const ItemVisitor& visit) {
     const Source::Skipped skipped = labeller.scan(visit, stop);
     if (skipped.count > 0 && !std::exchange(*has_noted, true) && options.on_note) options.on_note(skipped.note());
@@ -90,7 +91,7 @@ ItemScan noting_scan(const Labeller& labeller, const LabelOptions& options, cons
 
 Settings with_model_name(const LabelOptions& options) {
   Settings model = options.model;
-  if (!model.contains("--model")) model["--model"] = options.backend().model_name();
+  if (!model.contains(option::kModel.flag)) model[option::kModel.flag] = options.backend().model_name();
   return model;
 }
 
@@ -117,12 +118,12 @@ LabelOutcome run_label_job(const Labeller& labeller, const LabelOptions& options
 LabelOutcome merge_label_job(const Labeller& labeller, const LabelOptions& options, const std::stop_token& stop) {
   labeller.source().check_output(options.out);
   if (!std::filesystem::exists(options.out / kJournalName)) {
-    throw bad_input("{}: holds no job to merge; give the --out that the shards had", options.out.string());
+    throw bad_input("{}: holds no job to merge; give the {} that the shards had", options.out.string(), option::kOut);
   }
   SharedJournal shared(options.out, kLabelJournalKind, /*for_shard=*/false, stop);
   Journal& journal = shared.journal();
   labeller.agree(journal, options.model, /*is_shared=*/true);
-  journal.list(noting_scan(labeller, options, stop));
+  journal.list(scan_and_note_skipped(labeller, options, stop));
   const JobCounts counts = journal.counts();
   if (counts.pending() > 0) {
     throw failure("{}: {} of {} items have no result yet; {}", options.out.string(), counts.pending(), counts.items,

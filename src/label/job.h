@@ -22,7 +22,7 @@ struct LabelOptions {
 
   // Called only if something is left to ask. It may be called again, and must give the same backend.
   std::function<Backend&()> backend;
-  // The model's settings as far as they are known; without "--model", the backend's name for it is taken.
+  // The model's settings as far as they are known. If they lack its name, the backend is asked for it.
   Settings model;
 
   std::function<void(const std::string&)> on_note;  // what users should know, though nothing is wrong
@@ -44,8 +44,8 @@ LabelOutcome merge_label_job(const Labeller& labeller, const LabelOptions& optio
 
 // Steps of those two, for a job that runs elsewhere.
 
-// The labeller's items, with one note about stray files however often they are scanned.
-ItemScan noting_scan(const Labeller& labeller, const LabelOptions& options, const std::stop_token& stop);
+// The labeller's items, with one note about skipped files however often they are scanned.
+ItemScan scan_and_note_skipped(const Labeller& labeller, const LabelOptions& options, const std::stop_token& stop);
 Settings with_model_name(const LabelOptions& options);
 LabelOutcome conclude_label_job(const Labeller& labeller, const Journal& journal, const LabelOptions& options,
                                 std::optional<Error> halt, const std::stop_token& stop);

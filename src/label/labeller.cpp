@@ -6,7 +6,9 @@
 #include "base/completion_json.h"
 #include "base/hash.h"
 #include "base/json.h"
+#include "base/option.h"
 #include "base/utf8.h"
+#include "journal/rows.h"
 
 namespace ommat {
 namespace {
@@ -29,10 +31,7 @@ std::string labels_as_result(const std::vector<Answer>& answers) {
   for (const Answer& answer : answers) {
     const Answer::Choice& choice = answer.choices.front();
     Json label = {{"answer", ascii::trim(choice.text)}, {"finish", name_of(choice.reason)}};
-    if (answer.end.choice_scores) {
-      label["probabilities"] = answer.end.choice_scores->probabilities;
-      label["mass"] = answer.end.choice_scores->mass;
-    }
+    journal_rows::store_choice_scores(answer.end.choice_scores, label);
     labels.push_back(std::move(label));
   }
   return to_text(labels);
@@ -47,10 +46,7 @@ std::vector<Label> read_labels(const std::string& result) {
     for (const FinishReason reason : {FinishReason::length, FinishReason::tool_calls, FinishReason::content_filter}) {
       if (stored.at("finish").get_ref<const std::string&>() == name_of(reason)) label.reason = reason;
     }
-    if (stored.contains("mass")) {
-      label.choice_scores =
-          ChoiceScores{stored.at("probabilities").get<std::vector<double>>(), stored.at("mass").get<double>()};
-    }
+    label.choice_scores = journal_rows::stored_choice_scores(stored);
   }
   return labels;
 }
@@ -88,7 +84,7 @@ void Labeller::agree(Journal& journal, Settings model, bool is_shared) const {
   settings.merge(source_->settings());
   settings.merge(settings_of(questions_.request));
   const std::vector<std::string>& prompts = questions_.prompts;
-  settings["--prompt"] = prompts.size() == 1 ? prompts.front() : to_text(Json(prompts));
+  settings[option::kPrompt.flag] = prompts.size() == 1 ? prompts.front() : to_text(Json(prompts));
   settings["the number of prompts"] = std::to_string(prompts.size());
   journal.agree(settings, is_shared);
   if (is_sampled()) journal.agree_on_seed(questions_.seed, is_shared);

@@ -43,13 +43,13 @@ class Labeller {
   [[nodiscard]] const LabelQuestions& questions() const { return questions_; }
   [[nodiscard]] const Source& source() const { return *source_; }
 
-  // The items, with the values of their placeholders, on which their stamps then depend too.
+  // The items, with the values of their placeholders, which become part of their content versions.
   Source::Skipped scan(const ItemVisitor& visit, const std::stop_token& stop) const;
 
   // Checks the journal's settings against these and the `model`'s, and stores the seed of a sampled job.
   void agree(Journal& journal, Settings model, bool is_shared = false) const;
 
-  // Throws if the backend would refuse every item, for the schema's sake, say.
+  // Throws if the backend would refuse every item, for example because of the schema.
   void check(Backend& backend) const;
 
   // A request for each prompt. The media come first, so that all share one prefix.

@@ -1,7 +1,7 @@
 #include "label/outputs.h"
 
+#include "base/option.h"
 #include "label/table.h"
-#include "reports/label_report.h"
 
 namespace ommat {
 namespace {
@@ -23,12 +23,13 @@ std::vector<std::unique_ptr<RowWriter>> open_label_writers(const LabelTable& tab
 
 ReportHeading label_heading(const Labeller& labeller, Settings settings, std::int64_t unfinished) {
   ReportHeading heading{.title = labeller.source().name(),
-                        .settings = {{"Model", settings["--model"]}},
+                        .settings = {{"Model", settings[option::kModel.flag]}},
                         .choices = labeller.questions().request.answer_choices,
                         .unfinished = static_cast<std::size_t>(unfinished)};
   for (const std::string& prompt : labeller.questions().prompts) heading.settings.emplace_back("Prompt", prompt);
-  for (const auto& [title, name] : {std::pair("System prompt", "--system"), std::pair("Detail", "--detail"),
-                                    std::pair("Precision", "--precision"), std::pair("Seed", "--seed")}) {
+  for (const auto& [title, name] :
+       {std::pair("System prompt", option::kSystem.flag), std::pair("Detail", option::kDetail.flag),
+        std::pair("Precision", option::kPrecision.flag), std::pair("Seed", option::kSeed.flag)}) {
     if (!settings[name].empty()) heading.settings.emplace_back(title, settings[name]);
   }
   return heading;
@@ -39,7 +40,7 @@ ReportHeading label_heading(const Labeller& labeller, Settings settings, std::in
 LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal, const std::filesystem::path& out,
                                const std::set<LabelExport>& exports, const std::stop_token& stop) {
   const std::vector<std::string>& prompts = labeller.questions().prompts;
-  const LabelTable table(labeller.questions(), labeller.source().kind());
+  const LabelTable table(labeller.questions(), labeller.source());
   LabelTally tally{.counts = journal.counts()};
   const std::vector<std::unique_ptr<RowWriter>> writers =
       open_label_writers(table, out, exports, tally.counts.pending());
@@ -61,17 +62,11 @@ LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal,
                   .answer = label.answer,
                   .reason = label.reason,
                   .choice_scores = label.choice_scores});
-      tally.cut += label.reason == FinishReason::length ? 1 : 0;
-      tally.scored += label.choice_scores ? 1 : 0;
-      tally.low_mass += label.choice_scores && label.choice_scores->mass < kLowChoicesMass ? 1 : 0;
     }
   });
   for (const std::unique_ptr<RowWriter>& writer : writers) writer->finish();
-
-  const auto thumbnail = [&](std::uint64_t key) {
-    return labeller.source().preview(journal.item_at(static_cast<std::int64_t>(key)).value(), stop);
-  };
-  report.write(out / "report.html", thumbnail, stop);
+  tally.answers = report.totals();
+  report.write(out / "report.html", labeller.source().previews(journal, stop), stop);
   return tally;
 }
 

@@ -15,7 +15,7 @@ using ColumnType = OutputColumn::Type;
 
 constexpr int kMostSchemaHops = 8;
 
-const Json& behind_references(const Json& schema, const Json& root) {
+const Json& resolve_references(const Json& schema, const Json& root) {
   const Json* at = &schema;
   for (int hop = 0; hop < kMostSchemaHops && at->contains("$ref") && at->at("$ref").is_string(); ++hop) {
     const auto& target = at->at("$ref").get_ref<const std::string&>();
@@ -29,7 +29,7 @@ const Json& behind_references(const Json& schema, const Json& root) {
 
 // JSON Schema's names for what a value may be; "any" where the schema does not say.
 void collect_value_types(const Json& given, const Json& root, int depth, std::set<std::string>& types) {
-  const Json& schema = behind_references(given, root);
+  const Json& schema = resolve_references(given, root);
   const auto listed = [&schema](const char* key) {
     return schema.at(key).is_array() && std::string_view(key) != "const" ? schema.at(key)
                                                                          : Json::array({schema.at(key)});
@@ -64,7 +64,7 @@ ColumnType column_type_of(const Json& schema, const Json& root) {
 
 std::vector<OutputColumn> schema_fields(const std::string& text) {
   const Json root = parse_json(text, "the schema");
-  const Json& top = behind_references(root, root);
+  const Json& top = resolve_references(root, root);
   std::vector<OutputColumn> fields;
   if (!top.contains("properties") || !top.at("properties").is_object()) return fields;
   for (const auto& property : top.at("properties").items()) {
@@ -94,19 +94,14 @@ Json json_answer_or_null(const std::string& answer) {
   }
 }
 
-template <typename Value>
-OutputCell cell_or_null(const std::optional<Value>& value) {
-  return value ? OutputCell(*value) : OutputCell();
-}
-
 }  // namespace
 
-LabelTable::LabelTable(const LabelQuestions& questions, Source::Kind kind)
+LabelTable::LabelTable(const LabelQuestions& questions, const Source& source)
     : prompts_(questions.prompts.size()), choices_(questions.request.answer_choices) {
   if (questions.request.schema) fields_ = schema_fields(*questions.request.schema);
-  add_place_columns(kind);
+  add_location_columns(source);
 
-  // A field keeps clear of every fixed name, used here or not, and of letter case, which SQL ignores.
+  // A schema field's column must differ from every fixed name, used here or not, even to SQL, which ignores case.
   const auto suffix = [](std::size_t prompt) { return prompt == 0 ? "" : fmt::format("_{}", prompt + 1); };
   std::set<std::string> taken = {"", "id", "error", "index", "episode_index", "frame_index", "timestamp", "camera"};
   for (std::size_t prompt = 0; prompt < prompts_; ++prompt) {
@@ -131,28 +126,26 @@ LabelTable::LabelTable(const LabelQuestions& questions, Source::Kind kind)
   columns_.push_back({"error"});
 }
 
-void LabelTable::add_place_columns(Source::Kind kind) {
+void LabelTable::add_location_columns(const Source& source) {
   using Kind = Source::Kind;
   const auto add = [this](bool applies, const char* name, ColumnType type, auto member) {
     if (!applies) return;
     columns_.push_back({name, type});
-    places_.emplace_back([member](const JobItem& item) { return cell_or_null(std::optional(item.*member)); });
+    locations_.emplace_back([member](const JobItem& item) { return cell_or_null(std::optional(item.*member)); });
   };
-  const bool is_dataset = kind == Kind::frames || kind == Kind::episodes;
-  const bool by_frame = kind == Kind::frames || kind == Kind::video_frames;
   add(true, "id", ColumnType::text, &JobItem::id);
-  add(kind == Kind::table || kind == Kind::frames, "index", ColumnType::integer, &JobItem::index);
-  add(is_dataset, "episode_index", ColumnType::integer, &JobItem::episode_index);
-  add(by_frame, "frame_index", ColumnType::integer, &JobItem::frame_index);
-  add(by_frame, "timestamp", ColumnType::real, &JobItem::timestamp);
-  add(is_dataset, "camera", ColumnType::text, &JobItem::camera);
+  add(source.kind() == Kind::table || source.kind() == Kind::frames, "index", ColumnType::integer, &JobItem::index);
+  add(source.is_dataset(), "episode_index", ColumnType::integer, &JobItem::episode_index);
+  add(source.is_by_frame(), "frame_index", ColumnType::integer, &JobItem::frame_index);
+  add(source.is_by_frame(), "timestamp", ColumnType::real, &JobItem::timestamp);
+  add(source.is_dataset(), "camera", ColumnType::text, &JobItem::camera);
 }
 
 OutputRow LabelTable::row(const JobItem& item, const std::vector<Label>& labels,
                           const std::optional<std::string>& error) const {
   OutputRow row;
   row.reserve(columns_.size());
-  for (const Filler& place : places_) row.push_back(place(item));
+  for (const Filler& place : locations_) row.push_back(place(item));
   for (const Label& label : labels) add_label_cells(label, row);
   row.resize(columns_.size() - 1);
   row.push_back(cell_or_null(error));

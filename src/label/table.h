@@ -13,7 +13,7 @@ namespace ommat {
 // The columns of a job's results, and an item's row. They follow from the questions alone, never from the answers.
 class LabelTable {
  public:
-  LabelTable(const LabelQuestions& questions, Source::Kind kind);
+  LabelTable(const LabelQuestions& questions, const Source& source);
 
   [[nodiscard]] const std::vector<OutputColumn>& columns() const { return columns_; }
 
@@ -24,13 +24,13 @@ class LabelTable {
  private:
   using Filler = std::function<OutputCell(const JobItem&)>;
 
-  void add_place_columns(Source::Kind kind);
+  void add_location_columns(const Source& source);
   void add_label_cells(const Label& label, OutputRow& row) const;
 
   std::size_t prompts_;
   std::vector<std::string> choices_;
   std::vector<OutputColumn> fields_;  // of the schema, under their own names
-  std::vector<Filler> places_;
+  std::vector<Filler> locations_;
   std::vector<OutputColumn> columns_;
 };
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/json.h"
+#include "base/option.h"
 #include "lerobot/episode_reader.h"
 #include "storage/store.h"
 
@@ -29,15 +30,15 @@ void require_cameras(const Store& store, const Metadata& meta, const std::option
   const auto first = std::ranges::find_if(meta.episodes, [](const EpisodeEntry& entry) { return entry.length > 0; });
   if (first == meta.episodes.end()) return;
   const auto position = static_cast<std::size_t>(first - meta.episodes.begin());
-  constexpr std::string_view kHowToChoose = "with --camera KEY, or cameras=[...] in Python";
 
   std::vector<std::size_t> absent;
   for (std::size_t camera = 0; camera < meta.cameras.size(); ++camera) {
     const Camera& declared = meta.cameras[camera];
     if (chosen && std::ranges::count(*chosen, declared.key) == 0) continue;
     if (declared.is_depth && !declared.is_video) {
-      throw bad_input("{}: the camera '{}' holds depth as pictures, and only depth video is read; choose the others {}",
-                      store.name(), declared.key, kHowToChoose);
+      throw bad_input(
+          "{}: the camera '{}' holds depth as pictures, and only depth video is read; choose the others with {}",
+          store.name(), declared.key, option::kCamera);
     }
     if (!has_first_video(store, meta, position, camera)) absent.push_back(camera);
   }
@@ -55,7 +56,7 @@ void require_cameras(const Store& store, const Metadata& meta, const std::option
                first->index, without.size() > 1 ? "s" : "", fmt::join(without, "', '"),
                meta.video_file(position, absent.front()),
                with.empty() ? "get a whole copy, or choose other episodes"
-                            : fmt::format("choose among {} {}", fmt::join(with, ", "), kHowToChoose));
+                            : fmt::format("choose among {} with {}", fmt::join(with, ", "), option::kCamera));
 }
 
 // An episode of length 0 is never loaded, so any rows that it does have would be lost silently.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/byte_source.h"
 #include "base/request.h"
@@ -21,5 +22,8 @@ Part media_part(std::string name, SharedSource source, Detail detail = Detail::a
 
 // Throws with what the file is, and what was `wanted` ("a video"). For a PDF it gives the planner's reason.
 [[noreturn]] void refuse_media(const ByteSource& source, std::string_view name, std::string_view wanted);
+
+// `count` of the frames from 0 to `total` - 1, the first and the last among them; a single one is the middle one.
+std::vector<std::int64_t> spread_frames(std::int64_t total, std::int64_t count);
 
 }  // namespace ommat

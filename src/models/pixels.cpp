@@ -1,5 +1,7 @@
 #include "models/pixels.h"
 
+#include "base/option.h"
+
 namespace ommat {
 namespace {
 
@@ -30,7 +32,8 @@ Config video_settings(const ModelFiles& files) {
 }
 
 Filter resampling_filter(const Config& settings, Filter fallback) {
-  if (!settings.flag("do_resize", true)) throw settings.wrong("do_resize", "must be true; use --detail for less");
+  if (!settings.flag("do_resize", true))
+    throw settings.wrong("do_resize", fmt::format("must be true; use {} for less", option::kDetail));
   const std::size_t number = settings.size("resample", static_cast<std::size_t>(fallback));
   if (number > 3) throw settings.wrong("resample", "must be 1 (Lanczos), 2 (bilinear) or 3 (bicubic)");
   return static_cast<Filter>(number);

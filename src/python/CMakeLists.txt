@@ -10,7 +10,7 @@ target_link_libraries(ommat_python PUBLIC nanobind-static)
 set_target_properties(ommat_python PROPERTIES CXX_VISIBILITY_PRESET hidden)
 set_target_properties(ommat_python _core PROPERTIES EXCLUDE_FROM_ALL ON)
 
-# Only the module's entry point is exported, so that nothing of ours meets its namesake in torch or pyarrow.
+# Only the module's entry point is exported, so that our symbols cannot clash with those of torch or pyarrow.
 target_link_libraries(_core PRIVATE ommat_python)
 target_link_options(_core PRIVATE "LINKER:--exclude-libs,ALL")
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")

@@ -12,7 +12,6 @@ namespace ommat {
 
 namespace nb = nanobind;
 
-// One for each subject.
 void bind_errors();
 void bind_label(nb::module_& module);
 void bind_model(nb::module_& module);

@@ -8,7 +8,7 @@
 #include "python/binding.h"
 #include "python/model.h"
 #include "terminal/job_progress.h"
-#include "terminal/label_words.h"
+#include "terminal/label_messages.h"
 
 namespace ommat {
 namespace {
@@ -33,7 +33,7 @@ LabelQuestions questions_of(const Asking& asking, const nb::kwargs& given) {
 // A labelling job as one process sees it: the only one, a cluster's driver, or one of its workers.
 class LabelJob {
  public:
-  // The model is opened when it is first needed, unless `open` is it.
+  // The model is opened when it is first needed, unless `open` is given.
   LabelJob(const ModelOptions& model, const OpenModel* open, const Asking& asking, const nb::kwargs& given)
       : model_(open != nullptr ? open->options() : model),
         open_(open),
@@ -55,20 +55,20 @@ class LabelJob {
     options_.on_note = [this](const std::string& note) { notes_.push_back(note); };
 
     LabelQuestions questions = questions_of(asking, given);
-    attempt([&](const std::stop_token& stop) { labeller_.emplace(std::move(questions), stop); });
+    run_step([&](const std::stop_token& stop) { labeller_.emplace(std::move(questions), stop); });
     notes_ = labeller_->source().notes();
   }
 
   nb::dict run() {
     LabelOutcome outcome;
-    attempt([&](const std::stop_token& stop) { outcome = run_label_job(*labeller_, options_, stop); });
+    run_step([&](const std::stop_token& stop) { outcome = run_label_job(*labeller_, options_, stop); });
     return describe(outcome);
   }
 
   // A cluster's driver. `folder` is where it keeps the journal.
   void start_dispatch(const nb::bytes& folder) {
     options_.out = string_of(folder);
-    attempt([&](const std::stop_token& stop) { dispatch_.emplace(*labeller_, out_, options_, stop); });
+    run_step([&](const std::stop_token& stop) { dispatch_.emplace(*labeller_, out_, options_, stop); });
   }
 
   [[nodiscard]] std::int64_t pending() const { return dispatch_->progress().counts.pending(); }
@@ -88,7 +88,7 @@ class LabelJob {
 
   nb::dict finish_dispatch(bool is_halted) {
     LabelOutcome outcome;
-    attempt([&](const std::stop_token& stop) {
+    run_step([&](const std::stop_token& stop) {
       outcome = dispatch_->finish(is_halted ? std::optional(cancelled()) : std::nullopt, stop);
       dispatch_.reset();
     });
@@ -98,7 +98,7 @@ class LabelJob {
 
   // A cluster's worker.
   void start_worker() {
-    attempt([&](const std::stop_token&) {
+    run_step([&](const std::stop_token&) {
       labeller_->check(options_.backend());
       parts_.emplace(open_store(out_));
     });
@@ -107,14 +107,14 @@ class LabelJob {
   nb::bytes run_task(const std::string& name, const nb::bytes& image) {
     const ByteView bytes = as_bytes({image.c_str(), image.size()});
     Bytes done;
-    attempt([&](const std::stop_token& stop) {
+    run_step([&](const std::stop_token& stop) {
       const LabelTask task{name, {bytes.begin(), bytes.end()}};
       done = run_label_task(*labeller_, task, options_.backend(), options_.run.window, *parts_, stop);
     });
     return nb::bytes(done.data(), done.size());
   }
 
-  // Frees the job's folder and the model at once, which a traceback that holds this object would put off.
+  // Releases the job's folder and the model now, since a traceback may keep this object alive.
   void close() {
     without_gil([this] {
       dispatch_.reset();
@@ -125,7 +125,7 @@ class LabelJob {
 
  private:
   // The source keeps the token that it was opened with, so all of a job's calls share one.
-  void attempt(const std::function<void(const std::stop_token&)>& step) {
+  void run_step(const std::function<void(const std::stop_token&)>& step) {
     run_in_python([&](const std::stop_token& interrupted) {
       const std::stop_callback relay(interrupted, [this] { stop_.request_stop(); });
       step(stop_.get_token());
@@ -135,11 +135,9 @@ class LabelJob {
   Backend& backend() {
     if (open_ != nullptr) return open_->backend();
     if (backend_) return *backend_;
-    DownloadBar bar;
     BackendOptions options = job_backend_options(model_, options_.run.window);
     options.upstream.api_key = api_key_;
-    options.on_download = [&bar](const DownloadProgress& progress) { bar.update(progress); };
-    backend_ = open_backend(model_, options, stop_.get_token());
+    backend_ = open_with_progress(model_, options, stop_.get_token());
     return *backend_;
   }
 
@@ -185,7 +183,7 @@ class LabelJob {
 }  // namespace
 
 void bind_label(nb::module_& module) {
-  module.attr("MAX_IN_FLIGHT") = kMaxInFlight;
+  module.attr("MAX_IN_FLIGHT") = kMaxWindow;
   const auto make = [](const ModelOptions& model, const nb::handle& open, const Asking& asking, const nb::dict& given) {
     const OpenModel* opened = open.is_none() ? nullptr : nb::cast<const OpenModel*>(open);
     return std::make_unique<LabelJob>(model, opened, asking, nb::borrow<nb::kwargs>(given));

@@ -1,9 +1,15 @@
+#include <nanobind/stl/string.h>
+
+#include "base/option.h"
 #include "python/binding.h"
 
 NB_MODULE(_core, module) {
   // Objects that a forked child inherits are left alone on purpose.
   nanobind::set_leak_warnings(false);
   module.attr("VERSION") = OMMAT_VERSION;
+  ommat::set_option_style(ommat::OptionStyle::python);
+  module.def("use_flags", [] { ommat::set_option_style(ommat::OptionStyle::flags); });
+  module.def("option_name", [](const char* flag) { return format_as(ommat::Option{flag}); });
   ommat::bind_errors();
   ommat::bind_model(module);
   ommat::bind_label(module);

@@ -7,12 +7,12 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <array>
 #include <condition_variable>
 #include <mutex>
 #include <utility>
 
 #include "base/answer.h"
+#include "base/completion_json.h"
 #include "base/json.h"
 #include "kernels/compute.h"
 #include "media/part.h"
@@ -26,7 +26,7 @@
 namespace ommat {
 namespace {
 
-// An answer on its way. Dropping it cancels the request.
+// An answer being generated. Dropping it cancels the request.
 class PendingAnswer {
  public:
   PendingAnswer() = default;
@@ -68,10 +68,9 @@ class PendingAnswer {
     const std::scoped_lock lock(shared_->mutex);
     const Answer::Choice& choice = shared_->answer.choices.front();
     const Finished& end = shared_->answer.end;
-    constexpr std::array kReasons = {"stop", "length", "tool_calls", "content_filter"};
     nb::dict whole;
     whole["text"] = python_text(choice.text);
-    whole["finish_reason"] = kReasons.at(static_cast<std::size_t>(choice.reason));
+    whole["finish_reason"] = python_text(name_of(choice.reason));
     whole["usage"] = nb::make_tuple(end.usage.prompt_tokens, end.usage.cached_tokens, end.usage.media_tokens,
                                     end.usage.completion_tokens);
     if (end.choice_scores) {
@@ -180,7 +179,7 @@ void bind_model_options(nb::module_& module) {
     take(given, "top_p", request.sampling.top_p);
     take(given, "seed", request.sampling.seed);
     take(given, "stop", request.stop);
-    // In the command line's spelling, so that either may resume the other's job.
+    // Serialised as the command line does it, so that either may resume the other's job.
     if (given.contains("schema"))
       request.schema = to_text(parse_json(nb::cast<std::string>(given["schema"]), "schema"));
     take(given, "choices", request.answer_choices);
@@ -197,11 +196,7 @@ void bind_model_options(nb::module_& module) {
 OpenModel::OpenModel(const ModelOptions& model, const std::string& api_key) : options_(model) {
   BackendOptions options;
   options.upstream.api_key = api_key;
-  run_in_python([&](const std::stop_token& stop) {
-    DownloadBar bar;
-    options.on_download = [&bar](const DownloadProgress& progress) { bar.update(progress); };
-    backend_.reset(open_backend(model, options, stop));
-  });
+  run_in_python([&](const std::stop_token& stop) { backend_.reset(open_with_progress(model, options, stop)); });
 }
 
 Backend& OpenModel::backend() const {

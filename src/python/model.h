@@ -6,7 +6,7 @@
 
 namespace ommat {
 
-// What Python says about each question and its answer: `_core.Asking`. `_core.ModelOptions` is ModelOptions itself.
+// Python's options for each question and its answer: `_core.Asking`. `_core.ModelOptions` is ModelOptions itself.
 struct Asking {
   Request request;  // with the system prompt as its only message
   Detail detail = Detail::automatic;

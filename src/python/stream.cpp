@@ -115,7 +115,7 @@ nb::dict read_from_stream(FrameStream& stream, std::int64_t index) {
   if (is_remote(stream.location())) {
     run_in_python([&](const std::stop_token& stop) { item = stream.read(index, stop); });
   } else {
-    // It is quick, and on this thread the decoder stays open from one read to the next.
+    // A local read is quick, and on this thread the decoder stays open from one read to the next.
     without_gil([&] { item = stream.read(index); });
   }
   return python_item(std::move(item));

@@ -1,27 +1,13 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <filesystem>
-#include <functional>
-#include <memory>
+#include <array>
+#include <map>
 #include <optional>
-#include <stop_token>
 #include <string>
-#include <utility>
-#include <vector>
 
-#include "base/events.h"
-#include "base/image.h"
+#include "reports/writer.h"
 
 namespace ommat {
-
-struct ReportHeading {
-  std::string title;                                          // the source's name
-  std::vector<std::pair<std::string, std::string>> settings;  // such as {"Model", ...} and {"Prompt", ...}
-  std::vector<std::string> choices;                           // in the order of each row's probabilities
-  std::size_t unfinished = 0;                                 // items that an interrupted job has yet to ask about
-};
 
 struct ReportRow {
   std::uint64_t key = 0;  // the caller's own number for the item, which the thumbnail callback gets back
@@ -33,25 +19,39 @@ struct ReportRow {
   std::optional<ChoiceScores> choice_scores;
 };
 
-// An item's picture at any size, or one frame of its video. An item for which it throws an Error, or gives nothing,
-// goes without. It is called for a few thousand items at most, in the page's order, on the writer's thread.
-using ThumbnailSource = std::function<std::optional<Image>(std::uint64_t key)>;
+// Counts of rows.
+struct LabelTotals {
+  std::size_t answered = 0;
+  std::size_t failed = 0;
+  std::size_t cut = 0;       // ended at the token limit
+  std::size_t scored = 0;    // have probabilities
+  std::size_t low_mass = 0;  // scored, and the choices hold little of the probability mass
+};
 
 // The page about a label job. Memory is bounded: every row is counted, and only those most worth a look are kept.
 class LabelReport {
  public:
   explicit LabelReport(ReportHeading heading);
-  ~LabelReport();
 
   // In the source's order.
   void add(const ReportRow& row);
 
-  // Once. The file is replaced whole. Stopping `stop` ends only the making of thumbnails: the page is still written.
+  // Call it once. It replaces the file atomically. Stopping `stop` ends only the making of thumbnails: the page is
+  // still written.
   void write(const std::filesystem::path& path, const ThumbnailSource& thumbnails, const std::stop_token& stop);
 
+  [[nodiscard]] const LabelTotals& totals() const { return totals_; }
+
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  [[nodiscard]] PageChart answer_chart() const;
+  [[nodiscard]] PageChart certainty_chart() const;
+
+  ReportWriter writer_;
+  LabelTotals totals_;
+  std::map<std::string, std::size_t> counts_;
+  std::array<std::size_t, kCertaintyBands> bands_{};
+  double certainty_sum_ = 0;
+  double mass_sum_ = 0;
 };
 
 }  // namespace ommat

@@ -12,11 +12,14 @@ std::string clip_text(std::string_view text, std::size_t bytes) {
   return std::string(text.substr(0, bytes)) + "\u2026";
 }
 
+std::string without_control_characters(std::string text, char replacement) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7F; }, replacement);
+  return text;
+}
+
 std::string in_quotes(std::string_view text) {
   constexpr std::size_t kMaxBytes = 120;
-  std::string shown = clip_text(text, kMaxBytes);
-  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
-  return "'" + shown + "'";
+  return "'" + without_control_characters(clip_text(text, kMaxBytes), ' ') + "'";
 }
 
 std::string with_commas(std::size_t count) { return fmt::format("{}", fmt::group_digits(count)); }

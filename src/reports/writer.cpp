@@ -1,7 +1,6 @@
 #include "reports/writer.h"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <cmath>
 #include <numeric>
@@ -26,17 +25,17 @@ constexpr int kThumbnailSide = 192;
 constexpr int kThumbnailQuality = 70;
 constexpr std::size_t kLikeliestShown = 3;
 
-// Without a single '<', no text can end the element that holds it.
-std::string inert_json(const Json& json) {
-  std::string inert;
+// Escapes every '<', so that no text can close the script element that holds the JSON.
+std::string script_safe_json(const Json& json) {
+  std::string escaped;
   for (const char c : to_text(json)) {
     if (c == '<') {
-      inert += "\\u003c";
+      escaped += "\\u003c";
     } else {
-      inert += c;
+      escaped += c;
     }
   }
-  return inert;
+  return escaped;
 }
 
 double four_places(double share) { return std::round(share * 1e4) / 1e4; }
@@ -54,20 +53,17 @@ Json page_row_json(const PageRow& row, std::size_t number, const std::vector<std
 
   Json answers = Json::array();
   for (const PageAnswer& answer : row.answers) {
-    constexpr std::array kOutcomes = {"passed", "wrong", "error"};
     Json& entry = answers.emplace_back(Json::object());
     set_text(entry, "text", answer.text);
     if (answer.group && answer.group != answer.text) set_text(entry, "group", *answer.group);
-    if (answer.outcome) entry["outcome"] = kOutcomes.at(static_cast<std::size_t>(*answer.outcome));
+    if (answer.outcome) entry["outcome"] = kOutcomeNames.at(static_cast<std::size_t>(*answer.outcome));
     if (answer.count > 1) entry["count"] = answer.count;
   }
   json["answers"] = std::move(answers);
 
   if (row.choice_scores && row.choice_scores->probabilities.size() == choices.size()) {
     const std::vector<double>& probabilities = row.choice_scores->probabilities;
-    std::vector<std::size_t> order(choices.size());
-    std::iota(order.begin(), order.end(), std::size_t{0});
-    std::ranges::stable_sort(order, std::greater(), [&](std::size_t choice) { return probabilities[choice]; });
+    std::vector<std::size_t> order = likeliest_first(probabilities);
     order.resize(std::min(order.size(), kLikeliestShown));
     for (const std::size_t choice : order) json["likeliest"].push_back({choice, four_places(probabilities[choice])});
     json["mass"] = four_places(row.choice_scores->mass);
@@ -125,11 +121,11 @@ std::string page_policy() {
       hash_of(report_js()), hash_of(report_css()));
 }
 
-// Copies `rest` up to its next gap, and leaves it after that.
-void copy_to_gap(std::string_view& rest, std::string_view gap, std::string& page) {
-  const std::size_t at = rest.find(gap);
+// Copies `rest` up to the placeholder, and advances `rest` past it.
+void copy_until(std::string_view& rest, std::string_view placeholder, std::string& page) {
+  const std::size_t at = rest.find(placeholder);
   page += rest.substr(0, at);
-  rest.remove_prefix(at + gap.size());
+  rest.remove_prefix(at + placeholder.size());
 }
 
 }  // namespace
@@ -139,7 +135,7 @@ void ReportWriter::add(const PageRow& row) {
   const Rank rank{-row.urgency, row.choice_scores ? certainty_of(*row.choice_scores) : 1, number};
   if (first_dropped_ && rank > *first_dropped_) return;
 
-  kept_.push_back({rank, row.key, inert_json(page_row_json(row, number, heading_.choices))});
+  kept_.push_back({rank, row.key, script_safe_json(page_row_json(row, number, heading_.choices))});
   bytes_ += kept_.back().json.size();
   std::ranges::push_heap(kept_, {}, &Kept::rank);
   while (kept_.size() > kMaxReportRows || bytes_ > kMaxReportRowBytes) {
@@ -173,15 +169,15 @@ void ReportWriter::write(const std::filesystem::path& path, const PageOverview& 
   std::string page;
   page.reserve(bytes_ + kept_.size() + picture_bytes + kMiB);
   std::string_view rest = report_html();
-  copy_to_gap(rest, "{{policy}}", page);
+  copy_until(rest, "{{policy}}", page);
   page += page_policy();
-  copy_to_gap(rest, "{{style}}", page);
+  copy_until(rest, "{{style}}", page);
   page += report_css();
-  copy_to_gap(rest, "{{overview}}", page);
-  page += inert_json(head);
-  copy_to_gap(rest, "{{rows}}", page);
+  copy_until(rest, "{{overview}}", page);
+  page += script_safe_json(head);
+  copy_until(rest, "{{rows}}", page);
   for (const Kept& row : std::exchange(kept_, {})) page.append(page.back() == '[' ? "" : ",").append(row.json);
-  copy_to_gap(rest, "{{script}}", page);
+  copy_until(rest, "{{script}}", page);
   page.append(report_js()).append(rest);
   write_file(path, as_bytes(page));
 }
@@ -190,6 +186,13 @@ double certainty_of(const ChoiceScores& choice_scores) {
   double most = 0;
   for (const double probability : choice_scores.probabilities) most = std::max(most, probability);
   return most;
+}
+
+std::vector<std::size_t> likeliest_first(const std::vector<double>& probabilities) {
+  std::vector<std::size_t> order(probabilities.size());
+  std::iota(order.begin(), order.end(), std::size_t{0});
+  std::ranges::stable_sort(order, std::greater(), [&](std::size_t choice) { return probabilities[choice]; });
+  return order;
 }
 
 std::size_t certainty_band(const ChoiceScores& choice_scores) {
@@ -202,8 +205,8 @@ std::string certainty_band_name(std::size_t band) {
 
 std::string low_mass_note(std::size_t answers) {
   return fmt::format(
-      "For {} of the answers, the choices hold under {:.0f}% of the model's belief: it would rather say something "
-      "else. Name the choices in the prompt, or add the one that is missing.",
+      "For {} of the answers, the choices hold under {:.0f}% of the probability mass: the model prefers another "
+      "answer. Name the choices in the prompt, or add the one that is missing.",
       with_commas(answers), 100 * kLowChoicesMass);
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -11,15 +13,28 @@
 #include <utility>
 #include <vector>
 
+#include "base/events.h"
+#include "base/image.h"
 #include "base/units.h"
 #include "policy/pass_rates.h"
-#include "reports/label_report.h"
 
 namespace ommat {
 
 inline constexpr std::size_t kMaxReportRows = 100'000;
 inline constexpr std::size_t kMaxReportRowBytes = 48 * kMiB;
 inline constexpr std::size_t kMaxReportTextBytes = 2'000;
+inline constexpr std::array<std::string_view, 3> kOutcomeNames = {"passed", "wrong", "error"};  // by Outcome
+
+struct ReportHeading {
+  std::string title;                                          // the source's name
+  std::vector<std::pair<std::string, std::string>> settings;  // such as {"Model", ...} and {"Prompt", ...}
+  std::vector<std::string> choices;                           // in the order of each row's probabilities
+  std::size_t unfinished = 0;                                 // items that an interrupted job has yet to ask about
+};
+
+// An item's picture at any size, or one frame of its video. An item for which it throws an Error, or gives nothing,
+// has no thumbnail. It is called on the writer's thread, in the page's order, a few thousand times at most.
+using ThumbnailSource = std::function<std::optional<Image>(std::uint64_t key)>;
 
 struct PageAnswer {
   std::string text;
@@ -66,7 +81,7 @@ struct PageMatrix {
   std::vector<std::vector<std::size_t>> counts;
 };
 
-// All that stands above the rows.
+// Everything above the rows.
 struct PageOverview {
   std::string kind;
   std::string noun;  // for the rows, in the plural
@@ -97,7 +112,7 @@ class ReportWriter {
   };
 
   ReportHeading heading_;
-  std::vector<Kept> kept_;  // a heap, with the next to go on top
+  std::vector<Kept> kept_;  // a heap, with the next row to drop on top
   std::optional<Rank> first_dropped_;
   std::size_t bytes_ = 0;
   std::size_t rows_ = 0;
@@ -105,6 +120,9 @@ class ReportWriter {
 
 // The probability of the likeliest choice.
 double certainty_of(const ChoiceScores& choice_scores);
+
+// The indices of the choices.
+std::vector<std::size_t> likeliest_first(const std::vector<double>& probabilities);
 
 // Certainties in five bands of equal width.
 inline constexpr std::size_t kCertaintyBands = 5;

@@ -3,6 +3,7 @@
 #include <openssl/crypto.h>
 
 #include "base/ascii.h"
+#include "base/option.h"
 #include "server/api_error.h"
 #include "storage/address.h"
 
@@ -43,8 +44,10 @@ void refuse_foreign_origin(const Incoming& request) {
 void refuse_foreign_host(const Incoming& request) {
   const std::string host = ascii::lower(without_port(request.header("host")));
   if (host.empty() || host == "localhost" || host.ends_with(".localhost") || parse_address(host)) return;
-  throw ApiError(403, "foreign_host",
-                 "a server without keys answers only as localhost or by its address; give it [[keys]], or --no-auth");
+  throw ApiError(
+      403, "foreign_host",
+      fmt::format("a server without keys answers only as localhost or by its address; give it [[keys]], or {}",
+                  option::kNoAuth));
 }
 
 }  // namespace ommat

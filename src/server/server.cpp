@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <thread>
 
+#include "base/option.h"
 #include "base/pause.h"
 #include "server/backend_gateway.h"
 #include "server/log.h"
@@ -42,10 +43,10 @@ Server::Server(ServerConfig config, const std::string& host, int port, bool no_a
       state_(state),
       http_(host, port, config_.http, bodies_) {
   if (no_auth && !config_.keys.empty())
-    throw bad_input("--no-auth contradicts the config's [[keys]]; drop one of them");
+    throw bad_input("{} contradicts the config's [[keys]]; drop one of them", option::kNoAuth);
   if (!no_auth && config_.keys.empty() && !http_.on_loopback()) {
-    throw bad_input("--host {} would let anyone on the network in; add [[keys]] with --config, or give --no-auth",
-                    host);
+    throw bad_input("{} {} would let anyone on the network in; add [[keys]] with {}, or give {}", option::kHost, host,
+                    option::kConfig, option::kNoAuth);
   }
   std::ignore = std::signal(SIGPIPE, SIG_IGN);  // The log's reader may go away.
 }

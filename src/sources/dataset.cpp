@@ -6,8 +6,10 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/option.h"
 #include "lerobot/dataset.h"
 #include "lerobot/episode.h"
+#include "media/part.h"
 #include "sources/kinds.h"
 
 namespace ommat {
@@ -62,7 +64,7 @@ class DatasetSource final : public Source {
     if (kind() == Kind::frames) return {frame_at(camera_frames, std::stoll(item.location), item.id)};
 
     const std::optional<VideoSpan> span = camera_frames.video();
-    if (!span) return pictures_across(*episode, camera_frames, item.id);
+    if (!span) return evenly_spaced_pictures(*episode, camera_frames, item.id);
     FrameChoice frames = options().frames;
     frames.start = std::max(span->start + frames.start.value_or(0), 0.0);
     frames.end = frames.end ? std::min(span->start + *frames.end, span->end) : span->end;
@@ -82,15 +84,16 @@ class DatasetSource final : public Source {
     const std::vector<EpisodeEntry>& entries = rows_only.episodes();
     for (std::size_t position = 0; position < entries.size(); position += by_frame ? 1 : every()) {
       const EpisodeEntry& entry = entries[position];
+      // A damaged episode's items are still listed, and each fails when it is read.
       const std::shared_ptr<const Episode> rows =
-          by_frame || !fields.empty() ? load_if_sound(rows_only, position) : nullptr;
+          by_frame || !fields.empty() ? unless_bad_input([&] { return rows_only.load(position); }) : nullptr;
       for (std::int64_t row = 0; row < entry.length; row += by_frame ? every() : entry.length) {
         JobItem item{.id = std::to_string(entry.index),
                      .content_version = std::to_string(entry.length),
                      .location = std::to_string(row),
                      .episode_index = entry.index};
         if (rows && !fields.empty()) item.fields[kTaskField] = rows->task(row);
-        if (by_frame) place_frame(item, rows.get(), row);
+        if (by_frame) set_frame_position(item, rows.get(), row);
         for (const Camera& camera : dataset_.cameras()) {
           JobItem view = item;
           view.id += "/" + camera.key;
@@ -102,17 +105,7 @@ class DatasetSource final : public Source {
     return {};
   }
 
-  // A damaged episode's items are listed all the same, and each fails in its turn.
-  static std::shared_ptr<const Episode> load_if_sound(const Dataset& dataset, std::size_t position) {
-    try {
-      return dataset.load(position);
-    } catch (const Error& error) {
-      if (error.fault() != Fault::bad_input) throw;
-      return nullptr;
-    }
-  }
-
-  static void place_frame(JobItem& item, const Episode* rows, std::int64_t row) {
+  static void set_frame_position(JobItem& item, const Episode* rows, std::int64_t row) {
     item.frame_index = rows != nullptr ? rows->integer("frame_index", row) : row;
     item.id += fmt::format("/{}", *item.frame_index);
     if (rows == nullptr) return;
@@ -122,7 +115,8 @@ class DatasetSource final : public Source {
 
   [[nodiscard]] std::size_t camera_of(const JobItem& item) const {
     const auto found = std::ranges::find(dataset_.cameras(), item.camera.value_or(""), &Camera::key);
-    if (found == dataset_.cameras().end()) throw failure("{}: its camera has left the dataset; run again", item.id);
+    if (found == dataset_.cameras().end())
+      throw failure("{}: its camera is no longer in the dataset; run again", item.id);
     return static_cast<std::size_t>(found - dataset_.cameras().begin());
   }
 
@@ -135,7 +129,7 @@ class DatasetSource final : public Source {
     const std::vector<EpisodeEntry>& entries = dataset_.episodes();
     const auto found = std::ranges::lower_bound(entries, index, {}, &EpisodeEntry::index);
     if (found == entries.end() || found->index != index || std::stoll(item.location) >= found->length) {
-      throw failure("{}: has left the dataset; run again", item.id);
+      throw failure("{}: is no longer in the dataset; run again", item.id);
     }
     loaded_.push_back(dataset_.load(static_cast<std::size_t>(found - entries.begin())));
     if (loaded_.size() > kEpisodesKeptLoaded) loaded_.pop_front();
@@ -175,25 +169,25 @@ class DatasetSource final : public Source {
   }
 
   // Evenly spaced, with the first and the last.
-  [[nodiscard]] std::vector<Part> pictures_across(const Episode& episode, const CameraFrames& camera_frames,
-                                                  const std::string& name) const {
+  [[nodiscard]] std::vector<Part> evenly_spaced_pictures(const Episode& episode, const CameraFrames& camera_frames,
+                                                         const std::string& name) const {
     const FrameChoice& choice = options().frames;
     const auto row_at = [&](double seconds) {
       return std::min<std::int64_t>(std::llround(seconds * dataset_.fps()), episode.length());
     };
     const std::int64_t first = row_at(choice.start.value_or(0));
     const std::int64_t rows = (choice.end ? row_at(*choice.end) : episode.length()) - first;
-    if (rows <= 0) throw bad_input("{}: has no frame between --start and --end", name);
+    if (rows <= 0) throw bad_input("{}: has no frame between {} and {}", name, option::kStart, option::kEnd);
     const std::int64_t by_rate =
         std::llround(static_cast<double>(rows) / dataset_.fps() * choice.fps.value_or(kEpisodePicturesFps));
     const std::int64_t count = std::min<std::int64_t>(
         {std::max<std::int64_t>(by_rate, 2), rows, choice.max_frames.value_or(kMostEpisodePictures)});
+    // A lone picture is the first, where spread_frames() would take the middle one.
+    if (count == 1) return {frame_at(camera_frames, first, name)};
     std::vector<Part> pictures;
     pictures.reserve(static_cast<std::size_t>(count));
-    for (std::int64_t i = 0; i < count; ++i) {
-      pictures.emplace_back(
-          frame_at(camera_frames, first + i * (rows - 1) / std::max<std::int64_t>(count - 1, 1), name));
-    }
+    for (const std::int64_t row : spread_frames(rows, count))
+      pictures.push_back(frame_at(camera_frames, first + row, name));
     return pictures;
   }
 

@@ -15,8 +15,8 @@ namespace {
 constexpr auto kSidecarSuffixes =
     std::to_array<std::string_view>({".txt", ".json", ".jsonl", ".xml", ".csv", ".md", ".yaml", ".yml", ".parquet"});
 
-// What operating systems and archivers leave behind, much of it under a picture's name.
-bool is_housekeeping(const std::string& path) {
+// Metadata that operating systems and archivers leave behind, often with a picture's suffix.
+bool is_system_file(const std::string& path) {
   const std::string marked = "/" + ascii::lower(path);
   const auto has = [&marked](std::string_view text) { return marked.find(text) != marked.npos; };
   return has("/.") || has("/__macosx/") || has("/@eadir/") || marked.ends_with("/dicomdir");
@@ -49,9 +49,9 @@ class FolderSource final : public Source {
     return skipped;
   }
 
-  // A file that is named as media counts whatever it holds, so that a damaged one gets an error.
+  // A file with a media suffix counts whatever it holds, and so does an unreadable one, so that its row gets an error.
   [[nodiscard]] bool is_media(const FileInfo& file) const {
-    if (is_housekeeping(file.path)) return false;
+    if (is_system_file(file.path)) return false;
     if (has_media_suffix(file.path)) return true;
     const std::string name = ascii::lower(file.path);
     const auto ends_name = [&name](std::string_view suffix) { return name.ends_with(suffix); };
@@ -59,13 +59,8 @@ class FolderSource final : public Source {
     if (file.size < kSmallestMedia || (!store_->local_folder() && std::ranges::any_of(kSidecarSuffixes, ends_name))) {
       return false;
     }
-    try {
-      const MediaKind kind = sniff_media(*store_->open(file.path));
-      return kind == MediaKind::picture || kind == MediaKind::dicom || kind == MediaKind::video;
-    } catch (const Error& error) {
-      if (error.fault() != Fault::bad_input) throw;
-      return true;  // its row will say why it cannot be read
-    }
+    const MediaKind kind = unless_bad_input([&] { return sniff_media(*store_->open(file.path)); }, MediaKind::picture);
+    return kind == MediaKind::picture || kind == MediaKind::dicom || kind == MediaKind::video;
   }
 
   SharedStore store_;
@@ -102,11 +97,7 @@ class VideoFramesSource final : public Source {
   [[nodiscard]] Kind kind() const override { return Kind::video_frames; }
 
   void read_in_order(JobItem& item, const std::stop_token&) const override {
-    try {
-      item.frame = decode(item);
-    } catch (const Error& error) {
-      if (error.fault() != Fault::bad_input) throw;  // else media() meets it again, and the item fails
-    }
+    item.frame = unless_bad_input([&] { return decode(item); });
   }
 
   [[nodiscard]] std::vector<Part> media(const JobItem& item, const std::stop_token&) const override {

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
 #include "sources/source.h"
 #include "storage/store.h"
 
@@ -23,7 +24,19 @@ std::string file_name_of(std::string_view location);
 // Whether its name says that it is a picture, a video or a DICOM file.
 bool has_media_suffix(std::string_view location);
 
-// What an item's stamp says of a file.
+// A file's content version.
 std::string file_version(std::uint64_t size, std::string_view version);
+
+// What `read` returns, or `fallback` if the input is bad. That error comes again when the item's media are read, and
+// then fails only that item.
+template <typename Read, typename Value = std::invoke_result_t<Read>>
+Value unless_bad_input(const Read& read, Value fallback = {}) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    if (error.fault() != Fault::bad_input) throw;
+    return fallback;
+  }
+}
 
 }  // namespace ommat

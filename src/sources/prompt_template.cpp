@@ -7,6 +7,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "tables/table.h"
 
 namespace ommat {
 namespace {
@@ -19,19 +20,12 @@ bool is_placeholder_word(std::string_view text) {
   return !text.empty() && is_letter(static_cast<unsigned char>(text.front())) && std::ranges::all_of(text, is_inner);
 }
 
-std::string loose_spelling(std::string_view name) {
-  std::string spelling = ascii::lower(name);
-  std::erase_if(spelling, [](char c) { return c == ' ' || c == '_' || c == '-'; });
-  return spelling;
-}
-
-// The exact name, or else the only one that a spreadsheet's user would call the same.
-std::optional<std::string> field_meant(std::string_view name, const std::vector<std::string>& field_names) {
-  const std::string spelling = loose_spelling(name);
-  if (spelling.empty()) return std::nullopt;
-  if (std::ranges::find(field_names, name) != field_names.end()) return std::string(name);
-  if (std::ranges::count(field_names, spelling, loose_spelling) != 1) return std::nullopt;
-  return *std::ranges::find(field_names, spelling, loose_spelling);
+// The one field that a placeholder names, if any.
+std::optional<std::string> field_named(std::string_view name, const std::vector<std::string>& field_names) {
+  if (ascii::trim(name, " _-").empty()) return std::nullopt;
+  const std::vector<std::size_t> found = matching_columns(field_names, name, NameMatch::close);
+  if (found.empty() || (found.size() > 1 && field_names[found.front()] != name)) return std::nullopt;
+  return field_names[found.front()];
 }
 
 }  // namespace
@@ -42,7 +36,7 @@ PromptTemplate::PromptTemplate(std::string_view text, const std::vector<std::str
     if (close == text.npos) break;
     const std::size_t open = text.rfind('{', close);
     const std::string_view name = open == text.npos ? "" : text.substr(open + 1, close - open - 1);
-    const std::optional<std::string> field = field_meant(name, field_names);
+    const std::optional<std::string> field = field_named(name, field_names);
     std::size_t taken = close + 1;
     if (!field && !is_placeholder_word(name)) {
       texts_.back() += text.substr(0, taken);

@@ -8,6 +8,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/option.h"
 #include "lerobot/dataset.h"
 #include "media/part.h"
 #include "media/picture/picture.h"
@@ -19,9 +20,8 @@
 namespace ommat {
 namespace {
 
-constexpr auto kMediaSuffixes =
-    std::to_array<std::string_view>({"jpg",  "jpeg", "jpe", "jfif",  "png", "webp", "gif", "tif", "tiff", "bmp", "avif",
-                                     "heic", "heif", "dcm", "dicom", "mp4", "m4v",  "mov", "mkv", "webm", "avi"});
+// The tables module leaves these out, since a header such as "scan.dicom" must not be taken for a file's name.
+constexpr std::array kRareMediaSuffixes = {".jpe", ".jfif", ".heif", ".dicom", ".m4v"};
 
 std::filesystem::path local_path_of(const std::string& location) {
   constexpr std::string_view kScheme = "file://";
@@ -30,18 +30,10 @@ std::filesystem::path local_path_of(const std::string& location) {
   return full.has_filename() ? full : full.parent_path();
 }
 
-// "0,3-7", however they were given.
-std::string episode_ranges(const std::vector<std::int64_t>& episodes) {
-  const std::set<std::int64_t> all(episodes.begin(), episodes.end());
-  std::string text;
-  for (const std::int64_t episode : all) {
-    if (!all.contains(episode - 1)) {
-      text += fmt::format("{}{}", text.empty() ? "" : ",", episode);
-    } else if (!all.contains(episode + 1)) {
-      text += fmt::format("-{}", episode);
-    }
-  }
-  return text;
+template <typename Element>
+std::vector<Element> sorted_unique(const std::vector<Element>& values) {
+  const std::set<Element> all(values.begin(), values.end());
+  return {all.begin(), all.end()};
 }
 
 template <typename Value>
@@ -88,24 +80,26 @@ std::unique_ptr<Source> open_by_content(const SourceOptions& options, const std:
   return open_folder_source(options, std::move(store));
 }
 
-void refuse_idle_options(const Source& source) {
+void refuse_inapplicable_options(const Source& source) {
   using Kind = Source::Kind;
   const SourceOptions& options = source.options();
   const Kind kind = source.kind();
-  const bool is_dataset = kind == Kind::frames || kind == Kind::episodes;
-  const bool by_frame = kind == Kind::frames || kind == Kind::video_frames;
-  const auto refuse = [&](bool is_idle, std::string_view option, std::string_view use) {
-    if (is_idle) throw bad_input("{}: {} is only for {}; leave it out", shown_location(options.location), option, use);
+  const bool is_dataset = source.is_dataset();
+  const bool by_frame = source.is_by_frame();
+  const auto refuse = [&](bool is_misused, const auto& name, std::string_view use) {
+    if (is_misused) throw bad_input("{}: {} is only for {}; leave it out", shown_location(options.location), name, use);
   };
-  refuse(options.column && kind != Kind::table, "--column", "a table");
-  refuse(!options.cameras.empty() && !is_dataset, "--camera", "a LeRobot dataset");
-  refuse(options.episodes && !is_dataset, "--episodes", "a LeRobot dataset");
-  refuse(options.unit && !is_dataset && !by_frame && (kind != Kind::file || options.unit == ItemUnit::frame), "--unit",
-         "a LeRobot dataset or one video");
-  refuse(options.frames.fps && by_frame, "--fps", "whole videos, while --every thins out frames");
-  refuse(options.frames.max_frames && by_frame, "--max-frames", "whole videos, while --limit counts frames");
-  refuse((options.frames.start || options.frames.end) && kind == Kind::frames, "--start or --end",
-         "videos and --unit episode");
+  refuse(options.column && kind != Kind::table, option::kColumn, "a table");
+  refuse(!options.cameras.empty() && !is_dataset, option::kCamera, "a LeRobot dataset");
+  refuse(options.episodes && !is_dataset, option::kEpisodes, "a LeRobot dataset");
+  refuse(options.unit && !is_dataset && !by_frame && (kind != Kind::file || options.unit == ItemUnit::frame),
+         option::kUnit, "a LeRobot dataset or one video");
+  refuse(options.frames.fps && by_frame, option::kFps,
+         fmt::format("whole videos, while {} thins out frames", option::kEvery));
+  refuse(options.frames.max_frames && by_frame, option::kMaxFrames,
+         fmt::format("whole videos, while {} counts frames", option::kLimit));
+  refuse((options.frames.start || options.frames.end) && kind == Kind::frames,
+         fmt::format("{} or {}", option::kStart, option::kEnd), "videos and " + option::kUnit.with("episode"));
 }
 
 }  // namespace
@@ -118,9 +112,9 @@ std::string file_name_of(std::string_view location) {
 }
 
 bool has_media_suffix(std::string_view location) {
-  const std::string name = file_name_of(location);
-  const std::size_t dot = name.rfind('.');
-  return dot != name.npos && std::ranges::count(kMediaSuffixes, ascii::lower(name.substr(dot + 1))) > 0;
+  const std::string name = ascii::lower(file_name_of(location));
+  return has_common_media_suffix(name) ||
+         std::ranges::any_of(kRareMediaSuffixes, [&name](const char* suffix) { return name.ends_with(suffix); });
 }
 
 std::string file_version(std::uint64_t size, std::string_view version) { return fmt::format("{} {}", size, version); }
@@ -162,6 +156,13 @@ std::optional<Image> Source::preview(const JobItem& item, const std::stop_token&
   return std::nullopt;
 }
 
+std::function<std::optional<Image>(std::uint64_t)> Source::previews(const Journal& journal,
+                                                                    std::stop_token stop) const {
+  return [this, &journal, stop = std::move(stop)](std::uint64_t position) {
+    return preview(journal.item_at(static_cast<std::int64_t>(position)).value(), stop);
+  };
+}
+
 std::string Source::name() const {
   if (!is_remote(options_.location)) return local_path_of(options_.location).string();
   const std::string shown = shown_location(options_.location);
@@ -169,44 +170,42 @@ std::string Source::name() const {
 }
 
 Settings Source::settings() const {
-  const std::set<std::string> cameras(options_.cameras.begin(), options_.cameras.end());
-  const bool by_frame = kind() == Kind::frames || kind() == Kind::video_frames;
-  const Detail detail = options_.detail;
-  return {{"SOURCE", name()},
-          {"--column", options_.column.value_or("")},
-          {"--every", std::to_string(every())},
-          {"--camera", fmt::format("{}", fmt::join(cameras, ","))},
-          {"--episodes", options_.episodes ? episode_ranges(*options_.episodes) : ""},
-          {"--unit", by_frame ? "frame" : (kind() == Kind::episodes ? "episode" : "")},
-          {"--detail", detail == Detail::automatic ? "auto" : (detail == Detail::low ? "low" : "high")},
-          {"--fps", setting_text(options_.frames.fps)},
-          {"--max-frames", setting_text(options_.frames.max_frames)},
-          {"--start", setting_text(options_.frames.start)},
-          {"--end", setting_text(options_.frames.end)}};
+  return {{option::kSource.flag, name()},
+          {option::kColumn.flag, options_.column.value_or("")},
+          {option::kEvery.flag, std::to_string(every())},
+          {option::kCamera.flag, fmt::format("{}", fmt::join(sorted_unique(options_.cameras), ","))},
+          {option::kEpisodes.flag, options_.episodes ? format_episode_list(sorted_unique(*options_.episodes)) : ""},
+          {option::kUnit.flag, is_by_frame() ? "frame" : (kind() == Kind::episodes ? "episode" : "")},
+          {option::kDetail.flag, detail_name(options_.detail)},
+          {option::kFps.flag, setting_text(options_.frames.fps)},
+          {option::kMaxFrames.flag, setting_text(options_.frames.max_frames)},
+          {option::kStart.flag, setting_text(options_.frames.start)},
+          {option::kEnd.flag, setting_text(options_.frames.end)}};
 }
 
 void Source::check_output(const std::filesystem::path& out) const {
   if (out.empty() || is_remote(out.string())) {
-    throw bad_input("--out is '{}'; give a folder on this machine", shown_location(out.string()));
+    throw bad_input("{} is '{}'; give a folder on this machine", option::kOut, shown_location(out.string()));
   }
   if (is_remote(options_.location)) return;
   const std::filesystem::path source = local_path_of(options_.location);
   const std::filesystem::path target = local_path_of(out.string());
   if (std::mismatch(source.begin(), source.end(), target.begin(), target.end()).first == source.end()) {
-    throw bad_input("--out {} lies in the source {}, which is never written to; give a folder outside it", out.string(),
-                    options_.location);
+    throw bad_input("{} {} lies in the source {}, which is never written to; give a folder outside it", option::kOut,
+                    out.string(), options_.location);
   }
   if (source.parent_path() == target && source.stem() == "labels") {
-    throw bad_input("--out {} holds the source {}, which the results could replace; give another folder", out.string(),
-                    options_.location);
+    throw bad_input("{} {} holds the source {}, which the results could replace; give another folder", option::kOut,
+                    out.string(), options_.location);
   }
 }
 
 std::unique_ptr<Source> open_source(const SourceOptions& options, const std::stop_token& stop) {
   if (options.location.empty()) throw bad_input("the source is empty; give a path or a URL");
-  if (options.every.value_or(1) < 1 || options.limit.value_or(1) < 1) throw bad_input("--every and --limit start at 1");
+  if (options.every.value_or(1) < 1 || options.limit.value_or(1) < 1)
+    throw bad_input("{} and {} start at 1", option::kEvery, option::kLimit);
   std::unique_ptr<Source> source = open_by_content(options, stop);
-  refuse_idle_options(*source);
+  refuse_inapplicable_options(*source);
   return source;
 }
 

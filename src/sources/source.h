@@ -19,7 +19,7 @@ enum class ItemUnit { frame, episode };
 
 struct SourceOptions {
   std::string location;               // a path or a URL
-  std::optional<std::string> column;  // of a table, with the paths or URLs; found by itself otherwise
+  std::optional<std::string> column;  // of a table, with the paths or URLs; detected if not given
   std::optional<std::int64_t> every;  // every Nth file, row or episode, or every Nth frame of each episode
   std::vector<std::string> cameras;   // with none, all
   std::optional<std::vector<std::int64_t>> episodes;
@@ -31,7 +31,7 @@ struct SourceOptions {
   bool allows_text_only = false;            // a table may then lack a column of media
 };
 
-// A folder, a file, a table or a dataset, as a line of items. It is only ever read.
+// A folder, a file, a table or a dataset, as a sequence of items. It is only ever read.
 class Source {
  public:
   enum class Kind { folder, file, table, video_frames, frames, episodes };
@@ -46,24 +46,27 @@ class Source {
   virtual ~Source() = default;
 
   [[nodiscard]] virtual Kind kind() const = 0;
+  [[nodiscard]] bool is_dataset() const { return kind() == Kind::frames || kind() == Kind::episodes; }
+  [[nodiscard]] bool is_by_frame() const { return kind() == Kind::frames || kind() == Kind::video_frames; }
 
   // What items can carry: a table's columns, a dataset's `task`.
   [[nodiscard]] virtual std::vector<std::string> field_names() const { return {}; }
 
-  // Visits the items in order, each with the `fields` asked for, which must be among field_names(). Returns the stray
-  // files that it passed over. Stamps cover the media and not the fields.
+  // Visits the items in order, each with the `fields` asked for, which must be among field_names(). Returns the
+  // non-media files that it skipped. Content versions cover the media and not the fields.
   Skipped scan(const std::vector<std::string>& fields, const ItemVisitor& visit, const std::stop_token& stop) const;
 
-  // The share of media() that is quick only in the source's order, as decoding a video is. It may be left out.
+  // Does the part of media() that is fast only in the source's order, such as decoding video. Calling it is optional.
   virtual void read_in_order(JobItem&, const std::stop_token&) const {}
 
   // On any thread. Throws Fault::bad_input if the item is at fault, and Fault::failure if the network or disk is.
   [[nodiscard]] virtual std::vector<Part> media(const JobItem& item, const std::stop_token& stop) const = 0;
 
-  // For a report: the item's first picture, or a frame from the middle of its video.
-  [[nodiscard]] std::optional<Image> preview(const JobItem& item, const std::stop_token& stop) const;
+  // For a report: the preview of the item at each position of `journal`.
+  [[nodiscard]] std::function<std::optional<Image>(std::uint64_t)> previews(const Journal& journal,
+                                                                            std::stop_token stop) const;
 
-  // Where it lies, the same from any working folder and without credentials.
+  // Its location, the same from any working folder and without credentials.
   [[nodiscard]] std::string name() const;
 
   // What was assumed about the source, to be shown to the user.
@@ -87,10 +90,13 @@ class Source {
                        const std::stop_token& stop) const = 0;
 
  private:
+  // The item's first picture, or a frame from the middle of its video.
+  [[nodiscard]] std::optional<Image> preview(const JobItem& item, const std::stop_token& stop) const;
+
   SourceOptions options_;
 };
 
-// Tells the kind from what is there. Options that do not apply to it are refused.
+// Detects the kind from the content. Options that do not apply to it are refused.
 std::unique_ptr<Source> open_source(const SourceOptions& options, const std::stop_token& stop);
 
 // `work` with what the runner needs to know of the source that its media come from.

@@ -6,6 +6,7 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/option.h"
 #include "media/part.h"
 #include "sources/kinds.h"
 #include "storage/fetch.h"
@@ -18,7 +19,7 @@ constexpr auto kMediaColumnNames = std::to_array<std::string_view>(
     {"image", "image_path", "image_url", "image_file", "video", "video_path", "video_url", "path", "file", "file_name",
      "file_path", "url", "uri", "photo", "picture", "img", "media"});
 
-constexpr std::size_t kRowsThatTellTheColumn = 200;
+constexpr std::size_t kSampledRows = 200;
 
 std::string_view trimmed_cell(const TableRow& row, std::size_t column) {
   return row.cells[column] ? ascii::trim(*row.cells[column]) : "";
@@ -41,13 +42,13 @@ std::vector<std::size_t> columns_mostly(const std::vector<TableRow>& rows, std::
   return found;
 }
 
-// Values count for more than names. Where several columns would do, users must choose.
+// A column's values are better evidence than its name. If several columns qualify, the user must choose.
 std::optional<std::size_t> find_media_column(Table& table) {
   std::vector<TableRow> rows;
-  for (TableRow row; rows.size() < kRowsThatTellTheColumn && table.next(row);) {
-    constexpr std::size_t kTellingBytes = 4096;
+  for (TableRow row; rows.size() < kSampledRows && table.next(row);) {
+    constexpr std::size_t kSampledCellBytes = 4096;
     for (std::optional<std::string>& cell : row.cells) {
-      if (cell && cell->size() > kTellingBytes) cell = cell->substr(0, kTellingBytes);
+      if (cell && cell->size() > kSampledCellBytes) cell = cell->substr(0, kSampledCellBytes);
     }
     rows.push_back(row);
   }
@@ -64,8 +65,8 @@ std::optional<std::size_t> find_media_column(Table& table) {
 
   const auto is_named = [&named](std::size_t column) { return std::ranges::count(named, column) > 0; };
   if (std::ranges::count_if(found, is_named) == 1) return *std::ranges::find_if(found, is_named);
-  throw bad_input("{}: both '{}' and '{}' may hold the files; choose one with --column", table.name(),
-                  table.columns()[found[0]], table.columns()[found[1]]);
+  throw bad_input("{}: both '{}' and '{}' may hold the files; choose one with {}", table.name(),
+                  table.columns()[found[0]], table.columns()[found[1]], option::kColumn);
 }
 
 class TableSource final : public Source {
@@ -77,8 +78,8 @@ class TableSource final : public Source {
     notes_ = table->notes();
     media_column_ = options().column ? table->column(*options().column) : find_media_column(*table);
     if (!media_column_ && !options().allows_text_only) {
-      throw bad_input("{}: none of its columns ({}) seems to hold paths or URLs; name one with --column", table->name(),
-                      fmt::join(columns_, ", "));
+      throw bad_input("{}: none of its columns ({}) seems to hold paths or URLs; name one with {}", table->name(),
+                      fmt::join(columns_, ", "), option::kColumn);
     }
     // A bare list of files has no header, and its first file would be lost as one.
     if (media_column_ && has_media_suffix(columns_[*media_column_])) {
@@ -151,13 +152,8 @@ class TableSource final : public Source {
   [[nodiscard]] std::string content_version_of(const std::string& reference, const std::stop_token& stop) const {
     if (is_data_url(reference)) return Hasher().add_field(reference).hex();
     if (reference.empty() || is_remote(reference) || is_remote(base_)) return "";
-    try {
-      const SharedSource file = find(reference, stop);
-      return file ? file_version(file->size(), version_of(*file)) : "";
-    } catch (const Error& error) {
-      if (error.fault() != Fault::bad_input) throw;
-      return "";
-    }
+    const SharedSource file = unless_bad_input([&] { return find(reference, stop); });
+    return file ? unless_bad_input([&] { return file_version(file->size(), version_of(*file)); }) : "";
   }
 
   SharedSource file_;

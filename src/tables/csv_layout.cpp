@@ -12,6 +12,7 @@
 #include "base/ascii.h"
 #include "tables/csv_record.h"
 #include "tables/formats.h"
+#include "tables/table.h"
 
 namespace ommat {
 namespace {
@@ -136,11 +137,10 @@ bool is_number_like(const std::string& cell) {
 }
 
 bool names_a_media_file(const std::string& cell) {
-  static constexpr std::array<std::string_view, 21> kSuffixes = {
-      ".jpg", ".jpeg", ".png", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".avif", ".dcm",
-      ".mp4", ".mov",  ".mkv", ".avi", ".webm", ".wav", ".mp3", ".flac", ".ogg",  ".pdf"};
+  constexpr std::array<std::string_view, 5> kSuffixes = {".wav", ".mp3", ".flac", ".ogg", ".pdf"};
   const std::string text = ascii::lower(cell);
   return (text.find("://") != std::string::npos && text.find(' ') == std::string::npos) ||
+         has_common_media_suffix(text) ||
          std::ranges::any_of(kSuffixes, [&](std::string_view suffix) { return text.ends_with(suffix); });
 }
 

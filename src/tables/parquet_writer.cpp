@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/draft_file.h"
 #include "base/units.h"
 #include "tables/row_writer.h"
 
@@ -16,11 +17,11 @@ namespace {
 constexpr std::size_t kRowGroupRows = 65'536;
 constexpr std::size_t kRowGroupTextBytes = 16 * kMiB;
 
-// Holds what Parquet writes until it is taken, so that the disk's errors are ours to word.
-class HeldOutput final : public arrow::io::OutputStream {
+// Buffers what Parquet writes, so that we write the file and report disk errors in our own words.
+class BufferedOutput final : public arrow::io::OutputStream {
  public:
   arrow::Status Write(const void* data, std::int64_t size) override {
-    held_.append(static_cast<const char*>(data), static_cast<std::size_t>(size));
+    buffer_.append(static_cast<const char*>(data), static_cast<std::size_t>(size));
     position_ += size;
     return arrow::Status::OK();
   }
@@ -30,10 +31,10 @@ class HeldOutput final : public arrow::io::OutputStream {
   [[nodiscard]] bool closed() const override { return false; }
   [[nodiscard]] arrow::Result<std::int64_t> Tell() const override { return position_; }
 
-  std::string take() { return std::exchange(held_, {}); }
+  std::string take() { return std::exchange(buffer_, {}); }
 
  private:
-  std::string held_;
+  std::string buffer_;
   std::int64_t position_ = 0;
 };
 
@@ -74,12 +75,12 @@ class ParquetRowWriter final : public RowWriter {
     if (++rows_ < kRowGroupRows && text_bytes_ < kRowGroupTextBytes) return;
     std::exchange(group_, nullptr)->Close();
     rows_ = text_bytes_ = 0;
-    file_.write(as_bytes(output_->take()));
+    file_.draft().write(as_bytes(output_->take()));
   }
 
   void finish() override {
     writer_->Close();
-    file_.write(as_bytes(output_->take()));
+    file_.draft().write(as_bytes(output_->take()));
     file_.publish();
   }
 
@@ -110,7 +111,7 @@ class ParquetRowWriter final : public RowWriter {
 
   std::vector<OutputColumn> columns_;
   DraftFile file_;
-  std::shared_ptr<HeldOutput> output_ = std::make_shared<HeldOutput>();
+  std::shared_ptr<BufferedOutput> output_ = std::make_shared<BufferedOutput>();
   std::unique_ptr<parquet::ParquetFileWriter> writer_;
   parquet::RowGroupWriter* group_ = nullptr;
   int leaf_ = 0;

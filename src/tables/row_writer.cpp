@@ -1,12 +1,9 @@
 #include "tables/row_writer.h"
 
-#include <fcntl.h>
-
-#include <cerrno>
-#include <cstdio>
 #include <utility>
 
 #include "base/ascii.h"
+#include "base/draft_file.h"
 #include "base/json.h"
 #include "base/units.h"
 
@@ -19,14 +16,14 @@ class TextRowWriter : public RowWriter {
       : columns_(std::move(columns)), file_(file) {}
 
   void finish() final {
-    file_.write(as_bytes(buffer_));
+    file_.draft().write(as_bytes(buffer_));
     file_.publish();
   }
 
  protected:
   void write(std::string_view text) {
     buffer_ += text;
-    if (buffer_.size() >= kMiB) file_.write(as_bytes(std::exchange(buffer_, {})));
+    if (buffer_.size() >= kMiB) file_.draft().write(as_bytes(std::exchange(buffer_, {})));
   }
 
   std::vector<OutputColumn> columns_;
@@ -107,21 +104,6 @@ class JsonLinesRowWriter final : public TextRowWriter {
 };
 
 }  // namespace
-
-DraftFile::DraftFile(std::filesystem::path file)
-    : file_(std::move(file)),
-      draft_path_(file_.parent_path() / ("." + file_.filename().string() + ".tmp")),
-      draft_(draft_path_, O_WRONLY | O_CREAT | O_TRUNC, /*shown_as=*/file_) {}
-
-DraftFile::~DraftFile() {
-  std::error_code ignored;
-  std::filesystem::remove(draft_path_, ignored);
-}
-
-void DraftFile::publish() const {
-  draft_.sync();
-  if (std::rename(draft_path_.c_str(), file_.c_str()) != 0) throw write_error(file_, errno);
-}
 
 std::unique_ptr<RowWriter> open_csv_writer(const std::filesystem::path& file, std::vector<OutputColumn> columns) {
   return std::make_unique<CsvRowWriter>(file, std::move(columns));

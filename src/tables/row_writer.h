@@ -3,12 +3,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
-
-#include "base/bytes.h"
-#include "base/descriptor.h"
 
 namespace ommat {
 
@@ -24,7 +22,12 @@ struct OutputColumn {
 using OutputCell = std::variant<std::monostate, std::string, std::int64_t, double, bool, std::vector<double>>;
 using OutputRow = std::vector<OutputCell>;
 
-// Writes a table in flat memory. The file is replaced whole by finish(), and not at all without.
+template <typename Value>
+OutputCell cell_or_null(const std::optional<Value>& value) {
+  return value ? OutputCell(*value) : OutputCell();
+}
+
+// Writes a table in constant memory. finish() replaces the file atomically; without it, the file is untouched.
 class RowWriter {
  public:
   virtual ~RowWriter() = default;
@@ -38,20 +41,5 @@ std::unique_ptr<RowWriter> open_parquet_writer(const std::filesystem::path& file
                                                std::int64_t unfinished);
 std::unique_ptr<RowWriter> open_csv_writer(const std::filesystem::path& file, std::vector<OutputColumn> columns);
 std::unique_ptr<RowWriter> open_json_lines_writer(const std::filesystem::path& file, std::vector<OutputColumn> columns);
-
-// A file that is written under another name, which is always the same so that crashes leave no pile of them.
-class DraftFile {
- public:
-  explicit DraftFile(std::filesystem::path file);
-  ~DraftFile();
-
-  void write(ByteView bytes) const { draft_.write(bytes); }
-  void publish() const;
-
- private:
-  std::filesystem::path file_;
-  std::filesystem::path draft_path_;
-  Descriptor draft_;
-};
 
 }  // namespace ommat

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <utility>
 
 #include "base/ascii.h"
 #include "base/byte_reading.h"
 #include "base/error.h"
+#include "base/unicode.h"
 #include "tables/formats.h"
 
 namespace ommat {
@@ -89,23 +91,30 @@ std::string column_key(std::string_view name) {
   return key;
 }
 
-std::optional<std::size_t> Table::find_column(std::string_view wanted) const {
-  const bool exact = std::ranges::find(columns_, wanted) != columns_.end();
-  const std::string key = column_key(wanted);
-  std::optional<std::size_t> found;
-  for (std::size_t i = 0; i < columns_.size(); ++i) {
-    if (exact ? columns_[i] != wanted : column_key(columns_[i]) != key) continue;
-    if (found) {
-      throw bad_input("{}: columns {} and {} are both named '{}'; rename one of them", name_, *found + 1, i + 1,
-                      wanted);
+std::vector<std::size_t> matching_columns(std::span<const std::string> columns, std::string_view wanted,
+                                          NameMatch match) {
+  std::vector<std::size_t> found;
+  const auto search_by = [&](const auto& key_of) {
+    const auto key = key_of(wanted);
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      if (key_of(columns[i]) == key) found.push_back(i);
     }
-    found = i;
-  }
+  };
+  search_by(std::identity());
+  if (found.empty()) search_by(column_key);
+  if (found.empty() && match == NameMatch::loose && !compact_text(wanted).empty()) search_by(compact_text);
   return found;
 }
 
+std::optional<std::size_t> Table::find_column(std::string_view wanted, NameMatch match) const {
+  const std::vector<std::size_t> found = matching_columns(columns_, wanted, match);
+  if (found.size() < 2) return found.empty() ? std::nullopt : std::optional(found.front());
+  throw bad_input("{}: columns {} and {} are both named '{}'; rename one of them", name_, found[0] + 1, found[1] + 1,
+                  wanted);
+}
+
 std::size_t Table::column(std::string_view wanted) const {
-  if (const std::optional<std::size_t> found = find_column(wanted)) return *found;
+  if (const std::optional<std::size_t> found = find_column(wanted, NameMatch::loose)) return *found;
   std::string shown;
   for (std::size_t i = 0; i < std::min(columns_.size(), kMaxColumnsShown); ++i) {
     shown += fmt::format("{}'{:.80}'", i == 0 ? "" : ", ", columns_[i]);
@@ -116,6 +125,12 @@ std::size_t Table::column(std::string_view wanted) const {
 }
 
 std::string Table::place_of(const TableRow& row) const { return fmt::format("{}, {} {}", name_, row_noun_, row.line); }
+
+bool has_common_media_suffix(std::string_view name) {
+  constexpr std::array kSuffixes = {".jpg",  ".jpeg", ".png", ".gif", ".webp", ".bmp", ".tif", ".tiff",
+                                    ".heic", ".avif", ".dcm", ".mp4", ".mov",  ".mkv", ".avi", ".webm"};
+  return std::ranges::any_of(kSuffixes, [name](const char* suffix) { return name.ends_with(suffix); });
+}
 
 bool has_table_suffix(std::string_view location) {
   return ends_with_any(location, {".csv", ".tsv", ".tab", ".psv", ".txt", ".jsonl", ".ndjson", ".json", ".parquet",

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -18,6 +19,18 @@ struct TableRow {
   std::vector<std::optional<std::string>> cells;
   std::uint64_t line = 0;  // where the row starts, from 1; in Parquet and a JSON array, the row's own number
 };
+
+enum class NameMatch {
+  close,  // may differ in whitespace, '_', '-' and the case of Latin-1 letters
+  loose,  // may also differ in punctuation, Unicode form and the case of any letter
+};
+
+// The columns with exactly this name; if there are none, those that match closely; and only then those that do loosely.
+std::vector<std::size_t> matching_columns(std::span<const std::string> columns, std::string_view wanted,
+                                          NameMatch match);
+
+// Whether a name in lower case has one of the usual suffixes of pictures, videos and DICOM files.
+bool has_common_media_suffix(std::string_view name);
 
 struct TableOptions {
   // Names that the header may have, such as "image" or a prompt's placeholders. They tell it from a title above it.
@@ -39,9 +52,10 @@ class Table {
   // What was assumed about the file, such as its encoding or a skipped title. Show these to the user.
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
 
-  // The exact name, or else one that differs only in letter case, whitespace, '_' and '-'. Throws if two columns fit.
-  [[nodiscard]] std::optional<std::size_t> find_column(std::string_view wanted) const;
-  // The same, but an absent column is an error that lists those there are.
+  // See matching_columns(). Throws if two columns match.
+  [[nodiscard]] std::optional<std::size_t> find_column(std::string_view wanted,
+                                                       NameMatch match = NameMatch::close) const;
+  // The same with a loose match, and an absent column is an error that lists those there are.
   [[nodiscard]] std::size_t column(std::string_view wanted) const;
 
   // "cases.csv, line 12" or "cases.parquet, row 12", to start an error with.

@@ -1,1 +1,1 @@
-ommat_module(terminal USES base hub journal label sources)
+ommat_module(terminal USES backends base journal label reports sources)

@@ -4,16 +4,9 @@
 
 #include <cmath>
 
+#include "reports/text.h"
+
 namespace ommat {
-namespace {
-
-std::string with_commas(std::int64_t number) {
-  std::string text = std::to_string(number);
-  for (std::size_t at = text.size(); at > 3;) text.insert(at -= 3, ",");
-  return text;
-}
-
-}  // namespace
 
 std::string format_seconds(double seconds) {
   if (seconds < 9.95) return fmt::format("{:.1f} s", seconds);
@@ -24,16 +17,12 @@ std::string format_seconds(double seconds) {
   return fmt::format("{:.1f} days", seconds / 86400);
 }
 
-std::string count_of(std::int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
-}
-
 void note_skipped(const Source::Skipped& skipped) {
   if (skipped.count > 0) print_note(skipped.note());
 }
 
 void JobBar::update(const JobProgress& progress) {
-  constexpr std::int64_t kCells = 16;
+  constexpr std::size_t kCells = 16;
   const JobCounts& counts = progress.counts;
   if (counts.pending() == 0) return line_.clear();
 
@@ -45,8 +34,7 @@ void JobBar::update(const JobProgress& progress) {
     text += each > 1 ? fmt::format("  {:.1f} s each", each) : fmt::format("  {:.1f}/s", 1 / each);
     text += fmt::format("  {} left", format_seconds(each * static_cast<double>(counts.pending())));
   }
-  const std::string filled(static_cast<std::size_t>(kCells * counts.finished() / counts.items), '#');
-  line_.show(fmt::format("[{:<{}}] {:3}%  {}", filled, kCells, 100 * counts.finished() / counts.items, text));
+  line_.show(progress_bar(kCells, counts.finished(), counts.items) + text);
   if (progress.elapsed - logged_ >= std::chrono::minutes(1)) {
     logged_ = progress.elapsed;
     if (isatty(STDERR_FILENO) != 1) print_note(text);

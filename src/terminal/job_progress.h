@@ -11,10 +11,7 @@ namespace ommat {
 // "45 s", "12 min", "3 h 05 min", "2.5 days".
 std::string format_seconds(double seconds);
 
-// "1 item", "1,200 items".
-std::string count_of(std::int64_t count, std::string_view noun);
-
-// Says how many stray files were passed over, if any.
+// Prints how many files were skipped, if any.
 void note_skipped(const Source::Skipped& skipped);
 
 // A bar with the rate, the failures and the time left on a terminal; elsewhere, a line each minute.

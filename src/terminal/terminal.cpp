@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/time.h"
 #include "base/units.h"
 
 namespace ommat {
@@ -24,6 +25,42 @@ std::size_t terminal_columns() {
   winsize window{};
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
 }
+
+// A bar on a terminal, and everywhere one line for each large file.
+class DownloadBar {
+ public:
+  void update(const DownloadProgress& progress) {
+    const Instant now = Clock::now();
+    if (progress.file != file_) {
+      file_ = progress.file;
+      resumed_at_ = progress.done;
+      started_ = now;
+      line_.clear();
+      if (progress.total >= kLargeFile)
+        print_note(fmt::format("downloading {} ({})", file_, format_size(progress.total)));
+    }
+    if (progress.done >= progress.total) return line_.clear();
+    if (now - drawn_ < kRedrawEvery) return;
+    drawn_ = now;
+
+    std::string text = progress_bar(kBarCells, progress.done, progress.total) +
+                       fmt::format("{} of {}", format_size(progress.done), format_size(progress.total));
+    const double seconds = std::chrono::duration<double>(now - started_).count();
+    if (seconds > 1 && progress.done > resumed_at_) {
+      const double rate = static_cast<double>(progress.done - resumed_at_) / seconds;
+      const auto left = static_cast<std::uint64_t>(static_cast<double>(progress.total - progress.done) / rate);
+      text += fmt::format("  {}/s  {}:{:02} left", format_size(static_cast<std::uint64_t>(rate)), left / 60, left % 60);
+    }
+    line_.show(text);
+  }
+
+ private:
+  StatusLine line_;
+  std::string file_;
+  std::uint64_t resumed_at_ = 0;
+  Instant started_;
+  Instant drawn_;
+};
 
 }  // namespace
 
@@ -47,30 +84,15 @@ void StatusLine::clear() {
   if (std::exchange(shown_, false)) write_error_stream("\r\x1B[K");
 }
 
-void DownloadBar::update(const DownloadProgress& progress) {
-  const Instant now = Clock::now();
-  if (progress.file != file_) {
-    file_ = progress.file;
-    resumed_at_ = progress.done;
-    started_ = now;
-    line_.clear();
-    if (progress.total >= kLargeFile)
-      print_note(fmt::format("downloading {} ({})", file_, format_size(progress.total)));
-  }
-  if (progress.done >= progress.total) return line_.clear();
-  if (now - drawn_ < kRedrawEvery) return;
-  drawn_ = now;
+std::string progress_bar(std::size_t cells, std::uint64_t done, std::uint64_t total) {
+  return fmt::format("[{:<{}}] {:3}%  ", std::string(cells * done / total, '#'), cells, 100 * done / total);
+}
 
-  std::string text =
-      fmt::format("[{:<{}}] {:3}%  {} of {}", std::string(kBarCells * progress.done / progress.total, '#'), kBarCells,
-                  100 * progress.done / progress.total, format_size(progress.done), format_size(progress.total));
-  const double seconds = std::chrono::duration<double>(now - started_).count();
-  if (seconds > 1 && progress.done > resumed_at_) {
-    const double rate = static_cast<double>(progress.done - resumed_at_) / seconds;
-    const auto left = static_cast<std::uint64_t>(static_cast<double>(progress.total - progress.done) / rate);
-    text += fmt::format("  {}/s  {}:{:02} left", format_size(static_cast<std::uint64_t>(rate)), left / 60, left % 60);
-  }
-  line_.show(text);
+std::unique_ptr<Backend> open_with_progress(const ModelOptions& model, BackendOptions options,
+                                            const std::stop_token& stop) {
+  DownloadBar bar;
+  options.on_download = [&bar](const DownloadProgress& progress) { bar.update(progress); };
+  return open_backend(model, std::move(options), stop);
 }
 
 }  // namespace ommat

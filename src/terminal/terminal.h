@@ -3,8 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/time.h"
-#include "hub/hub.h"
+#include "backends/open_backend.h"
 
 namespace ommat {
 
@@ -30,17 +29,11 @@ class StatusLine {
   bool shown_ = false;
 };
 
-// A bar on a terminal, and everywhere one line for each large file.
-class DownloadBar {
- public:
-  void update(const DownloadProgress& progress);
+// "[##      ]  25%  ".
+std::string progress_bar(std::size_t cells, std::uint64_t done, std::uint64_t total);
 
- private:
-  StatusLine line_;
-  std::string file_;
-  std::uint64_t resumed_at_ = 0;
-  Instant started_;
-  Instant drawn_;
-};
+// open_backend(), with a bar while the model downloads.
+std::unique_ptr<Backend> open_with_progress(const ModelOptions& model, BackendOptions options,
+                                            const std::stop_token& stop);
 
 }  // namespace ommat

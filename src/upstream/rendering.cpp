@@ -8,6 +8,7 @@
 #include "admission/decode_cache.h"
 #include "admission/intake.h"
 #include "base/base64.h"
+#include "media/part.h"
 #include "media/picture/jpeg_writer.h"
 #include "media/picture/png_writer.h"
 #include "resize/resize.h"

@@ -1,4 +1,4 @@
-// Jobs on a local model. No room below this one has both.
+// Jobs on a local model. No module below this one has both.
 #include <gtest/gtest.h>
 
 #include "admission/decode_cache.h"

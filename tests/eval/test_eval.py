@@ -303,3 +303,20 @@ def test_the_report_leads_from_the_matrix_to_the_cases(evaluate, pets, table, mo
             assert listed(page) == [markup]
             assert page.locator("#rows .wrong").text_content() == f"✗ {markup} · 2 runs"
             assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.parametrize(
+    ("column", "wanted"),
+    [
+        ("Expected (answer):", None),
+        ("\uff25xpected", None),
+        ("\u0395\u0399\u0394\u039f\u03a3", "\u03b5\u03b9\u03b4\u03bf\u03c2"),
+        ("Stra\u00dfe", "STRASSE"),
+        ("cafe\u0301", "caf\u00e9"),
+        ("Total, net", "total_net"),
+    ],
+)
+def test_a_columns_name_may_differ_in_case_form_and_punctuation(evaluate, table, column, wanted):
+    cases = table(("cat", "dog", "cat"), header=("prompt", "other", column))
+    [run] = evaluate(cases, *(["--expected-column", wanted] if wanted else [])).results
+    assert (run["expected"], run["outcome"]) == ("cat", "passed")

@@ -18,13 +18,13 @@ def engine(tiny_model):
     return ["--model", tiny_model("vision"), "--threads", 1]
 
 
-def score(beliefs):
+def score(scores):
     """A script that gives each picture its probability of `cat`, and the mass of both choices."""
 
     def script(call):
-        cat, mass = beliefs[number_of(call)]
-        belief = {"probabilities": {"cat": cat, "dog": 1 - cat}, "choices_mass": mass}
-        say(call, "cat" if cat > 0.5 else "dog", ommat_choices=belief)
+        cat, mass = scores[number_of(call)]
+        scored = {"probabilities": {"cat": cat, "dog": 1 - cat}, "choices_mass": mass}
+        say(call, "cat" if cat > 0.5 else "dog", ommat_choices=scored)
 
     return script
 
@@ -34,7 +34,7 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
-def test_choices_have_their_probabilities_and_little_belief_is_warned_of(job, photos):
+def test_choices_have_their_probabilities_and_a_low_mass_is_warned_of(job, photos):
     job.mock.script = score([(0.75, 0.5), (0.125, 0.0625)])
     done = job.run(photos(2), "--choices", "cat,dog", "--export", "csv")
     assert job.column("answer") == ["cat", "dog"]

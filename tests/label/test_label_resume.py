@@ -80,14 +80,18 @@ def test_a_sampled_job_on_the_engine_has_the_same_bytes_after_a_kill(job, photos
     assert len(set(job.column("answer"))) > 12
 
 
-@pytest.mark.parametrize("room", [0, 20_000, 150_000])
-def test_a_disk_that_fills_up_under_the_journal(job, photos, room):
+@pytest.mark.parametrize("free_bytes", [0, 20_000, 150_000])
+def test_a_disk_that_fills_up_under_the_journal(job, photos, free_bytes):
     source = photos(40)
     done = job.run(
-        source, "--in-flight", 2, code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+        source,
+        "--in-flight",
+        2,
+        code=1,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (free_bytes, free_bytes)),
     )
     assert "journal.sqlite" in done.stderr and re.search("room|space", done.stderr)
-    assert bool(job.mock.calls) == (room == 150_000)
+    assert bool(job.mock.calls) == (free_bytes == 150_000)
     job.run(source)
     job.assert_whole(40)
     assert job.asked().total() <= 40 + 2

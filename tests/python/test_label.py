@@ -1,11 +1,16 @@
 """ommat.label, which is the command's job under Python's names."""
 
+import contextlib
 import os
 import signal
+import sqlite3
+import subprocess
+import sys
 
 import ommat as package
 import pyarrow.parquet as pq
 import pytest
+from robot_datasets import Spec, write_dataset
 from upstreams import MockUpstream, answer, frames, png
 
 
@@ -26,7 +31,7 @@ def test_it_equals_the_command_and_either_resumes_the_other(ommat, tiny_model, p
         assert package.label(photos, limit=2, **asked).items == 2
         ommat(*flags, "--out", tmp_path / "python")
         labels = package.label(photos, export="csv", **asked)
-        with pytest.raises(package.BadInputError, match="--detail was 'auto' and is now 'low'"):
+        with pytest.raises(package.BadInputError, match=": detail was 'auto' and is now 'low'"):
             package.label(photos, detail="low", **asked)
 
     assert (labels.items, labels.answered, labels.failed) == (5, 5, 0)
@@ -60,3 +65,49 @@ def test_wrong_options_are_named(photos, tmp_path):
     with pytest.raises(package.BadInputError, match="every is 0"):
         package.label(photos, prompt="What?", out=tmp_path / "out", every=0)
     assert not (tmp_path / "out").exists()
+
+
+def test_messages_name_arguments_and_leave_the_users_text_alone(ommat, photos, tmp_path):
+    (photos / "--limit.png").write_bytes(b"no picture at all")
+    out = tmp_path / "--out"
+    with MockUpstream() as upstream:
+        asked = {"prompt": "Is --top-k shown?", "upstream": f"{upstream.url}/v1", "out": out}
+
+        def refusal(**changes):
+            with pytest.raises(package.BadInputError) as caught:
+                package.label(photos, **asked | changes)
+            return str(caught.value)
+
+        with pytest.warns(UserWarning, match=r"the error column, and retry_failed\. The first: --limit\.png"):
+            package.label(photos, **asked)
+        assert refusal(max_tokens=7).startswith(f"{out}: holds a job with other settings")
+        assert "prompt was 'Is --top-k shown?' and is now '--seed'" in refusal(prompt="--seed")
+        assert refusal(top_k=7).endswith(
+            ": top_k was '0' and is now '7'. Repeat its settings to go on, or give another out"
+        )
+        assert refusal(cameras="top") == f"{photos}: cameras is only for a LeRobot dataset; leave it out"
+        assert refusal(out=photos / "labels").startswith(f"out {photos / 'labels'} lies in the source")
+        assert refusal(shard="--3").startswith("shard is '--3'; give I/N")
+
+        flags = ["--prompt", asked["prompt"], "--upstream", asked["upstream"], "--out", out, "--top-k", 7]
+        said = ommat("label", photos, *flags, code=2).stderr
+        assert ": --top-k was '0' and is now '7'. Repeat its settings to go on, or give another --out" in said
+
+    with contextlib.closing(sqlite3.connect(out / "journal.sqlite")) as journal:
+        stored = dict(journal.execute("SELECT name, value FROM settings"))
+    assert (stored["SOURCE"], stored["--prompt"], stored["--top-k"]) == (str(photos), asked["prompt"], "0")
+
+
+def test_advice_gives_a_value_in_pythons_syntax(tmp_path):
+    dataset = write_dataset(tmp_path / "dataset", Spec(lengths=(2,)))
+    with pytest.raises(package.BadInputError, match=": start or end is only for videos and unit='episode';"):
+        package.label(dataset, prompt="What?", out=tmp_path / "out", start=1)
+
+
+def test_the_engines_errors_name_arguments_too(tiny_model, photos):
+    script = "import ommat, sys; ommat.Model(sys.argv[1], media_memory=1).generate('What?', images=sys.argv[2])"
+    # In its own process, since the budget is the whole process's.
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    call = [sys.executable, "-c", script, tiny_model("vision"), photos / "0.png"]
+    done = subprocess.run(call, capture_output=True, text=True, env=environment, check=False)
+    assert done.stderr.endswith("or raise media_memory\n")

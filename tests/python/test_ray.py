@@ -65,6 +65,21 @@ def test_a_dataset_is_labelled_as_on_one_machine_and_read_as_rows(cluster, ommat
     assert "18 items labelled" in ommat("label", dataset, *flags, "--out", tmp_path / "spread").stdout
 
 
+def test_a_workers_error_names_options_as_its_driver_does(cluster, ommat, tiny_model, tmp_path):
+    dataset = write_dataset(tmp_path / "dataset", Spec(lengths=(1,)))
+    flags = ["--prompt", "What?", "--model", tiny_model("vision"), "--media-memory", 1, "--ray", cluster.address]
+    said = ommat("label", dataset, *flags, "--out", tmp_path / "command", env=cluster.variables, code=1).stderr
+    assert "and --retry-failed." in said and "or raise --media-memory" in said
+    script = """if True:
+        import json, sys, ommat, pyarrow.parquet as pq
+        address, dataset, model, out = sys.argv[1:]
+        labels = ommat.ray.label(dataset, prompt="What?", model=model, media_memory=1, out=out, address=address)
+        print(json.dumps(pq.read_table(labels.path)["error"][0].as_py()))
+    """
+    error = run_driver(cluster, script, dataset, tiny_model("vision"), tmp_path / "python")
+    assert error.endswith("or raise media_memory")
+
+
 @pytest.mark.extras
 def test_a_job_in_s3_outlives_an_actor_a_node_and_its_driver(cluster, s3_server, ommat, build, tmp_path):  # noqa: F811
     count = 90

@@ -50,7 +50,7 @@ def test_failed_and_least_certain_items_come_first_and_can_be_filtered(browser, 
         page.get_by_label("Order").select_option("As in the source")
         assert listed(page) == names([9, 90, 93, 96, 99])
         page.get_by_role("button", name="Clear the filters").click()
-        page.get_by_role("button", name="low belief").click()
+        page.get_by_role("button", name="low mass").click()
         assert listed(page) == names([8, 58])
 
 

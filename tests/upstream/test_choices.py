@@ -77,7 +77,7 @@ def test_generate_prints_the_answer_apart_from_the_probabilities(ommat, peer):
     assert (done.stdout, done.stderr.split("\n")) == ("cat\n", [" 75.0%  cat", ' 25.0%  a "dog"', ""])
     assert json.loads(ommat(*call, "--json").stdout)["ommat_choices"] == scored()
     peer.script = says("cat", ommat_choices=scored(mass=0.05))
-    assert "only 5% of the model's belief" in ommat(*call).stderr
+    assert "only 5% of the probability mass" in ommat(*call).stderr
 
 
 def test_unfit_choices_are_refused(front, mock):

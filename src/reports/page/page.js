@@ -2,7 +2,7 @@ const PAGE_ROWS = 60;
 const MOST_OPTIONS = 300;
 const TONES = {
   error: "bad", failed: "bad", wrong: "bad", broken: "bad",
-  flaky: "warn", "cut short": "warn", "low belief": "warn",
+  flaky: "warn", "cut short": "warn", "low mass": "warn",
   fixed: "good", passed: "good",
 };
 const MARKS = { passed: "✓ ", wrong: "✗ " };
@@ -139,7 +139,7 @@ function drawRow(row) {
     row.tags && make("p", ...row.tags.map((tag) => make(`span.tag.${TONES[tag]}`, tag))),
     facts,
     likeliest && make("div.likeliest", ...likeliest),
-    row.tags?.includes("low belief") && make("p.quiet", `The choices hold ${percent(row.mass)} of the model's belief.`),
+    row.tags?.includes("low mass") && make("p.quiet", `The choices hold ${percent(row.mass)} of the probability mass.`),
     make("h3", make("bdi", row.id)),
   );
   const picture = row.thumbnail && withProperties(make("img"), { src: `data:image/jpeg;base64,${row.thumbnail}`, alt: "" });

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "base/completion_json.h"
+#include "base/draft_file.h"
 #include "server/batches/work.h"
 #include "storage/store.h"
-#include "tables/row_writer.h"
 
 namespace ommat::batches {
 namespace {
@@ -21,13 +21,13 @@ class ResultFile {
   void add(const std::string& line) {
     buffer_.append(line).push_back('\n');
     bytes_ += line.size() + 1;
-    if (buffer_.size() >= kMiB) draft_.write(as_bytes(std::exchange(buffer_, {})));
+    if (buffer_.size() >= kMiB) draft_.draft().write(as_bytes(std::exchange(buffer_, {})));
   }
 
   // Its object, or null if it has no line.
   Json publish(const Json& batch, std::string_view kind) const {
     if (bytes_ == 0) return nullptr;
-    draft_.write(as_bytes(buffer_));
+    draft_.draft().write(as_bytes(buffer_));
     draft_.publish();
     const Json& expiry = batch.at("output_expires_after");
     return file_object(id_, bytes_, fmt::format("{}_{}.jsonl", batch.at("id").get<std::string>(), kind), "batch_output",

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file_lock.h"
+#include "base/option.h"
 #include "journal/database.h"
 #include "server/log.h"
 
@@ -28,7 +29,7 @@ void prepare_state_tables(Database& database, const std::string& name) {
   const bool is_new = database.integer_of("SELECT count(*) FROM sqlite_schema") == 0;
   if (!is_new && (database.integer_of("PRAGMA application_id") != kStateApplicationId ||
                   database.integer_of("PRAGMA user_version") > kStateVersion)) {
-    throw bad_input("{}: is a newer ommat's or another program's; use that, or give another --state", name);
+    throw bad_input("{}: is a newer ommat's or another program's; use that, or give another {}", name, option::kState);
   }
   database.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
   if (!is_new) return;
@@ -64,7 +65,8 @@ void State::open() {
   const std::filesystem::path file = folder_ / "state.sqlite";
   lock_ = std::make_unique<FileLock>(file);
   if (!lock_->try_take()) {
-    throw bad_input("--state {}: another server is using it; stop that one, or give another folder", folder_.string());
+    throw bad_input("{} {}: another server is using it; stop that one, or give another folder", option::kState,
+                    folder_.string());
   }
   auto database = std::make_unique<Database>(file);
   prepare_state_tables(*database, file.string());
@@ -90,7 +92,8 @@ Database& State::database() {
     std::string name = std::filesystem::temp_directory_path() / "ommat-state-XXXXXX";
     if (mkdtemp(name.data()) == nullptr) throw write_error(name, errno);
     folder_ = name;
-    log_line("files and batches will end with this server; start it with --state DIR to keep them");
+    log_line(
+        fmt::format("files and batches will end with this server; start it with {} DIR to keep them", option::kState));
   }
   open();
   return *database_;

@@ -70,7 +70,7 @@ bool Upload::read_content() {
 
 void Upload::keep(std::string_view content) {
   if (part_ == "file") {
-    draft_.write(as_bytes(content));
+    draft_.draft().write(as_bytes(content));
     file_bytes_ += content.size();
   } else if (!part_.empty()) {
     fields_[part_] += content;

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "base/draft_file.h"
 #include "server/http/exchange.h"
-#include "tables/row_writer.h"
 
 namespace ommat::batches {
 

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/option.h"
 #include "server/http/connection.h"
 #include "server/log.h"
 #include "storage/address.h"
@@ -71,7 +72,8 @@ class HttpServer::Listener {
     const auto found = boost::asio::ip::basic_resolver<tcp, NetworkExecutor>(context_).resolve(
         host, std::to_string(port), tcp::resolver::numeric_service, error);
     if (error || found.empty() || host.empty()) {
-      throw bad_input("--host is '{}', which names no address; give one of this machine's, such as 127.0.0.1", host);
+      throw bad_input("{} is '{}', which names no address; give one of this machine's, such as 127.0.0.1",
+                      option::kHost, host);
     }
     // Clients that are given a name try IPv4 too, but those given 127.0.0.1 never try IPv6.
     for (const auto& entry : found) {
@@ -84,8 +86,8 @@ class HttpServer::Listener {
     error_code error;
     if (acceptor_.open(wanted.protocol(), error) || acceptor_.set_option(tcp::acceptor::reuse_address(true), error) ||
         acceptor_.bind(wanted, error) || acceptor_.listen(tcp::acceptor::max_listen_connections, error)) {
-      throw failure("cannot listen on port {} of {}: {}; give another --port or --host", wanted.port(),
-                    wanted.address().to_string(), error.message());
+      throw failure("cannot listen on port {} of {}: {}; give another {} or {}", wanted.port(),
+                    wanted.address().to_string(), error.message(), option::kPort, option::kHost);
     }
     endpoint = acceptor_.local_endpoint();
   }

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace ommat {
+
+// Something that a user can set. Messages take it as a format argument, and so name it as the user's front end does.
+struct Option {
+  const char* flag;  // also the key under which journals store it, so it must never change
+
+  // "--unit episode", or "unit='episode'".
+  [[nodiscard]] std::string with(std::string_view value) const;
+};
+
+// "--max-tokens", or "max_tokens".
+std::string format_as(Option option);
+
+enum class OptionStyle { flags, python };
+
+// A process has one front end, which calls this as it starts. The default is flags.
+void set_option_style(OptionStyle style);
+
+namespace option {
+
+inline constexpr Option kSource{"SOURCE"};
+inline constexpr Option kCamera{"--camera"};
+inline constexpr Option kChoices{"--choices"};
+inline constexpr Option kColumn{"--column"};
+inline constexpr Option kConfig{"--config"};
+inline constexpr Option kDetail{"--detail"};
+inline constexpr Option kEnd{"--end"};
+inline constexpr Option kEpisodes{"--episodes"};
+inline constexpr Option kEvery{"--every"};
+inline constexpr Option kExpectedColumn{"--expected-column"};
+inline constexpr Option kFps{"--fps"};
+inline constexpr Option kFreeText{"--free-text"};
+inline constexpr Option kHost{"--host"};
+inline constexpr Option kLimit{"--limit"};
+inline constexpr Option kMaxFrames{"--max-frames"};
+inline constexpr Option kMaxPixels{"--max-pixels"};
+inline constexpr Option kMaxTokens{"--max-tokens"};
+inline constexpr Option kMediaMemory{"--media-memory"};
+inline constexpr Option kMerge{"--merge"};
+inline constexpr Option kModel{"--model"};
+inline constexpr Option kNoAuth{"--no-auth"};
+inline constexpr Option kOut{"--out"};
+inline constexpr Option kPort{"--port"};
+inline constexpr Option kPrecision{"--precision"};
+inline constexpr Option kPrompt{"--prompt"};
+inline constexpr Option kRetryFailed{"--retry-failed"};
+inline constexpr Option kRuns{"--runs"};
+inline constexpr Option kSchema{"--schema"};
+inline constexpr Option kScorer{"--scorer"};
+inline constexpr Option kSeed{"--seed"};
+inline constexpr Option kShard{"--shard"};
+inline constexpr Option kStart{"--start"};
+inline constexpr Option kState{"--state"};
+inline constexpr Option kSystem{"--system"};
+inline constexpr Option kTemperature{"--temperature"};
+inline constexpr Option kThreads{"--threads"};
+inline constexpr Option kTopK{"--top-k"};
+inline constexpr Option kTopP{"--top-p"};
+inline constexpr Option kUnit{"--unit"};
+inline constexpr Option kUpstream{"--upstream"};
+inline constexpr Option kWeights{"--weights"};
+
+}  // namespace option
+}  // namespace ommat
