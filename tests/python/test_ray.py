@@ -65,6 +65,7 @@ def test_a_dataset_is_labelled_as_on_one_machine_and_read_as_rows(cluster, ommat
     assert "18 items labelled" in ommat("label", dataset, *flags, "--out", tmp_path / "spread").stdout
 
 
+@pytest.mark.extras
 def test_a_workers_error_names_options_as_its_driver_does(cluster, ommat, tiny_model, tmp_path):
     dataset = write_dataset(tmp_path / "dataset", Spec(lengths=(1,)))
     flags = ["--prompt", "What?", "--model", tiny_model("vision"), "--media-memory", 1, "--ray", cluster.address]
