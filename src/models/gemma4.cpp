@@ -480,8 +480,8 @@ Gemma4Encoder::Gemma4Encoder(Loader& loader, const ModelFiles& files, std::size_
   position_table_ = {table.type, table.data, 2 * positions, width_};
   for (std::size_t layer = 0; layer < config.size("num_hidden_layers", 16); ++layer) {
     const std::string at = fmt::format("{}encoder.layers.{}.", prefix, layer);
-    const auto clamped = [&](const char* name, const Shape& shape) {
-      Weights weights = loader.linear(Role::encoder, {{at + name + ".linear", shape}});
+    const auto clamped = [&](const char* name, const Shape& shape, Role role = Role::sensitive_encoder) {
+      Weights weights = loader.linear(role, {{at + name + ".linear", shape}});
       if (!config.flag("use_clipped_linears", false)) return weights;
       const auto bound = [&](const char* which) { return loader.floats(at + name + which, {}).front(); };
       weights.input_bounds = {bound(".input_min"), bound(".input_max")};
@@ -491,8 +491,9 @@ Gemma4Encoder::Gemma4Encoder(Loader& loader, const ModelFiles& files, std::size_
     Block& block = blocks_.emplace_back();
     block.load_norms(loader, at, width_, head_size_, epsilon);
     block.key_norm = loader.rms_norm(at + "self_attn.k_norm", head_size_, epsilon);
-    block.queries = clamped("self_attn.q_proj", {heads_ * head_size_, width_});
-    block.keys = clamped("self_attn.k_proj", {heads_ * head_size_, width_});
+    // Scores are not divided by the root of the head size, so they magnify the error of 8-bit queries and keys.
+    block.queries = clamped("self_attn.q_proj", {heads_ * head_size_, width_}, Role::bridge);
+    block.keys = clamped("self_attn.k_proj", {heads_ * head_size_, width_}, Role::bridge);
     block.values = clamped("self_attn.v_proj", {heads_ * head_size_, width_});
     block.out = clamped("self_attn.o_proj", {width_, heads_ * head_size_});
     block.gate = clamped("mlp.gate_proj", {hidden, width_});

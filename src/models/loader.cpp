@@ -40,7 +40,9 @@ WeightFormat Loader::format_for(Role role) const {
   if (precision_ == Precision::f32) return WeightFormat::f32;
   if (role == Role::decoder && bits_ == WeightBits::four) return WeightFormat::grouped_int4;
   if (role == Role::decoder || role == Role::head) return WeightFormat::grouped_int8;
-  return role == Role::encoder ? quickest_format(compute_.kernels()) : WeightFormat::int16;
+  const WeightFormat quickest = quickest_format(compute_.kernels());
+  const bool bears_it = role == Role::encoder || (role == Role::sensitive_encoder && quickest == WeightFormat::int8);
+  return bears_it ? quickest : WeightFormat::int16;
 }
 
 }  // namespace ommat

@@ -16,10 +16,11 @@ namespace ommat {
 
 // What a linear layer does in its model, which decides how far `fast` may quantise it.
 enum class Role {
-  encoder,  // bound by arithmetic, and tolerant
-  bridge,   // small, and all of a picture passes through it
-  decoder,  // bound by memory while decoding, and sensitive to quantised inputs
-  head,     // the same, but too sensitive or too small for four bits to pay
+  encoder,            // bound by arithmetic, and tolerant
+  sensitive_encoder,  // the same, but not of bounded_int8, whose inputs have half a bit less
+  bridge,             // small, and either all of a picture passes through it or its error is magnified
+  decoder,            // bound by memory while decoding, and sensitive to quantised inputs
+  head,               // the same, but too sensitive or too small for four bits to pay
 };
 
 // Binds a checkpoint's tensors by name, so that a missing or misshapen one fails at load. It owns their memory.

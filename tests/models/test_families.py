@@ -154,7 +154,7 @@ def test_a_picture_that_is_half_evicted_gives_the_same_answer(ask, model):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("model", MODELS)
-def test_the_same_bits_in_any_company(ask, model, mode):
+def test_answers_are_batch_invariant(ask, model, mode):
     names = ["wide", "two-pictures", "video", "first-turn", "second-turn", "long", "wide"]
     alone = {name: ask(model, [*MODES[mode], "--threads", 1], name, cache_salt=name)["choices"] for name in set(names)}
     flags = [*MODES[mode], "--threads", 2]
@@ -166,7 +166,7 @@ def test_the_same_bits_in_any_company(ask, model, mode):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_rounded_weights_stay_near_the_oracle(ask, build, model):
+def test_quantised_weights_stay_near_the_oracle(ask, build, model):
     """Random weights have no answer to keep, so this compares the first token's log-probabilities."""
 
     def mean_error(mode):
@@ -177,8 +177,8 @@ def test_rounded_weights_stay_near_the_oracle(ask, build, model):
             errors += [abs(found.get(token, min(found.values())) - wanted[token]) for token in wanted]
         return sum(errors) / len(errors)
 
-    # With VNNI the encoder is rounded to 8 bits as well, and no longer the text model alone.
-    has_byte_encoder = "avx512-vnni (" in subprocess.check_output([build / "ommat", "doctor"], text=True)
+    # With VNNI or AMX, Gemma's encoder is quantised to 8 bits as well as its text model.
+    has_byte_encoder = re.search(r"(amx|vnni)\S* \(", subprocess.check_output([build / "ommat", "doctor"], text=True))
     assert 0.0001 < mean_error("fast") < (0.1 if has_byte_encoder else 0.05)
     assert 4 < mean_error("q4") / mean_error("fast") < 32  # four bits fewer make it about 16
 
