@@ -33,7 +33,6 @@ void survey_picture(Asset& asset, ByteView file, std::optional<int> max_frames) 
         asset.name, frames, kMaxPictures, option::kMaxFrames);
   }
   asset.kind = info.format == PictureFormat::dicom ? Asset::Kind::dicom : Asset::Kind::picture;
-  asset.is_jpeg = info.format == PictureFormat::jpeg;
   asset.clip = {.size = info.size, .frames = info.shown_frames()};
   asset.frames = spread_frames(info.shown_frames(), frames);
   asset.working_bytes = std::max(info.working_bytes, pixels_in(info.size) * Image::kChannels);

@@ -23,7 +23,6 @@ struct Asset {
   Part part;
   std::string name;
   Detail detail = Detail::automatic;
-  bool is_jpeg = false;
   Clip clip;  // of a picture only the size, and the number of frames that a model can see
   AudioInfo sound;
   std::vector<std::int64_t> frames;  // those to decode, never decreasing; a video's are the backend's choice

@@ -56,7 +56,6 @@ std::size_t tokens_for_answer(const Prompt& prompt, std::optional<std::size_t> a
 PromptMaker::PromptMaker(const ModelFiles& files, Precision precision)
     : format_(files),
       context_length_(files.family.context_length(files.config)),
-      precision_(precision),
       identity_(Hasher().add_field(files.folder.string()).add_number(static_cast<int>(precision)).fingerprint()),
       token_pixels_(format_.preprocessor() == nullptr ? 0 : pixels_per_token(*format_.preprocessor())),
       backend_id_(decode_cache().new_backend_id()) {}
@@ -64,7 +63,7 @@ PromptMaker::PromptMaker(const ModelFiles& files, Precision precision)
 Prompt PromptMaker::validate(const Request& request, std::size_t kv_tokens) const {
   check_request(request, format_.tokenizer().size(),
                 std::min(kMaxPromptBytes, context_length_ * kMaxBytesPerContextToken));
-  auto tiling = std::make_shared<const Tiling>(request, format_.preprocessor(), token_pixels_, precision_);
+  auto tiling = std::make_shared<const Tiling>(request, format_.preprocessor(), token_pixels_);
   Prompt prompt{.tokens = format_.tokenize(tiling->with_frames_as_pictures(request), tiling->layouts())};
   if (prompt.tokens.empty()) throw bad_input("the prompt has no tokens; give some text");
   if (format_.media_token()) prompt.tiles = place_tiles(prompt.tokens, *tiling, *format_.media_token());

@@ -54,7 +54,6 @@ class PromptMaker {
  private:
   ChatFormat format_;
   std::size_t context_length_;
-  Precision precision_;
   Fingerprint identity_;  // of the model and its precision
   std::uint64_t token_pixels_;
   std::uint64_t backend_id_;  // in the decode cache

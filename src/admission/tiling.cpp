@@ -6,7 +6,6 @@
 
 #include "admission/intake.h"
 #include "base/option.h"
-#include "media/picture/picture.h"
 
 namespace ommat {
 namespace {
@@ -92,9 +91,8 @@ void check_senses(const Request& request, bool sees) {
 
 }  // namespace
 
-Tiling::Tiling(const Request& request, const Preprocessor* preprocessor, std::uint64_t token_pixels,
-               Precision precision)
-    : preprocessor_(preprocessor), token_pixels_(token_pixels), precision_(precision) {
+Tiling::Tiling(const Request& request, const Preprocessor* preprocessor, std::uint64_t token_pixels)
+    : preprocessor_(preprocessor), token_pixels_(token_pixels) {
   check_senses(request, /*sees=*/preprocessor != nullptr);
   assets_ = survey(request);
   videos_.resize(assets_.size());
@@ -164,15 +162,7 @@ Decoded Tiling::decode(std::size_t position, std::size_t tiles, const Fingerprin
     }
     for (Image& tile : preprocessor_->cut(std::move(frame), asset.detail)) gather(std::move(tile), 1);
   };
-  const bool may_reduce = asset.is_jpeg && precision_ == Precision::fast;
-  const Size resized = may_reduce ? preprocessor_->resized_size(asset.clip.size, asset.detail) : asset.clip.size;
-  if (const int divisor = jpeg_divisor(asset.clip.size, resized); divisor > 1) {
-    ReducedImage picture = decode_reduced_jpeg(*std::get<Picture>(asset.part).file, asset.name, divisor);
-    deadline.check(asset.name);
-    for (Image& tile : preprocessor_->cut_reduced(std::move(picture), resized)) gather(std::move(tile), 1);
-  } else {
-    decode_frames(asset, take, deadline);
-  }
+  decode_frames(asset, take, deadline);
   return collector.finish();
 }
 

@@ -16,7 +16,7 @@ namespace ommat {
 class Tiling {
  public:
   // `preprocessor` is null for a text model. `token_pixels` is what pixels_per_token gave for it.
-  Tiling(const Request& request, const Preprocessor* preprocessor, std::uint64_t token_pixels, Precision precision);
+  Tiling(const Request& request, const Preprocessor* preprocessor, std::uint64_t token_pixels);
 
   [[nodiscard]] std::span<const Asset> assets() const { return assets_; }
   // One for each picture, DICOM frame and video, in order.
@@ -40,7 +40,6 @@ class Tiling {
 
   const Preprocessor* preprocessor_;
   std::uint64_t token_pixels_;
-  Precision precision_;
   std::vector<Asset> assets_;
   std::vector<VideoLayout> videos_;  // by asset; empty for what is no video
   std::vector<MediaLayout> layouts_;

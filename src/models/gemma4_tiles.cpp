@@ -40,16 +40,6 @@ class Gemma4Preprocessor final : public Preprocessor {
     return tiles;
   }
 
-  [[nodiscard]] Size resized_size(Size picture, Detail detail) const override {
-    return fitted(picture, picture_budget_, detail);
-  }
-
-  [[nodiscard]] std::vector<Image> cut_reduced(ReducedImage picture, Size resized) const override {
-    std::vector<Image> tiles;
-    tiles.push_back(resize_reduced(std::move(picture), resized, filter_));
-    return tiles;
-  }
-
   [[nodiscard]] VideoLayout lay_out(const Clip& clip, const FrameChoice& choice, Detail detail) const override {
     std::int64_t count = std::min<std::int64_t>(choice.max_frames.value_or(frames_), clip.frames);
     if (choice.fps) {

@@ -71,13 +71,13 @@ class Idefics3Preprocessor final : public Preprocessor {
 
   [[nodiscard]] std::vector<Image> cut(Image picture, Detail detail) const override {
     const auto [scaled, canvas] = plan(picture.size, detail);
-    return split(resize(resize(std::move(picture), scaled, filter_), canvas, filter_));
-  }
-
-  [[nodiscard]] Size resized_size(Size picture, Detail detail) const override { return plan(picture, detail).canvas; }
-
-  [[nodiscard]] std::vector<Image> cut_reduced(ReducedImage picture, Size resized) const override {
-    return split(resize_reduced(std::move(picture), resized, filter_));
+    picture = resize(resize(std::move(picture), scaled, filter_), canvas, filter_);
+    std::vector<Image> tiles;
+    for (int top = 0; is_split(canvas) && top < canvas.height; top += side_) {
+      for (int left = 0; left < canvas.width; left += side_) tiles.push_back(crop(picture, left, top, side_));
+    }
+    tiles.push_back(resize(std::move(picture), {side_, side_}, filter_));  // the overview comes last
+    return tiles;
   }
 
   // The oracle's `<video>` is no special token, so users' text could spell it.
@@ -102,15 +102,6 @@ class Idefics3Preprocessor final : public Preprocessor {
   };
 
   [[nodiscard]] bool is_split(Size canvas) const { return canvas != Size{side_, side_}; }
-
-  [[nodiscard]] std::vector<Image> split(Image canvas) const {
-    std::vector<Image> tiles;
-    for (int top = 0; is_split(canvas.size) && top < canvas.size.height; top += side_) {
-      for (int left = 0; left < canvas.size.width; left += side_) tiles.push_back(crop(canvas, left, top, side_));
-    }
-    tiles.push_back(resize(std::move(canvas), {side_, side_}, filter_));  // the overview comes last
-    return tiles;
-  }
 
   [[nodiscard]] Plan plan(Size picture, Detail detail) const {
     int length = long_side_;

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "base/image.h"
-#include "base/reduced_image.h"
 #include "base/request.h"
 #include "base/token.h"
 #include "kernels/compute.h"
@@ -90,10 +89,6 @@ class Preprocessor {
 
   [[nodiscard]] virtual MediaLayout lay_out(Size picture, Detail detail) const = 0;
   [[nodiscard]] virtual std::vector<Image> cut(Image picture, Detail detail) const = 0;
-
-  // The size from which `cut` takes a picture's tiles, and the same tiles, nearly, from a picture of that size or more.
-  [[nodiscard]] virtual Size resized_size(Size picture, Detail detail) const = 0;
-  [[nodiscard]] virtual std::vector<Image> cut_reduced(ReducedImage picture, Size resized) const = 0;
 
   // The same for a video, whose markup uses the same media token.
   [[nodiscard]] virtual std::string_view video_placeholder() const = 0;

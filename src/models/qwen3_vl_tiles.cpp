@@ -44,14 +44,6 @@ class Qwen3VlPreprocessor final : public Preprocessor {
     return tiles;
   }
 
-  [[nodiscard]] Size resized_size(Size picture, Detail detail) const override { return picture_size(picture, detail); }
-
-  [[nodiscard]] std::vector<Image> cut_reduced(ReducedImage picture, Size resized) const override {
-    std::vector<Image> tiles;
-    tiles.push_back(resize_reduced(std::move(picture), resized, filter_));
-    return tiles;
-  }
-
   [[nodiscard]] VideoLayout lay_out(const Clip& clip, const FrameChoice& choice, Detail detail) const override {
     VideoLayout layout{.frames = choose_frames(clip, choice)};
     layout.frame_size = frame_size(clip.size, std::max(layout.frames.size(), patch_.frames), detail);

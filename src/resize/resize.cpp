@@ -128,41 +128,28 @@ HWY_EXPORT(resize_height);
 
 namespace {
 
-PixelSpan whole(int length) { return {0, static_cast<double>(length)}; }
-
-Image with_width(Image image, PixelSpan span, int width, Filter filter, Rounding rounding) {
-  if (image.size.width == width && span.end - span.begin == width) return image;
+Image with_width(Image image, int width, Filter filter, Rounding rounding) {
+  if (image.size.width == width) return image;
   Image out({width, image.size.height});
-  HWY_DYNAMIC_DISPATCH(resize_width)(image, ResizeTaps(image.size.width, span, width, filter, rounding), out);
+  HWY_DYNAMIC_DISPATCH(resize_width)(image, ResizeTaps(image.size.width, width, filter, rounding), out);
   return out;
 }
 
-Image with_height(Image image, PixelSpan span, int height, Filter filter, Rounding rounding) {
-  if (image.size.height == height && span.end - span.begin == height) return image;
+Image with_height(Image image, int height, Filter filter, Rounding rounding) {
+  if (image.size.height == height) return image;
   Image out({image.size.width, height});
-  HWY_DYNAMIC_DISPATCH(resize_height)(image, ResizeTaps(image.size.height, span, height, filter, rounding), out);
+  HWY_DYNAMIC_DISPATCH(resize_height)(image, ResizeTaps(image.size.height, height, filter, rounding), out);
   return out;
-}
-
-Image resize_spans(Image image, PixelSpan across, PixelSpan down, Size size, Filter filter, Rounding rounding) {
-  // Each pass rounds to bytes, so their order shows. Pillow goes across first, unless it shrinks a very tall picture.
-  if (rounding == Rounding::pillow && image.size.height > 100 * image.size.width && size.height < image.size.height) {
-    image = with_height(std::move(image), down, size.height, filter, rounding);
-    down = whole(size.height);
-  }
-  image = with_width(std::move(image), across, size.width, filter, rounding);
-  return with_height(std::move(image), down, size.height, filter, rounding);
 }
 
 }  // namespace
 
 Image resize(Image image, Size size, Filter filter, Rounding rounding) {
-  const Size from = image.size;
-  return resize_spans(std::move(image), whole(from.width), whole(from.height), size, filter, rounding);
-}
-
-Image resize_reduced(ReducedImage reduced, Size size, Filter filter) {
-  return resize_spans(std::move(reduced.image), reduced.across, reduced.down, size, filter, Rounding::pillow);
+  // Each pass rounds to bytes, so their order shows. Pillow goes across first, unless it shrinks a very tall picture.
+  if (rounding == Rounding::pillow && image.size.height > 100 * image.size.width && size.height < image.size.height) {
+    image = with_height(std::move(image), size.height, filter, rounding);
+  }
+  return with_height(with_width(std::move(image), size.width, filter, rounding), size.height, filter, rounding);
 }
 
 }  // namespace ommat

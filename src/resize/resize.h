@@ -1,7 +1,6 @@
 #pragma once
 
 #include "base/image.h"
-#include "base/reduced_image.h"
 
 namespace ommat {
 
@@ -12,8 +11,5 @@ enum class Filter { lanczos = 1, bilinear = 2, bicubic = 3 };
 enum class Rounding { pillow, torchvision };
 
 Image resize(Image image, Size size, Filter filter, Rounding rounding = Rounding::pillow);
-
-// As Pillow resizes with a `box`.
-Image resize_reduced(ReducedImage reduced, Size size, Filter filter);
 
 }  // namespace ommat

@@ -30,14 +30,14 @@ int fraction_bits(Rounding rounding, double largest) {
 }  // namespace
 
 // Every rounding here is Pillow's, in its order: another would move some pixels by one.
-ResizeTaps::ResizeTaps(int from, PixelSpan span, int to, Filter filter, Rounding rounding) {
-  const double step = (span.end - span.begin) / to;
+ResizeTaps::ResizeTaps(int from, int to, Filter filter, Rounding rounding) {
+  const double step = static_cast<double>(from) / to;
   const double stretch = std::max(step, 1.0);
   const double reach = radius_of(filter) * stretch;
   std::vector<double> exact;
   std::vector<std::size_t> starts = {0};
   for (int output = 0; output < to; ++output) {
-    const double centre = span.begin + (output + 0.5) * step;
+    const double centre = (output + 0.5) * step;
     const int first = std::max(0, static_cast<int>(std::floor(centre - reach + 0.5)));
     const int end = std::min(from, static_cast<int>(std::floor(centre + reach + 0.5)));
     double total = 0;

@@ -28,7 +28,7 @@ class ResizeTaps {
     std::span<const Pair> pairs;  // a run of odd length ends with a weight of 0
   };
 
-  ResizeTaps(int from, PixelSpan span, int to, Filter filter, Rounding rounding);
+  ResizeTaps(int from, int to, Filter filter, Rounding rounding);
   ResizeTaps(const ResizeTaps&) = delete;
   ResizeTaps& operator=(const ResizeTaps&) = delete;
 

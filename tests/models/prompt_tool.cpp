@@ -1,6 +1,5 @@
 // Prints a prompt's tokens, then a digest of each frame of each tile: prompt_tool MODEL DETAIL KIND=VALUE...
-// `role` starts a message, to which `text`, `picture` and `video` add a part. `max-pixels` and `precision`, which is
-// f32 by default, are as the options.
+// `role` starts a message, to which `text`, `picture` and `video` add a part. `max-pixels` is as the option.
 #include <fmt/ranges.h>
 
 #include "admission/prompt.h"
@@ -13,7 +12,6 @@ int main(int argc, char** argv) try {
   const Detail detail = detail_named(arguments.at(1)).value();
   Request request;
   ModelTuning tuning;
-  Precision precision = Precision::f32;
   for (const std::string& argument : std::span(arguments).subspan(2)) {
     const std::string kind = argument.substr(0, argument.find('='));
     const std::string value = argument.substr(kind.size() + 1);
@@ -22,14 +20,13 @@ int main(int argc, char** argv) try {
       request.messages.at(request.messages.size() - 1).parts.push_back(std::move(part));
     };
     if (kind == "max-pixels") tuning.max_pixels = std::stoul(value);
-    if (kind == "precision" && value == "fast") precision = Precision::fast;
     if (kind == "role") request.messages.push_back({value});
     if (kind == "text") add(value);
     if (kind == "picture") add(Picture{value, file(), detail});
     if (kind == "video") add(Video{value, source_of(file()), detail});
   }
 
-  const PromptMaker maker(ModelFiles(resolve_model(arguments[0]), tuning), precision);
+  const PromptMaker maker(ModelFiles(resolve_model(arguments[0]), tuning), Precision::f32);
   Prompt prompt = maker.validate(request);
   maker.load_tiles(prompt, request);
   std::vector<std::string> digests;

@@ -60,8 +60,6 @@ Image decode_avif(const PictureFile& file, const PictureHeader& header);
 Image decode_heif(const PictureFile& file, const PictureHeader& header);
 Image decode_dicom(const PictureFile& file, const PictureHeader& header);
 
-ReducedImage decode_jpeg_reduced(const PictureFile& file, int divisor);
-
 void decode_dicom_frames(const PictureFile& file, std::span<const std::int64_t> frames,
                          const std::function<void(Image)>& on_frame, const Deadline& deadline);
 

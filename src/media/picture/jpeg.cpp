@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <csetjmp>
 #include <string>
 
@@ -20,13 +19,6 @@ namespace {
 // Encoders write about ten. Each costs a pass over the whole picture, however few bytes it has.
 constexpr int kMaxScans = 100;
 constexpr int kJpegBandRows = 32;
-
-// libjpeg rounds a reduced side up, so the last stored pixel reaches past the picture's edge.
-PixelSpan span_of(int length, int divisor, bool is_reversed) {
-  const double reduced = static_cast<double>(length) / divisor;
-  const double begin = is_reversed ? std::ceil(reduced) - reduced : 0;
-  return {begin, begin + reduced};
-}
 
 class JpegReader {
  public:
@@ -66,36 +58,29 @@ class JpegReader {
     return header;
   }
 
-  ReducedImage read_pixels(int divisor) {
+  Image read_pixels() {
     const PictureHeader header = read_header();
     // Adobe's programs store ink inverted, and Pillow takes every CMYK file for theirs.
     const Layout layout = jpeg_.num_components == 4 ? Layout::inverted_cmyk : Layout::rgb;
     jpeg_.out_color_space = layout == Layout::rgb ? JCS_RGB : JCS_CMYK;
-    jpeg_.scale_num = 1;
-    jpeg_.scale_denom = static_cast<unsigned>(divisor);
     guarded([&] { jpeg_start_decompress(&jpeg_); });
 
-    const Size size{static_cast<int>(jpeg_.output_width), static_cast<int>(jpeg_.output_height)};
-    const std::size_t stride = bytes_per_pixel(layout) * size.width;
+    const std::size_t stride = bytes_per_pixel(layout) * header.size.width;
     Bytes band(stride * kJpegBandRows);
-    Canvas canvas(size, header.orientation);
-    for (int top = 0; top < size.height; top += kJpegBandRows) {
-      const int rows = std::min(kJpegBandRows, size.height - top);
+    Canvas canvas(header.size, header.orientation);
+    for (int top = 0; top < header.size.height; top += kJpegBandRows) {
+      const int rows = std::min(kJpegBandRows, header.size.height - top);
       guarded([&] {
         for (int y = 0; y < rows; ++y) {
           JSAMPROW row = &band[y * stride];
           jpeg_read_scanlines(&jpeg_, &row, 1);
         }
       });
-      canvas.draw(0, top, {band.data(), {size.width, rows}, stride, layout});
+      canvas.draw(0, top, {band.data(), {header.size.width, rows}, stride, layout});
     }
     // Only a single Huffman scan shows by itself that it is whole; other files need their end marker.
     if (ran_out_ && (jpeg_.arith_code || jpeg_has_multiple_scans(&jpeg_))) file_.refuse_truncated();
-
-    if (size == header.size) divisor = 1;  // a lossless JPEG has no DCT to scale
-    const Size full = upright_size(header.size, header.orientation);
-    return {canvas.finish(), span_of(full.width, divisor, starts_at_right(header.orientation)),
-            span_of(full.height, divisor, starts_at_bottom(header.orientation))};
+    return canvas.finish();
   }
 
  private:
@@ -154,10 +139,6 @@ class JpegReader {
 
 PictureHeader probe_jpeg(const PictureFile& file) { return JpegReader(file).read_header(); }
 
-Image decode_jpeg(const PictureFile& file, const PictureHeader& /*header*/) {
-  return JpegReader(file).read_pixels(1).image;
-}
-
-ReducedImage decode_jpeg_reduced(const PictureFile& file, int divisor) { return JpegReader(file).read_pixels(divisor); }
+Image decode_jpeg(const PictureFile& file, const PictureHeader& /*header*/) { return JpegReader(file).read_pixels(); }
 
 }  // namespace ommat

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <limits>
 #include <new>
 
@@ -88,18 +87,6 @@ Image decode_picture(ByteView bytes, std::string_view name) {
   const PictureFile file = recognise(bytes, name);
   const Codec& codec = codec_of(file.format);
   return naming_memory_errors(name, [&] { return codec.decode(file, codec.probe(file)); });
-}
-
-// DCT scaling is a box filter, so the model's own filter must still shrink by 2. With 1.5, the KL divergence that this
-// adds is six times as large.
-int jpeg_divisor(Size picture, Size resized) {
-  constexpr int kMargin = 2;
-  const int ratio = std::min(picture.width / resized.width, picture.height / resized.height);
-  return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(ratio / kMargin, 1, 8))));
-}
-
-ReducedImage decode_reduced_jpeg(ByteView bytes, std::string_view name, int divisor) {
-  return naming_memory_errors(name, [&] { return decode_jpeg_reduced({bytes, name, PictureFormat::jpeg}, divisor); });
 }
 
 void decode_picture_frames(ByteView bytes, std::string_view name, std::span<const std::int64_t> frames,

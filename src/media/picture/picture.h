@@ -7,7 +7,6 @@
 
 #include "base/bytes.h"
 #include "base/image.h"
-#include "base/reduced_image.h"
 #include "media/deadline.h"
 
 namespace ommat {
@@ -45,12 +44,6 @@ PictureInfo measure_picture(ByteView bytes, std::string_view name);
 
 // The first frame or primary image: upright, in 8 bits and laid on white. Its size is the one that the probe gives.
 Image decode_picture(ByteView bytes, std::string_view name);
-
-// By how much a JPEG may be reduced as it is decoded, if it will be resized to `resized`: 1, 2, 4 or 8.
-int jpeg_divisor(Size picture, Size resized);
-
-// As decode_picture, with libjpeg's DCT scaling.
-ReducedImage decode_reduced_jpeg(ByteView bytes, std::string_view name, int divisor);
 
 // Some of the shown frames, which count from 0, in turn. The deadline is checked between frames.
 void decode_picture_frames(ByteView bytes, std::string_view name, std::span<const std::int64_t> frames,
