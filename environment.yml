@@ -39,6 +39,7 @@ dependencies:
   # Tables and journals
   - libarrow=24
   - libparquet=24
+  - libiconv
   - libsqlite
   - libutf8proc=2
   # The Python package
