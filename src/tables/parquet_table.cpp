@@ -114,8 +114,7 @@ class ParquetTable final : public Table {
 
   void name_class(TableRow& row, std::size_t column, const std::vector<std::string>& names) const {
     std::optional<std::string>& cell = row.cells[column];
-    if (cell == "-1") cell.reset();  // A row without a label.
-    if (!cell) return;
+    if (!cell || *cell == "-1") return cell.reset();  // a row without a label
     const std::optional<std::uint64_t> number = ascii::to_number(*cell);
     if (!number || *number >= names.size()) {
       throw bad_input("{}: '{}' is class {}, and the file names only {}; fix it, or get a new copy", place_of(row),
