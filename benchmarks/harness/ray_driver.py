@@ -23,14 +23,14 @@ class Clocks:
     def __init__(self) -> None:
         self.first: tuple[float, float] | None = None
         self.last = self.now()
-        settle = Fleet._settle
+        collect = Fleet._collect
 
         def noted(fleet: Fleet, job: Any, call: Any) -> None:
             self.first = self.first or self.now()
-            settle(fleet, job, call)
+            collect(fleet, job, call)
             self.last = self.now()
 
-        Fleet._settle = noted  # type: ignore[method-assign, assignment]
+        Fleet._collect = noted  # type: ignore[method-assign, assignment]
 
     @staticmethod
     def now() -> tuple[float, float]:

@@ -12,6 +12,9 @@ namespace {
 
 std::atomic<OptionStyle> option_style = OptionStyle::flags;
 
+// The flag is repeated, where Python takes a list.
+bool is_list(Option option) { return std::string_view(option.flag) == option::kCamera.flag; }
+
 }  // namespace
 
 void set_option_style(OptionStyle style) { option_style = style; }
@@ -20,11 +23,12 @@ std::string format_as(Option option) {
   if (option_style == OptionStyle::flags) return option.flag;
   std::string name = ascii::lower(ascii::trim(option.flag, "-"));
   std::ranges::replace(name, '-', '_');
-  return name == "camera" ? "cameras" : name;  // the flag is repeated, where Python takes a list
+  return is_list(option) ? name + "s" : name;
 }
 
 std::string Option::with(std::string_view value) const {
-  return option_style == OptionStyle::flags ? fmt::format("{} {}", *this, value) : fmt::format("{}='{}'", *this, value);
+  if (option_style == OptionStyle::flags) return fmt::format("{} {}", *this, value);
+  return is_list(*this) ? fmt::format("{}=['{}']", *this, value) : fmt::format("{}='{}'", *this, value);
 }
 
 }  // namespace ommat

@@ -55,8 +55,9 @@ void require_cameras(const Store& store, const Metadata& meta, const std::option
   throw Damage(flaw::kMissingFile, "{}: episode {} has no video of the camera{} '{}' ({} is missing); {}", store.name(),
                first->index, without.size() > 1 ? "s" : "", fmt::join(without, "', '"),
                meta.video_file(position, absent.front()),
-               with.empty() ? "get a whole copy, or choose other episodes"
-                            : fmt::format("choose among {} with {}", fmt::join(with, ", "), option::kCamera));
+               with.empty()
+                   ? "get a whole copy, or choose other episodes"
+                   : fmt::format("choose among {} with {}", fmt::join(with, ", "), option::kCamera.with("NAME")));
 }
 
 // An episode of length 0 is never loaded, so any rows that it does have would be lost silently.
