@@ -12,6 +12,7 @@ dependencies:
   - pkg-config
   # Libraries
   - cli11=2
+  - eigen
   - fmt=12
   - libboost-headers=1
   - libcurl=8
@@ -25,9 +26,11 @@ dependencies:
   - tomlplusplus=3
   # Picture codecs; libheif's other build links x265, which is under the GPL
   - giflib
+  - lcms2=2
   - libavif=1
   - libheif=1.*=lgpl*
   - libjpeg-turbo=3
+  - libjxl
   - libpng=1.6
   - libtiff=4
   - libwebp-base=1
@@ -36,7 +39,8 @@ dependencies:
   - dcmtk=3
   - ffmpeg=8.*=lgpl*
   - openjpeg=2
-  # Tables and journals
+  # Tables, archives and journals; libarchive's other build links LZO, which is under the GPL
+  - libarchive=3.*=lgpl*
   - libarrow=24
   - libparquet=24
   - libiconv
@@ -50,6 +54,7 @@ dependencies:
   - python=3.12
   - numpy=2
   - nodejs>=22
+  - openpyxl
   - pillow
   - pyarrow
   - pydicom=3
