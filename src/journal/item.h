@@ -8,6 +8,7 @@
 #include <string>
 
 #include "base/image.h"
+#include "base/notice.h"
 
 namespace ommat {
 
@@ -28,6 +29,10 @@ struct JobItem {
 
   std::int64_t position = 0;           // in the source's order, from 0; the journal sets it
   std::shared_ptr<const Image> frame;  // see Source::read_in_order; never stored
+
+  // Source::media leaves here the content version of the file that it opened, as its listing would give it now. The
+  // file may have been replaced since the item was listed. Never stored.
+  mutable std::optional<std::string> media_version;
 };
 
 using ItemVisitor = std::function<void(JobItem)>;
@@ -37,8 +42,10 @@ using ItemScan = std::function<void(const ItemVisitor&)>;
 
 // An item's answer or error.
 struct ItemResult {
-  std::string text;  // opaque to the journal
+  std::string text;  // any bytes; opaque to the journal
   std::optional<std::string> error;
+  Notices notices;
+  std::optional<std::string> content_version;  // of what was read, if that is not what was listed
 };
 
 struct JobCounts {
