@@ -27,17 +27,31 @@ std::vector<std::string> braced_names(const std::vector<std::string>& prompts) {
 }
 
 std::string labels_as_result(const std::vector<Answer>& answers) {
-  Json labels = Json::array();
+  std::vector<Label> labels;
+  labels.reserve(answers.size());
   for (const Answer& answer : answers) {
     const Answer::Choice& choice = answer.choices.front();
-    Json label = {{"answer", ascii::trim(choice.text)}, {"finish", name_of(choice.reason)}};
-    journal_rows::store_choice_scores(answer.end.choice_scores, label);
-    labels.push_back(std::move(label));
+    labels.push_back({std::string(ascii::trim(choice.text)), choice.reason, answer.end.choice_scores});
   }
-  return to_text(labels);
+  return store_labels(labels);
 }
 
 }  // namespace
+
+const char* name_of(AnsweredBy who) {
+  return who == AnsweredBy::model ? "model" : (who == AnsweredBy::embedding ? "embedding" : "person");
+}
+
+std::string store_labels(const std::vector<Label>& labels) {
+  Json all = Json::array();
+  for (const Label& label : labels) {
+    Json stored = {{"answer", label.answer}, {"finish", name_of(label.reason)}};
+    journal_rows::store_choice_scores(label.choice_scores, stored);
+    if (label.answered_by != AnsweredBy::model) stored["by"] = name_of(label.answered_by);
+    all.push_back(std::move(stored));
+  }
+  return to_text(all);
+}
 
 std::vector<Label> read_labels(const std::string& result) {
   std::vector<Label> labels;
@@ -47,6 +61,9 @@ std::vector<Label> read_labels(const std::string& result) {
       if (stored.at("finish").get_ref<const std::string&>() == name_of(reason)) label.reason = reason;
     }
     label.choice_scores = journal_rows::stored_choice_scores(stored);
+    for (const AnsweredBy who : {AnsweredBy::embedding, AnsweredBy::person}) {
+      if (stored.value("by", "") == name_of(who)) label.answered_by = who;
+    }
   }
   return labels;
 }

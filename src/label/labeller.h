@@ -24,15 +24,21 @@ struct LabelQuestions {
   std::optional<std::uint64_t> seed;
 };
 
+enum class AnsweredBy { model, embedding, person };
+
+const char* name_of(AnsweredBy who);
+
 // The answer to one prompt about one item.
 struct Label {
   std::string answer;
   FinishReason reason = FinishReason::stop;
-  std::optional<ChoiceScores> choice_scores;
+  std::optional<ChoiceScores> choice_scores;  // only a model's have a probability mass; that of the others is 1
+  AnsweredBy answered_by = AnsweredBy::model;
 };
 
 // Of an ItemResult's text: one for each prompt.
 std::vector<Label> read_labels(const std::string& result);
+std::string store_labels(const std::vector<Label>& labels);
 
 // Turns a source's items into requests, and their answers into results.
 class Labeller {

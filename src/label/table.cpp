@@ -105,7 +105,8 @@ LabelTable::LabelTable(const LabelQuestions& questions, const Source& source)
   const auto suffix = [](std::size_t prompt) { return prompt == 0 ? "" : fmt::format("_{}", prompt + 1); };
   std::set<std::string> taken = {"", "id", "error", "index", "episode_index", "frame_index", "timestamp", "camera"};
   for (std::size_t prompt = 0; prompt < prompts_; ++prompt) {
-    for (const char* name : {"answer", "finish_reason", "probability", "probabilities", "choices_mass"}) {
+    for (const char* name :
+         {"answer", "finish_reason", "probability", "probabilities", "choices_mass", "answered_by"}) {
       taken.insert(name + suffix(prompt));
     }
   }
@@ -124,6 +125,7 @@ LabelTable::LabelTable(const LabelQuestions& questions, const Source& source)
     }
   }
   columns_.push_back({"error"});
+  for (std::size_t prompt = 0; prompt < prompts_; ++prompt) columns_.push_back({"answered_by" + suffix(prompt)});
 }
 
 void LabelTable::add_location_columns(const Source& source) {
@@ -147,8 +149,10 @@ OutputRow LabelTable::row(const JobItem& item, const std::vector<Label>& labels,
   row.reserve(columns_.size());
   for (const Filler& place : locations_) row.push_back(place(item));
   for (const Label& label : labels) add_label_cells(label, row);
-  row.resize(columns_.size() - 1);
+  row.resize(columns_.size() - prompts_ - 1);
   row.push_back(cell_or_null(error));
+  for (const Label& label : labels) row.emplace_back(std::string(name_of(label.answered_by)));
+  row.resize(columns_.size());
   return row;
 }
 
@@ -159,7 +163,7 @@ void LabelTable::add_label_cells(const Label& label, OutputRow& row) const {
     const std::vector<double>& probabilities = label.choice_scores->probabilities;
     row.emplace_back(std::ranges::max(probabilities));
     row.emplace_back(probabilities);
-    row.emplace_back(label.choice_scores->mass);
+    row.push_back(label.answered_by == AnsweredBy::model ? OutputCell(label.choice_scores->mass) : OutputCell());
   } else if (!choices_.empty()) {
     row.resize(row.size() + 3);
   }

@@ -161,7 +161,8 @@ def test_failed_items_are_asked_again_only_when_told(job, photos):
     done = job.run(source, code=1)
     assert "3 items labelled, 1 failed" in done.stdout and "--retry-failed" in done.stderr
     failed = job.table().to_pylist()[1]
-    assert (failed["answer"], failed["finish_reason"]) == (None, None) and "not today" in failed["error"]
+    assert (failed["answer"], failed["finish_reason"], failed["answered_by"]) == (None,) * 3
+    assert "not today" in failed["error"]
 
     job.mock.script = read_numbers
     job.run(source, code=1)

@@ -60,7 +60,7 @@ def test_a_folder_of_pictures_videos_and_scans_with_strays(job, tmp_path):
     done = job.run(source, "--max-frames", 1)
     expected = {"IM0001": "4", "a é.png": "1", "b/deep/two.JPG": "2", "clip.mp4": "3", "no-suffix": "5"}
     assert list(job.answers().items()) == list(expected.items())
-    assert job.table().column_names == ["id", "answer", "finish_reason", "error"]
+    assert job.table().column_names == ["id", "answer", "finish_reason", "error", "answered_by"]
     assert done.stdout == f"5 items labelled: {job.out}/labels.parquet\n"
     assert done.stderr.count("skipped 5 files") == 1
     assert state_of(source) == before
@@ -107,6 +107,7 @@ def test_a_datasets_frames_by_each_camera_with_their_task(job, robot):
             "answer": f"[({start + frame}, {number})] Done with: {task_of(start + frame)}?",
             "finish_reason": "stop",
             "error": None,
+            "answered_by": "model",
         }
         for episode, start in [(0, 0), (2, 8)]
         for frame in range(0, LENGTHS[episode], 2)

@@ -123,6 +123,12 @@ class Job:
     def assert_whole(self, count):
         """The result for `write_photos`."""
         assert self.table().to_pylist() == [
-            {"id": f"{number:03}.png", "answer": str(number), "finish_reason": "stop", "error": None}
+            {
+                "id": f"{number:03}.png",
+                "answer": str(number),
+                "finish_reason": "stop",
+                "error": None,
+                "answered_by": "model",
+            }
             for number in range(count)
         ]
