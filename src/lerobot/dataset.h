@@ -94,6 +94,9 @@ class Dataset {
   // Both steps, with nothing fetched ahead: frames are read from the store when they are decoded.
   [[nodiscard]] std::shared_ptr<const Episode> load(std::size_t position) const;
 
+  // For what needs the stored rows and packets themselves.
+  [[nodiscard]] const EpisodeReader& reader() const { return *reader_; }
+
  private:
   std::unique_ptr<const EpisodeReader> reader_;
 };

@@ -40,6 +40,9 @@ class VideoFrame {
   // The memory that such a copy takes.
   [[nodiscard]] std::size_t kept_bytes() const;
 
+  // For an encoder: as it is stored, and so not upright.
+  [[nodiscard]] const AVFrame& raw() const { return *frame_; }
+
   // For the decoder.
   [[nodiscard]] AVFrame& raw() { return *frame_; }
   void set_track(const VideoTrack& track);
