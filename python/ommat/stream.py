@@ -219,9 +219,12 @@ def _lock_of_process(locks: dict[int, threading.RLock]) -> threading.RLock:
 
 
 def _pause(core: _core.Stream, locks: dict[int, threading.RLock]) -> None:
-    # The lock is kept, so that a daemon thread cannot start the stream again.
-    if _lock_of_process(locks).acquire(timeout=1):
-        core.pause()
+    # The lock is kept, so that a daemon thread cannot start the stream again. Only at exit can one be holding it.
+    lock = _lock_of_process(locks)
+    if not lock.acquire(blocking=False):
+        _core.end_other_calls()
+        lock.acquire()
+    core.pause()
 
 
 def _with_tuple_shape(entry: dict[str, Any]) -> dict[str, Any]:

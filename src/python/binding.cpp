@@ -1,8 +1,12 @@
 #include "python/binding.h"
 
 #include <future>
+#include <map>
+#include <optional>
+#include <thread>
 
 #include "base/error.h"
+#include "base/fork.h"
 
 namespace ommat {
 namespace {
@@ -20,7 +24,34 @@ const char* exception_name(Fault fault) {
   }
 }
 
+// The GIL guards these. A forked child does not have the threads that its parent counted.
+std::optional<std::thread::id> exiting_thread;
+std::map<std::uint64_t, int> calls_by_generation;
+
+struct CountedCall {
+  CountedCall() { ++calls_by_generation[generation]; }
+  ~CountedCall() { --calls_by_generation[generation]; }
+  CountedCall(const CountedCall&) = delete;
+  CountedCall& operator=(const CountedCall&) = delete;
+
+  std::uint64_t generation = fork_generation();
+};
+
+// SystemExit ends a thread without a traceback.
+void leave_if_exiting() {
+  if (exiting_thread.value_or(std::this_thread::get_id()) == std::this_thread::get_id()) return;
+  PyErr_SetNone(PyExc_SystemExit);
+  throw nb::python_error();
+}
+
 }  // namespace
+
+void end_other_calls() {
+  exiting_thread = std::this_thread::get_id();
+  while (calls_by_generation[fork_generation()] > 0) {
+    without_gil([] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
+  }
+}
 
 void bind_errors() {
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
@@ -47,7 +78,9 @@ void without_gil(const std::function<void()>& work) {
 }
 
 void wait_in_python(const std::function<bool()>& is_done) {
+  const CountedCall call;
   for (bool done = false;;) {
+    leave_if_exiting();
     without_gil([&] { done = is_done(); });
     if (done) return;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -55,6 +88,8 @@ void wait_in_python(const std::function<bool()>& is_done) {
 }
 
 void run_in_python(const std::function<void(const std::stop_token&)>& work) {
+  leave_if_exiting();
+  const CountedCall call;
   const std::stop_source source;
   std::future<void> result = std::async(std::launch::async, [&] { work(source.get_token()); });
   try {

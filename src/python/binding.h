@@ -29,6 +29,10 @@ void wait_in_python(const std::function<bool()>& is_done);
 // Runs `work` on a thread of its own, without the GIL. If a signal handler raises, `work` is stopped and waited for.
 void run_in_python(const std::function<void(const std::stop_token&)>& work);
 
+// For the thread that exits. Libraries are about to be unloaded, so other threads' waits in those two end with
+// SystemExit, now and from now on. Returns once their work has stopped.
+void end_other_calls();
+
 // Bytes that are not UTF-8 become U+FFFD.
 nb::str python_text(std::string_view text);
 

@@ -10,6 +10,8 @@ NB_MODULE(_core, module) {
   ommat::set_option_style(ommat::OptionStyle::python);
   module.def("use_flags", [] { ommat::set_option_style(ommat::OptionStyle::flags); });
   module.def("option_name", [](const char* flag) { return format_as(ommat::Option{flag}); });
+  module.def("end_other_calls", ommat::end_other_calls);
+  nanobind::module_::import_("atexit").attr("register")(module.attr("end_other_calls"));
   ommat::bind_errors();
   ommat::bind_model(module);
   ommat::bind_label(module);

@@ -63,6 +63,45 @@ def test_the_stream_needs_no_torch_and_may_be_left_running_at_exit(small):
     assert run_script(script, small) == "set()\n"
 
 
+@pytest.mark.parametrize("action", ["ommat.FrameStream(sys.argv[1])", "next(loop)", "frames.read(9)"])
+def test_a_daemon_thread_that_waits_for_the_network_is_ended_at_exit(small, action):
+    script = f"""
+        import atexit, sys, threading, urllib.request
+        atexit.register(lambda: thread.join())  # runs last, and would wait for ever
+        import ommat
+        def wait():
+            try:
+                {action}
+            except SystemExit:
+                print("ended")
+        frames = ommat.FrameStream(sys.argv[1])
+        loop = iter(frames)
+        urllib.request.urlopen(sys.argv[1] + "/stall")
+        thread = threading.Thread(target=wait, daemon=True)
+        thread.start()
+        urllib.request.urlopen(sys.argv[1] + "/stalled")
+    """
+
+    def stall(exchange):
+        if exchange.seen.path == "/stall":
+            stalls.set()
+            return exchange.reply(200)
+        if exchange.seen.path == "/stalled":
+            return stalled.wait() and exchange.reply(200)
+        if stalls.is_set():
+            stalled.set()
+            ended.wait()
+        return False
+
+    stalls, stalled, ended = threading.Event(), threading.Event(), threading.Event()
+    with RangeServer(small) as server:
+        server.intercept = stall
+        try:
+            assert run_script(script, server.url) == "ended\n"
+        finally:
+            ended.set()
+
+
 @pytest.mark.parametrize("action", ["open", "next", "read"])
 def test_a_wait_for_the_network_frees_the_gil_and_ends_with_ctrl_c(small, action):
     def stall(_):
