@@ -30,6 +30,7 @@ requirements:
     - ffmpeg 8.* lgpl*
     - fmt 12.*
     - giflib
+    - lcms2 2.*
     - libarrow 24.*
     - libavif 1.*
     - libboost-headers 1.*
@@ -38,6 +39,7 @@ requirements:
     - libhwy 1.4.*
     - libiconv 1.*
     - libjpeg-turbo 3.*
+    - libjxl
     - libparquet 24.*
     - libpng 1.6.*
     - libsqlite

@@ -1,5 +1,6 @@
 find_package(GIF REQUIRED)
-pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libavif libheif libjpeg libpng libtiff-4 libwebp libwebpdemux)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET lcms2 libavif libheif libjpeg libjxl libpng libtiff-4 libwebp
+                  libwebpdemux zlib)
 pkg_check_modules(ffmpeg REQUIRED IMPORTED_TARGET libavcodec libavformat libavutil libswscale)
 pkg_check_modules(openjpeg REQUIRED IMPORTED_TARGET libopenjp2)
 pkg_check_modules(dcmtk REQUIRED dcmtk)

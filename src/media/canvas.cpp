@@ -61,7 +61,8 @@ void row_to_rgb(const Patch& patch, int y, std::uint8_t* out) {
 
 }  // namespace
 
-Canvas::Canvas(Size stored, Orientation orientation) : orientation_(orientation) {
+Canvas::Canvas(Size stored, Orientation orientation, const ColourTransform* to_srgb)
+    : orientation_(orientation), to_srgb_(to_srgb) {
   image_.size = upright_size(stored, orientation);
   image_.pixels = reserve_pixels(image_.row_bytes() * image_.size.height);
 }
@@ -78,7 +79,7 @@ void Canvas::draw(int x, int y, const Patch& patch) {
   if (orientation_ == Orientation::upright) {
     for (int row = 0; row < patch.size.height; ++row) {
       grow(y + row + 1);
-      row_to_rgb(patch, row, image_.row(y + row) + x * kRgb);
+      write_row(patch, row, image_.row(y + row) + x * kRgb);
     }
     return;
   }
@@ -86,8 +87,34 @@ void Canvas::draw(int x, int y, const Patch& patch) {
   for (int top = 0; top < patch.size.height; top += kBandRows) {
     const Size band{patch.size.width, std::min(kBandRows, patch.size.height - top)};
     band_.resize(kRgb * band.width * band.height);
-    for (int row = 0; row < band.height; ++row) row_to_rgb(patch, top + row, &band_[kRgb * band.width * row]);
+    for (int row = 0; row < band.height; ++row) write_row(patch, top + row, &band_[kRgb * band.width * row]);
     place_band(x, y + top, band);
+  }
+}
+
+void Canvas::write_row(const Patch& patch, int y, std::uint8_t* out) {
+  if (to_srgb_ == nullptr) return row_to_rgb(patch, y, out);
+  const int width = patch.size.width;
+  const ByteView in(patch.pixels + y * patch.stride, width * bytes_per_pixel(patch.layout));
+  const ByteView colours(out, width * kRgb);
+  switch (patch.layout) {
+    case Layout::indexed:
+      row_to_rgb(patch, y, out);
+      return to_srgb_->apply(colours, out);
+    case Layout::rgb:
+    case Layout::cmyk:
+      return to_srgb_->apply(in, out);
+    case Layout::inverted_cmyk:
+      inks_.resize(in.size());
+      std::ranges::transform(in, inks_.begin(), [](std::uint8_t ink) { return 255 - ink; });
+      return to_srgb_->apply(inks_, out);
+    case Layout::rgba:
+    case Layout::premultiplied_rgba:
+      mix_row(in.data(), width, out, [&](unsigned colour, unsigned alpha) {
+        return static_cast<std::uint8_t>(patch.layout == Layout::rgba ? colour : unpremultiplied(colour, alpha));
+      });
+      to_srgb_->apply(colours, out);
+      for (std::size_t i = 0; i < colours.size(); ++i) out[i] = on_white(out[i], in[i / kRgb * 4 + 3]);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/image.h"
+#include "media/colour/transform.h"
 #include "media/orientation.h"
 
 namespace ommat {
@@ -35,7 +36,8 @@ struct Patch {
 // image to turn or flatten.
 class Canvas {
  public:
-  Canvas(Size stored, Orientation orientation);
+  // `to_srgb`, if there is one, converts each patch before it is laid on white, and must outlive the canvas.
+  Canvas(Size stored, Orientation orientation, const ColourTransform* to_srgb = nullptr);
 
   void fill(Colour colour);
   // The position is in the picture as stored, and the patch must lie within it.
@@ -44,11 +46,14 @@ class Canvas {
 
  private:
   void grow(int rows);
+  void write_row(const Patch& patch, int y, std::uint8_t* out);
   void place_band(int x, int y, Size size);
 
   Orientation orientation_;
+  const ColourTransform* to_srgb_;
   Image image_;
   Bytes band_;
+  Bytes inks_;
 };
 
 }  // namespace ommat

@@ -20,7 +20,7 @@ MediaKind sniff_media(const ByteSource& source);
 Part media_part(std::string name, SharedSource source, Detail detail = Detail::automatic,
                 const FrameChoice& frames = {});
 
-// Throws with what the file is, and what was `wanted` ("a video"). For a PDF it gives the planner's reason.
+// Throws with what the file is, and what was `wanted` ("a video").
 [[noreturn]] void refuse_media(const ByteSource& source, std::string_view name, std::string_view wanted);
 
 // `count` of the frames from 0 to `total` - 1, the first and the last among them; a single one is the middle one.

@@ -23,6 +23,8 @@ constexpr std::pair<std::string_view, PictureFormat> kPictures[] = {
     {"II+\0"sv, PictureFormat::tiff},
     {"MM\0+"sv, PictureFormat::tiff},
     {"BM_____________\0\0\0"sv, PictureFormat::bmp},
+    {"\xFF\x0A", PictureFormat::jxl},
+    {"\0\0\0\x0CJXL "sv, PictureFormat::jxl},
 };
 
 enum class Container { plain, of_streams, unsupported };
@@ -60,18 +62,25 @@ constexpr Recording kBareSound{"", MediaKind::audio, Container::plain, kSound};
 constexpr Recording kTransportStream{"", MediaKind::video, Container::unsupported,
                                      "this is a video in MPEG-TS, which is not supported"};
 
-constexpr std::string_view kJpegXl = "this is a JPEG XL picture, which is not supported";
+constexpr std::string_view kRaw = "this is a camera's raw file, which has to be developed first";
 constexpr std::string_view kJpeg2000 = "this is a JPEG 2000 picture, which is not supported";
 
 constexpr std::pair<std::string_view, std::string_view> kOthers[] = {
     {"version https://git-lfs", "this is a Git LFS pointer, and `git lfs pull` fetches the file that it stands for"},
     {"\x89PNG", "this is a PNG file that was damaged by being copied as text"},
-    {"\xFF\x0A", kJpegXl},
-    {"\0\0\0\x0CJXL "sv, kJpegXl},
     {"\0\0\0\x0CjP  "sv, kJpeg2000},
     {"\xFF\x4F\xFF\x51", kJpeg2000},
     {"8BPS", "this is a Photoshop document"},
-    {"____ftypcrx ", "this is a camera's raw file"},
+    {"v/1\1", "this is an OpenEXR picture, which is not supported"},
+    {"____ftypcrx ", kRaw},
+    {"II____HEAPCCDR", kRaw},
+    {"IIRO", kRaw},
+    {"IIRS", kRaw},
+    {"MMOR", kRaw},
+    {"IIU\0"sv, kRaw},
+    {"FUJIFILMCCD-RAW", kRaw},
+    {"FOVb", kRaw},
+    {"\0MRM"sv, kRaw},
     {"#EXTM3U", "this is a playlist, which only points to other files"},
     {"ffconcat ", "this is a playlist, which only points to other files"},
     {"PK\3\4", "this is a ZIP archive"},
@@ -153,6 +162,7 @@ std::optional<PictureFormat> sniff_picture(ByteView bytes) {
   for (const auto& [signature, format] : kPictures) {
     if (matches_prefix_of(as_text(bytes), signature)) return format;
   }
+  if (is_pnm(bytes)) return PictureFormat::pnm;
   return is_bare_dicom(bytes) ? PictureFormat::dicom : sniff_heif(bytes);
 }
 
@@ -192,8 +202,9 @@ std::string_view describe_other(ByteView bytes) {
 Error wrong_kind_of_file(ByteView bytes, std::string_view name, std::string_view wanted) {
   if (apparent_kind(bytes) != MediaKind::pdf) return bad_input("{}: {}; give {}", name, describe_other(bytes), wanted);
   return bad_input(
-      "{}: this is a PDF document, whose header does not say what memory it needs (insufficient_metadata); render its "
-      "pages to pictures, as `pdftoppm -png` does, and give those",
+      "{}: this is a PDF document, which cannot be read yet; render its pages to pictures, as `pdftoppm -png` does, "
+      "and "
+      "give those",
       name);
 }
 

@@ -21,7 +21,8 @@ namespace ommat {
 namespace {
 
 // The tables module leaves these out, since a header such as "scan.dicom" must not be taken for a file's name.
-constexpr std::array kRareMediaSuffixes = {".jpe", ".jfif", ".heif", ".dicom", ".m4v"};
+constexpr std::array kRareMediaSuffixes = {".jpe", ".jfif", ".heif", ".dicom", ".m4v", ".jxl",
+                                           ".pbm", ".pgm",  ".ppm",  ".pnm",   ".pam", ".pfm"};
 
 std::filesystem::path local_path_of(const std::string& location) {
   constexpr std::string_view kScheme = "file://";

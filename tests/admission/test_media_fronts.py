@@ -173,13 +173,13 @@ def test_what_a_local_model_cannot_take_is_refused_with_advice(ommat, tiny_model
     assert "a.png" in refusal("--video", saved("a.png", png(0)))
     for flag in ("--file", "--image", "--video", "--audio"):
         words = refusal(flag, saved("a.pdf", pdf()))
-        assert "insufficient_metadata" in words and "render" in words
+        assert "this is a PDF document" in words and "render" in words
 
 
 def test_a_pdf_is_a_400(front, mock):
     reply = ask(front, [file_part(pdf())])
     assert (reply.status, mock.calls) == (400, [])
-    assert "insufficient_metadata" in reply.json()["error"]["message"]
+    assert "this is a PDF document" in reply.json()["error"]["message"]
 
 
 def test_dicom_frames_are_so_many_pictures_to_a_local_model(serve, tiny_model):

@@ -6,8 +6,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from media.pictures import HEIC_FOLDER, bmp, exif, noise, picture, saved, tiff
-from media.test_dicom import dataset, item, table
+from media.pictures import HEIC_FOLDER, bmp, deep_png, exif, jxl, noise, picture, saved, tiff
+from media.profiles import GREY, INKS, PROPHOTO
+from media.test_dicom import dataset, floating, item, segmented, table
 from media.test_dicom import saved as saved_dicom
 from pydicom import uid
 from pydicom.encaps import encapsulate
@@ -39,6 +40,17 @@ def pictures():
     for dtype in (np.uint8, np.uint16, np.uint32):
         for layout in ({}, {"planar": True}, {"tile": 16, "order": ">"}):
             yield tiff(noise(5, 18, 4, dtype=dtype), 2, {338: [1], 274: [7]}, **layout)
+    for dtype, numbers in ((np.float16, 3), (np.float64, 3), (np.int16, 2)):
+        yield tiff(noise(5, 3, 1, dtype=dtype), 1, {339: [numbers]})
+    yield saved(picture("F", size), "TIFF", dpi=(2, 1), tiffinfo={42113: "-9"})
+
+    yield from (saved(picture(mode, size), "PPM") for mode in ("1", "L", "RGB", "F"))
+    yield from (b"P1 2 2 0110", b"P2 2 1 #\n65535 7 9", b"P7\nWIDTH 1\nHEIGHT 1\nDEPTH 2\nMAXVAL 999\nENDHDR\n\0a\0b")
+    yield saved(picture("CMYK", size), "JPEG", icc_profile=INKS)
+    yield saved(picture("L", size), "PNG", icc_profile=GREY)
+    yield from (saved(picture("RGBA", size), format, icc_profile=PROPHOTO) for format in ("TIFF", "WEBP"))
+    yield deep_png(noise(3, 4, 4, dtype=int), cICP=bytes([9, 16, 0, 1]))
+    yield jxl(saved(picture("RGBA", size), "PNG"))
     yield from dicom()
 
 
@@ -57,6 +69,8 @@ def dicom():
         palette.add_new(f"{name}PaletteColorLookupTableDescriptor", "US", [8, 2, 8])
         palette.add_new(f"{name}PaletteColorLookupTableData", "OW", bytes(range(8)))
     yield saved_dicom(palette)
+    yield segmented(np.uint16([0, 1, 9, 1, 3, 99, 2, 2, 0, 0]), entries=8)
+    yield floating(noise(1, 36, 42, dtype=np.float32), FloatPixelPaddingValue=0, PixelSpacing=[1, 2])
     jpeg = dataset(noise(7, 9, 3), "YBR_FULL")
     jpeg.PixelData = encapsulate([saved(picture("RGB", (9, 7)), "JPEG")], 2)
     jpeg.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit

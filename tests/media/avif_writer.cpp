@@ -38,6 +38,12 @@ avifImage* read_image(unsigned width, unsigned height, Options& options) {
 }
 
 void add_transforms(avifImage& image, Options& options) {
+  if (options.contains("aspect")) image.transformFlags |= AVIF_TRANSFORM_PASP;
+  image.pasp = {options["aspect"], 1};
+  if (options.contains("primaries")) {
+    image.colorPrimaries = static_cast<avifColorPrimaries>(options["primaries"]);
+    image.transferCharacteristics = static_cast<avifTransferCharacteristics>(options["transfer"]);
+  }
   if (options.contains("turns")) image.transformFlags |= AVIF_TRANSFORM_IROT;
   if (options.contains("mirror")) image.transformFlags |= AVIF_TRANSFORM_IMIR;
   image.irot.angle = static_cast<std::uint8_t>(options["turns"]);
@@ -52,11 +58,15 @@ void add_transforms(avifImage& image, Options& options) {
 
 }  // namespace
 
-// The input holds `columns` cells of a grid, or `frames` frames, each of the given size.
+// The input holds a profile of `profile` bytes, and then `columns` cells of a grid, or `frames` frames, each of the
+// given size.
 int main(int argc, char** argv) {
   check(argc >= 3);
   Options options{{"depth", 8}, {"columns", 1}, {"frames", 1}};
   for (int i = 3; i + 1 < argc; i += 2) options[argv[i]] = number(argv[i + 1]);
+
+  std::vector<std::uint8_t> profile(options["profile"]);
+  check(profile.empty() || std::fread(profile.data(), 1, profile.size(), stdin) == profile.size());
 
   avifEncoder* encoder = avifEncoderCreate();
   encoder->codecChoice = AVIF_CODEC_CHOICE_AOM;
@@ -69,6 +79,7 @@ int main(int argc, char** argv) {
       Options own = options;
       cell = read_image(number(argv[1]), number(argv[2]), own);
       add_transforms(*cell, own);
+      check(avifImageSetProfileICC(cell, profile.data(), profile.size()));
     }
     check(cells.size() == 1 ? avifEncoderAddImage(encoder, cells[0], 1, flags)
                             : avifEncoderAddImageGrid(encoder, options["columns"], 1, cells.data(), flags));

@@ -13,6 +13,7 @@ class Outcome:
     format: str = ""
     frames: int = 0
     pixels: np.ndarray | None = None
+    notices: str = ""
     error: str = ""
     refused_by_probe: bool = False
 
@@ -22,10 +23,10 @@ def read_outcome(path, line):
     if first.startswith("refused"):
         assert rest[0].startswith(f"{path.name}: ") and "; " in rest[0], "an error names the file and the next step"
         return Outcome(error=rest[0], refused_by_probe=first == "refused-by-probe")
-    width, height, frames = map(int, rest)
+    width, height, frames = map(int, rest[:3])
     with Image.open(f"{path}.png") as image:
         assert (image.mode, image.size) == ("RGB", (width, height))
-        return Outcome(first, frames, np.asarray(image))
+        return Outcome(first, frames, np.asarray(image), "; ".join(rest[3:]))
 
 
 @pytest.fixture
@@ -63,10 +64,11 @@ def check(decode):
 def avif(build):
     """Encodes equally sized RGBA images without loss, as one picture, a grid's cells or frames."""
 
-    def encode(*images, **options):
+    def encode(*images, profile=b"", **options):
+        options["profile"] = len(profile)
         arguments = [*images[0].size, *(part for option in options.items() for part in option)]
         pixels = b"".join(image.convert("RGBA").tobytes() for image in images)
         command = [build / "avif_writer", *map(str, arguments)]
-        return subprocess.run(command, input=pixels, stdout=subprocess.PIPE, check=True).stdout
+        return subprocess.run(command, input=profile + pixels, stdout=subprocess.PIPE, check=True).stdout
 
     return encode

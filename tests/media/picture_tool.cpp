@@ -1,6 +1,6 @@
 // picture_tool FILE...: decodes each file, writes it as FILE.png and prints one line for it, with tabs between the
 // fields:
-//   FORMAT WIDTH HEIGHT FRAMES    or    refused-by-probe|refused-by-decode MESSAGE
+//   FORMAT WIDTH HEIGHT FRAMES NOTICE...    or    refused-by-probe|refused-by-decode MESSAGE
 
 #include <algorithm>
 #include <fstream>
@@ -9,6 +9,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "base/notice.h"
 #include "media/picture/picture.h"
 #include "media/picture/png_writer.h"
 
@@ -24,11 +25,13 @@ void report(const std::string& path) {
   try {
     const PictureInfo info = probe_picture(bytes, name);
     step = "decode";
+    NoticeCollector notices;
     const Image image = decode_picture(bytes, name);
     if (image.size != info.size) throw failure("{}: the probe and the decoder disagree on its size", name);
     std::ofstream(path + ".png", std::ios::binary) << as_text(encode_png(image));
-    std::cout << format_name(info.format) << '\t' << info.size.width << '\t' << info.size.height << '\t' << info.frames
-              << '\n';
+    std::cout << format_name(info.format) << '\t' << info.size.width << '\t' << info.size.height << '\t' << info.frames;
+    for (const std::string& notice : notices.take()) std::cout << '\t' << notice;
+    std::cout << '\n';
   } catch (const Error& error) {
     if (error.fault() != Fault::bad_input) throw;
     std::cout << "refused-by-" << step << '\t' << error.what() << '\n';

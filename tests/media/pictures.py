@@ -2,11 +2,13 @@
 
 import io
 import struct
+import subprocess
+import tempfile
 import zlib
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 HEIC_FOLDER = Path(__file__).parent / "heic"
 
@@ -18,7 +20,7 @@ def noise(*shape, limit=256, dtype=np.uint8):
 def picture(mode="RGB", size=(53, 37)):
     """Noise, in which any misplaced pixel shows."""
     width, height = size
-    if mode in ("P", "1"):
+    if mode in ("P", "1", "F"):
         return picture("RGB", size).convert(mode)
     return Image.frombytes(mode, size, noise(height, width, Image.getmodebands(mode)).tobytes())
 
@@ -42,8 +44,15 @@ def on_white(image):
     return np.asarray(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))
 
 
+def in_srgb(image, profile):
+    mode = "RGBA" if image.mode == "RGBA" else "RGB"
+    return ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode=mode)
+
+
 def oracle(data):
     image = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    if (profile := image.info.get("icc_profile")) and b"sRGB" not in profile:
+        image = in_srgb(image, profile)
     if image.mode.startswith("I;16"):  # Pillow would clip these; keep the high byte, as it does for colour
         samples = np.asarray(image)
         alpha = np.where(samples == image.info.get("transparency", -1), 0, 255)
@@ -97,6 +106,22 @@ def tiff(samples, photometric, tags=None, order="<", planar=False, tile=None):
             arrays += struct.pack(f"{order}{len(values)}I", *values)
     head = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HIH", 42, 8, len(fields))
     return head + entries + bytes(4) + arrays + b"".join(block.tobytes() for block in blocks)
+
+
+def jxl(png, *options):
+    """Lossless, unless the options give a distance."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["ffmpeg", "-v", "error", "-i", "-", "-distance", "0", "-effort", "2", *options, f"{folder}/a.jxl"]
+        subprocess.run(command, input=png, check=True)
+        return Path(folder, "a.jxl").read_bytes()
+
+
+def deep_png(samples, **chunks):
+    """Of a (height, width, channels) array of 16-bit samples."""
+    height, width, channels = samples.shape
+    rows = [row.tobytes() for row in samples.astype(">u2")]
+    before = b"".join(png_chunk(kind.encode(), body) for kind, body in chunks.items())
+    return png((width, height), 16, {1: 0, 2: 4, 3: 2, 4: 6}[channels], rows, before=before)
 
 
 def patched(data, marker, distance, replacement):

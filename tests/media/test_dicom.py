@@ -14,6 +14,9 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
 
+from .pictures import in_srgb
+from .profiles import PROPHOTO
+
 PATIENT = "Doe^Unmentionable"
 NOISE = np.random.default_rng(0)
 
@@ -210,6 +213,86 @@ def test_palettes(agrees, kind):
         made.add_new(f"{name}PaletteColorLookupTableDescriptor", "US", [200, 20, np.iinfo(kind).bits])
         made.add_new(f"{name}PaletteColorLookupTableData", "OW", colours(kind).ravel()[:200].tobytes())
     agrees(saved(made))
+
+
+def segmented(units, entries=256):
+    made = dataset(grey(np.uint8, 0, 256), "PALETTE COLOR")
+    for name in ("Red", "Green", "Blue"):
+        made.add_new(f"{name}PaletteColorLookupTableDescriptor", "US", [entries, 0, units.itemsize * 8])
+        made.add_new(f"Segmented{name}PaletteColorLookupTableData", "OW", units.tobytes())
+    return saved(made)
+
+
+@pytest.mark.parametrize(("kind", "scale", "offset"), [(np.uint8, 1, [0] * 4), (np.uint16, 257, [0] * 2)])
+def test_segmented_palettes(agrees, run, kind, scale, offset):
+    # Two entries and a ramp; both again; and a ramp down.
+    units = [0, 2, 9 * scale, 3 * scale, 1, 100, 250 * scale, 2, 2, *offset, 1, 52, 7 * scale]
+    agrees(segmented(np.array(units, kind)))
+    for broken in ([1, 9, 9, 0], [0, 1, 9, 7, 0, 0], [2, 1, *offset], [0, 200, 1, 1]):
+        assert "cannot be expanded" in run(segmented(np.array(broken, kind)), refused=True)
+
+
+def floating(pixels, **tags):
+    made = dataset(grey(), BitsAllocated=pixels.itemsize * 8, NumberOfFrames=len(pixels), **tags)
+    del made.PixelData, made.BitsStored, made.HighBit, made.PixelRepresentation
+    setattr(made, "FloatPixelData" if pixels.itemsize == 4 else "DoubleFloatPixelData", pixels.tobytes())
+    return saved(made)
+
+
+def stretched(pixels, is_padding):
+    low, high = pixels[~is_padding].min().item(), pixels[~is_padding].max().item()
+    return np.where(is_padding, 0, (pixels.astype(float) - low) / (high - low) * 255)[..., None]
+
+
+@pytest.mark.parametrize(("kind", "prefix"), [(np.float32, "Float"), (np.float64, "DoubleFloat")])
+def test_floating_point_pixels(agrees, run, kind, prefix):
+    pixels = grey(kind, frames=(2,)) / 7000
+    agrees(floating(pixels))
+    windowed = run(floating(pixels, WindowCenter=0, WindowWidth=0.5))
+    assert np.abs(windowed - np.clip(pixels * 2 + 0.5, 0, 1)[..., None] * 255).max() <= 0.501
+    pixels[:, :3], pixels[:, 3] = -1e30, np.nan
+    found = run(floating(pixels, **{f"{prefix}PixelPaddingValue": -1e30}))
+    assert np.abs(found - stretched(pixels, ~(pixels > -1))).max() <= 0.501
+
+
+def test_padding_is_left_out_of_the_range(run):
+    for kind, bits, padding, limit in [("i2", 16, -32768, None), ("i2", 12, -32768, None), ("u2", 16, 65535, 65000)]:
+        pixels = grey(kind, 100, 2000, frames=(2,))
+        pixels[..., :4], pixels[..., 4] = padding, limit or padding
+        made = dataset(pixels, BitsStored=bits, HighBit=bits - 1)
+        made.add_new("PixelPaddingValue", "SS" if padding < 0 else "US", padding)
+        if limit:
+            made.add_new("PixelPaddingRangeLimit", "US", limit)
+        assert np.abs(run(saved(made)) - stretched(pixels, (pixels < 0) | (pixels > 2000))).max() <= 0.501
+
+
+def test_pixels_that_are_not_square(run):
+    pixels = grey(np.uint8, 0, 256)
+    shared = [item(PixelMeasuresSequence=[item(PixelSpacing=[1, 3])])]
+    for tags, size in [
+        ({"PixelSpacing": [0.5, 0.25]}, (42, 72)),
+        ({"ImagerPixelSpacing": [0.1, 0.15]}, (63, 36)),
+        ({"PixelAspectRatio": [4, 3]}, (42, 48)),
+        ({"SharedFunctionalGroupsSequence": shared}, (126, 36)),
+        ({"PixelSpacing": [0, 0]}, (42, 36)),
+    ]:
+        wanted = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR), int)
+        assert np.abs(run(saved(dataset(pixels, **tags)))[0] - wanted[..., None]).max() <= 1
+
+
+def test_a_colour_profile(run):
+    pixels = colours()
+    wanted = [np.asarray(in_srgb(Image.fromarray(frame), PROPHOTO)) for frame in pixels]
+    assert (run(saved(dataset(pixels, "RGB", ICCProfile=PROPHOTO))) == wanted).all()
+
+
+def test_a_zero_filled_frame(run):
+    made = dataset(grey(), syntax=uid.JPEG2000Lossless)
+    frame = next(generate_frames(made.PixelData))
+    made.PixelData = encapsulate([frame + bytes(100)])
+    assert run(saved(made)).shape == (1, 36, 42, 3)
+    made.PixelData = encapsulate([frame[:900].ljust(len(frame), b"\0")])
+    assert "only zeros" in run(saved(made), refused=True)
 
 
 def test_ways_of_packing_samples(agrees):

@@ -1,12 +1,28 @@
 """Valid pictures decode to Pillow's pixels."""
 
+import io
 import struct
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, TiffImagePlugin
 
-from .pictures import HEIC_FOLDER, bmp, exif, noise, on_white, oracle, patched, picture, png, png_chunk, saved, tiff
+from .pictures import (
+    HEIC_FOLDER,
+    bmp,
+    deep_png,
+    exif,
+    jxl,
+    noise,
+    on_white,
+    oracle,
+    patched,
+    picture,
+    png,
+    png_chunk,
+    saved,
+    tiff,
+)
 
 # First column, first row, column step, row step.
 ADAM7 = [(0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2)]
@@ -34,7 +50,17 @@ def test_format_is_known_by_content_and_trailing_data_is_harmless(check, format)
 def test_first_frame_and_frame_count(check, format):
     first = picture()
     (outcome,) = check(saved(first, format, save_all=True, append_images=[first.rotate(90), first.rotate(180)]))
-    assert outcome.frames == 3
+    assert outcome.frames == 3 and "only the first" in outcome.notices
+
+
+def test_a_thumbnail_is_no_page_of_a_tiff(check):
+    file = io.BytesIO()
+    with TiffImagePlugin.AppendingTiffWriter(file) as pages:
+        for image, is_reduced in ((picture(size=(8, 6)), 1), (picture(), 0), (picture(size=(4, 3)), 1)):
+            image.save(pages, "TIFF", tiffinfo={254: is_reduced})
+            pages.newFrame()
+    (outcome,) = check(file.getvalue(), expected=[on_white(picture())])
+    assert (outcome.frames, outcome.notices) == (1, "")
 
 
 @pytest.mark.parametrize(("format", "mode"), [("JPEG", "RGB"), ("PNG", "RGBA"), ("WEBP", "RGB"), ("TIFF", "RGBA")])
@@ -149,6 +175,36 @@ def test_tiff_narrow_samples(check):
     packed = noise(9, 6, 1)
     files = [tiff(packed, shade, {256: [48 // bits], 258: [bits]}) for shade in (0, 1) for bits in (1, 2, 4, 8)]
     check(*files, tiff(packed, 3, {256: [12], 258: [4], 320: list(noise(48, limit=65536, dtype=int))}))
+
+
+def test_netpbm(check):
+    files = [saved(picture(mode), "PPM") for mode in ("1", "L", "RGB")]
+    files += [
+        b"P5 7 5 100\n" + noise(35, limit=101).tobytes(),
+        b"P6 #note\n2 #\n3\n15\n" + noise(18, limit=16).tobytes(),
+    ]
+    for kind, count, limit in ((1, 35, 2), (2, 35, 200), (3, 105, 256)):
+        maximum = "" if kind == 1 else limit - 1
+        files += [f"P{kind}\n7 5\n{maximum}\n{' '.join(map(str, noise(count, limit=limit)))}\n".encode()]
+    files += [b"P1 3 2 010\n110", b"P5 7 5 65535\n" + noise(35, limit=65536, dtype=">u2").tobytes()]
+    wide = np.asarray(Image.open(io.BytesIO(files[-1]))) >> 8
+    check(*files, expected=[*map(oracle, files[:-1]), np.dstack([wide] * 3)])
+
+    pam = b"P7\nWIDTH 53\nHEIGHT 37\nDEPTH %d\nMAXVAL 255\nTUPLTYPE ANY\nENDHDR\n"
+    images = [picture(mode) for mode in ("L", "LA", "RGB", "RGBA")]
+    check(*(pam % len(image.mode) + image.tobytes() for image in images), expected=list(map(on_white, images)))
+    floats = Image.fromarray(np.asarray(images[0], np.float32) / 255)
+    windows = b"P6\r\n53 37\r\n255\r\n" + images[2].tobytes()
+    check(saved(floats, "PPM"), windows, expected=[on_white(images[0]), on_white(images[2])])
+
+
+def test_jpeg_xl(check):
+    originals = [saved(picture(mode, (300, 37)), "PNG") for mode in ("L", "LA", "RGB", "RGBA")]
+    originals += [deep_png(noise(11, 13, channels, limit=65536, dtype=int)) for channels in (1, 4)]
+    outcomes = check(*map(jxl, originals), expected=list(map(oracle, originals)))
+    assert {(outcome.format, outcome.notices) for outcome in outcomes} == {("JPEG XL", "")}
+    smooth = picture(size=(3, 3)).resize((200, 200), Image.Resampling.BILINEAR)
+    check(jxl(saved(smooth, "PNG"), "-distance", "0.1"), expected=[on_white(smooth)], tolerance=6)
 
 
 def test_avif(check, avif):

@@ -5,8 +5,9 @@ import struct
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from .pictures import HEIC_FOLDER, bmp, exif, noise, patched, picture, png, saved, tiff
+from .pictures import HEIC_FOLDER, bmp, exif, jxl, noise, patched, picture, png, saved, tiff
 
 SIZE = (35, 21)
 
@@ -32,6 +33,8 @@ def valid(avif):
         "bmp": saved(picture("P", SIZE), "BMP"),
         "bmp-fields": bmp((8, 8), 16, noise(128).tobytes(), 3, masks=(0xF800, 0x7E0, 0x1F)),
         "bmp-runs": bmp((8, 40), 8, bytes([4, 1, 0, 4, 1, 2, 3, 0, 0, 0] * 40), 1, noise(4, 4).tobytes()),
+        "jxl": jxl(saved(rgba, "PNG")),
+        "ppm": saved(rgb, "PPM"),
         "avif": avif(rgba, turns=1),
         "heic": (HEIC_FOLDER / "alpha.heic").read_bytes(),
         "heic-grid": (HEIC_FOLDER / "grid.heic").read_bytes(),
@@ -55,6 +58,53 @@ def test_jpeg_that_stops_short(decode, valid):
         assert "is truncated" in outcome.error
 
 
+def test_zero_filled_files(decode, avif):
+    """An unfinished download has zeros at its end, or wherever a piece did not come."""
+    smooth = picture("RGB", (8, 6)).resize((160, 120), Image.Resampling.BICUBIC)
+    photo = Image.blend(smooth, picture("RGB", smooth.size), 0.2)
+    jpeg_options = [{}, {"optimize": True}, {"progressive": True}, {"restart_marker_rows": 1}]
+    files = {f"jpeg {options}": saved(photo, "JPEG", quality=95, **options) for options in jpeg_options}
+    files |= {format: saved(photo, format) for format in ("PNG", "GIF")}
+    files |= {f"webp {lossless}": saved(photo, "WEBP", quality=95, lossless=lossless) for lossless in (False, True)}
+    files |= {"avif": avif(photo), "heic": (HEIC_FOLDER / "grid.heic").read_bytes()}
+    files |= {f"jxl {distance}": jxl(files["PNG"], "-distance", distance) for distance in "01"}
+    for method in ("tiff_lzw", "tiff_adobe_deflate", "packbits", "group4", "jpeg"):
+        files[method] = saved(photo.convert("1" if method == "group4" else "RGB"), "TIFF", compression=method)
+    for kind, data in files.items():
+        tails = [data[: int(len(data) * kept)].ljust(len(data), b"\0") for kept in (0.4, 0.5, 0.7, 0.9, 0.97)]
+        holes = [data[:at] + bytes(512) + data[at + 512 :] for at in (len(data) // 2, len(data) * 2 // 3)]
+        whole, padded, *damaged = decode(data, data + bytes(600), *tails, *holes)
+        assert (whole.error, padded.error) == ("", ""), kind
+        for index, outcome in enumerate(damaged):
+            assert "damaged" in outcome.error or "truncated" in outcome.error, (kind, index)
+    runs = bytes([4, 1, 0, 4, 1, 2, 3, 0, 0, 0] * 20) + bytes(200)
+    assert "only zeros" in decode(bmp((8, 40), 8, runs, 1, noise(4, 4).tobytes()))[0].error
+
+
+def test_flat_pictures_whose_data_is_mostly_zeros_are_whole(check, decode, avif):
+    flat = Image.new("RGB", (640, 640), (128, 128, 128))
+    half = flat.copy()
+    half.paste(picture())
+    kinds = [("JPEG", {"optimize": True}), ("JPEG", {"progressive": True}), ("WEBP", {"lossless": True})]
+    kinds += [("WEBP", {}), ("TIFF", {"compression": "packbits"}), ("TIFF", {"compression": "tiff_lzw"})]
+    files = [saved(image, format, **options) for image in (flat, half) for format, options in kinds]
+    assert bytes(512) in files[0]
+    camera = saved(picture(), "JPEG")
+    check(*files, camera[:-2] + bytes(300) + camera[-2:], camera[:-2] + b"a few stray bytes" + camera[-2:])
+    assert decode(avif(flat))[0].error == ""
+
+
+def test_a_raw_file_is_never_its_preview(decode):
+    preview = noise(24, 32, 3)
+    canon = tiff(preview, 2)
+    canon = canon[:4] + struct.pack("<I", len(canon)) + b"CR\2\0" + canon[12:] + canon[8:200]
+    files = [tiff(preview, 2, tags) for tags in ({50706: [1]}, {254: [1], 330: [8]})]
+    files += [tiff(preview[..., :1], 32803), canon]
+    files += [start + bytes(60) for start in (b"IIRO", b"IIU\0", b"FUJIFILMCCD-RAW", b"\0\0\0\x18ftypcrx ")]
+    for outcome in decode(*files):
+        assert "a camera's raw file" in outcome.error and outcome.refused_by_probe
+
+
 def test_corrupted_files_are_decoded_or_refused(decode, valid):
     for kind, data in valid.items():
         generator = random.Random(kind)
@@ -76,6 +126,7 @@ def declaring(valid, width, height):
         patched(valid["gif"], b"GIF", 6, struct.pack("<HH", width, height)),
         tiff(noise(4, 4, 3), 2, {256: [width], 257: [height], 278: [height]}),
         bmp((width, -height), 24, bytes(100)),
+        b"P6 %d %d 255 " % (width, height),
         patched(valid["avif"], b"ispe", 8, struct.pack(">II", width, height)),
         patched(valid["heic"], b"ispe", 8, struct.pack(">II", width, height)),
     ]
@@ -111,7 +162,7 @@ def test_work_out_of_proportion(decode, valid):
 
 def test_unsupported_kinds(decode, valid):
     cases = {
-        "floating-point samples": tiff(noise(4, 4, 1, dtype=np.float32), 1, {339: [3]}),
+        "complex samples": tiff(noise(4, 4, 1, dtype=np.float64), 1, {339: [6]}),
         "12-bit samples": patched(valid["jpeg"], b"\xff\xc0", 4, b"\x0c"),
         "compression 5": bmp((4, 4), 24, bytes(48), compression=5),
     }
@@ -127,8 +178,7 @@ def test_other_files_are_named(decode):
         (b"\0\0\0\x18ftypisom\0\0\2\0isommp41", "a video"),
         (b"\x1a\x45\xdf\xa3" + bytes(20), "a video"),
         (b"RIFF\0\0\0\0AVI LIST", "a video"),
-        (b"\xff\x0a" + bytes(20), "a JPEG XL"),
-        (b"\0\0\0\x0cJXL \r\n\x87\n", "a JPEG XL"),
+        (b"P1 is a name, and this is no bitmap.", "is text"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", "git lfs pull"),
         (b"BMW is a word, and this is no bitmap.", "is text"),
         (bytes(200), "not a picture"),
@@ -136,4 +186,6 @@ def test_other_files_are_named(decode):
     for (_, words), outcome in zip(cases, decode(*(data for data, _ in cases)), strict=True):
         assert words in outcome.error
         assert "JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF or HEIC" in outcome.error
-    assert "(insufficient_metadata); render its pages" in decode(saved(picture(), "PDF"))[0].error
+    assert (
+        "this is a PDF document, which cannot be read yet; render its pages" in decode(saved(picture(), "PDF"))[0].error
+    )

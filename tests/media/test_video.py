@@ -336,7 +336,7 @@ def test_kinds_are_told_by_content(tool, tmp_path, plain):
     others = {
         b"\0" * 128 + b"DICM": "dicom\tPicture",
         b"%PDF-1.7\n": "pdf\tfile: this is a PDF document, whose header does not say what memory it needs "
-        "(insufficient_metadata); render its pages",
+        "this is a PDF document, which cannot be read yet",
         b"": "unknown\tfile: the file is empty; give",
         b"words": "unknown\tfile: this is text; give",
         "words".encode("utf-16"): "unknown\t",

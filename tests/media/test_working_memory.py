@@ -8,6 +8,8 @@ from PIL import Image
 from pydicom import uid
 from videos import scene, write_video
 
+from .pictures import deep_png, jxl
+from .profiles import INKS, PROPHOTO
 from .test_dicom import dataset, saved
 
 PIXELS = scene(0, 1600, 1200)
@@ -19,6 +21,11 @@ PICTURES = {
     "lossless.webp": ("RGBA", {"lossless": True, "method": 0, "quality": 0}),
     "lossy.webp": ("RGB", {"method": 0}),
     "one-strip.tiff": ("RGBA", {"compression": "tiff_lzw", "strip_size": 1 << 30}),
+    "fax.tiff": ("1", {"compression": "group4", "dpi": (204, 98)}),
+    "float.tiff": ("F", {}),
+    "press.jpg": ("CMYK", {"icc_profile": INKS}),
+    "wide-gamut.webp": ("RGB", {"method": 0, "icc_profile": PROPHOTO}),
+    "plain.ppm": ("RGB", {}),
     "luma.tiff": ("YCbCr", {"compression": "packbits"}),
 }
 
@@ -28,10 +35,10 @@ def check(build):
     if build.name.endswith("san"):
         pytest.skip("the sanitizers hold memory of their own")
 
-    def measure(path):
+    def measure(path, slack=8):
         said, took = map(int, subprocess.check_output([build / "media_tool", "memory", path]).split())
         print(f"said {said}, took {took}")
-        assert said / 8 < took <= said
+        assert said / slack < took <= said
 
     return measure
 
@@ -42,6 +49,12 @@ def test_pictures(check, tmp_path, name):
     picture = Image.fromarray(np.dstack([PIXELS, PIXELS[..., 0]])).convert(mode)
     picture.save(tmp_path / name, **options)
     check(tmp_path / name)
+
+
+@pytest.mark.parametrize("distance", ["0", "1"])
+def test_jpeg_xl(check, tmp_path, distance):
+    (tmp_path / "file").write_bytes(jxl(deep_png(PIXELS[:800, :1000].astype(int) * 257), "-distance", distance))
+    check(tmp_path / "file", slack=16)  # the header does not show that there are no layers or passes
 
 
 def test_avif(check, avif, tmp_path):

@@ -13,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/notice.h"
+#include "media/dicom/lookup_table.h"
 #include "media/dicom/samples.h"
 #include "media/picture/codecs.h"
 
@@ -34,53 +36,76 @@ DcmItem* sequence_item(DcmItem* tags, const DcmTagKey& sequence, int index = 0) 
   return item;
 }
 
-// The words of a value, whether it is typed as signed, unsigned or other.
-std::span<const std::uint16_t> words_of(DcmItem& tags, const DcmTagKey& tag) {
-  DcmElement* element = nullptr;
-  if (tags.findAndGetElement(tag, element).bad()) return {};
-  Uint16* words = nullptr;
-  if (Sint16* signed_words = nullptr;
-      element->getUint16Array(words).bad() && element->getSint16Array(signed_words).good()) {
-    words = reinterpret_cast<Uint16*>(signed_words);
-  }
-  return {words, words == nullptr ? 0 : element->getLength() / 2};
+// An enhanced file keeps a group of tags with each frame, or once for all.
+DcmItem& holder_of(const DicomFile& dicom, int frame, const DcmTagKey& macro) {
+  DcmItem* own = sequence_item(sequence_item(&dicom.tags(), DCM_PerFrameFunctionalGroupsSequence, frame), macro);
+  DcmItem* shared = sequence_item(sequence_item(&dicom.tags(), DCM_SharedFunctionalGroupsSequence), macro);
+  return own != nullptr ? *own : shared != nullptr ? *shared : dicom.tags();
 }
 
-class LookupTable {
- public:
-  LookupTable(const DicomFile& dicom, DcmItem& tags, const DcmTagKey& descriptor, const DcmTagKey& data) {
-    const std::span<const std::uint16_t> shape = words_of(tags, descriptor);
-    const std::span<const std::uint16_t> words = words_of(tags, data);
-    if (shape.size() != 3 || shape[2] < 1 || shape[2] > 16) dicom.file().refuse_damaged("a lookup table has no shape");
-    const std::size_t count = shape[0] == 0 ? 65'536 : shape[0];
-    DcmElement* element = nullptr;
-    tags.findAndGetElement(descriptor, element);
-    first_ =
-        dicom.header().is_signed || element->ident() == EVR_SS ? static_cast<std::int16_t>(shape[1]) : int{shape[1]};
-    bits_ = shape[2];
-    if (words.size() >= count) {
-      entries_.assign(words.begin(), words.begin() + static_cast<std::ptrdiff_t>(count));
-      if (std::ranges::max(entries_) >> bits_ != 0) bits_ = 16;
-    } else if (words.size() == divide_up(count, 2)) {  // two entries a word
-      entries_.resize(count);
-      for (std::size_t i = 0; i < count; ++i)
-        entries_[i] = static_cast<std::uint16_t>(words[i / 2] >> (i % 2 * 8) & 0xFF);
-      bits_ = 8;
-    } else {
-      dicom.file().refuse_damaged("a lookup table is too short");
+// Each of these tags gives a pixel's height, and then its width.
+double pixel_aspect_of(const DicomFile& dicom) {
+  for (const DcmTagKey& tag : {DCM_PixelSpacing, DCM_ImagerPixelSpacing, DCM_NominalScannedPixelSpacing}) {
+    DcmItem& tags = tag == DCM_PixelSpacing ? holder_of(dicom, 0, DCM_PixelMeasuresSequence) : dicom.tags();
+    Float64 high = 0;
+    Float64 wide = 0;
+    if (tags.findAndGetFloat64(tag, high, 0).good() && tags.findAndGetFloat64(tag, wide, 1).good() && high > 0 &&
+        wide > 0) {
+      return wide / high;
     }
   }
+  Sint32 high = 0;
+  Sint32 wide = 0;
+  dicom.tags().findAndGetSint32(DCM_PixelAspectRatio, high, 0);
+  dicom.tags().findAndGetSint32(DCM_PixelAspectRatio, wide, 1);
+  return high > 0 && wide > 0 ? static_cast<double>(wide) / high : 1;
+}
 
-  [[nodiscard]] std::uint16_t operator()(double value) const {
-    const double index = std::min(value - first_, static_cast<double>(entries_.size() - 1));
-    return entries_[index > 0 ? static_cast<std::size_t>(index) : 0];
+// A whole slide's is with its optical path.
+void read_dicom_profile(const DicomFile& dicom, PictureHeader& header) {
+  DcmItem* path = sequence_item(&dicom.tags(), DCM_OpticalPathSequence);
+  DcmElement* element = nullptr;
+  if ((path != nullptr ? *path : dicom.tags()).findAndGetElement(DCM_ICCProfile, element).bad()) return;
+  Uint8* profile = nullptr;
+  header.colour.has_unreadable_profile =
+      element->getLengthField() > kMaxProfileBytes || element->getUint8Array(profile).bad();
+  if (profile != nullptr) header.set_profile({profile, element->getLengthField()});
+}
+
+// The stored values that only fill a frame out to a rectangle, and are no part of the picture.
+class Padding {
+ public:
+  explicit Padding(const DicomFile& dicom) {
+    const auto value_of = [&](const DcmTagKey& integer, const DcmTagKey& single,
+                              const DcmTagKey& wide) -> std::optional<double> {
+      if (const std::span<const std::uint16_t> words = dicom_words(dicom.tags(), integer); !words.empty()) {
+        return dicom.header().is_signed ? static_cast<std::int16_t>(words[0]) : int{words[0]};
+      }
+      if (Float32 value = 0; dicom.tags().findAndGetFloat32(single, value).good()) return value;
+      const std::optional<double> value = decimal_tag(dicom.tags(), wide);
+      return value ? std::optional<double>(narrowed(*value)) : std::nullopt;
+    };
+    const auto first = value_of(DCM_PixelPaddingValue, DCM_FloatPixelPaddingValue, DCM_DoubleFloatPixelPaddingValue);
+    if (!first) return;
+    const double last =
+        value_of(DCM_PixelPaddingRangeLimit, DCM_FloatPixelPaddingRangeLimit, DCM_DoubleFloatPixelPaddingRangeLimit)
+            .value_or(*first);
+    low_ = std::min(*first, last);
+    high_ = std::max(*first, last);
+    if (dicom.header().bits_allocated == 16 && std::abs(*first) <= 65'535)
+      word_ = static_cast<std::uint16_t>(static_cast<int>(*first));
   }
-  [[nodiscard]] int bits() const { return bits_; }
+
+  // Scanners also pad with a word that has more bits than the file says that it stores.
+  [[nodiscard]] bool covers(const DicomSamples& samples, std::size_t i) const {
+    const double value = samples.number(i);
+    return !std::isfinite(value) || (value >= low_ && value <= high_) || samples.words[i] == word_;
+  }
 
  private:
-  std::vector<std::uint16_t> entries_;
-  int first_ = 0;
-  int bits_ = 16;
+  double low_ = 1;
+  double high_ = 0;
+  std::optional<std::uint32_t> word_;
 };
 
 struct ValueRange {
@@ -92,46 +117,41 @@ struct ValueRange {
 class GreyScale {
  public:
   GreyScale(const DicomFile& dicom, int frame) {
-    // An enhanced file keeps these tags with each frame, or once for all.
-    const auto holder_of = [&](const DcmTagKey& macro) -> DcmItem& {
-      DcmItem* own = sequence_item(sequence_item(&dicom.tags(), DCM_PerFrameFunctionalGroupsSequence, frame), macro);
-      DcmItem* shared = sequence_item(sequence_item(&dicom.tags(), DCM_SharedFunctionalGroupsSequence), macro);
-      return own != nullptr ? *own : shared != nullptr ? *shared : dicom.tags();
-    };
     const auto table_in = [&](DcmItem& tags, const DcmTagKey& sequence) -> std::optional<LookupTable> {
       DcmItem* item = sequence_item(&tags, sequence);
       if (item == nullptr || !item->tagExistsWithValue(DCM_LUTData)) return std::nullopt;
-      return LookupTable(dicom, *item, DCM_LUTDescriptor, DCM_LUTData);
+      return LookupTable(dicom, *item, DCM_LUTDescriptor, dicom_words(*item, DCM_LUTData));
     };
-    DcmItem& modality = holder_of(DCM_PixelValueTransformationSequence);
+    DcmItem& modality = holder_of(dicom, frame, DCM_PixelValueTransformationSequence);
     modality_table_ = table_in(modality, DCM_ModalityLUTSequence);
     slope_ = decimal_tag(modality, DCM_RescaleSlope).value_or(1);
     intercept_ = decimal_tag(modality, DCM_RescaleIntercept).value_or(0);
 
-    DcmItem& voi = holder_of(DCM_FrameVOILUTSequence);
+    DcmItem& voi = holder_of(dicom, frame, DCM_FrameVOILUTSequence);
     voi_table_ = table_in(voi, DCM_VOILUTSequence);
     if (const std::optional<double> centre = decimal_tag(voi, DCM_WindowCenter)) {
       centre_ = *centre;
       width_ = decimal_tag(voi, DCM_WindowWidth).value_or(0);
       voi.findAndGetOFString(DCM_VOILUTFunction, function_);
+      // LINEAR counts in whole steps, and would make a threshold of a window for floats from 0 to 1.
+      is_exact_ = function_ == "LINEAR_EXACT" || (width_ <= 1 && !dicom.tags().tagExists(DCM_PixelData));
     }
   }
 
   [[nodiscard]] bool has_voi() const { return voi_table_ || width_ > 0; }
   [[nodiscard]] bool keeps_units() const { return !modality_table_ && slope_ == 1 && intercept_ == 0; }
 
-  [[nodiscard]] double in_units(std::int64_t stored) const {
-    const auto value = static_cast<double>(stored);
-    return modality_table_ ? (*modality_table_)(value) : value * slope_ + intercept_;
+  [[nodiscard]] double in_units(double stored) const {
+    return modality_table_ ? (*modality_table_)(stored) : stored * slope_ + intercept_;
   }
 
   // From 0 to 1. `range` is used if the file has no VOI LUT or window.
-  [[nodiscard]] double brightness(std::int64_t stored, ValueRange range) const {
+  [[nodiscard]] double brightness(double stored, ValueRange range) const {
     const double value = in_units(stored);
     if (voi_table_) return (*voi_table_)(value) / static_cast<double>((1 << voi_table_->bits()) - 1);
     if (width_ > 0) {
       if (function_ == "SIGMOID") return 1 / (1 + std::exp(-4 * (value - centre_) / width_));
-      range = {centre_ - width_ / 2, centre_ + width_ / 2 - (function_ == "LINEAR_EXACT" ? 0 : 1)};
+      range = {centre_ - width_ / 2, centre_ + width_ / 2 - (is_exact_ ? 0 : 1)};
     }
     if (value <= range.low) return 0;
     return value >= range.high ? 1 : (value - range.low) / (range.high - range.low);
@@ -145,12 +165,13 @@ class GreyScale {
   double centre_ = 0;
   double width_ = 0;
   OFString function_;
+  bool is_exact_ = false;
 };
 
 class DicomViewer {
  public:
-  explicit DicomViewer(const PictureFile& file, Deadline deadline = {})
-      : dicom_(file, DicomFile::Extent::whole), frames_(dicom_), deadline_(std::move(deadline)) {}
+  DicomViewer(const PictureFile& file, Deadline deadline)
+      : dicom_(file, DicomFile::Extent::whole), frames_(dicom_), padding_(dicom_), deadline_(std::move(deadline)) {}
 
   [[nodiscard]] Image show(std::int64_t number) {
     if (number < 0 || number >= dicom_.header().frames) {
@@ -177,6 +198,7 @@ class DicomViewer {
     const bool is_plain_8_bit = header.bits_stored == 8 && !header.is_signed && scale.keeps_units();
     ValueRange range = is_plain_8_bit ? ValueRange{0, 255} : ValueRange{};
     const bool stretches = !is_plain_8_bit && !scale.has_voi();
+    if (stretches) raise_notice("DICOM pictures without a window were scaled from their least to their greatest value");
     if (stretches && header.frames > 1) range = range_of_all_frames();
     const DicomSamples samples = frames_.read(frame);
     if (stretches && header.frames == 1) widen(range, samples, scale);
@@ -186,16 +208,18 @@ class DicomViewer {
     const bool inverts = header.colour == DicomColour::inverted_grey || shape == "INVERSE";
     Image image(header.size);
     for (std::size_t i = 0; i < header.pixels(); ++i) {
-      const double brightness = scale.brightness(samples[i], range);
+      if ((stretches || samples.is_floating) && padding_.covers(samples, i)) continue;
+      const double brightness = scale.brightness(samples.number(i), range);
       std::fill_n(&image.pixels[i * Image::kChannels], Image::kChannels,
                   nearest_byte(255 * (inverts ? 1 - brightness : brightness)));
     }
     return image;
   }
 
-  static void widen(ValueRange& range, const DicomSamples& samples, const GreyScale& scale) {
+  void widen(ValueRange& range, const DicomSamples& samples, const GreyScale& scale) const {
     for (std::size_t i = 0; i < samples.words.size(); ++i) {
-      const double value = scale.in_units(samples[i]);
+      if (padding_.covers(samples, i)) continue;
+      const double value = scale.in_units(samples.number(i));
       range = {std::min(range.low, value), std::max(range.high, value)};
     }
   }
@@ -211,14 +235,8 @@ class DicomViewer {
   }
 
   void paint_from_palette(const DicomSamples& samples, Image& image) const {
-    if (!dicom_.tags().tagExists(DCM_RedPaletteColorLookupTableData) &&
-        dicom_.tags().tagExists(DCM_SegmentedRedPaletteColorLookupTableData)) {
-      dicom_.file().refuse_unsupported("a segmented palette");
-    }
-    const std::array data{DCM_RedPaletteColorLookupTableData, DCM_GreenPaletteColorLookupTableData,
-                          DCM_BluePaletteColorLookupTableData};
     for (std::size_t channel = 0; channel < Image::kChannels; ++channel) {
-      const LookupTable table(dicom_, dicom_.tags(), DCM_RedPaletteColorLookupTableDescriptor, data.at(channel));
+      const LookupTable table = palette_table(dicom_, channel);
       const int excess_bits = std::max(table.bits() - 8, 0);
       for (std::size_t i = 0; i < samples.words.size(); ++i) {
         image.pixels[i * Image::kChannels + channel] =
@@ -244,6 +262,7 @@ class DicomViewer {
 
   DicomFile dicom_;
   DicomFrames frames_;
+  Padding padding_;
   Deadline deadline_;
   ValueRange range_;
 };
@@ -261,15 +280,22 @@ PictureHeader probe_dicom(const PictureFile& file) {
   std::uint64_t bytes = dicom.tag_bytes() + header.pixels() * header.channels * per_sample;
   if (header.coding == DicomCoding::deflated) bytes += header.pixel_bytes();
   if (header.coding > DicomCoding::deflated) bytes += 2 * file.bytes.size();
-  return {.size = header.size, .frames = header.frames, .codec_bytes = bytes};
+  PictureHeader probed{
+      .size = header.size, .frames = header.frames, .codec_bytes = bytes, .pixel_aspect = pixel_aspect_of(dicom)};
+  if (header.colour > DicomColour::inverted_grey) read_dicom_profile(dicom, probed);
+  return probed;
 }
 
-Image decode_dicom(const PictureFile& file, const PictureHeader&) { return DicomViewer(file).show(0); }
-
-void decode_dicom_frames(const PictureFile& file, std::span<const std::int64_t> frames,
+void decode_dicom_frames(const PictureFile& file, const PictureHeader& header, std::span<const std::int64_t> frames,
                          const std::function<void(Image)>& on_frame, const Deadline& deadline) {
   DicomViewer viewer(file, deadline);
-  for (const std::int64_t frame : frames) on_frame(viewer.show(frame));
+  for (const std::int64_t frame : frames) {
+    Image image = viewer.show(frame);
+    for (int y = 0; header.to_srgb != nullptr && y < image.size.height; ++y) {
+      header.to_srgb->apply(ByteView(image.row(y), image.row_bytes()), image.row(y));
+    }
+    on_frame(std::move(image));
+  }
 }
 
 }  // namespace ommat

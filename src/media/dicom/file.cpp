@@ -250,7 +250,7 @@ void DicomFile::read_header() {
   header_.bits_stored = number(DCM_BitsStored, bits);
   header_.is_signed = number(DCM_PixelRepresentation, 0) == 1;
   header_.is_planar = header_.coding <= DicomCoding::deflated && number(DCM_PlanarConfiguration, 0) == 1;
-  if (bits != 8 && bits != 16 && bits != 32 && (bits != 1 || header_.coding > DicomCoding::deflated)) {
+  if (bits != 8 && bits != 16 && bits != 32 && ((bits != 1 && bits != 64) || header_.coding > DicomCoding::deflated)) {
     file_.refuse_unsupported(fmt::format("{}-bit samples", bits));
   }
   if (header_.bits_stored < 1 || header_.bits_stored > bits) file_.refuse_damaged("its Bits Stored is out of range");

@@ -9,8 +9,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cfloat>
+#include <cmath>
+#include <cstring>
 
 #include "media/byte_order.h"
+#include "media/zero_fill.h"
 
 namespace ommat {
 namespace {
@@ -60,9 +64,20 @@ bool starts_codestream(DcmElement& fragment) {
 
 }  // namespace
 
+float narrowed(double value) {
+  return static_cast<float>(std::isfinite(value) ? std::clamp<double>(value, -FLT_MAX, FLT_MAX) : value);
+}
+
 DicomFrames::DicomFrames(const DicomFile& dicom) : dicom_(dicom), header_(dicom.header()) {
   DcmItem& tags = dicom.tags();
-  if (tags.tagExists(DCM_FloatPixelData)) dicom.file().refuse_unsupported("floating-point samples");
+  tags.findAndGetElement(header_.bits_allocated == 64 ? DCM_DoubleFloatPixelData : DCM_FloatPixelData, floats_);
+  if (floats_ != nullptr) {
+    if (header_.bits_allocated < 32 || header_.colour > DicomColour::inverted_grey) {
+      dicom.file().refuse_damaged("its floating-point pixels are not as it describes them");
+    }
+    return;
+  }
+  if (header_.bits_allocated == 64) dicom.file().refuse_unsupported("64-bit integers");
   DcmElement* element = nullptr;
   tags.findAndGetElement(DCM_PixelData, element);
   data_ = dynamic_cast<DcmPixelData*>(element);
@@ -111,12 +126,20 @@ Bytes DicomFrames::coded(int frame) const {
       dicom_.file().refuse_truncated();
     }
   }
+  // JPEG, JPEG-LS and JPEG 2000 all end with the same marker, after which a frame may be padded.
+  constexpr std::size_t kZerosAtEnd = 8;
+  const std::size_t zeros = trailing_zeros(bytes);
+  if (zeros >= kZerosAtEnd && !as_text(bytes).substr(0, bytes.size() - zeros).ends_with("\xFF\xD9")) {
+    dicom_.file().refuse_zero_filled();
+  }
   return bytes;
 }
 
 DicomSamples DicomFrames::read(int frame) const {
   DicomSamples samples{{}, header_.bits_stored, header_.is_signed, header_.colour};
-  if (fragments_ == nullptr) {
+  if (floats_ != nullptr) {
+    unpack_floats(frame, samples);
+  } else if (fragments_ == nullptr) {
     unpack(frame, samples);
   } else if (header_.coding == DicomCoding::jpeg_2000) {
     decode_jpeg_2000(coded(frame), dicom_, samples);
@@ -126,23 +149,42 @@ DicomSamples DicomFrames::read(int frame) const {
   return samples;
 }
 
+// The bytes that hold a frame, in little-endian order.
+Bytes DicomFrames::stored_bits(DcmElement& element, int frame, std::uint64_t frame_bits) const {
+  if (divide_up(frame_bits * static_cast<unsigned>(header_.frames), 8) > element.getLengthField()) {
+    dicom_.file().refuse_damaged("it has fewer pixels than it declares");
+  }
+  const std::uint64_t first_bit = frame_bits * static_cast<unsigned>(frame);
+  Bytes bytes(divide_up(first_bit % 8 + frame_bits, 8));
+  if (element
+          .getPartialValue(bytes.data(), static_cast<Uint32>(first_bit / 8), static_cast<Uint32>(bytes.size()), nullptr,
+                           EBO_LittleEndian)
+          .bad()) {
+    dicom_.file().refuse_truncated();
+  }
+  return bytes;
+}
+
+void DicomFrames::unpack_floats(int frame, DicomSamples& samples) const {
+  const Bytes bytes = stored_bits(*floats_, frame, header_.pixels() * header_.bits_allocated);
+  samples.is_floating = true;
+  samples.words.resize(header_.pixels());
+  if (header_.bits_allocated == 32) return widen_samples(bytes, sizeof(float), samples.words);
+  for (std::size_t i = 0; i < samples.words.size(); ++i) {
+    double wide = 0;
+    std::memcpy(&wide, &bytes[i * sizeof wide], sizeof wide);
+    samples.words[i] = std::bit_cast<std::uint32_t>(narrowed(wide));
+  }
+}
+
 void DicomFrames::unpack(int frame, DicomSamples& samples) const {
   const std::size_t pixels = header_.pixels();
   const bool is_422 = header_.colour == DicomColour::ybr_422;
   if (is_422 && pixels % 2 != 0) dicom_.file().refuse_damaged("its pixels come in pairs, but their number is odd");
   const std::size_t count = pixels * (is_422 ? 2 : header_.channels);
   const std::uint64_t frame_bits = count * header_.bits_allocated;
-  if (divide_up(frame_bits * static_cast<unsigned>(header_.frames), 8) > data_->getLengthField()) {
-    dicom_.file().refuse_damaged("it has fewer pixels than it declares");
-  }
   const std::uint64_t first_bit = frame_bits * static_cast<unsigned>(frame);
-  Bytes bytes(divide_up(first_bit % 8 + frame_bits, 8));
-  if (data_
-          ->getPartialValue(bytes.data(), static_cast<Uint32>(first_bit / 8), static_cast<Uint32>(bytes.size()),
-                            nullptr, EBO_LittleEndian)
-          .bad()) {
-    dicom_.file().refuse_truncated();
-  }
+  const Bytes bytes = stored_bits(*data_, frame, frame_bits);
 
   // Where a pixel's channel is among the stored samples. Two pixels of 4:2:2 are Y, Y, Cb, Cr.
   const auto place = [&](std::size_t pixel, std::size_t channel) {

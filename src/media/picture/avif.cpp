@@ -1,5 +1,7 @@
 #include <avif/avif.h>
 
+#include <vector>
+
 #include "base/units.h"
 #include "media/canvas.h"
 #include "media/memory.h"
@@ -60,14 +62,24 @@ Orientation orientation_of(const avifImage& image) {
   return kByMirrorAndTurns[mirror][turns];
 }
 
-void convert(const PictureFile& file, const avifDecoder& decoder, Layout layout, std::uint8_t* out) {
+void convert(const PictureFile& file, const avifDecoder& decoder, Layout layout, std::uint8_t* out,
+             std::uint32_t depth = 8) {
   avifRGBImage rgb;
   avifRGBImageSetDefaults(&rgb, decoder.image);
-  rgb.depth = 8;
+  rgb.depth = depth;
   rgb.format = layout == Layout::rgba ? AVIF_RGB_FORMAT_RGBA : AVIF_RGB_FORMAT_RGB;
   rgb.pixels = out;
   rgb.rowBytes = rgb.width * avifRGBImagePixelSize(&rgb);
   check(file, decoder, avifImageYUVToRGB(decoder.image, &rgb));
+}
+
+Decoder decode_first(const PictureFile& file, const PictureHeader& header) {
+  check_heif_for_zero_fill(file);
+  Decoder decoder = parse(file);
+  check(file, *decoder, avifDecoderNextImage(decoder.get()));
+  const avifCropRect crop = visible_part(*decoder->image);
+  if (file.checked_size(crop.width, crop.height) != header.size) file.refuse_damaged("it gives two different sizes");
+  return decoder;
 }
 
 }  // namespace
@@ -84,20 +96,29 @@ PictureHeader probe_avif(const PictureFile& file) {
       (coded.yuvFormat == AVIF_PIXEL_FORMAT_YUV420 ? 3U : 6U) + (decoder->alphaPresent != 0 ? 2U : 0U);
   const std::uint64_t bytes =
       4 * kMiB + file.bytes.size() + pixels * (3 * half_planes * divide_up(coded.depth, 8) / 2 + 4);
-  return {file.checked_size(crop.width, crop.height), orientation_of(coded), decoder->imageCount, bytes};
+  PictureHeader header{file.checked_size(crop.width, crop.height), orientation_of(coded), decoder->imageCount, bytes};
+  if ((coded.transformFlags & AVIF_TRANSFORM_PASP) != 0 && coded.pasp.vSpacing != 0) {
+    header.pixel_aspect = static_cast<double>(coded.pasp.hSpacing) / coded.pasp.vSpacing;
+  }
+  if (coded.yuvFormat == AVIF_PIXEL_FORMAT_YUV400) header.colour.model = ColourModel::grey;
+  header.colour.codes = {coded.colorPrimaries, coded.transferCharacteristics};
+  header.set_profile({coded.icc.data, coded.icc.size});
+  if (coded.depth > 8 && file.look == Look::viewed && differs_from_srgb(header.colour)) {
+    header.deep = {.may_be_scaled = false};
+    header.codec_bytes += 4 * pixels;
+  }
+  return header;
 }
 
 Image decode_avif(const PictureFile& file, const PictureHeader& header) {
   if (!has_avif_brand(file)) return decode_heif(file, header);
-  const Decoder decoder = parse(file);
-  check(file, *decoder, avifDecoderNextImage(decoder.get()));
+  const Decoder decoder = decode_first(file, header);
   const avifImage& coded = *decoder->image;
   const avifCropRect crop = visible_part(coded);
-  if (file.checked_size(crop.width, crop.height) != header.size) file.refuse_damaged("it gives two different sizes");
-
   const Size size = file.checked_size(coded.width, coded.height);
   const Layout layout = coded.alphaPlane != nullptr ? Layout::rgba : Layout::rgb;
-  if (layout == Layout::rgb && size == header.size && header.orientation == Orientation::upright) {
+  if (layout == Layout::rgb && size == header.size && header.orientation == Orientation::upright &&
+      header.to_srgb == nullptr) {
     Image image(size);
     convert(file, *decoder, layout, image.pixels.data());
     return image;
@@ -106,9 +127,26 @@ Image decode_avif(const PictureFile& file, const PictureHeader& header) {
   const std::size_t stride = bytes_per_pixel(layout) * size.width;
   const LazyBuffer pixels(stride * size.height);
   convert(file, *decoder, layout, pixels.data());
-  Canvas canvas(header.size, header.orientation);
+  Canvas canvas = canvas_for(header);
   canvas.draw(0, 0, {pixels.data() + crop.y * stride + crop.x * bytes_per_pixel(layout), header.size, stride, layout});
   return canvas.finish();
+}
+
+void read_avif_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink) {
+  if (!has_avif_brand(file)) return read_heif_samples(file, header, sink);
+  const Decoder decoder = decode_first(file, header);
+  const avifImage& coded = *decoder->image;
+  const avifCropRect crop = visible_part(coded);
+  const Layout layout = coded.alphaPlane != nullptr ? Layout::rgba : Layout::rgb;
+  const std::size_t step = bytes_per_pixel(layout);
+  std::vector<std::uint16_t> words(step * pixels_in(file.checked_size(coded.width, coded.height)));
+  convert(file, *decoder, layout, reinterpret_cast<std::uint8_t*>(words.data()), /*depth=*/16);
+  std::vector<double> samples;
+  for (int y = 0; y < header.size.height; ++y) {
+    const std::uint16_t* row = &words[((crop.y + std::size_t(y)) * coded.width + crop.x) * step];
+    samples.assign(row, row + crop.width * step);
+    sink({0, y, samples, layout});
+  }
 }
 
 }  // namespace ommat

@@ -8,6 +8,7 @@
 #include "media/canvas.h"
 #include "media/memory.h"
 #include "media/picture/codecs.h"
+#include "media/zero_fill.h"
 
 namespace ommat {
 namespace {
@@ -16,6 +17,7 @@ constexpr std::size_t kFileHeaderBytes = 14;
 constexpr std::size_t kOs2HeaderBytes = 12;
 constexpr std::size_t kWindowsHeaderBytes = 40;
 constexpr std::size_t kAlphaHeaderBytes = 56;
+constexpr std::size_t kProfileHeaderBytes = 124;
 
 constexpr std::uint32_t kUncompressed = 0;
 constexpr std::uint32_t kRle8 = 1;
@@ -151,6 +153,10 @@ void expand_runs(const PictureFile& file, const Bitmap& bitmap, std::uint8_t* in
       }
     }
   }
+  // Two zeros end a row, so a run of them ends them all, and leaves more.
+  constexpr std::size_t kSpareZeros = 8;
+  const ByteView rest = file.bytes.subspan(offset);
+  if (rest.size() >= kSpareZeros && trailing_zeros(rest.first(kSpareZeros)) == kSpareZeros) file.refuse_zero_filled();
 }
 
 // Takes one channel of a row to 8 bits: narrow ones are stretched, and wide ones lose their low bits.
@@ -196,12 +202,15 @@ void draw_rows(const PictureFile& file, const Bitmap& bitmap, Canvas& canvas) {
 PictureHeader probe_bmp(const PictureFile& file) {
   PictureHeader header{read_bitmap(file).size};
   header.codec_bytes = header.pixels();  // run lengths are expanded whole
+  if (field(file, kFileHeaderBytes, 4) >= kProfileHeaderBytes && as_text(file.require(70, 4)) == "DEBM") {
+    header.set_profile(file.require(kFileHeaderBytes + field(file, 126, 4), field(file, 130, 4)));
+  }
   return header;
 }
 
 Image decode_bmp(const PictureFile& file, const PictureHeader& header) {
   const Bitmap bitmap = read_bitmap(file);
-  Canvas canvas(header.size, header.orientation);
+  Canvas canvas = canvas_for(header);
   (bitmap.run_length_coded() ? draw_runs : draw_rows)(file, bitmap, canvas);
   return canvas.finish();
 }

@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <string_view>
 
+#include "media/canvas.h"
 #include "media/orientation.h"
+#include "media/picture/deep.h"
 #include "media/picture/picture.h"
 #include "media/planes.h"
 
@@ -14,10 +16,12 @@ struct PictureFile {
   ByteView bytes;
   std::string_view name;
   PictureFormat format;
+  Look look = Look::viewed;
   bool is_limited = true;  // false where it is only measured
 
   [[noreturn]] void refuse_truncated() const;
   [[noreturn]] void refuse_damaged(std::string_view cause) const;
+  [[noreturn]] void refuse_zero_filled() const;
   [[noreturn]] void refuse_unsupported(std::string_view feature) const;
 
   // Every size that a file declares passes through here before anything is allocated for it.
@@ -35,9 +39,22 @@ struct PictureHeader {
   Orientation orientation = Orientation::upright;
   int frames = 1;
   std::uint64_t codec_bytes = 0;  // the most that the codec holds beside the Image, if that is more than a few rows
+  ColourSpace colour;
+  double pixel_aspect = 1;                   // a pixel's width over its height, before the orientation is applied
+  std::optional<DeepFormat> deep;            // if so, the pixels come from the codec's read_..._samples
+  const ColourTransform* to_srgb = nullptr;  // made from `colour` between probing and decoding
 
   [[nodiscard]] std::uint64_t pixels() const { return pixels_in(size); }
+
+  void set_profile(ByteView profile) {
+    colour.has_unreadable_profile = profile.size() > kMaxProfileBytes;
+    if (!colour.has_unreadable_profile) colour.icc_profile.assign(profile.begin(), profile.end());
+  }
 };
+
+inline Canvas canvas_for(const PictureHeader& header) { return {header.size, header.orientation, header.to_srgb}; }
+
+bool is_pnm(ByteView bytes);
 
 // A decoder is given the header that its own probe returned for the same file.
 PictureHeader probe_jpeg(const PictureFile& file);
@@ -49,6 +66,8 @@ PictureHeader probe_bmp(const PictureFile& file);
 PictureHeader probe_avif(const PictureFile& file);
 PictureHeader probe_heif(const PictureFile& file);
 PictureHeader probe_dicom(const PictureFile& file);
+PictureHeader probe_jxl(const PictureFile& file);
+PictureHeader probe_pnm(const PictureFile& file);
 
 Image decode_jpeg(const PictureFile& file, const PictureHeader& header);
 Image decode_png(const PictureFile& file, const PictureHeader& header);
@@ -58,9 +77,17 @@ Image decode_tiff(const PictureFile& file, const PictureHeader& header);
 Image decode_bmp(const PictureFile& file, const PictureHeader& header);
 Image decode_avif(const PictureFile& file, const PictureHeader& header);
 Image decode_heif(const PictureFile& file, const PictureHeader& header);
-Image decode_dicom(const PictureFile& file, const PictureHeader& header);
+Image decode_jxl(const PictureFile& file, const PictureHeader& header);
+Image decode_pnm(const PictureFile& file, const PictureHeader& header);
 
-void decode_dicom_frames(const PictureFile& file, std::span<const std::int64_t> frames,
+void read_png_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink);
+void read_tiff_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink);
+void read_avif_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink);
+void read_heif_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink);
+void read_jxl_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink);
+void read_pnm_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink);
+
+void decode_dicom_frames(const PictureFile& file, const PictureHeader& header, std::span<const std::int64_t> frames,
                          const std::function<void(Image)>& on_frame, const Deadline& deadline);
 
 }  // namespace ommat

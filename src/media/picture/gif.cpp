@@ -11,11 +11,14 @@
 namespace ommat {
 namespace {
 
+constexpr std::string_view kGifProfileMark = "\xFF\x0BICCRGBG1012";
+
 struct Outline {
   Size size;
   int frames = 0;
   std::size_t first_frame = 0;  // where its descriptor starts
   std::optional<std::uint8_t> transparent_index;
+  std::size_t profile = 0;  // where its sub-blocks start, if it has one
 };
 
 std::size_t colour_table_bytes(std::uint8_t flags) { return (flags & 0x80) != 0 ? 3U << ((flags & 7) + 1) : 0; }
@@ -39,6 +42,8 @@ Outline read_outline(const PictureFile& file) {
         const ByteView control = file.require(offset + 2, 4);
         if ((control[0] & 1) != 0) outline.transparent_index = control[3];
       }
+      if (as_text(file.bytes).substr(offset).starts_with(kGifProfileMark))
+        outline.profile = offset + kGifProfileMark.size();
       offset = after_sub_blocks(file, offset + 1);
     } else if (introducer == ',') {
       if (outline.frames++ == 0) {
@@ -86,7 +91,15 @@ Palette read_palette(const GifFileType& gif, std::optional<std::uint8_t> transpa
 
 PictureHeader probe_gif(const PictureFile& file) {
   const Outline outline = read_outline(file);
-  return {outline.size, Orientation::upright, outline.frames};
+  PictureHeader header{outline.size, Orientation::upright, outline.frames};
+  Bytes profile;
+  for (std::size_t at = outline.profile; at != 0 && file.bytes[at] != 0 && profile.size() <= kMaxProfileBytes;
+       at += 1 + file.bytes[at]) {
+    const ByteView block = file.require(at + 1, file.bytes[at]);
+    profile.insert(profile.end(), block.begin(), block.end());
+  }
+  header.set_profile(profile);
+  return header;
 }
 
 Image decode_gif(const PictureFile& file, const PictureHeader& header) {
@@ -101,7 +114,7 @@ Image decode_gif(const PictureFile& file, const PictureHeader& header) {
   const GifImageDesc& frame = gif->Image;
   const Size size = file.checked_size(frame.Width, frame.Height);
   const Palette palette = read_palette(*gif, outline.transparent_index);
-  Canvas canvas(header.size, header.orientation);
+  Canvas canvas = canvas_for(header);
   if (size != header.size) canvas.fill(palette[outline.transparent_index.value_or(0)]);
 
   Bytes row(size.width);

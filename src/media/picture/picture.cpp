@@ -6,7 +6,9 @@
 #include <new>
 
 #include "base/error.h"
+#include "base/notice.h"
 #include "base/units.h"
+#include "media/picture/aspect.h"
 #include "media/picture/codecs.h"
 #include "media/sniff.h"
 
@@ -17,32 +19,77 @@ struct Codec {
   std::string_view name;
   PictureHeader (*probe)(const PictureFile&);
   Image (*decode)(const PictureFile&, const PictureHeader&);
+  void (*read_samples)(const PictureFile&, const PictureHeader&, const RowSink&) = nullptr;
 };
 
 // In the order of PictureFormat.
-constexpr std::array<Codec, 9> kCodecs{{
+constexpr std::array<Codec, 11> kCodecs{{
     {"JPEG", probe_jpeg, decode_jpeg},
-    {"PNG", probe_png, decode_png},
+    {"PNG", probe_png, decode_png, read_png_samples},
     {"WebP", probe_webp, decode_webp},
     {"GIF", probe_gif, decode_gif},
-    {"TIFF", probe_tiff, decode_tiff},
+    {"TIFF", probe_tiff, decode_tiff, read_tiff_samples},
     {"BMP", probe_bmp, decode_bmp},
-    {"AVIF", probe_avif, decode_avif},
-    {"HEIC", probe_heif, decode_heif},
-    {"DICOM", probe_dicom, decode_dicom},
+    {"AVIF", probe_avif, decode_avif, read_avif_samples},
+    {"HEIC", probe_heif, decode_heif, read_heif_samples},
+    {"DICOM", probe_dicom, nullptr},
+    {"JPEG XL", probe_jxl, decode_jxl, read_jxl_samples},
+    {"PNM", probe_pnm, decode_pnm, read_pnm_samples},
 }};
 
 const Codec& codec_of(PictureFormat format) { return kCodecs.at(static_cast<std::size_t>(format)); }
 
-PictureFile recognise(ByteView bytes, std::string_view name) {
-  if (const std::optional<PictureFormat> format = sniff_picture(bytes)) return {bytes, name, *format};
-  throw wrong_kind_of_file(bytes, name, "a JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF or HEIC picture, or a DICOM file");
+PictureFile recognise(ByteView bytes, std::string_view name, Look look) {
+  if (const std::optional<PictureFormat> format = sniff_picture(bytes)) return {bytes, name, *format, look};
+  throw wrong_kind_of_file(bytes, name,
+                           "a JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF or HEIC picture, or a JPEG XL, PNM or DICOM file");
+}
+
+PictureHeader header_of(const PictureFile& file) {
+  PictureHeader header = codec_of(file.format).probe(file);
+  if (file.look == Look::stored) {
+    header.colour = {.model = header.colour.model};
+    header.pixel_aspect = 1;
+    if (header.deep) header.deep->may_be_scaled = false;
+  }
+  return header;
+}
+
+Size shown_size(const PictureFile& file, const PictureHeader& header) {
+  const Size square = square_size(header.size, header.pixel_aspect);
+  return upright_size(file.checked_size(square.width, square.height), header.orientation);
 }
 
 PictureInfo info_of(const PictureFile& file) {
-  const PictureHeader header = codec_of(file.format).probe(file);
-  return {file.format, upright_size(header.size, header.orientation), header.frames,
-          picture_working_bytes(header.size) + header.codec_bytes};
+  const PictureHeader header = header_of(file);
+  const Size size = shown_size(file, header);
+  std::uint64_t bytes = picture_working_bytes(header.size) + header.codec_bytes + transform_bytes(header.colour);
+  if (pixels_in(size) != header.pixels()) bytes += picture_working_bytes(size);
+  return {file.format, size, header.frames, bytes, header.deep && header.colour.model == ColourModel::grey};
+}
+
+void decode_shown(const PictureFile& file, std::span<const std::int64_t> frames,
+                  const std::function<void(Image)>& on_frame, const Deadline& deadline) {
+  PictureHeader header = header_of(file);
+  const Size size = shown_size(file, header);
+  const auto to_srgb = file.look == Look::viewed ? transform_to_srgb(header.colour, header.deep.has_value()) : nullptr;
+  header.to_srgb = to_srgb.get();
+  const auto with_square_pixels = [&](Image image) {
+    if (image.size == size) return on_frame(std::move(image));
+    raise_notice("pictures whose pixels are not square were stretched to their true shape");
+    image = stretched(image, size);
+    on_frame(std::move(image));
+  };
+  if (file.format == PictureFormat::dicom)
+    return decode_dicom_frames(file, header, frames, with_square_pixels, deadline);
+
+  if (header.frames > 1) {
+    raise_notice(file.format == PictureFormat::tiff ? "only the first page of TIFF files with several was used"
+                                                    : "only the first picture of animations and bursts was used");
+  }
+  const Codec& codec = codec_of(file.format);
+  const auto read = [&](const RowSink& sink) { codec.read_samples(file, header, sink); };
+  with_square_pixels(header.deep ? draw_deep(header, read) : codec.decode(file, header));
 }
 
 auto naming_memory_errors(std::string_view name, const auto& decode) {
@@ -75,25 +122,52 @@ std::uint64_t picture_working_bytes(Size size) {
   return kTablesOfAnyCodec + column * static_cast<std::uint64_t>(size.width);
 }
 
-PictureInfo probe_picture(ByteView bytes, std::string_view name) { return info_of(recognise(bytes, name)); }
+PictureInfo probe_picture(ByteView bytes, std::string_view name, Look look) {
+  return info_of(recognise(bytes, name, look));
+}
 
 PictureInfo measure_picture(ByteView bytes, std::string_view name) {
-  PictureFile file = recognise(bytes, name);
+  PictureFile file = recognise(bytes, name, Look::stored);
   file.is_limited = false;
   return info_of(file);
 }
 
-Image decode_picture(ByteView bytes, std::string_view name) {
-  const PictureFile file = recognise(bytes, name);
-  const Codec& codec = codec_of(file.format);
-  return naming_memory_errors(name, [&] { return codec.decode(file, codec.probe(file)); });
+Image decode_picture(ByteView bytes, std::string_view name, Look look) {
+  Image first;
+  naming_memory_errors(name, [&] {
+    decode_shown(recognise(bytes, name, look), std::array{std::int64_t{0}},
+                 [&](Image image) { first = std::move(image); }, {});
+  });
+  return first;
 }
 
 void decode_picture_frames(ByteView bytes, std::string_view name, std::span<const std::int64_t> frames,
                            const std::function<void(Image)>& on_frame, const Deadline& deadline) {
-  const PictureFile file = recognise(bytes, name);
-  if (file.format != PictureFormat::dicom) return on_frame(decode_picture(bytes, name));
-  naming_memory_errors(name, [&] { decode_dicom_frames(file, frames, on_frame, deadline); });
+  naming_memory_errors(name, [&] { decode_shown(recognise(bytes, name, Look::viewed), frames, on_frame, deadline); });
+}
+
+std::vector<float> decode_grey_samples(ByteView bytes, std::string_view name) {
+  const PictureFile file = recognise(bytes, name, Look::stored);
+  const PictureHeader header = header_of(file);
+  if (!header.deep || header.colour.model != ColourModel::grey) {
+    throw bad_input("{}: has colours, or only 8 bits; give a grey picture of 16 bits or of floats", name);
+  }
+  std::vector<float> samples(header.pixels());
+  codec_of(file.format).read_samples(file, header, [&](const SampleRow& row) {
+    float* out = &samples[static_cast<std::size_t>(row.y) * header.size.width + row.x];
+    for (std::size_t i = 0; i < row.samples.size(); i += bytes_per_pixel(row.layout))
+      *out++ = static_cast<float>(row.samples[i]);
+  });
+  return samples;
+}
+
+bool needs_no_conversion(ByteView bytes, std::string_view name) {
+  const PictureFile file = recognise(bytes, name, Look::viewed);
+  if (file.format == PictureFormat::dicom || file.format == PictureFormat::jxl || file.format == PictureFormat::pnm)
+    return false;
+  const PictureHeader header = header_of(file);
+  return !header.deep && square_size(header.size, header.pixel_aspect) == header.size &&
+         !differs_from_srgb(header.colour);
 }
 
 void PictureFile::refuse_truncated() const {
@@ -105,6 +179,12 @@ void PictureFile::refuse_damaged(std::string_view cause) const {
   cause = cause.substr(0, cause.find_last_not_of(" .\n") + 1);
   throw bad_input("{}: the {} file is damaged ({}); get a new copy, or export it again", name, format_name(format),
                   cause);
+}
+
+void PictureFile::refuse_zero_filled() const {
+  throw bad_input(
+      "{}: the {} file is damaged (part of it is only zeros, as in an unfinished download); copy or download it again",
+      name, format_name(format));
 }
 
 void PictureFile::refuse_unsupported(std::string_view feature) const {

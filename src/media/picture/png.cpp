@@ -1,9 +1,12 @@
 #include <png.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdio>
 #include <limits>
+#include <utility>
+#include <vector>
 
 #include "media/byte_order.h"
 #include "media/canvas.h"
@@ -26,28 +29,27 @@ class PngReader {
   PngReader(const PngReader&) = delete;
   PngReader& operator=(const PngReader&) = delete;
 
-  Image read_pixels(const PictureHeader& header) {
-    const int passes = start();
+  // Calls `on_row` with y and a Patch of one row. A deep picture's has two bytes a sample, the high one first.
+  void read_rows(const PictureHeader& header, const auto& on_row) {
+    const int passes = start(header.deep.has_value());
     const Layout layout = png_get_channels(png_, info_) == 4 ? Layout::rgba : Layout::rgb;
     const std::size_t stride = png_get_rowbytes(png_, info_);
     // Interlaced rows must be kept from pass to pass.
     const bool interlaced = passes > 1;
     const LazyBuffer rows(stride * (interlaced ? header.size.height : 1));
 
-    Canvas canvas(header.size, header.orientation);
     for (int pass = 1; pass <= passes; ++pass) {
       for (int y = 0; y < header.size.height; ++y) {
         std::uint8_t* row = rows.data() + (interlaced ? y * stride : 0);
         guarded([&] { png_read_row(png_, row, nullptr); });
-        if (pass == passes) canvas.draw(0, y, {row, {header.size.width, 1}, stride, layout});
+        if (pass == passes) on_row(y, Patch{row, {header.size.width, 1}, stride, layout});
       }
     }
-    return canvas.finish();
   }
 
  private:
-  // Asks for 8-bit RGB or RGBA, and returns the number of passes.
-  int start() {
+  // Asks for RGB or RGBA, and returns the number of passes.
+  int start(bool is_deep) {
     allocated(info_);
     guarded([&] {
       png_set_read_fn(png_, this, read);
@@ -55,7 +57,7 @@ class PngReader {
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
       png_read_info(png_, info_);
       png_set_expand(png_);
-      png_set_strip_16(png_);
+      if (!is_deep) png_set_strip_16(png_);
       png_set_gray_to_rgb(png_);
       png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
@@ -96,6 +98,20 @@ class PngReader {
   png_infop info_;
 };
 
+// After a name and a method comes the deflated profile, which starts with its own length.
+void read_png_profile(ByteView chunk, PictureHeader& header) {
+  const ByteView packed = chunk.subspan(std::min(as_text(chunk).find('\0') + 2, chunk.size()));
+  const auto inflate_into = [&](Bytes& out) {
+    uLongf length = out.size();
+    return uncompress(out.data(), &length, packed.data(), packed.size()) == Z_OK && length == out.size();
+  };
+  Bytes profile(4);
+  inflate_into(profile);
+  profile.resize(std::min<std::uint64_t>(big_endian(profile), kMaxProfileBytes));
+  header.colour.has_unreadable_profile = profile.empty() || !inflate_into(profile);
+  if (!header.colour.has_unreadable_profile) header.colour.icc_profile = std::move(profile);
+}
+
 }  // namespace
 
 // Walks the chunks itself, because eXIf may follow the pixels and libpng would inflate them to get there.
@@ -104,8 +120,11 @@ PictureHeader probe_png(const PictureFile& file) {
   if (as_text(file.require(12, 4)) != "IHDR") file.refuse_damaged("its first chunk is not IHDR");
   PictureHeader header{file.checked_size(big_endian(file.require(16, 4)), big_endian(file.require(20, 4)))};
   const bool is_interlaced = file.require(28, 1)[0] != 0;
-  if (is_interlaced) header.codec_bytes = 4 * header.pixels();
+  if (file.require(24, 1)[0] == 16) header.deep.emplace();
+  if ((file.require(25, 1)[0] & PNG_COLOR_MASK_COLOR) == 0) header.colour.model = ColourModel::grey;
+  if (is_interlaced) header.codec_bytes = (header.deep ? 8 : 4) * header.pixels();
 
+  bool has_colour_space = false;
   bool has_pixels = false;
   for (std::size_t offset = kSignatureBytes; offset + 8 <= file.bytes.size();) {
     const std::size_t length = big_endian(file.require(offset, 4));
@@ -117,6 +136,12 @@ PictureHeader probe_png(const PictureFile& file) {
     }
     const ByteView body = file.require(offset + 8, length);
     if (type == "eXIf") header.orientation = exif_orientation(body);
+    if (type == "iCCP" && !std::exchange(has_colour_space, true)) read_png_profile(body, header);
+    if (type == "cICP" && length == 4) {  // which overrides a profile
+      header.colour = {.model = header.colour.model, .codes = {body[0], body[1]}};
+      if (header.deep && header.colour.codes.is_hdr()) header.deep->may_be_scaled = false;
+      has_colour_space = true;
+    }
     if (type == "acTL" && length >= 4) {
       header.frames =
           static_cast<int>(std::clamp<std::uint32_t>(big_endian(body.first(4)), 1, std::numeric_limits<int>::max()));
@@ -128,6 +153,19 @@ PictureHeader probe_png(const PictureFile& file) {
   return header;
 }
 
-Image decode_png(const PictureFile& file, const PictureHeader& header) { return PngReader(file).read_pixels(header); }
+Image decode_png(const PictureFile& file, const PictureHeader& header) {
+  Canvas canvas = canvas_for(header);
+  PngReader(file).read_rows(header, [&](int y, const Patch& row) { canvas.draw(0, y, row); });
+  return canvas.finish();
+}
+
+void read_png_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink) {
+  std::vector<double> samples;
+  PngReader(file).read_rows(header, [&](int y, const Patch& row) {
+    samples.resize(row.stride / 2);
+    for (std::size_t i = 0; i < samples.size(); ++i) samples[i] = row.pixels[2 * i] << 8 | row.pixels[2 * i + 1];
+    sink({0, y, samples, row.layout});
+  });
+}
 
 }  // namespace ommat

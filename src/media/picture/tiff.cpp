@@ -1,12 +1,17 @@
 #include <algorithm>
+#include <bit>
+#include <cfloat>
+#include <cmath>
 #include <cstring>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/units.h"
 #include "media/canvas.h"
 #include "media/picture/codecs.h"
 #include "media/picture/tiff_file.h"
+#include "media/picture/tiff_pages.h"
 
 namespace ommat {
 namespace {
@@ -15,7 +20,7 @@ constexpr std::size_t kMaxSamples = 8;
 // Tiles are decoded whole, so the part of them that overhangs the picture is work too.
 constexpr std::int64_t kMaxOverhangPixels = 64'000'000;
 
-// How the first page is stored. A block is a tile or a strip.
+// How a page is stored. A block is a tile or a strip.
 struct TiffPage {
   Size size;
   Size block;
@@ -24,6 +29,12 @@ struct TiffPage {
   std::size_t bits = 0;
   std::size_t samples = 0;
   std::uint16_t photometric = 0;
+  std::uint16_t numbers = SAMPLEFORMAT_UINT;
+
+  [[nodiscard]] bool is_unsigned() const { return numbers == SAMPLEFORMAT_UINT || numbers == SAMPLEFORMAT_VOID; }
+  [[nodiscard]] bool has_plain_colours() const {
+    return photometric <= PHOTOMETRIC_RGB || photometric == PHOTOMETRIC_SEPARATED;
+  }
 };
 
 // How a pixel's samples become RGB, RGBA or CMYK.
@@ -62,13 +73,16 @@ TiffPage read_page(const PictureFile& file, const TiffFile& tiff) {
   page.photometric = tiff.tag<std::uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISWHITE);
 
   const auto compression = tiff.tag<std::uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
-  const auto numbers = tiff.tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
+  page.numbers = tiff.tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
   if (TIFFIsCODECConfigured(compression) == 0) file.refuse_unsupported("compression " + std::to_string(compression));
-  // Such samples are measurements: nothing says which of them is black and which white.
-  if (numbers != SAMPLEFORMAT_UINT && numbers != SAMPLEFORMAT_VOID) {
-    file.refuse_unsupported("signed or floating-point samples");
-  }
-  if (page.bits == 0 || (page.bits > 16 && (page.bits != 32 || page.photometric == PHOTOMETRIC_PALETTE))) {
+  const bool is_floating = page.numbers == SAMPLEFORMAT_IEEEFP;
+  if (!page.is_unsigned() && page.numbers != SAMPLEFORMAT_INT && !is_floating)
+    file.refuse_unsupported("complex samples");
+  if (!page.is_unsigned() && !page.has_plain_colours()) file.refuse_unsupported("signed samples in this colour space");
+  const bool is_wide =
+      page.bits == 16 || (page.bits == 32 && page.has_plain_colours()) || (page.bits == 64 && is_floating);
+  const bool is_narrow = page.is_unsigned() ? page.bits > 0 && page.bits < 16 : page.bits == 8 && !is_floating;
+  if (!is_wide && !is_narrow) {
     file.refuse_unsupported(std::to_string(page.bits) + "-bit samples");
   }
   if (page.samples > kMaxSamples) file.refuse_unsupported(std::to_string(page.samples) + " samples a pixel");
@@ -141,55 +155,86 @@ std::uint8_t to_8_bits(std::uint32_t value, std::size_t bits) {
   return static_cast<std::uint8_t>(bits >= 8 ? value >> (bits - 8) : value * 255 / ((1U << bits) - 1));
 }
 
-// The samples of a pixel lie `plane_bytes` apart if the page is planar, and side by side otherwise.
-void unpack_row(const TiffPage& page, const Channels& channels, const std::uint8_t* in, std::size_t plane_bytes,
-                std::size_t width, std::uint8_t* out) {
-  const std::size_t count = bytes_per_pixel(channels.layout);
-  const std::size_t step = page.planar ? 1 : page.samples;
-  const std::size_t bits = page.bits;
-  for (std::size_t channel = 0; channel < count; ++channel) {
-    const std::uint8_t* plane = in + (page.planar ? channels.sample[channel] * plane_bytes : 0);
-    const std::size_t first = page.planar ? 0 : channels.sample[channel];
-    const std::uint16_t* map = channels.colour_map[channel];
-    const std::uint8_t flip = channels.inverted && channel < 3 ? 0xFF : 0;
-    for (std::size_t x = 0; x < width; ++x) {
-      const std::uint32_t value = sample_at(plane, first + x * step, bits);
-      out[x * count + channel] = map != nullptr ? to_8_bits(map[value], 16) : to_8_bits(value, bits) ^ flip;
-    }
+double half_float(std::uint32_t bits) {
+  const int exponent = static_cast<int>(bits >> 10 & 31);
+  const double fraction = bits & 1023;
+  if (exponent == 31) return std::nan("");
+  const double size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
+  return (bits & 0x8000) != 0 ? -size : size;
+}
+
+double number_at(const TiffPage& page, const std::uint8_t* row, std::size_t index) {
+  if (double wide = 0; page.bits == 64) {
+    std::memcpy(&wide, row + index * sizeof wide, sizeof wide);
+    return wide;
   }
+  const std::uint32_t bits = sample_at(row, index, page.bits);
+  if (page.numbers == SAMPLEFORMAT_IEEEFP) return page.bits == 16 ? half_float(bits) : std::bit_cast<float>(bits);
+  const bool is_negative = !page.is_unsigned() && bits >> (page.bits - 1) != 0;
+  return is_negative ? bits - std::ldexp(1, static_cast<int>(page.bits)) : bits;
 }
 
-void read_block(const TiffFile& tiff, const TiffPage& page, int x, int y, std::uint16_t plane, std::uint8_t* out,
-                std::size_t bytes) {
-  TIFF* handle = tiff.get();
-  const auto wanted = static_cast<tmsize_t>(bytes);
-  const tmsize_t read = page.tiled ? TIFFReadEncodedTile(handle, TIFFComputeTile(handle, x, y, 0, plane), out, wanted)
-                                   : TIFFReadEncodedStrip(handle, TIFFComputeStrip(handle, y, plane), out, wanted);
-  if (read != wanted || tiff.ran_out()) tiff.refuse();
-}
-
-void draw_blocks(const TiffFile& tiff, const TiffPage& page, const Channels& channels, Canvas& canvas) {
+// Calls `on_row` with x, y and each row of each block, in the channels' layout. `read` makes one of its samples from a
+// stored row, the sample's place in that, and its channel.
+template <typename Sample>
+void read_block_rows(TiffFile& tiff, const TiffPage& page, const Channels& channels, const auto& read,
+                     const auto& on_row) {
   const std::size_t count = bytes_per_pixel(channels.layout);
   const auto planes = static_cast<std::uint16_t>(page.planar ? channels.sample[count - 1] + 1 : 1);
-  const std::size_t stride = (page.block.width * (page.planar ? 1 : page.samples) * page.bits + 7) / 8;
+  const std::size_t step = page.planar ? 1 : page.samples;
+  const std::size_t stride = (page.block.width * step * page.bits + 7) / 8;
   const std::size_t plane_bytes = stride * page.block.height;
   const LazyBuffer block(plane_bytes * planes);
-  Bytes row(count * page.block.width);
+  std::vector<Sample> row;
 
+  const auto unpack_row = [&](const std::uint8_t* in, std::size_t width) {
+    row.resize(count * width);
+    for (std::size_t channel = 0; channel < count; ++channel) {
+      const std::uint8_t* plane = in + (page.planar ? channels.sample[channel] * plane_bytes : 0);
+      const std::size_t first = page.planar ? 0 : channels.sample[channel];
+      for (std::size_t x = 0; x < width; ++x) row[x * count + channel] = read(plane, first + x * step, channel);
+    }
+  };
   for (int top = 0; top < page.size.height; top += page.block.height) {
     const int rows = std::min(page.block.height, page.size.height - top);
     for (int left = 0; left < page.size.width; left += page.block.width) {
-      const int width = std::min(page.block.width, page.size.width - left);
       for (std::uint16_t plane = 0; plane < planes; ++plane) {
-        read_block(tiff, page, left, top, plane, block.data() + plane * plane_bytes,
-                   page.tiled ? plane_bytes : stride * rows);
+        tiff.read_block(
+            page.tiled ? TIFFComputeTile(tiff.get(), left, top, 0, plane) : TIFFComputeStrip(tiff.get(), top, plane),
+            {block.data() + plane * plane_bytes, page.tiled ? plane_bytes : stride * rows});
       }
       for (int y = 0; y < rows; ++y) {
-        unpack_row(page, channels, block.data() + y * stride, plane_bytes, width, row.data());
-        canvas.draw(left, top + y, {row.data(), {width, 1}, row.size(), channels.layout});
+        unpack_row(block.data() + y * stride, std::min(page.block.width, page.size.width - left));
+        on_row(left, top + y, row);
       }
     }
   }
+}
+
+void draw_blocks(TiffFile& tiff, const TiffPage& page, const Channels& channels, Canvas& canvas) {
+  const auto read = [&, bits = page.bits](const std::uint8_t* row, std::size_t index,
+                                          std::size_t channel) -> std::uint8_t {
+    const std::uint32_t value = sample_at(row, index, bits);
+    if (const std::uint16_t* map = channels.colour_map[channel]) return to_8_bits(map[value], 16);
+    return to_8_bits(value, bits) ^ (channels.inverted && channel < 3 ? 0xFF : 0);
+  };
+  read_block_rows<std::uint8_t>(tiff, page, channels, read, [&](int x, int y, ByteView row) {
+    const auto width = static_cast<int>(row.size() / bytes_per_pixel(channels.layout));
+    canvas.draw(x, y, {row.data(), {width, 1}, row.size(), channels.layout});
+  });
+}
+
+std::optional<DeepFormat> deep_format(const TiffFile& tiff, const TiffPage& page) {
+  if (!page.has_plain_colours() || (page.is_unsigned() && page.bits < 16)) return std::nullopt;
+  const bool is_floating = page.numbers == SAMPLEFORMAT_IEEEFP;
+  std::optional<double> no_data = tiff.no_data();
+  if (no_data && is_floating && page.bits == 32)
+    no_data = static_cast<float>(std::clamp<double>(*no_data, -FLT_MAX, FLT_MAX));
+  return DeepFormat{
+      .full_scale = is_floating ? 1 : std::ldexp(1, static_cast<int>(page.bits) - (page.is_unsigned() ? 0 : 1)) - 1,
+      .is_floating = is_floating,
+      .is_inverted = page.photometric == PHOTOMETRIC_MINISWHITE,
+      .no_data = no_data};
 }
 
 // YCbCr, old-style JPEG and CIELAB.
@@ -212,11 +257,19 @@ void draw_through_libtiff(const PictureFile& file, const TiffFile& tiff, const T
 }  // namespace
 
 PictureHeader probe_tiff(const PictureFile& file) {
-  const TiffFile tiff(file);
+  const std::vector<std::uint64_t> pages = tiff_pages(file);
+  const TiffFile tiff(file, pages.front());
   const TiffPage page = read_page(file, tiff);
-  const int pages = std::max(static_cast<int>(TIFFNumberOfDirectories(tiff.get())), 1);
-  if (tiff.ran_out()) file.refuse_truncated();
-  PictureHeader header{page.size, orientation_from_tag(tiff.tag<std::uint16_t>(TIFFTAG_ORIENTATION)), pages};
+  PictureHeader header{page.size, orientation_from_tag(tiff.tag<std::uint16_t>(TIFFTAG_ORIENTATION)),
+                       static_cast<int>(pages.size())};
+  header.deep = deep_format(tiff, page);
+  if (page.photometric <= PHOTOMETRIC_MINISBLACK) header.colour.model = ColourModel::grey;
+  if (page.photometric == PHOTOMETRIC_SEPARATED) header.colour.model = ColourModel::cmyk;
+  // libtiff itself turns CIELAB into RGB.
+  if (page.photometric <= PHOTOMETRIC_YCBCR) header.set_profile(tiff.icc_profile());
+  // A fax has about twice as many dots across as down.
+  const auto across = tiff.tag<float>(TIFFTAG_XRESOLUTION);
+  if (across > 0) header.pixel_aspect = tiff.tag<float>(TIFFTAG_YRESOLUTION, across) / across;
   // A block as stored and as decoded. Codecs other than the classic ones may keep two more bytes a sample, or a window.
   const auto compression = tiff.tag<std::uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
   const bool streams =
@@ -229,15 +282,27 @@ PictureHeader probe_tiff(const PictureFile& file) {
 }
 
 Image decode_tiff(const PictureFile& file, const PictureHeader& header) {
-  const TiffFile tiff(file);
+  TiffFile tiff(file, tiff_pages(file).front());
   const TiffPage page = read_page(file, tiff);
-  Canvas canvas(header.size, header.orientation);
+  tiff.check_for_zero_fill();
+  Canvas canvas = canvas_for(header);
   if (const std::optional<Channels> channels = read_channels(file, tiff, page)) {
     draw_blocks(tiff, page, *channels, canvas);
   } else {
     draw_through_libtiff(file, tiff, page, canvas);
   }
   return canvas.finish();
+}
+
+void read_tiff_samples(const PictureFile& file, const PictureHeader& /*header*/, const RowSink& sink) {
+  TiffFile tiff(file, tiff_pages(file).front());
+  const TiffPage page = read_page(file, tiff);
+  tiff.check_for_zero_fill();
+  const Channels channels = *read_channels(file, tiff, page);
+  read_block_rows<double>(
+      tiff, page, channels,
+      [&](const std::uint8_t* row, std::size_t index, std::size_t) { return number_at(page, row, index); },
+      [&](int x, int y, std::span<const double> row) { sink({x, y, row, channels.layout}); });
 }
 
 }  // namespace ommat

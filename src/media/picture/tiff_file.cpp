@@ -1,8 +1,13 @@
 #include "media/picture/tiff_file.h"
 
+#include <zlib.h>
+
 #include <algorithm>
+#include <charconv>
 #include <cstdio>
 #include <cstring>
+
+#include "media/zero_fill.h"
 
 namespace ommat {
 namespace {
@@ -11,9 +16,12 @@ constexpr tmsize_t kMaxLibraryMemory = tmsize_t{2} << 30;
 
 TiffFile& self(void* handle) { return *static_cast<TiffFile*>(handle); }
 
+// Only with Huffman tables that were fitted to it does a flat JPEG become zeros.
+bool has_own_tables(ByteView jpeg) { return as_text(jpeg).find("\xFF\xC4") != std::string_view::npos; }
+
 }  // namespace
 
-TiffFile::TiffFile(const PictureFile& file) : file_(file) {
+TiffFile::TiffFile(const PictureFile& file, std::uint64_t directory) : file_(file) {
   const Owned<TIFFOpenOptions, TIFFOpenOptionsFree> options(allocated(TIFFOpenOptionsAlloc()));
   TIFFOpenOptionsSetErrorHandlerExtR(options.get(), note_error, this);
   TIFFOpenOptionsSetWarningHandlerExtR(options.get(), note_warning, this);
@@ -23,14 +31,80 @@ TiffFile::TiffFile(const PictureFile& file) : file_(file) {
   const auto size = [](thandle_t handle) -> toff_t { return self(handle).file_.bytes.size(); };
   // Unmapped ("m"), so that every read beyond the end is seen here.
   tiff_.reset(TIFFClientOpenExt("TIFF", "rm", this, read, write, seek, close, size, nullptr, nullptr, options.get()));
-  if (!tiff_) refuse();
+  if (!tiff_ || (TIFFCurrentDirOffset(get()) != directory && TIFFSetSubDirectory(get(), directory) == 0)) refuse();
+}
+
+std::uint32_t TiffFile::blocks() const {
+  return TIFFIsTiled(get()) != 0 ? TIFFNumberOfTiles(get()) : TIFFNumberOfStrips(get());
+}
+
+ByteView TiffFile::icc_profile() const {
+  std::uint32_t length = 0;
+  const std::uint8_t* profile = nullptr;
+  return TIFFGetField(get(), TIFFTAG_ICCPROFILE, &length, &profile) != 0 ? ByteView(profile, length) : ByteView();
+}
+
+std::optional<double> TiffFile::no_data() const {
+  const TIFFField* field = TIFFFindField(get(), TIFFTAG_GDAL_NODATA, TIFF_ASCII);
+  if (field == nullptr) return std::nullopt;
+  // A libtiff that does not know the tag gives its length too.
+  std::uint32_t length = 0;
+  const char* text = nullptr;
+  if (TIFFFieldPassCount(field) != 0) {
+    TIFFGetField(get(), TIFFTAG_GDAL_NODATA, &length, &text);
+  } else if (TIFFGetField(get(), TIFFTAG_GDAL_NODATA, &text) != 0) {
+    length = static_cast<std::uint32_t>(std::strlen(text));
+  }
+  double value = 0;
+  return std::from_chars(text, text + length, value).ec == std::errc() ? std::optional(value) : std::nullopt;
+}
+
+// The fax and JPEG codecs report damage, and go on with pixels of their own making.
+void TiffFile::read_block(std::uint32_t block, std::span<std::uint8_t> out) {
+  error_[0] = '\0';
+  const auto decode = TIFFIsTiled(get()) != 0 ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
+  if (decode(get(), block, out.data(), std::ssize(out)) != std::ssize(out) || ran_out_ || error_[0] != '\0') refuse();
+}
+
+void TiffFile::check_for_zero_fill() const {
+  std::uint64_t unread = file_.bytes.size();  // blocks may overlap, and the work stays that of one pass
+  if (tag<std::uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE) == COMPRESSION_NONE) return;
+  for (std::uint32_t i = 0; i < blocks() && unread > 0; ++i) {
+    const ByteView block = file_.require(TIFFGetStrileOffset(get(), i), TIFFGetStrileByteCount(get(), i));
+    unread -= std::clamp<std::uint64_t>(block.size(), 1, unread);
+    if (is_zero_filled(block)) file_.refuse_zero_filled();
+  }
+}
+
+bool TiffFile::is_zero_filled(ByteView block) const {
+  constexpr std::size_t kZerosAtEnd = 32;
+  constexpr std::size_t kZeroRun = 512;
+  switch (tag<std::uint16_t>(TIFFTAG_COMPRESSION)) {
+    case COMPRESSION_CCITTRLE:
+    case COMPRESSION_CCITTFAX3:
+    case COMPRESSION_CCITTFAX4:
+    case COMPRESSION_LZW:
+    case COMPRESSION_PACKBITS:
+      return trailing_zeros(block) >= kZerosAtEnd || has_zero_run(block, kZeroRun);
+    case COMPRESSION_JPEG:
+      return trailing_zeros(block) >= kZerosAtEnd || (has_zero_run(block, kZeroRun) && !has_own_tables(block));
+    case COMPRESSION_DEFLATE:
+    case COMPRESSION_ADOBE_DEFLATE: {
+      // libtiff stops when it has enough pixels, which may be before the checksum.
+      if (!has_zero_run(block, kZerosAtEnd)) return false;
+      uLongf length = TIFFIsTiled(get()) != 0 ? TIFFTileSize64(get()) : TIFFStripSize64(get());
+      const LazyBuffer pixels(length);
+      return uncompress(pixels.data(), &length, block.data(), block.size()) != Z_OK;
+    }
+    default:
+      return false;
+  }
 }
 
 void TiffFile::refuse() const {
   if (ran_out_) file_.refuse_truncated();
   if (tiff_) {
-    const std::uint32_t blocks = TIFFIsTiled(get()) != 0 ? TIFFNumberOfTiles(get()) : TIFFNumberOfStrips(get());
-    for (std::uint32_t i = 0; i < blocks; ++i) {
+    for (std::uint32_t i = 0; i < blocks(); ++i) {
       file_.require(TIFFGetStrileOffset(get(), i), TIFFGetStrileByteCount(get(), i));
     }
   }
@@ -60,7 +134,13 @@ int TiffFile::note_error(TIFF* /*tiff*/, void* handle, const char* /*module*/, c
 }
 
 int TiffFile::note_warning(TIFF* /*tiff*/, void* handle, const char* /*module*/, const char* format,
-                           va_list /*arguments*/) {
+                           va_list arguments) {
+  std::array<char, 256> warning{};
+  std::vsnprintf(warning.data(), warning.size(), format, arguments);
+  // The data ended before the pixels did. One bad line of a fax, which is "Premature EOL", spoils no other.
+  for (const char* words : {"Premature EOF", "Premature end", "premature end", "bad Huffman code"}) {
+    if (std::strstr(warning.data(), words) != nullptr) self(handle).error_ = warning;
+  }
   // libtiff fills the missing tag in, and this warning is the only trace of that.
   if (std::strstr(format, "as ExtraSamples") != nullptr) self(handle).has_undeclared_samples_ = true;
   return 1;

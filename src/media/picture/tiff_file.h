@@ -5,16 +5,18 @@
 #include <array>
 #include <cstdarg>
 #include <cstdint>
+#include <optional>
+#include <span>
 
 #include "media/memory.h"
 #include "media/picture/codecs.h"
 
 namespace ommat {
 
-// libtiff on bytes in memory, open at the first page, with its messages kept off the terminal.
+// libtiff on bytes in memory, open at one page, with its messages kept off the terminal.
 class TiffFile {
  public:
-  explicit TiffFile(const PictureFile& file);
+  TiffFile(const PictureFile& file, std::uint64_t directory);
   TiffFile(const TiffFile&) = delete;
   TiffFile& operator=(const TiffFile&) = delete;
 
@@ -32,10 +34,21 @@ class TiffFile {
   // Whether the file has more samples than colours, and no tag to say what they are.
   [[nodiscard]] bool has_undeclared_samples() const { return has_undeclared_samples_; }
 
+  [[nodiscard]] ByteView icc_profile() const;
+  // The sample that GDAL's tag sets aside for places without a measurement.
+  [[nodiscard]] std::optional<double> no_data() const;
+
+  // Decodes a tile or strip into all of `out`, or refuses the file.
+  void read_block(std::uint32_t block, std::span<std::uint8_t> out);
+  // Refuses the file if a compressed block has zeros that no encoder writes.
+  void check_for_zero_fill() const;
+
   // To be called when libtiff has failed.
   [[noreturn]] void refuse() const;
 
  private:
+  [[nodiscard]] std::uint32_t blocks() const;
+  [[nodiscard]] bool is_zero_filled(ByteView block) const;
   static tmsize_t read(thandle_t handle, void* out, tmsize_t wanted);
   static toff_t seek(thandle_t handle, toff_t offset, int whence);
   static int note_error(TIFF* tiff, void* handle, const char* module, const char* format, va_list arguments);

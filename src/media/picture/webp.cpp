@@ -5,6 +5,7 @@
 #include "media/canvas.h"
 #include "media/memory.h"
 #include "media/picture/codecs.h"
+#include "media/zero_fill.h"
 
 namespace ommat {
 namespace {
@@ -28,6 +29,16 @@ WebPBitstreamFeatures read_features(const PictureFile& file) {
   WebPBitstreamFeatures features{};
   check(file, WebPGetFeatures(file.bytes.data(), file.bytes.size(), &features));
   return features;
+}
+
+// Zeros are valid data, and a flat picture has runs of them. But an encoder writes no more than is needed, so a frame
+// that is complete without its last bytes was not read as it was written.
+void check_for_zero_fill(const PictureFile& file, const WebPIterator& frame) {
+  constexpr std::size_t kZeroRun = 32;
+  const ByteView data(frame.fragment.bytes, frame.fragment.size);
+  if (!has_zero_run(data, kZeroRun)) return;
+  const Owned<WebPIDecoder, WebPIDelete> decoder(allocated(WebPINewDecoder(nullptr)));
+  if (WebPIUpdate(decoder.get(), data.data(), data.size() - kZeroRun / 2) == VP8_STATUS_OK) file.refuse_zero_filled();
 }
 
 void decode_frame(const PictureFile& file, const WebPIterator& frame, Layout layout, std::uint8_t* out) {
@@ -61,6 +72,11 @@ PictureHeader probe_webp(const PictureFile& file) {
     header.orientation = exif_orientation({exif.chunk.bytes, exif.chunk.size});
     WebPDemuxReleaseChunkIterator(&exif);
   }
+  WebPChunkIterator profile;
+  if (WebPDemuxGetChunk(demuxer.get(), "ICCP", 1, &profile) != 0) {
+    header.set_profile({profile.chunk.bytes, profile.chunk.size});
+    WebPDemuxReleaseChunkIterator(&profile);
+  }
   return header;
 }
 
@@ -73,9 +89,12 @@ Image decode_webp(const PictureFile& file, const PictureHeader& header) {
     file.refuse_damaged("its first frame lies outside the canvas");
   }
 
+  check_for_zero_fill(file, frame);
+
   const Size size{frame.width, frame.height};
   const Layout layout = read_features(file).has_alpha != 0 ? Layout::rgba : Layout::rgb;
-  if (layout == Layout::rgb && size == header.size && header.orientation == Orientation::upright) {
+  if (layout == Layout::rgb && size == header.size && header.orientation == Orientation::upright &&
+      header.to_srgb == nullptr) {
     Image image(size);
     decode_frame(file, frame, layout, image.pixels.data());
     return image;
@@ -84,7 +103,7 @@ Image decode_webp(const PictureFile& file, const PictureHeader& header) {
   const std::size_t stride = bytes_per_pixel(layout) * size.width;
   const LazyBuffer pixels(stride * size.height);
   decode_frame(file, frame, layout, pixels.data());
-  Canvas canvas(header.size, header.orientation);
+  Canvas canvas = canvas_for(header);
   // An animation starts from transparent black.
   if (size != header.size) canvas.fill(layout == Layout::rgba ? kWhite : kBlack);
   canvas.draw(frame.x_offset, frame.y_offset, {pixels.data(), size, stride, layout});

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "media/colour/colour_space.h"
+
+namespace ommat {
+
+// From PQ or HLG to 8-bit sRGB. HDR's reference white of 203 nits (BT.2408) is taken for sRGB's. Light up to three
+// quarters of that is kept, and the rest is rolled off by its brightest channel, which keeps the hue.
+class ToneMapper {
+ public:
+  explicit ToneMapper(ColourCodes codes);
+
+  // `signal` is interleaved RGB over the full range of 16 bits, and `srgb` takes as many bytes.
+  void apply(std::span<const std::uint16_t> signal, std::uint8_t* srgb) const;
+
+ private:
+  bool is_hlg_;
+  std::array<float, 9> to_srgb_{};  // what the pure red, green and blue become, in linear light
+  std::vector<float> light_;        // by the signal's highest bits
+  std::vector<std::uint8_t> encoded_;
+};
+
+}  // namespace ommat
