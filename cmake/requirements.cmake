@@ -13,7 +13,8 @@ block()
     endif()
   endforeach()
   foreach(pair IN ITEMS
-      cli11:CLI/CLI.hpp dcmtk:dcmtk/dcmdata/dctk.h ffmpeg:libavcodec/avcodec.h fmt:fmt/format.h giflib:gif_lib.h
+      cli11:CLI/CLI.hpp dcmtk:dcmtk/dcmdata/dctk.h eigen:eigen3/Eigen/Core
+      ffmpeg:libavcodec/avcodec.h fmt:fmt/format.h giflib:gif_lib.h
       lcms2:lcms2.h libjxl:jxl/decode.h zlib:zlib.h
       libarrow:arrow/api.h libavif:avif/avif.h libboost-headers:boost/beast/version.hpp libcurl:curl/curl.h
       libheif:libheif/heif.h libhwy:hwy/highway.h libjpeg-turbo:jpeglib.h libparquet:parquet/api/reader.h libpng:png.h

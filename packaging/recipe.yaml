@@ -27,6 +27,7 @@ requirements:
   host:
     - cli11 2.*
     - dcmtk 3.*
+    - eigen
     - ffmpeg 8.* lgpl*
     - fmt 12.*
     - giflib
