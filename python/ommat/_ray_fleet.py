@@ -40,7 +40,7 @@ class Fleet:
         self._calls: dict[Any, tuple[Any, str | None]] = {}  # each with its worker, and its task unless it is starting
         self._deaths = 0  # since an item was last finished
 
-    def work_through(self, job: _core.LabelJob) -> None:
+    def work_through(self, job: _core.Job) -> None:
         for _ in range(min(self._size, job.pending())):
             self._add_worker()
         noted_at = time.monotonic()
@@ -67,7 +67,7 @@ class Fleet:
         uses_flags = _core.option_name("--out") == "--out"
         self._calls[worker.start.remote(self._spec, uses_flags)] = worker, None
 
-    def _collect(self, job: _core.LabelJob, call: Any) -> None:
+    def _collect(self, job: _core.Job, call: Any) -> None:
         worker, name = self._calls[call]
         result, death = None, None
         try:

@@ -100,7 +100,7 @@ class JobSpec:
     def out(self) -> str:
         return os.fsdecode(self.job["out"])
 
-    def open(self, model: Model | None = None) -> _core.LabelJob:
+    def open(self, model: Model | None = None) -> _core.Job:
         if model is not None and model._open is None:
             raise BadInputError("the model has been closed; open another")
         if model is not None and self.model:

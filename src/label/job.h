@@ -7,7 +7,7 @@
 #include <stop_token>
 #include <string>
 
-#include "journal/shards.h"
+#include "journal/job.h"
 #include "label/labeller.h"
 #include "label/outputs.h"
 
@@ -35,19 +35,33 @@ struct LabelOutcome {
   std::optional<Error> halt;  // why it ended early: an interruption, or a fault of the backend, network or disk
 };
 
-// Starts or resumes the job in `options.out`, and writes its results. A job that halts writes those that it has. A
-// shard writes them only if it is the last to finish.
+// Both arguments must outlive it.
+class LabellingJob final : public Job {
+ public:
+  LabellingJob(const Labeller& labeller, const LabelOptions& options)
+      : labeller_(labeller), options_(options), model_(options.model) {}
+
+  [[nodiscard]] Layout layout() const override;
+  void check_output(const std::filesystem::path& out) const override { labeller_.source().check_output(out); }
+  std::optional<std::string> scan(const ItemVisitor& visit, const std::stop_token& stop) const override;
+  void identify_model() override;
+  void agree(Journal& journal, bool is_shared) const override { labeller_.agree(journal, model_, is_shared); }
+  void open_model() override { labeller_.check(options_.backend()); }
+  void run(Journal& journal, const RunOptions& options, const std::stop_token& stop) override;
+  void write_outputs(const Journal& journal, const std::filesystem::path& out, const std::stop_token& stop) override;
+
+  // With the tally of what write_outputs() wrote.
+  [[nodiscard]] LabelOutcome labelled(JobOutcome outcome) const;
+
+ private:
+  const Labeller& labeller_;
+  const LabelOptions& options_;
+  Settings model_;
+  std::optional<LabelTally> tally_;
+};
+
+// start_or_resume() and merge_shards() for such a job.
 LabelOutcome run_label_job(const Labeller& labeller, const LabelOptions& options, const std::stop_token& stop);
-
-// Writes the results of a job's shards without asking anything. Throws and names them if any are unfinished.
 LabelOutcome merge_label_job(const Labeller& labeller, const LabelOptions& options, const std::stop_token& stop);
-
-// Steps of those two, for a job that runs elsewhere.
-
-// The labeller's items, with one note about skipped files however often they are scanned.
-ItemScan scan_and_note_skipped(const Labeller& labeller, const LabelOptions& options, const std::stop_token& stop);
-Settings with_model_name(const LabelOptions& options);
-LabelOutcome conclude_label_job(const Labeller& labeller, const Journal& journal, const LabelOptions& options,
-                                std::optional<Error> halt, const std::stop_token& stop);
 
 }  // namespace ommat

@@ -97,9 +97,8 @@ Json json_answer_or_null(const std::string& answer) {
 }  // namespace
 
 LabelTable::LabelTable(const LabelQuestions& questions, const Source& source)
-    : prompts_(questions.prompts.size()), choices_(questions.request.answer_choices) {
+    : prompts_(questions.prompts.size()), choices_(questions.request.answer_choices), ids_(source), columns_(ids_.columns()) {
   if (questions.request.schema) fields_ = schema_fields(*questions.request.schema);
-  add_location_columns(source);
 
   // A schema field's column must differ from every fixed name, used here or not, even to SQL, which ignores case.
   const auto suffix = [](std::size_t prompt) { return prompt == 0 ? "" : fmt::format("_{}", prompt + 1); };
@@ -128,26 +127,10 @@ LabelTable::LabelTable(const LabelQuestions& questions, const Source& source)
   for (std::size_t prompt = 0; prompt < prompts_; ++prompt) columns_.push_back({"answered_by" + suffix(prompt)});
 }
 
-void LabelTable::add_location_columns(const Source& source) {
-  using Kind = Source::Kind;
-  const auto add = [this](bool applies, const char* name, ColumnType type, auto member) {
-    if (!applies) return;
-    columns_.push_back({name, type});
-    locations_.emplace_back([member](const JobItem& item) { return cell_or_null(std::optional(item.*member)); });
-  };
-  add(true, "id", ColumnType::text, &JobItem::id);
-  add(source.kind() == Kind::table || source.kind() == Kind::frames, "index", ColumnType::integer, &JobItem::index);
-  add(source.is_dataset(), "episode_index", ColumnType::integer, &JobItem::episode_index);
-  add(source.is_by_frame(), "frame_index", ColumnType::integer, &JobItem::frame_index);
-  add(source.is_by_frame(), "timestamp", ColumnType::real, &JobItem::timestamp);
-  add(source.is_dataset(), "camera", ColumnType::text, &JobItem::camera);
-}
-
 OutputRow LabelTable::row(const JobItem& item, const std::vector<Label>& labels,
                           const std::optional<std::string>& error) const {
-  OutputRow row;
+  OutputRow row = ids_.row(item);
   row.reserve(columns_.size());
-  for (const Filler& place : locations_) row.push_back(place(item));
   for (const Label& label : labels) add_label_cells(label, row);
   row.resize(columns_.size() - prompts_ - 1);
   row.push_back(cell_or_null(error));

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "label/labeller.h"
+#include "sources/id_columns.h"
 #include "tables/row_writer.h"
 
 namespace ommat {
@@ -22,15 +22,12 @@ class LabelTable {
                               const std::optional<std::string>& error) const;
 
  private:
-  using Filler = std::function<OutputCell(const JobItem&)>;
-
-  void add_location_columns(const Source& source);
   void add_label_cells(const Label& label, OutputRow& row) const;
 
   std::size_t prompts_;
   std::vector<std::string> choices_;
   std::vector<OutputColumn> fields_;  // of the schema, under their own names
-  std::vector<Filler> locations_;
+  IdColumns ids_;
   std::vector<OutputColumn> columns_;
 };
 

@@ -13,6 +13,7 @@ namespace ommat {
 namespace nb = nanobind;
 
 void bind_errors();
+void bind_job(nb::module_& module);
 void bind_label(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_stream(nb::module_& module);

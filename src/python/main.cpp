@@ -14,6 +14,7 @@ NB_MODULE(_core, module) {
   nanobind::module_::import_("atexit").attr("register")(module.attr("end_other_calls"));
   ommat::bind_errors();
   ommat::bind_model(module);
+  ommat::bind_job(module);
   ommat::bind_label(module);
   ommat::bind_stream(module);
 }

@@ -1,12 +1,17 @@
+#include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
+#include <arrow/ipc/writer.h>
 #include <arrow/result.h>
+#include <arrow/type.h>
 #include <arrow/util/key_value_metadata.h>
+#include <parquet/arrow/schema.h>
 #include <parquet/column_writer.h>
 #include <parquet/file_writer.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "base/base64.h"
 #include "base/draft_file.h"
 #include "base/units.h"
 #include "tables/row_writer.h"
@@ -15,7 +20,7 @@ namespace ommat {
 namespace {
 
 constexpr std::size_t kRowGroupRows = 65'536;
-constexpr std::size_t kRowGroupTextBytes = 16 * kMiB;
+constexpr std::size_t kRowGroupBytes = 16 * kMiB;
 
 // Buffers what Parquet writes, so that we write the file and report disk errors in our own words.
 class BufferedOutput final : public arrow::io::OutputStream {
@@ -45,6 +50,12 @@ parquet::schema::NodePtr parquet_node(const OutputColumn& column) {
   if (column.type == Type::integer) return PrimitiveNode::Make(column.name, kOptional, parquet::Type::INT64);
   if (column.type == Type::real) return PrimitiveNode::Make(column.name, kOptional, parquet::Type::DOUBLE);
   if (column.type == Type::boolean) return PrimitiveNode::Make(column.name, kOptional, parquet::Type::BOOLEAN);
+  if (column.type == Type::vector) {
+    using parquet::schema::GroupNode;
+    const auto element = PrimitiveNode::Make("element", kOptional, parquet::Type::FLOAT);
+    return GroupNode::Make(column.name, kOptional, {GroupNode::Make("list", parquet::Repetition::REPEATED, {element})},
+                           parquet::LogicalType::List());
+  }
   if (column.type != Type::reals) {
     return PrimitiveNode::Make(column.name, kOptional, parquet::LogicalType::String(), parquet::Type::BYTE_ARRAY);
   }
@@ -54,27 +65,50 @@ parquet::schema::NodePtr parquet_node(const OutputColumn& column) {
   return parquet::schema::GroupNode::Make(column.name, kOptional, members);
 }
 
+// Parquet's lists have no fixed size; Arrow keeps that in a schema of its own, among the file's metadata.
+std::string arrow_schema_of(const parquet::schema::NodePtr& root, const std::vector<OutputColumn>& columns) {
+  parquet::SchemaDescriptor descriptor;
+  descriptor.Init(root);
+  std::shared_ptr<arrow::Schema> schema;
+  PARQUET_THROW_NOT_OK(parquet::arrow::FromParquetSchema(&descriptor, &schema));
+  arrow::FieldVector fields = schema->fields();
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    if (columns[i].size == 0) continue;
+    fields[i] = fields[i]->WithType(arrow::fixed_size_list(arrow::float32(), static_cast<int>(columns[i].size)));
+  }
+  PARQUET_ASSIGN_OR_THROW(const auto bytes, arrow::ipc::SerializeSchema(arrow::Schema(fields)));
+  return to_base64({bytes->data(), static_cast<std::size_t>(bytes->size())});
+}
+
 class ParquetRowWriter final : public RowWriter {
  public:
-  ParquetRowWriter(const std::filesystem::path& file, std::vector<OutputColumn> columns, std::int64_t unfinished)
+  ParquetRowWriter(const std::filesystem::path& file, std::vector<OutputColumn> columns, std::int64_t unfinished, const std::map<std::string, std::string>& metadata)
       : columns_(std::move(columns)), file_(file) {
     parquet::schema::NodeVector fields;
     fields.reserve(columns_.size());
     for (const OutputColumn& column : columns_) fields.push_back(parquet_node(column));
     const auto schema = std::static_pointer_cast<parquet::schema::GroupNode>(
         parquet::schema::GroupNode::Make("schema", parquet::Repetition::REQUIRED, fields));
-    writer_ = parquet::ParquetFileWriter::Open(
-        output_, schema, parquet::WriterProperties::Builder().compression(parquet::Compression::SNAPPY)->build(),
-        arrow::key_value_metadata({"ommat.version", "ommat.unfinished"}, {"1", std::to_string(unfinished)}));
+    const auto stored = arrow::key_value_metadata({"ommat.version", "ommat.unfinished"}, {"1", std::to_string(unfinished)});
+    for (const auto& [name, value] : metadata) stored->Append(name, value);
+    parquet::WriterProperties::Builder properties;
+    properties.compression(parquet::Compression::SNAPPY);
+    for (const OutputColumn& column : columns_) {
+      if (column.type != OutputColumn::Type::vector) continue;
+      const std::string path = column.name + ".list.element";
+      properties.compression(path, parquet::Compression::UNCOMPRESSED)->disable_dictionary(path)->disable_statistics(path);
+      PARQUET_THROW_NOT_OK(stored->Set("ARROW:schema", arrow_schema_of(schema, columns_)));
+    }
+    writer_ = parquet::ParquetFileWriter::Open(output_, schema, properties.build(), stored);
   }
 
   void add(const OutputRow& row) override {
     if (group_ == nullptr) group_ = writer_->AppendBufferedRowGroup();
     leaf_ = 0;
     for (std::size_t i = 0; i < row.size(); ++i) add_cell(columns_[i], row[i]);
-    if (++rows_ < kRowGroupRows && text_bytes_ < kRowGroupTextBytes) return;
+    if (++rows_ < kRowGroupRows && bytes_ < kRowGroupBytes) return;
     std::exchange(group_, nullptr)->Close();
-    rows_ = text_bytes_ = 0;
+    rows_ = bytes_ = 0;
     file_.draft().write(as_bytes(output_->take()));
   }
 
@@ -90,6 +124,7 @@ class ParquetRowWriter final : public RowWriter {
     if (column.type == Type::integer) return add_value<parquet::Int64Writer>(std::get_if<std::int64_t>(&cell));
     if (column.type == Type::real) return add_value<parquet::DoubleWriter>(std::get_if<double>(&cell));
     if (column.type == Type::boolean) return add_value<parquet::BoolWriter>(std::get_if<bool>(&cell));
+    if (column.type == Type::vector) return add_vector(std::get_if<std::vector<float>>(&cell), column.size);
     if (column.type == Type::reals) {
       const auto* reals = std::get_if<std::vector<double>>(&cell);
       for (std::size_t member = 0; member < column.members.size(); ++member) {
@@ -99,8 +134,19 @@ class ParquetRowWriter final : public RowWriter {
     }
     const auto* text = std::get_if<std::string>(&cell);
     const parquet::ByteArray bytes(text != nullptr ? std::string_view(*text) : "");
-    text_bytes_ += bytes.len;
+    bytes_ += bytes.len;
     add_value<parquet::ByteArrayWriter>(text != nullptr ? &bytes : nullptr);
+  }
+
+  // A missing vector is a list of nulls, since pyarrow 24 cannot read a null in a column of fixed-size lists.
+  void add_vector(const std::vector<float>* values, std::size_t size) {
+    enum Level : std::int16_t { empty_list = 1, null_element, element };
+    std::vector<std::int16_t> repeats(std::max<std::size_t>(size, 1), 1);
+    repeats.front() = 0;
+    const std::vector<std::int16_t> levels(repeats.size(), size == 0 ? empty_list : (values ? element : null_element));
+    static_cast<parquet::FloatWriter*>(group_->column(leaf_++))
+        ->WriteBatch(std::ssize(levels), levels.data(), repeats.data(), values != nullptr ? values->data() : nullptr);
+    bytes_ += size * sizeof(float);
   }
 
   template <typename Writer>
@@ -116,14 +162,14 @@ class ParquetRowWriter final : public RowWriter {
   parquet::RowGroupWriter* group_ = nullptr;
   int leaf_ = 0;
   std::size_t rows_ = 0;  // this and the next are of the open group
-  std::size_t text_bytes_ = 0;
+  std::size_t bytes_ = 0;  // of its texts and vectors
 };
 
 }  // namespace
 
 std::unique_ptr<RowWriter> open_parquet_writer(const std::filesystem::path& file, std::vector<OutputColumn> columns,
-                                               std::int64_t unfinished) {
-  return std::make_unique<ParquetRowWriter>(file, std::move(columns), unfinished);
+                                               std::int64_t unfinished, const std::map<std::string, std::string>& metadata) {
+  return std::make_unique<ParquetRowWriter>(file, std::move(columns), unfinished, metadata);
 }
 
 }  // namespace ommat

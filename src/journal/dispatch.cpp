@@ -1,9 +1,10 @@
-#include "label/dispatch.h"
+#include "journal/dispatch.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "base/completion_json.h"
+#include "base/file.h"
 #include "base/option.h"
 
 namespace ommat {
@@ -14,39 +15,41 @@ constexpr std::int64_t kMostItemsInATask = 1024;
 constexpr std::int64_t kFewestFramesInATask = 64;
 constexpr auto kSavePartEvery = std::chrono::seconds(2);
 
-std::filesystem::path checked_output(const Labeller& labeller, const std::string& out,
+std::filesystem::path checked_output(const Job& job, const std::string& out,
                                      const std::filesystem::path& folder) {
   if (!is_remote(out)) {
-    labeller.source().check_output(folder);
+    job.check_output(folder);
   } else if (!out.starts_with("s3://")) {
     throw bad_input("{} is '{}'; give a folder that every machine has, or an s3:// address", option::kOut,
                     shown_location(out));
-  } else if ((out + "/").starts_with(labeller.source().name() + "/")) {
+  } else if ((out + "/").starts_with(job.layout().source_name + "/")) {
     throw bad_input("{} {} lies in the source, which is never written to; give a folder outside it", option::kOut, out);
   }
-  return folder;
+  return journal_folder(job, folder);
 }
 
 }  // namespace
 
-LabelDispatch::LabelDispatch(const Labeller& labeller, const std::string& out, LabelOptions options,
+JobDispatch::JobDispatch(Job& job, const std::string& out, JobPlan plan,
                              const std::stop_token& stop)
-    : labeller_(labeller),
-      options_(std::move(options)),
+    : job_(job),
+      plan_(std::move(plan)),
       out_(open_store(out)),
+      journal_store_(open_journal_store(job, out)),
       is_remote_(is_remote(out)),
-      parts_(out_),
-      shared_(checked_output(labeller, out, options_.out), kLabelJournalKind, /*for_shard=*/false, stop) {
+      parts_(journal_store_),
+      shared_(checked_output(job, out, plan_.out), job.layout().kind, /*for_shard=*/false, stop) {
   shared_.take_exclusively();
   Journal& journal = shared_.journal();
+  job_.identify_model();
   if (is_remote_) {
     agree_with_remote_job();
   } else {
-    labeller_.agree(journal, with_model_name(options_));
+    job_.agree(journal, /*is_shared=*/false);
   }
-  journal.list(scan_and_note_skipped(labeller_, options_, stop));
+  journal.list(scan_and_note_skipped(job_, plan_, stop));
   if (is_remote_) parts_.absorb_all(journal, /*and_remove=*/false);
-  if (options_.retry_failed) journal.retry_failed();
+  if (plan_.retry_failed) journal.retry_failed();
 
   for (const WorkUnit& unit : journal.units()) {
     if (unit.pending > 0) waiting_.push_back(unit);
@@ -56,20 +59,22 @@ LabelDispatch::LabelDispatch(const Labeller& labeller, const std::string& out, L
   started_ = Clock::now();
 }
 
-void LabelDispatch::agree_with_remote_job() {
-  const SharedSource file = out_->find(kRemoteSettings);
-  const auto stored = file ? std::make_unique<Journal>(file->read({0, file->size()}), out_->name_of(kRemoteSettings))
+void JobDispatch::agree_with_remote_job() {
+  const SharedSource file = journal_store_->find(kRemoteSettings);
+  const auto stored = file ? std::make_unique<Journal>(file->read({0, file->size()}), journal_store_->name_of(kRemoteSettings))
                            : std::make_unique<Journal>();
-  labeller_.agree(*stored, with_model_name(options_), /*is_shared=*/!parts_.is_empty());
-  out_->write(kRemoteSettings, stored->image());
+  job_.agree(*stored, /*is_shared=*/!parts_.is_empty());
+  journal_store_->write(kRemoteSettings, stored->image());
   shared_.journal().agree(stored->settings());
-  if (out_->find("labels.csv")) options_.exports.insert(LabelExport::csv);
-  if (out_->find("labels.jsonl")) options_.exports.insert(LabelExport::json_lines);
+  // A job writes an optional output again if it finds one.
+  for (const std::string& output : job_.layout().outputs) {
+    if (out_->find(output)) write_file(plan_.out / output, {});
+  }
 }
 
 // The next unit, or only its start if it has over `most` items: one worker with all of it would finish far behind.
-WorkUnit LabelDispatch::take_waiting(std::int64_t most) {
-  if (labeller_.source().kind() == Source::Kind::frames) most = std::max(most, kFewestFramesInATask);
+WorkUnit JobDispatch::take_waiting(std::int64_t most) {
+  if (job_.layout().reads_runs) most = std::max(most, kFewestFramesInATask);
   WorkUnit& rest = waiting_.front();
   const WorkUnit taken = rest.pending <= most ? rest : shared_.journal().units(rest.first, rest.first + most).at(0);
   rest.first += taken.items;
@@ -80,7 +85,7 @@ WorkUnit LabelDispatch::take_waiting(std::int64_t most) {
   return taken;
 }
 
-std::optional<LabelTask> LabelDispatch::next(std::size_t workers) {
+std::optional<JobTask> JobDispatch::next(std::size_t workers) {
   if (waiting_.empty()) return std::nullopt;
   const auto halves = static_cast<std::int64_t>(2 * std::max<std::size_t>(workers, 1));
   const std::int64_t share = std::max<std::int64_t>(items_waiting_ / halves, 1);
@@ -94,12 +99,12 @@ std::optional<LabelTask> LabelDispatch::next(std::size_t workers) {
   }
   Journal part;
   shared_.journal().hand_out(units, part);
-  LabelTask task{random_id(""), part.image()};
+  JobTask task{random_id(""), part.image()};
   handed_out_[task.name] = std::move(units);
   return task;
 }
 
-void LabelDispatch::settle(const std::string& name, std::optional<ByteView> image) {
+void JobDispatch::settle(const std::string& name, std::optional<ByteView> image) {
   Journal& journal = shared_.journal();
   if (image) {
     journal.absorb(Journal(*image, name));
@@ -120,21 +125,25 @@ void LabelDispatch::settle(const std::string& name, std::optional<ByteView> imag
   progress_.elapsed = Clock::now() - started_;
 }
 
-LabelOutcome LabelDispatch::finish(std::optional<Error> halt, const std::stop_token& stop) {
+JobOutcome JobDispatch::finish(std::optional<Error> halt, const std::stop_token& stop) {
   try {
     while (!handed_out_.empty()) settle(std::string(handed_out_.begin()->first), std::nullopt);
   } catch (const Error& error) {
     if (!halt) halt = error;  // the parts stay for the next run
   }
-  LabelOutcome outcome = conclude_label_job(labeller_, shared_.journal(), options_, std::move(halt), stop);
-  if (!is_remote_ || !outcome.tally) return outcome;
-  for (const char* file : {"labels.parquet", "labels.csv", "labels.jsonl", "report.html"}) {
-    if (std::filesystem::exists(options_.out / file)) out_->write_from(file, options_.out / file);
+  JobOutcome outcome = conclude_job(job_, shared_.journal(), plan_.out, std::move(halt), stop);
+  if (!is_remote_ || !outcome.is_written) return outcome;
+  for (const std::string& file : job_.layout().outputs) {
+    if (std::filesystem::exists(plan_.out / file)) out_->write_from(file, plan_.out / file);
   }
   return outcome;
 }
 
-Bytes run_label_task(const Labeller& labeller, const LabelTask& task, Backend& backend, std::size_t window,
+SharedStore open_journal_store(const Job& job, const std::string& out) {
+  return open_store(journal_folder(job, out).string());
+}
+
+Bytes run_task(Job& job, const JobTask& task, std::size_t window,
                      const JobParts& parts, const std::stop_token& stop) {
   Journal part(task.image, task.name);
   std::int64_t finished = 0;
@@ -149,7 +158,7 @@ Bytes run_label_task(const Labeller& labeller, const LabelTask& task, Backend& b
     if (Clock::now() - saved_at >= kSavePartEvery) save();
   };
   try {
-    labeller.run(part, backend, {.window = window, .on_progress = on_progress}, stop);
+    job.run(part, {.window = window, .on_progress = on_progress}, stop);
   } catch (const Error&) {
     save();
     throw;

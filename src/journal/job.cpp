@@ -1,0 +1,138 @@
+#include "journal/job.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/option.h"
+
+namespace ommat {
+namespace {
+
+SharedJournal open_shared_journal(const Job& job, const JobPlan& plan, const std::stop_token& stop) {
+  return {journal_folder(job, plan.out), job.layout().kind, /*for_shard=*/plan.shard.has_value(), stop};
+}
+
+std::optional<Error> run_until_halt(Job& job, Journal& journal, const JobPlan& plan, const std::stop_token& stop) {
+  try {
+    job.run(journal, plan.run, stop);
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error;
+  }
+}
+
+JobOutcome run_alone(Job& job, const JobPlan& plan, const std::stop_token& stop) {
+  SharedJournal shared = open_shared_journal(job, plan, stop);
+  shared.take_exclusively();
+  Journal& journal = shared.journal();
+  job.agree(journal, /*is_shared=*/false);
+  journal.list(scan_and_note_skipped(job, plan, stop));
+
+  std::optional<Error> halt;
+  if (const JobCounts counts = journal.counts(); counts.pending() > 0 || (plan.retry_failed && counts.failed > 0)) {
+    job.identify_model();
+    job.agree(journal, /*is_shared=*/false);
+    job.open_model();
+    if (plan.retry_failed) journal.retry_failed();
+    halt = run_until_halt(job, journal, plan, stop);
+  }
+  return conclude_job(job, journal, plan.out, std::move(halt), stop);
+}
+
+// Listing the source and opening the model take long, so they happen without the lock on the main journal.
+JobOutcome run_as_shard(Job& job, const JobPlan& plan, const std::stop_token& stop) {
+  const ItemScan scan = scan_and_note_skipped(job, plan, stop);
+  const std::string digest = Journal::digest_of(scan);
+  job.identify_model();
+  std::unique_ptr<Journal> part;
+  {
+    SharedJournal shared = open_shared_journal(job, plan, stop);
+    job.agree(shared.journal(), /*is_shared=*/!shared.running().empty());
+    shared.journal().list(scan, digest);
+    part = shared.start(*plan.shard, plan.retry_failed);
+  }
+
+  JobOutcome outcome;
+  if (part->counts().pending() > 0) {
+    job.open_model();
+    outcome.halt = run_until_halt(job, *part, plan, stop);
+  }
+  outcome.counts = part->counts();
+  part.reset();
+  if (outcome.halt) return outcome;
+
+  SharedJournal shared = open_shared_journal(job, plan, stop);
+  outcome.unfinished = shared.unfinished();
+  if (!outcome.unfinished.empty()) return outcome;
+  job.write_outputs(shared.journal(), plan.out, stop);
+  return {.counts = shared.journal().counts(), .is_written = true};
+}
+
+std::string describe_unfinished(const SharedJournal& shared) {
+  constexpr std::size_t kMostNamed = 20;
+  const std::vector<Shard> shards = shared.unfinished();
+  std::string names;
+  for (std::size_t i = 0; i < std::min(shards.size(), kMostNamed); ++i) {
+    const bool is_running = std::ranges::count(shared.running(), shards[i].index, &Shard::index) > 0;
+    names += fmt::format("{}{}/{}{}", i == 0 ? "" : ", ", shards[i].index, shards[i].count,
+                         is_running ? " (still running)" : "");
+  }
+  if (shards.size() > kMostNamed) names += fmt::format(" and {} more", shards.size() - kMostNamed);
+  if (shards.empty()) return fmt::format("run the same command without {}", option::kMerge);
+  return fmt::format("missing or unfinished: shard {}. Run {}, or run without {} and {} to do the rest here", names,
+                     shards.size() == 1 ? "it" : "them", option::kShard, option::kMerge);
+}
+
+}  // namespace
+
+std::filesystem::path journal_folder(const Job& job, const std::filesystem::path& out) {
+  const std::string subfolder = job.layout().subfolder;
+  return subfolder.empty() ? out : out / subfolder;
+}
+
+ItemScan scan_and_note_skipped(const Job& job, const JobPlan& plan, const std::stop_token& stop) {
+  return [&job, &plan, stop, has_noted = std::make_shared<bool>()](const ItemVisitor& visit) {
+    const std::optional<std::string> skipped = job.scan(visit, stop);
+    if (skipped && !std::exchange(*has_noted, true) && plan.on_note) plan.on_note(*skipped);
+  };
+}
+
+JobOutcome conclude_job(Job& job, const Journal& journal, const std::filesystem::path& out, std::optional<Error> halt,
+                        const std::stop_token& stop) {
+  JobOutcome outcome{.counts = journal.counts(), .halt = std::move(halt)};
+  // After a halt, thumbnails would only keep users waiting, perhaps for a dead network.
+  std::stop_source halted;
+  if (outcome.halt) halted.request_stop();
+  try {
+    job.write_outputs(journal, out, outcome.halt ? halted.get_token() : stop);
+    outcome.is_written = true;
+  } catch (const Error& error) {
+    if (!outcome.halt) outcome.halt = error;
+  }
+  return outcome;
+}
+
+JobOutcome start_or_resume(Job& job, const JobPlan& plan, const std::stop_token& stop) {
+  job.check_output(plan.out);
+  return plan.shard ? run_as_shard(job, plan, stop) : run_alone(job, plan, stop);
+}
+
+JobOutcome merge_shards(Job& job, const JobPlan& plan, const std::stop_token& stop) {
+  job.check_output(plan.out);
+  if (!std::filesystem::exists(journal_folder(job, plan.out) / kJournalName)) {
+    throw bad_input("{}: holds no job to merge; give the {} that the shards had", plan.out.string(), option::kOut);
+  }
+  SharedJournal shared = open_shared_journal(job, plan, stop);
+  Journal& journal = shared.journal();
+  job.agree(journal, /*is_shared=*/true);
+  journal.list(scan_and_note_skipped(job, plan, stop));
+  const JobCounts counts = journal.counts();
+  if (counts.pending() > 0) {
+    throw failure("{}: {} of {} items have no result yet; {}", plan.out.string(), counts.pending(), counts.items,
+                  describe_unfinished(shared));
+  }
+  job.write_outputs(journal, plan.out, stop);
+  return {.counts = counts, .is_written = true};
+}
+
+}  // namespace ommat

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "journal/runner.h"
+#include "journal/shards.h"
+
+// A job over a source's items, run alone or as a shard. journal/dispatch.h runs it on a cluster.
+namespace ommat {
+
+// What differs between kinds of job. Its model is opened only if something is left to do.
+class Job {
+ public:
+  struct Layout {
+    std::string kind;                  // of its journal
+    std::string subfolder;             // of the output folder, for the journal and its parts; may be empty
+    std::vector<std::string> outputs;  // the files that write_outputs() may write
+    std::string source_name;
+    bool reads_runs = false;  // its items are quick to read only in a row, as a video's frames are
+  };
+
+  virtual ~Job() = default;
+
+  [[nodiscard]] virtual Layout layout() const = 0;
+
+  // Throws if writing into `out` would be writing into the source.
+  virtual void check_output(const std::filesystem::path& out) const = 0;
+
+  // Visits the items in order. Returns a note about what it skipped, if anything.
+  virtual std::optional<std::string> scan(const ItemVisitor& visit, const std::stop_token& stop) const = 0;
+
+  // Completes the model's settings, for which it may have to be opened.
+  virtual void identify_model() {}
+
+  // Checks the journal's settings against the job's, as far as those are known.
+  virtual void agree(Journal& journal, bool is_shared) const = 0;
+
+  // Opens the model, and throws if it would refuse every item.
+  virtual void open_model() = 0;
+
+  // Works through the pending items of a journal that it has agreed with, or of a part that one handed out.
+  virtual void run(Journal& journal, const RunOptions& options, const std::stop_token& stop) = 0;
+
+  // From the journal's results, however many it has. `stop` only skips what is optional.
+  virtual void write_outputs(const Journal& journal, const std::filesystem::path& out, const std::stop_token& stop) = 0;
+};
+
+struct JobPlan {
+  std::filesystem::path out;
+  bool retry_failed = false;
+  std::optional<Shard> shard;
+  RunOptions run;
+  std::function<void(const std::string&)> on_note;  // what users should know, though nothing is wrong
+};
+
+struct JobOutcome {
+  JobCounts counts;         // of the whole job; of a shard's own share while others are unfinished
+  bool is_written = false;  // the outputs
+  std::vector<Shard> unfinished;
+  std::optional<Error> halt;  // why it ended early: an interruption, or a fault of the model, network or disk
+};
+
+// Starts or resumes the job in `plan.out`, and writes its outputs. A job that halts writes what it has. A shard writes
+// them only if it is the last to finish.
+JobOutcome start_or_resume(Job& job, const JobPlan& plan, const std::stop_token& stop);
+
+// Writes the outputs of a job's shards without running anything. Throws and names them if any are unfinished.
+JobOutcome merge_shards(Job& job, const JobPlan& plan, const std::stop_token& stop);
+
+// Steps of those two, for a job that runs elsewhere.
+
+std::filesystem::path journal_folder(const Job& job, const std::filesystem::path& out);
+// The job's items, with one note about skipped files however often they are scanned.
+ItemScan scan_and_note_skipped(const Job& job, const JobPlan& plan, const std::stop_token& stop);
+JobOutcome conclude_job(Job& job, const Journal& journal, const std::filesystem::path& out, std::optional<Error> halt,
+                        const std::stop_token& stop);
+
+}  // namespace ommat
