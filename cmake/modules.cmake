@@ -7,7 +7,7 @@ set(OMMAT_LAYERS
     "chat,lerobot,reports"
     "admission,sources,stream"
     "engine,eval,label,upstream"
-    "backends"
+    "backends,export"
     "server,terminal"
     "cli,python")
 string(REPLACE "," ";" OMMAT_MODULES "${OMMAT_LAYERS}")

@@ -8,6 +8,7 @@ from types import ModuleType
 
 from ommat._core import VERSION
 from ommat.errors import BadInputError, ContextExceededError, Error, FailedError, OverloadedError
+from ommat.exporting import Export, export
 from ommat.labelling import Labels, label
 from ommat.model import Answer, AnswerStream, Model, Usage
 from ommat.stream import FrameStream
@@ -19,12 +20,14 @@ __all__ = [
     "BadInputError",
     "ContextExceededError",
     "Error",
+    "Export",
     "FailedError",
     "FrameStream",
     "Labels",
     "Model",
     "OverloadedError",
     "Usage",
+    "export",
     "label",
 ]
 

@@ -50,9 +50,10 @@ class Job:
     def close(self) -> None: ...
 
 # label.cpp
-def open_label_job(
-    model: ModelOptions, opened: OpenModel | None, asking: Asking, given: dict[str, Any], /
-) -> Job: ...
+def open_label_job(model: ModelOptions, opened: OpenModel | None, asking: Asking, given: dict[str, Any], /) -> Job: ...
+
+# export.cpp
+def export(**given: Any) -> dict[str, Any]: ...
 
 # stream.cpp
 MAX_POOL_SIZE: int

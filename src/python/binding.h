@@ -14,6 +14,7 @@ namespace nb = nanobind;
 
 void bind_errors();
 void bind_job(nb::module_& module);
+void bind_export(nb::module_& module);
 void bind_label(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_stream(nb::module_& module);

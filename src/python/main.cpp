@@ -16,5 +16,6 @@ NB_MODULE(_core, module) {
   ommat::bind_model(module);
   ommat::bind_job(module);
   ommat::bind_label(module);
+  ommat::bind_export(module);
   ommat::bind_stream(module);
 }

@@ -13,6 +13,7 @@ PAGES_OF_COMMAND = {
     "serve": ["server"],
     "label": ["label", "ray", "generate"],
     "eval": ["eval", "generate"],
+    "export": ["export"],
     "check": ["datasets"],
     "stream": ["streaming"],
     "plan": ["planning"],

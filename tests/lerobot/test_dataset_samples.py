@@ -8,22 +8,8 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from dataset_reading import read_fixture  # noqa: F401
+from lerobot_cases import SAMPLES, TINY
 from PIL import Image
-
-TINY = "observation.images.cam"
-# The camera that is present, those that are absent, and the frames.
-SAMPLES = {
-    "lerobot-v20-gr1-picknplace": ("observation.images.ego_view", {"observation.images.egoview"}, 2096),
-    "lerobot-v21-franka-sim": ("video.ego_view", {"video.base_view", "video.base_view_2"}, 1667),
-    "lerobot-v30-droid": (
-        "observation.image.exterior_image_2_left",
-        {"observation.image.wrist_image_left", "observation.image.exterior_image_1_left"},
-        722,
-    ),
-    "lerobot-tiny-thirdparty/lerobotv2": (TINY, set(), 6),
-    "lerobot-tiny-thirdparty/lerobotv2-image": (TINY, set(), 6),
-    "lerobot-tiny-thirdparty/lerobotv3": (TINY, set(), 6),
-}
 
 
 def first_pictures(folder, camera, rows, wanted):

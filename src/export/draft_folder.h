@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "base/descriptor.h"
+
+namespace ommat {
+
+// Makes a folder atomically: it is filled under a hidden name beside its own, which publish() syncs and renames. An
+// unpublished draft is removed, and one that a killed process left is emptied by the next.
+class DraftFolder {
+ public:
+  // `folder` must be absent or empty. Throws if another process is making it.
+  explicit DraftFolder(const std::filesystem::path& folder);
+  ~DraftFolder();
+
+  [[nodiscard]] const std::filesystem::path& path() const { return draft_; }
+  void publish();
+
+ private:
+  std::filesystem::path folder_;
+  std::filesystem::path draft_;
+  std::unique_ptr<Descriptor> lock_;  // null once it is published
+};
+
+// Absolute, and without symbolic links. It need not exist.
+std::filesystem::path real_path_of(const std::filesystem::path& folder);
+
+// Makes the folders that lead to a file, and gives that file.
+std::filesystem::path with_folders_made(std::filesystem::path file);
+
+}  // namespace ommat

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <cstdint>
+
+#include "terminal/terminal.h"
+
+namespace ommat {
+
+// An export's progress, on a terminal only.
+class ExportBar {
+ public:
+  void update(std::int64_t done, std::int64_t total) {
+    const auto now = std::chrono::steady_clock::now();
+    if (now - shown_ < std::chrono::milliseconds(100)) return;
+    shown_ = now;
+    line_.show(fmt::format("{}{} of {}",
+                           progress_bar(20, static_cast<std::uint64_t>(done), static_cast<std::uint64_t>(total)), done,
+                           total));
+  }
+
+  void clear() { line_.clear(); }
+
+ private:
+  StatusLine line_;
+  std::chrono::steady_clock::time_point shown_;
+};
+
+}  // namespace ommat
