@@ -27,6 +27,7 @@ class LabelOptions(AskOptions, ModelOptions, total=False):
     export: Literal["csv", "jsonl"] | Sequence[Literal["csv", "jsonl"]] | None
     retry_failed: bool | None
     in_flight: int | None
+    stall_timeout: float | None
     api_key: str | None
     progress: bool | None
 
@@ -40,6 +41,7 @@ class Labels:
     answered: int
     failed: int
     summary: str
+    notices: tuple[str, ...] = ()  # what was skipped, scaled or assumed
 
     def __fspath__(self) -> str:
         if self.path is None:
@@ -112,10 +114,11 @@ class JobSpec:
 def labels_of(outcome: dict[str, Any], out: str) -> Labels:
     for note in outcome["notes"]:
         _log.info("%s", note)
-    for warning in outcome["warnings"]:
+    for warning in outcome["notices"] + outcome["warnings"]:
         warnings.warn(warning, stacklevel=3)
     path = os.path.join(out, "labels.parquet") if outcome["is_written"] else None
-    return Labels(path, outcome["items"], outcome["answered"], outcome["failed"], outcome["summary"])
+    notices = (*outcome["notes"], *outcome["notices"])
+    return Labels(path, outcome["items"], outcome["answered"], outcome["failed"], outcome["summary"], notices)
 
 
 _JOB_CHECKS: _checks.Checks = {
@@ -128,6 +131,7 @@ _JOB_CHECKS: _checks.Checks = {
     "export": lambda name, value: [_checks.one_of(name, one, ("csv", "jsonl")) for one in _checks.texts(name, value)],
     "retry_failed": _checks.flag,
     "in_flight": lambda name, value: _checks.whole(name, value, 1, _core.MAX_IN_FLIGHT),
+    "stall_timeout": lambda name, value: _checks.real(name, value, *_core.STALL_SECONDS_RANGE),
     "api_key": _checks.text,
     "progress": _checks.flag,
 }

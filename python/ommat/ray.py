@@ -59,7 +59,9 @@ def label(
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ommat-job-"))
         job.start_dispatch(os.fsencode(folder))
         workers, threads = _layout(workers, spec.model.get("threads", 1 if spec.model.get("upstream") else None))
-        spec = dataclasses.replace(spec, model=spec.model | {"threads": threads})
+        spec = dataclasses.replace(
+            spec, model_name=job.pinned_model() or model, model=spec.model | {"threads": threads}
+        )
         try:
             with contextlib.closing(Fleet(spec, workers, {"num_cpus": threads, **(actor_options or {})})) as fleet:
                 fleet.work_through(job)

@@ -1,1 +1,1 @@
-ommat_module(admission USES base chat media models policy)
+ommat_module(admission USES base chat media models policy resize)

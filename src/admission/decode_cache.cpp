@@ -26,6 +26,13 @@ Fingerprint decode_key(const Asset& asset, std::uint64_t backend_id, std::string
   return hasher.add_field(video.file->content_id()).fingerprint();
 }
 
+Decoded with_notices(const std::function<Decoded()>& decode) {
+  NoticeCollector collector;
+  Decoded decoded = decode();
+  decoded.notices = collector.take();
+  return decoded;
+}
+
 }  // namespace
 
 class DecodeCache::Use {
@@ -61,7 +68,7 @@ DecodeCache::Found DecodeCache::get(const Asset& asset, std::uint64_t backend_id
   lock.unlock();
   Entries fresh;
   try {
-    auto decoded = std::make_shared<const Decoded>(decode());
+    auto decoded = std::make_shared<const Decoded>(with_notices(decode));
     fresh.push_back({.key = key, .decoded = decoded, .bytes = std::max(decoded->bytes, kLeastEntryBytes)});
   } catch (...) {
     end_decoding();
@@ -79,6 +86,7 @@ DecodeCache::Found DecodeCache::get(const Asset& asset, std::uint64_t backend_id
 
 DecodeCache::Found DecodeCache::take(Entries::iterator entry) {
   entries_.splice(entries_.begin(), entries_, entry);
+  raise_notices(entry->decoded->notices);
   std::shared_ptr<const Use> use = entry->use.lock();
   if (!use) entry->use = use = std::make_shared<const Use>(*this);
   return {entry->decoded, std::move(use)};

@@ -15,6 +15,7 @@
 #include "admission/asset.h"
 #include "admission/memory_budget.h"
 #include "base/hash.h"
+#include "base/notice.h"
 
 namespace ommat {
 
@@ -30,6 +31,7 @@ struct Decoded {
   std::vector<Tile> tiles;  // for a local model
   std::vector<Part> parts;  // for an upstream
   std::uint64_t bytes = 0;
+  Notices notices;  // the cache collects them, and raises them for each request
 };
 
 // Lets the requests about one asset share its decoding. Any thread may use it.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "admission/decode_cache.h"
+#include "base/notice.h"
 #include "base/option.h"
 
 namespace ommat {
@@ -67,11 +68,14 @@ MemoryPlan plan_or_refuse(std::span<const Asset> assets, std::uint64_t budget) {
 
 void decode_together(const PlannedBatch& batch, const Intake::Decode& decode, const Deadline& deadline) {
   std::vector<std::exception_ptr> errors(batch.end - batch.begin);
+  std::vector<Notices> notices(errors.size());
   std::atomic<std::size_t> next = batch.begin;
   const auto work = [&] {
+    NoticeCollector collector;
     for (std::size_t position = next++; position < batch.end; position = next++) {
       try {
         decode(position, deadline);
+        notices[position - batch.begin] = collector.take();
       } catch (...) {
         errors[position - batch.begin] = std::current_exception();
         next = batch.end;
@@ -92,6 +96,7 @@ void decode_together(const PlannedBatch& batch, const Intake::Decode& decode, co
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }
+  std::ranges::for_each(notices, raise_notices);
 }
 
 }  // namespace
@@ -101,7 +106,7 @@ void check_plan(std::span<const Asset> assets, const MemoryBudget& memory_budget
 }
 
 Intake::Intake(std::span<const Asset> assets, Lane lane, std::stop_token stop, MemoryBudget& memory_budget)
-    : assets_(assets), stop_(std::move(stop)) {
+    : assets_(assets), stop_(std::move(stop)), memory_budget_(memory_budget) {
   if (stop_.stop_requested()) throw cancelled();
   if (assets.empty()) return;
   const MemoryPlan plan = plan_or_refuse(assets, memory_budget.stats().budget);
@@ -111,6 +116,11 @@ Intake::Intake(std::span<const Asset> assets, Lane lane, std::stop_token stop, M
   const std::uint64_t wanted = std::min(batch, plan.overhead_bytes + kDecodeThreads * largest);
   reservation_ = memory_budget.reserve(plan.overhead_bytes + largest, wanted, lane, stop_);
   decode_cache().make_room();
+}
+
+Intake::~Intake() {
+  reservation_ = {};
+  memory_budget_.trim_if_due();
 }
 
 void Intake::run(const Decode& decode) const {

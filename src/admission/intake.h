@@ -35,6 +35,9 @@ class Intake {
 
   // Waits for the memory. The assets must outlive this.
   Intake(std::span<const Asset> assets, Lane lane, std::stop_token stop, MemoryBudget& memory_budget = media_budget());
+  Intake(const Intake&) = delete;
+  Intake& operator=(const Intake&) = delete;
+  ~Intake();
 
   // Plans the assets under what was granted, and has `decode` called for each: batch after batch, and within a batch on
   // several threads at once. Of their errors it throws the one at the lowest position.
@@ -46,6 +49,7 @@ class Intake {
  private:
   std::span<const Asset> assets_;
   std::stop_token stop_;
+  MemoryBudget& memory_budget_;
   Reservation reservation_;
 };
 

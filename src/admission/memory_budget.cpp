@@ -46,7 +46,7 @@ void MemoryBudget::set_budget(std::uint64_t bytes) {
 
 MemoryBudget::Stats MemoryBudget::stats() const {
   const std::scoped_lock lock(mutex_);
-  return {.budget = budget_, .held = held_, .peak = peak_, .waiting = waiters_.size()};
+  return {.budget = budget_, .held = held_, .peak = peak_, .waiting = waiters_.size(), .untrimmed = untrimmed_};
 }
 
 Reservation MemoryBudget::reserve(std::uint64_t least, std::uint64_t wanted, Lane lane, const std::stop_token& stop) {
@@ -64,10 +64,14 @@ Reservation MemoryBudget::reserve(std::uint64_t least, std::uint64_t wanted, Lan
 }
 
 void MemoryBudget::release(std::uint64_t bytes) {
-  std::unique_lock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   held_ -= bytes;
   grant();
   untrimmed_ += bytes;
+}
+
+void MemoryBudget::trim_if_due() {
+  std::unique_lock lock(mutex_);
   if (untrimmed_ < kTrimAfterBytes) return;
   untrimmed_ = 0;
   lock.unlock();

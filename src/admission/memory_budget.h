@@ -53,6 +53,7 @@ class MemoryBudget {
     std::uint64_t held = 0;
     std::uint64_t peak = 0;
     std::size_t waiting = 0;
+    std::uint64_t untrimmed = 0;
   };
 
   explicit MemoryBudget(std::uint64_t budget, Duration promote_after = std::chrono::seconds(60))
@@ -63,6 +64,10 @@ class MemoryBudget {
 
   // Waits for `least` bytes, and adds what is free, up to `wanted`, if nobody else waits. Throws Fault::cancelled.
   [[nodiscard]] Reservation reserve(std::uint64_t least, std::uint64_t wanted, Lane lane, const std::stop_token& stop);
+
+  // Hands the heaps' free pages back to the system, once enough has been released. That takes milliseconds, so it is
+  // left to the threads that decode: a release may come on the engine's.
+  void trim_if_due();
 
  private:
   friend class Reservation;

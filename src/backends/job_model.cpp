@@ -1,17 +1,28 @@
 #include "backends/job_model.h"
 
 #include <algorithm>
-#include <filesystem>
+#include <utility>
 
+#include "admission/memory_budget.h"
 #include "base/option.h"
 
 namespace ommat {
 
-std::size_t job_window(const ModelOptions& model, std::optional<std::size_t> given) {
+RunOptions job_run_options(const ModelOptions& model, std::optional<std::size_t> in_flight,
+                           std::optional<double> stall_seconds) {
   constexpr std::size_t kForEngine = 8;
   constexpr std::size_t kForEachUpstream = 24;  // the slots that a client leaves to the bulk lane
-  if (given) return *given;
-  return model.upstreams.empty() ? kForEngine : std::min(kForEachUpstream * model.upstreams.size(), kMaxWindow);
+  // The engine cannot go silent, but may well take longer over one video.
+  constexpr std::chrono::minutes kUpstreamStall(5);
+  RunOptions options{.window = kForEngine};
+  if (!model.upstreams.empty()) {
+    options.window = std::min(kForEachUpstream * model.upstreams.size(), kMaxWindow);
+    options.stall_timeout = kUpstreamStall;
+  }
+  if (in_flight) options.window = *in_flight;
+  if (stall_seconds)
+    options.stall_timeout = std::chrono::duration_cast<Duration>(std::chrono::duration<double>(*stall_seconds));
+  return options;
 }
 
 BackendOptions job_backend_options(const ModelOptions& model, std::size_t window) {
@@ -22,15 +33,40 @@ BackendOptions job_backend_options(const ModelOptions& model, std::size_t window
   return options;
 }
 
-Settings settings_of(const ModelOptions& model) {
-  if (!model.upstreams.empty()) return model.name ? Settings{{option::kModel.flag, *model.name}} : Settings();
-  const std::string name = model.name.value_or(kDefaultModel);
-  std::error_code no_folder;
-  const std::filesystem::path folder = std::filesystem::canonical(name, no_folder);
-  return {{option::kModel.flag, no_folder ? name : folder.string()},
-          {option::kPrecision.flag, model.precision == Precision::f32 ? "f32" : "fast"},
-          {option::kWeights.flag, model.tuning.weights == WeightBits::four ? "q4" : "q8"},
-          {option::kMaxPixels.flag, model.tuning.max_pixels ? std::to_string(*model.tuning.max_pixels) : ""}};
+JobModel::JobModel(ModelOptions options, Opener open, std::stop_token stop)
+    : options_(std::move(options)),
+      open_(std::move(open)),
+      stop_(std::move(stop)),
+      identity_(option::kModel, options_.name.value_or(kDefaultModel)) {
+  if (options_.media_memory) media_budget().set_budget(*options_.media_memory);
+  if (options_.folder) identity_.set_folder(*options_.folder);
+}
+
+Settings JobModel::settings(const Settings& stored, ModelLookup lookup) {
+  if (!options_.upstreams.empty()) {
+    if (options_.name) return {{option::kModel.flag, *options_.name}};
+    return lookup == ModelLookup::at_hand ? Settings() : Settings{{option::kModel.flag, backend().model_name()}};
+  }
+  Settings settings = identity_.settings(stored, stop_);
+  // A new commit is to be refused before it is fetched.
+  if (!identity_.folder() && lookup == ModelLookup::download && describe_changes(stored, settings).empty()) {
+    identity_.set_folder(resolve_model(backend().model_name(), {.stop = stop_}));
+    settings = identity_.settings(stored, stop_);
+  }
+  const ModelTuning& tuning = options_.tuning;
+  settings.insert({{option::kPrecision.flag, options_.precision == Precision::f32 ? "f32" : "fast"},
+                   {option::kWeights.flag, tuning.weights == WeightBits::four ? "q4" : "q8"},
+                   {option::kMaxPixels.flag, tuning.max_pixels ? std::to_string(*tuning.max_pixels) : ""}});
+  return settings;
+}
+
+Backend& JobModel::backend() {
+  if (backend_ == nullptr) {
+    options_.folder = identity_.folder();
+    opened_ = open_(options_);
+    backend_ = opened_.get();
+  }
+  return *backend_;
 }
 
 }  // namespace ommat

@@ -1,20 +1,47 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <optional>
 
+#include "backends/model_identity.h"
 #include "backends/open_backend.h"
 #include "journal/runner.h"
 
 // What a job needs to know of its model, on the command line or in Python.
 namespace ommat {
 
-// The items to keep in flight: `given`, or what keeps this kind of backend busy.
-std::size_t job_window(const ModelOptions& model, std::optional<std::size_t> given);
+// What is not given suits this kind of backend.
+RunOptions job_run_options(const ModelOptions& model, std::optional<std::size_t> in_flight,
+                           std::optional<double> stall_seconds);
 
 // Raises an upstream's in-flight limit so that the whole window fits.
 BackendOptions job_backend_options(const ModelOptions& model, std::size_t window);
 
-// The options that affect answers. They lack the model's name if an upstream is left to choose it.
-Settings settings_of(const ModelOptions& model);
+// A job's model, which is opened only if something is left to ask.
+class JobModel {
+ public:
+  using Opener = std::function<std::unique_ptr<Backend>(const ModelOptions&)>;
+
+  // Sets the memory budget at once, since thumbnails need it even if the model is never opened.
+  JobModel(ModelOptions options, Opener open, std::stop_token stop);
+
+  // All that affects answers, as far as `lookup` can tell. `stored` is what the job's journal has.
+  [[nodiscard]] Settings settings(const Settings& stored, ModelLookup lookup);
+
+  // Call settings() first, so that it opens the job's own commit.
+  [[nodiscard]] Backend& backend();
+
+  // For a model that the caller has open, and keeps open.
+  void use(Backend& backend) { backend_ = &backend; }
+
+ private:
+  ModelOptions options_;
+  Opener open_;
+  std::stop_token stop_;
+  ModelIdentity identity_;
+  std::unique_ptr<Backend> opened_;
+  Backend* backend_ = nullptr;
+};
 
 }  // namespace ommat

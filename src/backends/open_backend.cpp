@@ -28,7 +28,7 @@ std::unique_ptr<Backend> open_backend(const ModelOptions& model, BackendOptions 
   options.engine.tuning = model.tuning;
   if (model.kv_memory) options.engine.kv_bytes = model.kv_memory;
   options.engine.threads = model.threads;
-  return open_local_backend(resolve_model(name, hub), name, options.engine, stop);
+  return open_local_backend(model.folder ? *model.folder : resolve_model(name, hub), name, options.engine, stop);
 }
 
 }  // namespace ommat

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -20,6 +21,7 @@ inline constexpr const char* kDefaultModel = "HuggingFaceTB/SmolVLM2-500M-Video-
 // The user's model options, on the command line or in Python.
 struct ModelOptions {
   std::optional<std::string> name;
+  std::optional<std::filesystem::path> folder;  // where `name` is known to lead
   std::vector<std::string> upstreams;
   Precision precision = Precision::fast;
   ModelTuning tuning;

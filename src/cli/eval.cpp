@@ -149,9 +149,13 @@ int evaluate(const EvalOptions& options, const std::stop_token& stop) {
   note_skipped(cases.skipped());
 
   Journal journal(out / kJournalName, "eval");
-  Settings settings = cases.settings();
-  settings.merge(settings_of(options.model));
-  journal.agree(settings);
+  JobModel model = options.job.job_model(options.model, stop);
+  const auto agree = [&](ModelLookup lookup) {
+    Settings settings = cases.settings();
+    settings.merge(model.settings(journal.settings(), lookup));
+    journal.agree(settings);
+  };
+  agree(ModelLookup::at_hand);
   const std::uint64_t seed = journal.agree_on_seed(options.ask.seed);
   journal.list([&](const ItemVisitor& visit) { cases.scan(visit, stop); });
   if (options.job.retry_failed) journal.retry_failed();
@@ -159,14 +163,13 @@ int evaluate(const EvalOptions& options, const std::stop_token& stop) {
   // The answers so far are written out even if the run halts. Scoring alone needs no model.
   std::exception_ptr ended_early;
   if (journal.counts().pending() > 0) {
-    const std::unique_ptr<Backend> backend = options.job.open(options.model, stop);
-    settings.try_emplace(option::kModel.flag, backend->model_name());
-    journal.agree(settings);
+    agree(ModelLookup::download);
+    Backend& backend = model.backend();
     JobBar bar;
-    RunOptions run{.window = options.job.window(options.model)};
+    RunOptions run = options.job.run_options(options.model);
     run.on_progress = [&](const JobProgress& progress) { bar.update(progress); };
     try {
-      ask_cases(journal, cases, seed, submit_to(*backend), run, stop);
+      ask_cases(journal, cases, seed, submit_to(backend), run, stop);
     } catch (const Error&) {
       if (journal.counts().finished() == 0) throw;
       ended_early = std::current_exception();
@@ -175,6 +178,7 @@ int evaluate(const EvalOptions& options, const std::stop_token& stop) {
 
   const EvalSummary summary = write_evaluation(out, journal, cases, baseline, stop);
   print_eval_summary(summary, out);
+  std::ranges::for_each(summary.notices, print_note);
   for (const std::string& warning : eval_warnings(summary)) print_note(warning);
   if (ended_early) std::rethrow_exception(ended_early);
   return eval_exit_code(summary, options.min_pass_rate);

@@ -4,7 +4,9 @@
 #include "admission/intake.h"
 #include "base/answer.h"
 #include "base/completion_json.h"
+#include "base/content_filter.h"
 #include "base/file.h"
+#include "base/notice.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "media/part.h"
@@ -132,6 +134,8 @@ Answer stream_answer(AnswerReader& reader, StatusLine& status) {
 }
 
 int generate(const GenerateOptions& options, const std::stop_token& stop) {
+  if (options.model.media_memory) media_budget().set_budget(*options.model.media_memory);
+  NoticeCollector notices;
   Request request = make_request(options, stop);
   // Broken media should show before a model loads, and a damaged picture before a long download.
   const std::vector<Asset> assets = survey(request);
@@ -146,6 +150,7 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
   const std::unique_ptr<Backend> backend = open_model(options.model, {.before_download = check_pictures}, stop);
   const std::unique_ptr<Ticket> ticket = backend->validate(request);
   ticket->load(stop);
+  std::ranges::for_each(notices.take(), print_note);
 
   StatusLine status;
   status.show(tiles.status());
@@ -165,6 +170,8 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
     print_note(fmt::format("the answer was cut after {} tokens; --max-tokens sets another limit", max_tokens));
   }
   if (choice_scores) warn_of_low_mass(*choice_scores);
+  check_content_filter(answer);
+  std::ranges::for_each(notices.take(), print_note);
   return 0;
 }
 

@@ -16,18 +16,26 @@ struct JobOptions {
   std::filesystem::path out;
   bool retry_failed = false;
   std::optional<std::size_t> in_flight;
+  std::optional<double> stall_seconds;
 
   // With --detail and the video options of `ask`.
   [[nodiscard]] SourceOptions source_options(const AskOptions& ask) const;
 
-  [[nodiscard]] std::size_t window(const ModelOptions& model) const { return job_window(model, in_flight); }
+  [[nodiscard]] RunOptions run_options(const ModelOptions& model) const {
+    return job_run_options(model, in_flight, stall_seconds);
+  }
+  [[nodiscard]] std::size_t window(const ModelOptions& model) const { return run_options(model).window; }
 
   [[nodiscard]] std::unique_ptr<Backend> open(const ModelOptions& model, const std::stop_token& stop) const {
     return open_model(model, job_backend_options(model, window(model)), stop);
   }
+
+  [[nodiscard]] JobModel job_model(const ModelOptions& model, const std::stop_token& stop) const {
+    return {model, [this, stop](const ModelOptions& found) { return open(found, stop); }, stop};
+  }
 };
 
-// --out (not marked as required), --column, --every, --limit, --retry-failed and --in-flight.
+// --out (not marked as required), --column, --every, --limit, --retry-failed, --in-flight and --stall-timeout.
 void add_job_options(CLI::App& command, JobOptions& job);
 
 }  // namespace ommat

@@ -1,5 +1,6 @@
 #include "cli/label.h"
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/ascii.h"
@@ -35,6 +36,7 @@ int print_label_estimate(const Labeller& labeller, const LabelCommand& command, 
 }
 
 int report_label_outcome(const LabelOutcome& outcome, const LabelQuestions& questions, const std::string& out) {
+  if (outcome.tally) std::ranges::for_each(outcome.tally->notices, print_note);
   for (const std::string& warning : label_warnings(outcome, questions)) print_note("warning: " + warning);
   if (outcome.halt) {
     print_note(outcome.halt->what());
@@ -59,18 +61,16 @@ int run_label_command(const LabelCommand& command, const std::stop_token& stop) 
   if (command.dry_run) return print_label_estimate(labeller, command, stop);
 
   JobBar bar;
-  std::unique_ptr<Backend> backend;
+  JobModel model = command.job.job_model(command.model, stop);
+  RunOptions run = command.job.run_options(command.model);
+  run.on_progress = [&bar](const JobProgress& progress) { bar.update(progress); };
   const LabelOptions options{.out = command.job.out,
                              .exports = command.exports,
                              .retry_failed = command.job.retry_failed,
                              .shard = command.shard,
-                             .run = {.window = command.job.window(command.model),
-                                     .on_progress = [&bar](const JobProgress& progress) { bar.update(progress); }},
-                             .backend = [&]() -> Backend& {
-                               if (!backend) backend = command.job.open(command.model, stop);
-                               return *backend;
-                             },
-                             .model = settings_of(command.model),
+                             .run = run,
+                             .backend = std::bind_front(&JobModel::backend, &model),
+                             .model = std::bind_front(&JobModel::settings, &model),
                              .on_note = print_note};
   const LabelOutcome outcome = (command.merge ? merge_label_job : run_label_job)(labeller, options, stop);
   bar.clear();

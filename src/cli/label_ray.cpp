@@ -27,6 +27,7 @@ Json ray_arguments(const LabelCommand& command) {
   add("address", command.ray);
   add("workers", command.workers);
   add("in_flight", command.job.in_flight);
+  add("stall_timeout", command.job.stall_seconds);
   add("column", source.column);
   add("every", source.every);
   add("episodes", source.episodes);

@@ -31,7 +31,7 @@ void prepare_state(const std::filesystem::path& folder) {
 int serve(const ServeOptions& options, const std::stop_token& stop) {
   ServerConfig config = options.config ? read_config(*options.config) : ServerConfig();
   if (options.state) prepare_state(*options.state);
-  config.batches.in_flight = job_window(options.model, config.batches.in_flight);
+  config.batches.in_flight = job_run_options(options.model, config.batches.in_flight, std::nullopt).window;
   Server server(config, options.host, options.port, options.no_auth, options.state);
   ModelOptions model = options.model;
   if (!model.media_memory) model.media_memory = config.media_memory;

@@ -71,8 +71,12 @@ void Engine::run(const std::stop_token& closing) {
     try {
       for (auto& sequence : arrivals) scheduler_.add(std::move(sequence));
       open ? scheduler_.step() : scheduler_.fail_all(cancelled());
-    } catch (const std::exception& error) {
-      scheduler_.fail_all(as_error(error));
+    } catch (const std::exception& thrown) {
+      const Error error = as_error(thrown);
+      scheduler_.fail_all(error);
+      for (const auto& sequence : arrivals) {
+        if (sequence) sequence->sink(error);
+      }
     }
   }
 }

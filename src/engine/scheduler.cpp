@@ -41,7 +41,7 @@ void Scheduler::hold_pins() {
   pinned_by_operator_ = prefixes_.stats().pinned;
 }
 
-void Scheduler::add(std::unique_ptr<Sequence> sequence) {
+void Scheduler::add(std::unique_ptr<Sequence>&& sequence) {
   const TokenId highest = std::ranges::max(sequence->prompt.tokens);
   if (static_cast<std::size_t>(highest) >= decoder_.shape().vocabulary) {
     sequence->sink(bad_input("the prompt has token {}, but the model knows only {}; is tokenizer.json its own?",
@@ -53,9 +53,11 @@ void Scheduler::add(std::unique_ptr<Sequence> sequence) {
                           sequence->pages_at_most(), capacity())));
   } else {
     const Batcher::Id id = sequence->id = next_id_++;
-    queue_.add(id, sequence->pages_at_most(), sequence->lane, Clock::now());
-    waiting_.emplace(id, std::move(sequence));
+    const Sequence& added = *waiting_.emplace(id, std::move(sequence)).first->second;
+    queue_.add(id, added.pages_at_most(), added.lane, Clock::now());
+    return;
   }
+  sequence.reset();
 }
 
 void Scheduler::step() {
@@ -151,6 +153,7 @@ void Scheduler::admit() {
 }
 
 void Scheduler::start(const std::vector<Batcher::Entry>& batch) {
+  running_.reserve(running_.size() + batch.size());  // so that none is lost between the two lists
   for (const Batcher::Entry& entry : batch) {
     Sequence& sequence = *running_.emplace_back(std::move(waiting_.extract(entry.id).mapped()));
     const Instant now = Clock::now();

@@ -37,8 +37,9 @@ class Scheduler {
   // The most tokens that one sequence can have in KV memory.
   [[nodiscard]] std::size_t capacity() const { return limits_.kv_tokens - pinned_by_operator_; }
 
-  // The sequence waits until KV memory has room for the longest that it may become.
-  void add(std::unique_ptr<Sequence> sequence);
+  // The sequence waits until KV memory has room for the longest that it may become. If this throws, the sequence is
+  // either still the caller's, or fail_all() ends it.
+  void add(std::unique_ptr<Sequence>&& sequence);
 
   // For one lane: a token for each of its streams, and a chunk of prefill or a slice of the encoder.
   void step();

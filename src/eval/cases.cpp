@@ -87,6 +87,10 @@ std::pair<EvalCase, std::size_t> case_and_run(const JobItem& item) {
           ascii::to_number(std::string_view(item.id).substr(0, slash)).value_or(0)};
 }
 
+std::string case_version(const JobItem& item, const std::string& media_version) {
+  return Hasher().add_field(item.location).add_field(media_version).add_field(item.fields.at("prompt")).hex();
+}
+
 std::vector<std::string> EvalCases::likely_columns() {
   std::vector<std::string> names(kExpectedColumns.begin(), kExpectedColumns.end());
   names.insert(names.end(), kTruthColumns.begin(), kTruthColumns.end());
@@ -275,9 +279,8 @@ void EvalCases::check_cases(const std::stop_token& stop) {
 void EvalCases::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
   const auto visit_runs = [&](JobItem item) {
     const EvalCase read = read_case(item);
-    item.content_version =
-        Hasher().add_field(item.location).add_field(item.content_version).add_field(read.prompt).hex();
     item.fields = {{"prompt", read.prompt}, {"expected", read.expected}, {"scorer", read.scorer}};
+    item.content_version = case_version(item, item.content_version);
     for (std::size_t run = 0; run < options_.runs; ++run) {
       // The run comes first, since the journal appends a suffix to repeated ids.
       item.id = fmt::format("{}/{}", run, read.name);

@@ -41,6 +41,9 @@ struct EvalCase {
 // Which run of which case a journal's item is.
 std::pair<EvalCase, std::size_t> case_and_run(const JobItem& item);
 
+// The content version of such an item, when its media have this one.
+std::string case_version(const JobItem& item, const std::string& media_version);
+
 // The labelled cases of a table, or of a folder of class folders.
 class EvalCases {
  public:

@@ -3,8 +3,10 @@
 #include <chrono>
 #include <utility>
 
+#include "base/content_filter.h"
 #include "base/json.h"
 #include "journal/rows.h"
+#include "reports/notices.h"
 #include "reports/text.h"
 
 namespace ommat {
@@ -26,6 +28,7 @@ EvalTiming stored_timing(const Journal& journal) {
 }
 
 std::string answer_as_result(const Answer& answer) {
+  check_content_filter(answer);
   const Answer::Choice& choice = answer.choices.front();
   Json json = {{"answer", choice.text},
                {"cut", choice.reason == FinishReason::length},
@@ -73,6 +76,7 @@ class CaseTotals {
       prompt_tokens_ += run.prompt_tokens;
       completion_tokens_ += run.completion_tokens;
     }
+    notices_.add(result.notices, result.asked.name);
     result.tally = rates_.of_case(number_++);
     if (result.tally.flaky()) summary_.flaky.push_back(result.asked.name);
     if (result.expected_class) add_to_class(*result.expected_class, result);
@@ -83,6 +87,7 @@ class CaseTotals {
   EvalSummary finish(const EvalTiming& pace) {
     summary_.runs_per_case = cases_.runs();
     summary_.rates = rates_.summary();
+    summary_.notices = notices_.lines("case");
     if (answers_ > 0) {
       const auto per_case = [&](double sum, auto runs) {
         return sum * static_cast<double>(cases_.runs()) / static_cast<double>(runs);
@@ -131,6 +136,7 @@ class CaseTotals {
   const std::optional<Baseline>& baseline_;
   EvalSummary summary_;
   PassRates rates_;
+  NoticeTally notices_;
   std::size_t number_ = 0;
   std::size_t answers_ = 0;
   std::size_t prompt_tokens_ = 0;
@@ -171,6 +177,7 @@ void ask_cases(Journal& journal, const EvalCases& cases, std::uint64_t seed, con
     return std::vector{std::move(request)};
   };
   work.conclude = [](const JobItem&, const std::vector<Answer>& answers) { return answer_as_result(answers.front()); };
+  work.content_version = case_version;
 
   const EvalTiming earlier = stored_timing(journal);
   JobProgress latest;
@@ -214,6 +221,7 @@ EvalSummary score_cases(const Journal& journal, const EvalCases& cases, const st
       }
     }
     result.runs.push_back(judge_run(run, kept, scorer));
+    result.notices.insert(kept.notices.begin(), kept.notices.end());
   });
   end_case();
 

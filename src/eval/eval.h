@@ -34,6 +34,7 @@ struct CaseResult {
   std::int64_t position = 0;                  // of its first run in the journal
   std::optional<std::size_t> expected_class;  // if it is scored by choice
   std::vector<RunResult> runs;
+  Notices notices;
   Tally tally;
   Change change = Change::none;
 };
@@ -91,6 +92,7 @@ struct EvalSummary {
   PassRates::Summary rates;
   std::vector<std::string> flaky;
   std::optional<std::string> first_error;
+  std::vector<std::string> notices;  // counted
   std::vector<ClassResult> classes;  // empty unless a case is scored by choice
   CaseCost cost;
   std::optional<Comparison> comparison;

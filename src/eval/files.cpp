@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <system_error>
 
+#include "admission/preview.h"
 #include "base/ascii.h"
 #include "base/file.h"
 #include "base/json.h"
@@ -104,6 +105,7 @@ Json eval_summary_json(const EvalSummary& summary) {
   json["pass_rate_over_runs"] = rate_json(rates.over_runs);
   json["pass_rate_over_cases"] = rate_json(rates.over_cases);
   json["flaky"] = summary.flaky;
+  json["notices"] = summary.notices;
   json["cost_per_case"] = {{"prompt_tokens", summary.cost.prompt_tokens},
                            {"completion_tokens", summary.cost.completion_tokens},
                            {"seconds", summary.cost.seconds ? Json(*summary.cost.seconds) : Json()}};
@@ -112,7 +114,7 @@ Json eval_summary_json(const EvalSummary& summary) {
   json["comparison"] = summary.comparison ? comparison_json(*summary.comparison) : Json();
   json["settings"] = Json::object();
   for (const auto& [name, value] : summary.settings) {
-    if (!value.empty()) json["settings"][name] = value;
+    if (!value.empty() && name != ModelSettingNames(option::kModel.flag).files) json["settings"][name] = value;
   }
   return json;
 }
@@ -141,7 +143,11 @@ EvalSummary write_evaluation(const std::filesystem::path& folder, const Journal&
   });
   lines->finish();
   write_file(folder / kEvalSummaryName, as_bytes(to_text(eval_summary_json(summary), /*indent=*/2) + "\n"));
-  report.write(folder / kEvalReportName, summary, cases.source().previews(journal, stop), stop);
+  const auto thumbnail = [&](std::uint64_t position) {
+    const JobItem item = journal.item_at(static_cast<std::int64_t>(position)).value();
+    return preview_of(cases.source().media(item, stop), kMaxThumbnailSide, stop);
+  };
+  report.write(folder / kEvalReportName, summary, thumbnail, stop);
   return summary;
 }
 

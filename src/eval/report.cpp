@@ -121,6 +121,14 @@ PageMatrix confusion_matrix(const std::vector<ClassResult>& classes) {
   return matrix;
 }
 
+std::vector<std::string> assumed_in(const EvalCases& cases, const EvalSummary& summary) {
+  std::vector<std::string> notes = cases.source().notes();
+  notes.insert(notes.end(), cases.notes().begin(), cases.notes().end());
+  if (cases.skipped().count > 0) notes.push_back(cases.skipped().note());
+  notes.insert(notes.end(), summary.notices.begin(), summary.notices.end());
+  return notes;
+}
+
 }  // namespace
 
 EvalReport::EvalReport(const EvalCases& cases, const Settings& settings)
@@ -158,6 +166,7 @@ void EvalReport::write(const std::filesystem::path& path, const EvalSummary& sum
   PageOverview page{.kind = "Evaluation",
                     .noun = "cases",
                     .notes = eval_warnings(summary),
+                    .assumed = assumed_in(cases_, summary),
                     .figures = eval_figures(summary),
                     .charts = {classes_chart(summary.classes)},
                     .matrix = confusion_matrix(summary.classes)};

@@ -181,12 +181,16 @@ class Download {
   hub::Client client_;
 };
 
+bool needs_no_download(Snapshot::State state) {
+  return state == Snapshot::State::complete || (state == Snapshot::State::uncertain && hub::is_offline());
+}
+
 fs::path resolve_on_hub(const ModelName& model, const HubOptions& options) {
   const Cache cache(hub_cache_folder(), model.repository);
   const std::optional<std::string> commit = cache.commit_of(model.revision);
   const Snapshot::State state = commit ? Snapshot(cache, *commit).state() : Snapshot::State::partial;
   const bool loadable = state != Snapshot::State::partial;
-  if (state == Snapshot::State::complete || (loadable && hub::is_offline())) return cache.snapshot(*commit);
+  if (needs_no_download(state)) return cache.snapshot(*commit);
   if (hub::is_offline()) {
     throw failure("{}: is not fully cached in {}, and HF_HUB_OFFLINE forbids a download; unset it, or give a folder",
                   model.shown(), hub_cache_folder().string());
@@ -218,6 +222,28 @@ fs::path resolve_model(const std::string& name_or_folder, const HubOptions& opti
   if (error == std::errc::permission_denied) throw read_error(name_or_folder, error.value());
   throw bad_input("'{}': no such folder, and not a Hub name of the form OWNER/NAME[@REVISION]; check the spelling",
                   name_or_folder);
+}
+
+std::optional<fs::path> find_model_at_hand(const std::string& name_or_folder) {
+  if (std::error_code absent; fs::is_directory(name_or_folder, absent)) return name_or_folder;
+  const std::optional<ModelName> model = ModelName::parse(name_or_folder);
+  if (!model) return std::nullopt;
+  const Cache cache(hub_cache_folder(), model->repository);
+  const std::optional<std::string> commit = cache.commit_of(model->revision);
+  if (!commit || !needs_no_download(Snapshot(cache, *commit).state())) return std::nullopt;
+  return cache.snapshot(*commit);
+}
+
+std::optional<std::string> find_model_commit(const std::string& name, const std::stop_token& stop) {
+  const std::optional<ModelName> model = ModelName::parse(name);
+  if (!model || hub::is_offline()) return std::nullopt;
+  try {
+    const std::optional<RemoteFile> config = hub::Client(*model, stop).find(model->revision, kConfig);
+    return config ? std::optional(config->commit) : std::nullopt;
+  } catch (const Error& error) {
+    if (error.fault() == Fault::cancelled) throw;
+    return std::nullopt;
+  }
 }
 
 fs::path hub_cache_folder() { return hub::cache_folder(); }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <stop_token>
 #include <string>
 
@@ -25,6 +26,12 @@ struct HubOptions {
 // A folder is returned as it is. OWNER/NAME[@REVISION] gives its snapshot in the Hugging Face cache, after
 // downloading what is missing there. A model that is cached whole makes no network call.
 std::filesystem::path resolve_model(const std::string& name_or_folder, const HubOptions& options = {});
+
+// What resolve_model would give without the network, if anything.
+std::optional<std::filesystem::path> find_model_at_hand(const std::string& name_or_folder);
+
+// Asks the Hub which commit OWNER/NAME[@REVISION] stands for now. Nothing if it cannot tell.
+std::optional<std::string> find_model_commit(const std::string& name, const std::stop_token& stop);
 
 std::filesystem::path hub_cache_folder();
 

@@ -115,4 +115,9 @@ void Statement::bind(int place, std::string_view value) {
   database_.check(sqlite3_bind_text64(handle_, place, start, value.size(), SQLITE_TRANSIENT, SQLITE_UTF8));
 }
 
+void Statement::bind(int place, ByteView value) {
+  database_.check(value.empty() ? sqlite3_bind_zeroblob(handle_, place, 0)
+                                : sqlite3_bind_blob64(handle_, place, value.data(), value.size(), SQLITE_TRANSIENT));
+}
+
 }  // namespace ommat

@@ -71,6 +71,7 @@ class Statement {
   void bind(int place, std::int64_t value);
   void bind(int place, double value);
   void bind(int place, std::string_view value);
+  void bind(int place, ByteView value);
 
   template <typename Value>
   void bind(int place, const std::optional<Value>& value) {

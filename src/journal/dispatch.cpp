@@ -15,8 +15,7 @@ constexpr std::int64_t kMostItemsInATask = 1024;
 constexpr std::int64_t kFewestFramesInATask = 64;
 constexpr auto kSavePartEvery = std::chrono::seconds(2);
 
-std::filesystem::path checked_output(const Job& job, const std::string& out,
-                                     const std::filesystem::path& folder) {
+std::filesystem::path checked_output(const Job& job, const std::string& out, const std::filesystem::path& folder) {
   if (!is_remote(out)) {
     job.check_output(folder);
   } else if (!out.starts_with("s3://")) {
@@ -30,8 +29,7 @@ std::filesystem::path checked_output(const Job& job, const std::string& out,
 
 }  // namespace
 
-JobDispatch::JobDispatch(Job& job, const std::string& out, JobPlan plan,
-                             const std::stop_token& stop)
+JobDispatch::JobDispatch(Job& job, const std::string& out, JobPlan plan, const std::stop_token& stop)
     : job_(job),
       plan_(std::move(plan)),
       out_(open_store(out)),
@@ -41,13 +39,13 @@ JobDispatch::JobDispatch(Job& job, const std::string& out, JobPlan plan,
       shared_(checked_output(job, out, plan_.out), job.layout().kind, /*for_shard=*/false, stop) {
   shared_.take_exclusively();
   Journal& journal = shared_.journal();
-  job_.identify_model();
   if (is_remote_) {
     agree_with_remote_job();
   } else {
+    job_.identify_model(journal.settings(), ModelLookup::name);
     job_.agree(journal, /*is_shared=*/false);
   }
-  journal.list(scan_and_note_skipped(job_, plan_, stop));
+  list_items(job_, journal, plan_, stop);
   if (is_remote_) parts_.absorb_all(journal, /*and_remove=*/false);
   if (plan_.retry_failed) journal.retry_failed();
 
@@ -61,8 +59,10 @@ JobDispatch::JobDispatch(Job& job, const std::string& out, JobPlan plan,
 
 void JobDispatch::agree_with_remote_job() {
   const SharedSource file = journal_store_->find(kRemoteSettings);
-  const auto stored = file ? std::make_unique<Journal>(file->read({0, file->size()}), journal_store_->name_of(kRemoteSettings))
-                           : std::make_unique<Journal>();
+  const auto stored =
+      file ? std::make_unique<Journal>(file->read({0, file->size()}), journal_store_->name_of(kRemoteSettings))
+           : std::make_unique<Journal>();
+  job_.identify_model(stored->settings(), ModelLookup::name);
   job_.agree(*stored, /*is_shared=*/!parts_.is_empty());
   journal_store_->write(kRemoteSettings, stored->image());
   shared_.journal().agree(stored->settings());
@@ -143,9 +143,11 @@ SharedStore open_journal_store(const Job& job, const std::string& out) {
   return open_store(journal_folder(job, out).string());
 }
 
-Bytes run_task(Job& job, const JobTask& task, std::size_t window,
-                     const JobParts& parts, const std::stop_token& stop) {
+Bytes run_task(Job& job, const JobTask& task, const RunOptions& options, const JobParts& parts,
+               const std::stop_token& stop) {
   Journal part(task.image, task.name);
+  job.identify_model(part.settings(), ModelLookup::download);
+  job.agree(part, /*is_shared=*/true);
   std::int64_t finished = 0;
   std::int64_t saved = 0;
   Instant saved_at = Clock::now();
@@ -153,12 +155,14 @@ Bytes run_task(Job& job, const JobTask& task, std::size_t window,
     if (std::exchange(saved, finished) != finished) parts.save(task.name, part.image());
     saved_at = Clock::now();
   };
-  const auto on_progress = [&](const JobProgress& progress) {
+  RunOptions saving = options;
+  saving.on_progress = [&](const JobProgress& progress) {
+    if (progress.stalled_for && options.on_progress) options.on_progress(progress);
     finished = progress.finished_now;
     if (Clock::now() - saved_at >= kSavePartEvery) save();
   };
   try {
-    job.run(part, {.window = window, .on_progress = on_progress}, stop);
+    job.run(part, saving, stop);
   } catch (const Error&) {
     save();
     throw;

@@ -25,6 +25,7 @@ class JobDispatch {
   JobDispatch(Job& job, const std::string& out, JobPlan plan, const std::stop_token& stop);
 
   [[nodiscard]] const JobProgress& progress() const { return progress_; }
+  [[nodiscard]] Settings settings() { return shared_.journal().settings(); }
 
   // Tasks shrink towards the end, so that `workers` finish together. Returns nothing once all is assigned.
   [[nodiscard]] std::optional<JobTask> next(std::size_t workers);
@@ -56,7 +57,7 @@ class JobDispatch {
 SharedStore open_journal_store(const Job& job, const std::string& out);
 
 // A worker's side: works through the task's items, and saves what it has every few seconds and however it ends.
-Bytes run_task(Job& job, const JobTask& task, std::size_t window,
-                     const JobParts& parts, const std::stop_token& stop);
+Bytes run_task(Job& job, const JobTask& task, const RunOptions& options, const JobParts& parts,
+               const std::stop_token& stop);
 
 }  // namespace ommat

@@ -3,10 +3,39 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/json.h"
 #include "base/option.h"
 
 namespace ommat {
 namespace {
+
+constexpr const char* kSkippedNote = "source.skipped";
+
+// A job's items. However often they are scanned, skipped files are told of once.
+class Listing {
+ public:
+  Listing(const Job& job, const JobPlan& plan, const std::stop_token& stop)
+      : scan_([this, &job, &plan, stop](const ItemVisitor& visit) {
+          std::vector<std::string> skipped = job.scan(visit, stop);
+          if (skipped_.empty() && plan.on_note) std::ranges::for_each(skipped, plan.on_note);
+          skipped_ = std::move(skipped);
+        }) {}
+  Listing(const Listing&) = delete;
+  Listing& operator=(const Listing&) = delete;
+
+  // The slow part of store(), for whoever is about to lock a journal that others wait for.
+  void prepare() { digest_ = Journal::digest_of(scan_); }
+
+  void store(Journal& journal) {
+    journal.list(scan_, digest_);
+    if (skipped_notes(journal) != skipped_) journal.set_note(kSkippedNote, to_text(Json(skipped_)));
+  }
+
+ private:
+  ItemScan scan_;
+  std::optional<std::string> digest_;
+  std::vector<std::string> skipped_;
+};
 
 SharedJournal open_shared_journal(const Job& job, const JobPlan& plan, const std::stop_token& stop) {
   return {journal_folder(job, plan.out), job.layout().kind, /*for_shard=*/plan.shard.has_value(), stop};
@@ -25,12 +54,13 @@ JobOutcome run_alone(Job& job, const JobPlan& plan, const std::stop_token& stop)
   SharedJournal shared = open_shared_journal(job, plan, stop);
   shared.take_exclusively();
   Journal& journal = shared.journal();
+  job.identify_model(journal.settings(), ModelLookup::at_hand);
   job.agree(journal, /*is_shared=*/false);
-  journal.list(scan_and_note_skipped(job, plan, stop));
+  list_items(job, journal, plan, stop);
 
   std::optional<Error> halt;
   if (const JobCounts counts = journal.counts(); counts.pending() > 0 || (plan.retry_failed && counts.failed > 0)) {
-    job.identify_model();
+    job.identify_model(journal.settings(), ModelLookup::download);
     job.agree(journal, /*is_shared=*/false);
     job.open_model();
     if (plan.retry_failed) journal.retry_failed();
@@ -41,14 +71,15 @@ JobOutcome run_alone(Job& job, const JobPlan& plan, const std::stop_token& stop)
 
 // Listing the source and opening the model take long, so they happen without the lock on the main journal.
 JobOutcome run_as_shard(Job& job, const JobPlan& plan, const std::stop_token& stop) {
-  const ItemScan scan = scan_and_note_skipped(job, plan, stop);
-  const std::string digest = Journal::digest_of(scan);
-  job.identify_model();
+  Listing listing(job, plan, stop);
+  listing.prepare();
+  const Settings stored = open_shared_journal(job, plan, stop).journal().settings();
+  job.identify_model(stored, ModelLookup::download);
   std::unique_ptr<Journal> part;
   {
     SharedJournal shared = open_shared_journal(job, plan, stop);
     job.agree(shared.journal(), /*is_shared=*/!shared.running().empty());
-    shared.journal().list(scan, digest);
+    listing.store(shared.journal());
     part = shared.start(*plan.shard, plan.retry_failed);
   }
 
@@ -90,11 +121,12 @@ std::filesystem::path journal_folder(const Job& job, const std::filesystem::path
   return subfolder.empty() ? out : out / subfolder;
 }
 
-ItemScan scan_and_note_skipped(const Job& job, const JobPlan& plan, const std::stop_token& stop) {
-  return [&job, &plan, stop, has_noted = std::make_shared<bool>()](const ItemVisitor& visit) {
-    const std::optional<std::string> skipped = job.scan(visit, stop);
-    if (skipped && !std::exchange(*has_noted, true) && plan.on_note) plan.on_note(*skipped);
-  };
+void list_items(const Job& job, Journal& journal, const JobPlan& plan, const std::stop_token& stop) {
+  Listing(job, plan, stop).store(journal);
+}
+
+std::vector<std::string> skipped_notes(const Journal& journal) {
+  return parse_json(journal.note(kSkippedNote).value_or("[]"), kJournalName).get<std::vector<std::string>>();
 }
 
 JobOutcome conclude_job(Job& job, const Journal& journal, const std::filesystem::path& out, std::optional<Error> halt,
@@ -124,8 +156,9 @@ JobOutcome merge_shards(Job& job, const JobPlan& plan, const std::stop_token& st
   }
   SharedJournal shared = open_shared_journal(job, plan, stop);
   Journal& journal = shared.journal();
+  job.identify_model(journal.settings(), ModelLookup::at_hand);
   job.agree(journal, /*is_shared=*/true);
-  journal.list(scan_and_note_skipped(job, plan, stop));
+  list_items(job, journal, plan, stop);
   const JobCounts counts = journal.counts();
   if (counts.pending() > 0) {
     throw failure("{}: {} of {} items have no result yet; {}", plan.out.string(), counts.pending(), counts.items,

@@ -31,11 +31,11 @@ class Job {
   // Throws if writing into `out` would be writing into the source.
   virtual void check_output(const std::filesystem::path& out) const = 0;
 
-  // Visits the items in order. Returns a note about what it skipped, if anything.
-  virtual std::optional<std::string> scan(const ItemVisitor& visit, const std::stop_token& stop) const = 0;
+  // Visits the items in order. Returns notes about what it skipped.
+  virtual std::vector<std::string> scan(const ItemVisitor& visit, const std::stop_token& stop) const = 0;
 
-  // Completes the model's settings, for which it may have to be opened.
-  virtual void identify_model() {}
+  // Learns the model's settings, for which it may have to be opened. `stored` is what the journal has.
+  virtual void identify_model(const Settings& stored, ModelLookup lookup) = 0;
 
   // Checks the journal's settings against the job's, as far as those are known.
   virtual void agree(Journal& journal, bool is_shared) const = 0;
@@ -72,11 +72,14 @@ JobOutcome start_or_resume(Job& job, const JobPlan& plan, const std::stop_token&
 // Writes the outputs of a job's shards without running anything. Throws and names them if any are unfinished.
 JobOutcome merge_shards(Job& job, const JobPlan& plan, const std::stop_token& stop);
 
+// The notes of the last listing, for a report.
+std::vector<std::string> skipped_notes(const Journal& journal);
+
 // Steps of those two, for a job that runs elsewhere.
 
 std::filesystem::path journal_folder(const Job& job, const std::filesystem::path& out);
-// The job's items, with one note about skipped files however often they are scanned.
-ItemScan scan_and_note_skipped(const Job& job, const JobPlan& plan, const std::stop_token& stop);
+// Makes the job's items the journal's, and tells of skipped files.
+void list_items(const Job& job, Journal& journal, const JobPlan& plan, const std::stop_token& stop);
 JobOutcome conclude_job(Job& job, const Journal& journal, const std::filesystem::path& out, std::optional<Error> halt,
                         const std::stop_token& stop);
 

@@ -17,7 +17,6 @@ namespace ommat {
 namespace {
 
 constexpr const char* kKindNote = "journal.kind";
-constexpr const char* kListingNote = "journal.listing";
 
 // Units of files start small and grow, so that a small job spreads over many workers and a large one has few units.
 // Files added at the end do not change the earlier units.
@@ -31,27 +30,6 @@ void add_to_digest(Hasher& digest, const JobItem& item) {
                   std::bit_cast<std::uint64_t>(item.timestamp.value_or(0)), item.camera.value_or(""));
   digest.add_field(all).add_number(item.fields.size());
   for (const auto& [name, value] : item.fields) digest.add_field(name).add_field(value);
-}
-
-// Long values are shown from just before their first difference.
-std::string shown_setting(const std::string& value, const std::string& other) {
-  constexpr std::size_t kShown = 120;
-  if (value.empty()) return "not given";
-  const auto same = static_cast<std::size_t>(std::ranges::mismatch(value, other).in1 - value.begin());
-  const std::size_t first = std::max(value.size(), other.size()) > kShown ? same - std::min(same, kShown / 4) : 0;
-  return fmt::format("'{}{}{}'", first > 0 ? "..." : "", repair_utf8(value.substr(first, kShown)),
-                     first + kShown < value.size() ? "..." : "");
-}
-
-std::string differences(const Settings& stored, const Settings& given) {
-  std::string text;
-  for (const auto& [name, value] : given) {
-    const auto old = stored.find(name);
-    if (old == stored.end() || old->second == value) continue;
-    text += fmt::format("{}{} was {} and is now {}", text.empty() ? "" : "; ", Option{name.c_str()},
-                        shown_setting(old->second, value), shown_setting(value, old->second));
-  }
-  return text;
 }
 
 std::string items_where(std::string_view condition) {
@@ -97,17 +75,20 @@ bool Journal::is_in_use(const std::filesystem::path& file) {
 void Journal::agree(const Settings& settings, bool is_shared) {
   const std::scoped_lock lock(mutex_);
   const Settings stored = this->settings();
-  const std::string changes = differences(stored, settings);
+  const std::string changes = describe_changes(stored, settings);
   if (!changes.empty() && (is_shared || database_->integer_of("SELECT 1 FROM results WHERE error IS NULL") == 1)) {
     throw bad_input("{}: holds a job with other settings: {}. Repeat its settings to go on, or give another {}",
                     file_.parent_path().string(), changes, option::kOut);
   }
   if (std::ranges::includes(stored, settings)) return;
   if (!changes.empty()) retry_failed();
-  database_->transact([&] {
-    Statement store(*database_, "REPLACE INTO settings VALUES (?, ?)");
-    for (const auto& [name, value] : settings) store.with(name, value).run();
-  });
+  database_->transact([&] { store(updated_settings(stored, settings)); });
+}
+
+void Journal::store(const Settings& settings) {
+  database_->execute("DELETE FROM settings");
+  Statement insert(*database_, "INSERT INTO settings VALUES (?, ?)");
+  for (const auto& [name, value] : settings) insert.with(name, value).run();
 }
 
 Settings Journal::settings() const {
@@ -145,7 +126,7 @@ std::string Journal::digest_of(const ItemScan& scan) {
 void Journal::list(const ItemScan& scan, const std::optional<std::string>& digest) {
   const std::scoped_lock lock(mutex_);
   // Reading the source alone is several times as quick as writing its items again.
-  if (const std::optional<std::string> stored = note(kListingNote)) {
+  if (const std::optional<std::string> stored = note(journal_rows::kListingNote)) {
     if (stored == (digest ? *digest : digest_of(scan))) return;
   }
   database_->transact([&] {
@@ -164,7 +145,7 @@ void Journal::list(const ItemScan& scan, const std::optional<std::string>& diges
       item.id = repair_utf8(item.id);
       inserter.add(item, unit.number);
     });
-    set_note(kListingNote, listed.hex());
+    set_note(journal_rows::kListingNote, listed.hex());
   });
 }
 
@@ -209,26 +190,38 @@ std::optional<JobItem> Journal::first_answered() const {
 void Journal::record(std::span<const Entry> entries) {
   const std::scoped_lock lock(mutex_);
   database_->transact([&] {
-    Statement store(*database_, "REPLACE INTO results VALUES (?, ?, ?, ?)");
+    journal_rows::ResultInserter inserter(*database_);
     Statement mark(*database_, "UPDATE items SET state = ? WHERE position = ?");
     for (const auto& [item, result] : entries) {
-      const std::optional<std::string> error = result.error ? std::optional(repair_utf8(*result.error)) : std::nullopt;
-      store.with(item.id, item.content_version, error, result.text).run();
-      mark.with(error ? journal_rows::kFailed : journal_rows::kAnswered, item.position).run();
+      inserter.add(item, result);
+      mark.with(result.error ? journal_rows::kFailed : journal_rows::kAnswered, item.position).run();
     }
   });
 }
 
 void Journal::for_each_result(const std::function<void(const JobItem&, const ItemResult&)>& visit) const {
   const std::scoped_lock lock(mutex_);
-  Statement row(*database_, fmt::format("SELECT {}, error, result FROM items CROSS JOIN results ON item = id "
-                                        "WHERE state != ? ORDER BY position",
+  Statement row(*database_, fmt::format("SELECT {}, error, result, notices, nullif(item_stamp, stamp) "
+                                        "FROM items CROSS JOIN results ON item = id WHERE state != ? ORDER BY position",
                                         journal_rows::kItemColumns));
+  const auto text_if_any = [&row](int column) {
+    return row.has(column) ? std::optional(row.text(column)) : std::nullopt;
+  };
   constexpr int kError = journal_rows::kItemColumnCount;
   for (row.with(journal_rows::kPending); row.next();) {
-    visit(journal_rows::read_item(row),
-          {.text = row.text(kError + 1), .error = row.has(kError) ? std::optional(row.text(kError)) : std::nullopt});
+    visit(journal_rows::read_item(row), {.text = row.text(kError + 1),
+                                         .error = text_if_any(kError),
+                                         .notices = journal_rows::read_notices(row, kError + 2),
+                                         .content_version = text_if_any(kError + 3)});
   }
+}
+
+void Journal::for_each_notice(const std::function<void(const std::string& id, const Notices&)>& visit) const {
+  const std::scoped_lock lock(mutex_);
+  Statement row(*database_,
+                "SELECT id, notices FROM results CROSS JOIN items ON id = item "
+                "WHERE notices IS NOT NULL AND state != ? ORDER BY position");
+  for (row.with(journal_rows::kPending); row.next();) visit(row.text(0), journal_rows::read_notices(row, 1));
 }
 
 std::vector<WorkUnit> Journal::units(std::int64_t first, std::int64_t end) const {
@@ -262,20 +255,26 @@ void Journal::hand_out(std::span<const WorkUnit> units, Journal& part, bool with
 
 void Journal::absorb(const Journal& part) {
   const std::scoped_lock lock(mutex_, part.mutex_);
-  if (const std::string changes = differences(settings(), part.settings()); !changes.empty()) {
+  Settings all = settings();
+  if (const std::string changes = describe_changes(all, part.settings()); !changes.empty()) {
     throw bad_input("{}: is a part of a job with other settings: {}. Remove it", part.file_.string(), changes);
   }
   database_->transact([&] {
+    all.merge(part.settings());  // a worker may know more of the model than its driver
+    store(all);
     // A result that an item has now gives way only if it is an error, and only to one about the same content.
-    Statement is_kept(*database_, "SELECT 1 FROM items WHERE id = ?1 AND state != ?3 AND (state = ?4 OR stamp != ?2)");
-    Statement store(*database_, "REPLACE INTO results VALUES (?, ?, ?, ?)");
-    Statement mark(*database_, "UPDATE items SET state = ? WHERE id = ? AND stamp = ?");
+    Statement is_kept(*database_,
+                      "SELECT 1 FROM items WHERE id = ?1 AND state != ?4 AND (state = ?5 OR stamp NOT IN (?2, ?3))");
+    journal_rows::ResultInserter inserter(*database_);
+    Statement mark(*database_, "UPDATE items SET state = ? WHERE id = ? AND stamp IN (?, ?)");
     part.for_each_result([&](const JobItem& item, const ItemResult& result) {
-      if (is_kept.with(item.id, item.content_version, journal_rows::kPending, journal_rows::kAnswered).next()) {
+      const std::string& listed = item.content_version;
+      const std::string read = result.content_version.value_or(listed);
+      if (is_kept.with(item.id, listed, read, journal_rows::kPending, journal_rows::kAnswered).next()) {
         return is_kept.run();
       }
-      store.with(item.id, item.content_version, result.error, result.text).run();
-      mark.with(result.error ? journal_rows::kFailed : journal_rows::kAnswered, item.id, item.content_version).run();
+      inserter.add(item, result);
+      mark.with(result.error ? journal_rows::kFailed : journal_rows::kAnswered, item.id, listed, read).run();
     });
   });
   database_->execute("PRAGMA wal_checkpoint");

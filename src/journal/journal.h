@@ -53,9 +53,8 @@ class Journal {
 
   [[nodiscard]] static bool is_in_use(const std::filesystem::path& file);
 
-  // Stores the settings, or throws and names those that differ from the stored ones. Names that either side lacks are
-  // not compared. A job without a single answer takes the new ones, unless it `is_shared` with others who may have
-  // some.
+  // Stores the settings, or throws and names those that differ from the stored ones. A job without a single answer
+  // takes the new ones, unless it `is_shared` with others who may have some.
   void agree(const Settings& settings, bool is_shared = false);
   [[nodiscard]] Settings settings() const;
 
@@ -87,6 +86,9 @@ class Journal {
   // The items that have a result, in order. `visit` may call the journal.
   void for_each_result(const std::function<void(const JobItem&, const ItemResult&)>& visit) const;
 
+  // Those of them that have notices, in order.
+  void for_each_notice(const std::function<void(const std::string& id, const Notices&)>& visit) const;
+
   // The units of the items from position `first` up to `end`.
   [[nodiscard]] std::vector<WorkUnit> units(std::int64_t first = 0, std::int64_t end = INT64_MAX) const;
 
@@ -98,6 +100,8 @@ class Journal {
   void absorb(const Journal& part);
 
  private:
+  void store(const Settings& settings);
+
   std::filesystem::path file_;
   std::unique_ptr<FileLock> lock_;
   mutable std::recursive_mutex mutex_;

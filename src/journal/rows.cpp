@@ -1,16 +1,22 @@
 #include "journal/rows.h"
 
+#include <fmt/ranges.h>
+
+#include <array>
+#include <ranges>
+
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "base/unicode.h"
+#include "base/utf8.h"
 
 namespace ommat::journal_rows {
 namespace {
 
 constexpr std::int64_t kApplicationId = 0x6F6D6A6C;  // "omjl"
-constexpr std::int64_t kVersion = 1;
 
-constexpr const char* kTables = R"(
+constexpr const char* kToVersion1 = R"(
   CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
   CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
   CREATE TABLE items (
@@ -19,6 +25,14 @@ constexpr const char* kTables = R"(
     source_index INTEGER, episode_index INTEGER, frame_index INTEGER, timestamp REAL, camera TEXT);
   CREATE TABLE results (item TEXT PRIMARY KEY, item_stamp TEXT NOT NULL, error TEXT, result TEXT NOT NULL);
 )";
+
+constexpr const char* kToVersion2 = R"(
+  ALTER TABLE results ADD COLUMN notices TEXT;
+)";
+
+// A new journal goes through them all, so it cannot differ from an old one that was brought up to date.
+constexpr std::array kMigrations = {kToVersion1, kToVersion2};
+constexpr std::int64_t kVersion = std::ssize(kMigrations);
 
 // Names and values in turn, each after its length and a colon.
 std::string packed(const ItemFields& fields) {
@@ -53,7 +67,8 @@ void prepare(Database& database, const std::string& name) {
   if (!is_new && database.integer_of("PRAGMA application_id") != kApplicationId) {
     throw bad_input("{}: is another program's database; name another folder", name);
   }
-  if (const std::int64_t version = database.integer_of("PRAGMA user_version"); version > kVersion) {
+  const std::int64_t version = is_new ? 0 : database.integer_of("PRAGMA user_version");
+  if (version > kVersion || version < 0) {
     throw bad_input("{}: is a journal of version {}, and this ommat reads up to {}; use a newer ommat", name, version,
                     kVersion);
   }
@@ -61,10 +76,10 @@ void prepare(Database& database, const std::string& name) {
   database.execute(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608;"
       "PRAGMA cache_size = -8192");
-  if (!is_new) return;
+  if (version == kVersion) return;
   database.transact([&] {
-    database.execute(
-        fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {}", kTables, kApplicationId, kVersion));
+    for (const char* migration : kMigrations | std::views::drop(version)) database.execute(migration);
+    database.execute(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, kVersion));
   });
 }
 
@@ -105,6 +120,28 @@ void ItemInserter::add(JobItem& item, std::int64_t unit) {
     if (copies == 1) return;
     item.id += fmt::format("#{}", copies);
   }
+}
+
+Notices read_notices(const Statement& row, int column) {
+  Notices notices;
+  for (const auto line : row.text(column) | std::views::split('\n')) notices.emplace(line.begin(), line.end());
+  return notices;
+}
+
+ResultInserter::ResultInserter(Database& database)
+    : insert_(database, "REPLACE INTO results (item, item_stamp, error, result, notices) VALUES (?, ?, ?, ?, ?)"),
+      forget_listing_(database, "DELETE FROM notes WHERE name = ?") {}
+
+void ResultInserter::add(const JobItem& item, const ItemResult& result) {
+  const std::optional<std::string> error = result.error ? std::optional(repair_utf8(*result.error)) : std::nullopt;
+  const std::optional<std::string> notices =
+      result.notices.empty() ? std::nullopt : std::optional(fmt::to_string(fmt::join(result.notices, "\n")));
+  const auto insert = [&](const auto& text) {
+    insert_.with(item.id, result.content_version.value_or(item.content_version), error, text, notices).run();
+  };
+  is_utf8(result.text) ? insert(result.text) : insert(as_bytes(result.text));
+  // The listing is out of date, and must not be trusted even if the old file comes back.
+  if (result.content_version) forget_listing_.with(kListingNote).run();
 }
 
 void store_choice_scores(const std::optional<ChoiceScores>& scores, Json& result) {

@@ -16,7 +16,10 @@ inline constexpr std::int64_t kPending = 0;
 inline constexpr std::int64_t kAnswered = 1;
 inline constexpr std::int64_t kFailed = 2;
 
-// Makes the tables of a new journal, or checks the version of an old one.
+// The note with the digest of the items as they were last listed.
+inline constexpr const char* kListingNote = "journal.listing";
+
+// Makes the tables of a new journal, or brings those of an old one up to date.
 void prepare(Database& database, const std::string& name);
 
 // In the order that read_item() takes them.
@@ -37,6 +40,20 @@ class ItemInserter {
  private:
   Statement insert_;
   Statement count_copy_;
+};
+
+Notices read_notices(const Statement& row, int column);
+
+// Stores each result under the content version that it is about. The item's state is left to the caller.
+class ResultInserter {
+ public:
+  explicit ResultInserter(Database& database);
+
+  void add(const JobItem& item, const ItemResult& result);
+
+ private:
+  Statement insert_;
+  Statement forget_listing_;
 };
 
 // As the JSON results of `label` and `eval` hold them.

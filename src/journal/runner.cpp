@@ -1,5 +1,7 @@
 #include "journal/runner.h"
 
+#include <fmt/chrono.h>
+
 #include <algorithm>
 #include <condition_variable>
 #include <deque>
@@ -8,7 +10,11 @@
 #include <thread>
 #include <utility>
 
+#include "base/notice.h"
+#include "base/option.h"
 #include "base/pause.h"
+#include "journal/asker.h"
+#include "journal/refusals.h"
 #include "policy/blame.h"
 
 namespace ommat {
@@ -16,20 +22,6 @@ namespace {
 
 constexpr std::size_t kItemsReadAtOnce = 256;
 constexpr auto kProgressEvery = std::chrono::milliseconds(200);
-
-// A stop source that stops with its parent, and when it is destroyed.
-class ChildStop {
- public:
-  explicit ChildStop(const std::stop_token& parent) : link_(parent, [this] { stop(); }) {}
-  ~ChildStop() { stop(); }
-
-  void stop() { source_.request_stop(); }
-  [[nodiscard]] std::stop_token token() const { return source_.get_token(); }
-
- private:
-  std::stop_source source_;
-  std::stop_callback<std::function<void()>> link_;
-};
 
 // Each of its threads takes one item at a time from the journal to its result, so one item's media load while others
 // are being answered.
@@ -39,11 +31,11 @@ class JobRun {
          const std::stop_token& stop)
       : journal_(journal),
         work_(work),
-        submit_(submit),
+        asker_(submit, options.stall_timeout),
         options_(options),
         cancel_(stop),
         progress_{.counts = journal.counts()},
-        blame_(options.patience, progress_.counts.answered > 0) {}
+        blame_(options.patience, progress_.counts.answered > 0, work.are_items_independent) {}
 
   ~JobRun() {
     cancel_.stop();
@@ -60,17 +52,46 @@ class JobRun {
   }
 
  private:
-  enum class Stage { reading, answering };
+  // `preparing` is the backend's look at the request, and the decoding of its media.
+  enum class Stage { reading, preparing, answering, concluding };
+
+  using Entries = HeldRefusals::Entries;
+  using Origin = HeldRefusals::Origin;
+
+  struct TakenItem {
+    JobItem item;
+    std::uint64_t number = 0;  // in the order in which this run started them
+  };
+
+  struct Tried {
+    std::optional<ItemResult> result;  // nothing for an item that is deferred to the second pass
+    std::optional<Origin> doubt;       // of an error that may not be the item's fault
+  };
 
   void run_pass() {
-    threads_.clear();
     next_position_ = 0;
-    working_ = std::min(options_.window, static_cast<std::size_t>(progress_.counts.pending()));
-    const std::size_t count = working_;
+    run_threads(std::min(options_.window, static_cast<std::size_t>(progress_.counts.pending())), [this] { work(); });
+    run_threads(1, [this] { settle_refusals(/*is_last=*/true); });
+  }
+
+  void run_threads(std::size_t count, const std::function<void()>& task) {
+    threads_.clear();
+    working_ = count;
     threads_.reserve(count);
-    for (std::size_t i = 0; i < count; ++i) threads_.emplace_back([this] { work(); });
+    for (std::size_t i = 0; i < count; ++i) threads_.emplace_back([this, task] { run_thread(task); });
     while (!wait_briefly()) report();
     report();
+  }
+
+  void run_thread(const std::function<void()>& task) {
+    try {
+      task();
+    } catch (const std::exception& thrown) {
+      halt(as_error(thrown));
+    }
+    const std::scoped_lock lock(mutex_);
+    --working_;
+    ended_.notify_one();
   }
 
   // True once every thread has ended.
@@ -88,22 +109,36 @@ class JobRun {
     JobProgress progress = progress_;
     lock.unlock();
     progress.elapsed = Clock::now() - started_;
+    const JobAsker::Stall stall = asker_.check_stall();
+    if (stall.action == StallPolicy::Action::warn) progress.stalled_for = stall.silence;
+    if (stall.action == StallPolicy::Action::halt_job) {
+      halt(failure("no answer has come for {}; check the server, or raise {} if it is only slow",
+                   std::chrono::round<std::chrono::seconds>(stall.silence), option::kStallTimeout));
+      cancel_.stop();
+    }
     if (options_.on_progress) options_.on_progress(progress);
   }
 
   void work() {
-    try {
-      while (std::optional<JobItem> item = take()) {
-        std::optional<ItemResult> result = process(*item);
-        item->frame.reset();
-        if (result) record({*std::move(item), *std::move(result)});
+    for (NoticeCollector collector; std::optional<TakenItem> taken = take();) {
+      Tried tried = process(taken->item);
+      Notices notices = collector.take();
+      if (!tried.result) continue;
+      Journal::Entry entry{std::move(taken->item), *std::move(tried.result)};
+      entry.item.frame.reset();
+      entry.result.content_version = version_if_changed(entry.item);
+      if (tried.doubt) {
+        refusals_.hold(*tried.doubt, std::move(entry));
+        continue;
       }
-    } catch (const std::exception& thrown) {
-      halt(as_error(thrown));
+      Entries settled;
+      if (!entry.result.error) {
+        entry.result.notices = std::move(notices);
+        settled = refusals_.after_answer(entry.item, taken->number);
+      }
+      settled.push_back(std::move(entry));
+      record(std::move(settled));
     }
-    const std::scoped_lock lock(mutex_);
-    --working_;
-    ended_.notify_one();
   }
 
   void halt(const Error& error) {
@@ -118,8 +153,9 @@ class JobRun {
     return halt_ || cancel_.token().stop_requested();
   }
 
-  std::optional<JobItem> take() {
+  std::optional<TakenItem> take() {
     const std::scoped_lock turn(taking_);
+    settle_refusals(/*is_last=*/false);
     if (is_ending()) return std::nullopt;
     if (queue_.empty() && next_position_) {
       std::ranges::move(journal_.pending(*next_position_, kItemsReadAtOnce), std::back_inserter(queue_));
@@ -128,25 +164,29 @@ class JobRun {
     if (queue_.empty()) return std::nullopt;
     JobItem item = std::move(queue_.front());
     queue_.pop_front();
+    const std::uint64_t number = refusals_.start_item();
     if (work_.read_in_order) work_.read_in_order(item, cancel_.token());
-    return item;
+    return TakenItem{std::move(item), number};
   }
 
-  // Throws the errors that are not the item's fault. Returns nothing for an item that is deferred to the second pass.
-  std::optional<ItemResult> process(const JobItem& item) {
+  // Throws the errors that are not the item's fault.
+  Tried process(const JobItem& item) {
     using Action = BlamePolicy::Action;
     for (int failures = 0, waits = 0;;) {
       Stage stage = Stage::reading;
       try {
         std::vector<Request> requests = work_.ask(item, cancel_.token());
-        stage = Stage::answering;
-        return ItemResult{.text = work_.conclude(item, answer(std::move(requests)))};
+        stage = Stage::preparing;
+        const std::vector<Answer> answers =
+            asker_.answer(std::move(requests), cancel_.token(), [&] { stage = Stage::answering; });
+        stage = Stage::concluding;
+        return {ItemResult{.text = work_.conclude(item, answers)}};
       } catch (const Error& error) {
         if (cancel_.token().stop_requested()) throw cancelled();
         const Action action = choose_action(error, stage, failures);
         if (action == Action::halt_job) throw;
-        if (action == Action::fail_item) return failed(item, error);
-        if (action == Action::defer) return std::nullopt;
+        if (action == Action::fail_item) return failed(item, error, stage);
+        if (action == Action::defer) return {};
         if (action == Action::back_off) pause_for(BlamePolicy::back_off(waits++), cancel_.token());
       }
     }
@@ -164,30 +204,41 @@ class JobRun {
     return action;
   }
 
-  ItemResult failed(const JobItem& item, const Error& error) const {
-    return {.text = work_.conclude_failure ? work_.conclude_failure(item, error) : "", .error = error.what()};
+  Tried failed(const JobItem& item, const Error& error, Stage stage) const {
+    Tried tried{
+        ItemResult{.text = work_.conclude_failure ? work_.conclude_failure(item, error) : "", .error = error.what()}};
+    if (!is_refusal(error.fault()) || work_.are_items_independent) return tried;
+    if (stage == Stage::reading) tried.doubt = Origin::source;
+    if (stage == Stage::answering) tried.doubt = Origin::backend;
+    return tried;
   }
 
-  std::vector<Answer> answer(std::vector<Request> requests) {
-    const ChildStop item_stop(cancel_.token());
-    const std::size_t count = requests.size();
-    std::vector<AnswerReader> readers(count);
-    for (std::size_t i = 0; i < count; ++i) {
-      requests[i].lane = Lane::bulk;
-      submit_(std::move(requests[i]), readers[i].sink(), item_stop.token());
+  [[nodiscard]] std::optional<std::string> version_if_changed(const JobItem& item) const {
+    if (!item.media_version) return std::nullopt;
+    std::string read = work_.content_version ? work_.content_version(item, *item.media_version) : *item.media_version;
+    return read == item.content_version ? std::nullopt : std::optional(std::move(read));
+  }
+
+  void settle_refusals(bool is_last) {
+    for (const Origin origin : {Origin::source, Origin::backend}) {
+      if (is_ending()) return;
+      std::unique_lock lock(mutex_);
+      const bool has_answers = progress_.counts.answered > 0;
+      lock.unlock();
+      try {
+        record(refusals_.settle(origin, is_last, has_answers, cancel_.token()));
+      } catch (const Error& error) {
+        halt(error);  // here, so that no other thread takes an item first
+      }
     }
-    std::vector<Answer> answers;
-    answers.reserve(count);
-    for (AnswerReader& reader : readers) answers.push_back(reader.read());
-    return answers;
   }
 
   // One item can break a server, and one row of a table can name a host that is gone. To tell that from a dead server
   // or network, this tries something that is known to work.
   bool is_service_down(Stage stage) {
     try {
-      if (stage == Stage::answering) {
-        answer({Request{.messages = {{"user", {std::string("Hello")}}}, .max_tokens = 1}});
+      if (stage != Stage::reading) {
+        asker_.answer({Request{.messages = {{"user", {std::string("Hello")}}}, .max_tokens = 1}}, cancel_.token());
         return false;
       }
       if (!work_.has_separate_hosts) return true;
@@ -199,14 +250,15 @@ class JobRun {
   }
 
   // Results that arrive during one commit share the next.
-  void record(Journal::Entry entry) {
+  void record(Entries settled) {
+    if (settled.empty()) return;
     std::unique_lock lock(mutex_);
-    unrecorded_.push_back(std::move(entry));
+    std::ranges::move(settled, std::back_inserter(unrecorded_));
     lock.unlock();
 
     const std::scoped_lock turn(recording_);
     lock.lock();
-    const std::vector<Journal::Entry> entries = std::exchange(unrecorded_, {});
+    const Entries entries = std::exchange(unrecorded_, {});
     lock.unlock();
     if (entries.empty()) return;
     try {
@@ -226,7 +278,8 @@ class JobRun {
 
   Journal& journal_;
   const Work& work_;
-  const Submit& submit_;
+  const JobAsker asker_;
+  HeldRefusals refusals_{work_, asker_};
   const RunOptions& options_;
   const Instant started_ = Clock::now();
   ChildStop cancel_;
@@ -241,7 +294,7 @@ class JobRun {
   std::condition_variable ended_;
   std::size_t working_ = 0;
   JobProgress progress_;
-  std::vector<Journal::Entry> unrecorded_;
+  Entries unrecorded_;
   std::optional<Error> halt_;
   std::optional<Error> deferred_error_;  // why the last deferred item failed
   Instant halted_;

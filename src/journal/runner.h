@@ -34,28 +34,42 @@ struct Work {
   // Optional: called for one item at a time, in the source's order, before `ask`.
   std::function<void(JobItem&, const std::stop_token&)> read_in_order;
 
+  // Optional: the item's content version when its media have this one. By default the two are the same.
+  std::function<std::string(const JobItem&, const std::string& media_version)> content_version;
+
+  // Optional: whether the place that all items are read from has gone.
+  std::function<bool()> is_source_gone;
+
   // Whether each item names its own host, so that one which cannot be read says nothing about the others.
   bool has_separate_hosts = false;
+
+  // Whether each item is a whole request, as in a batch, so that no refusal says anything about the others.
+  bool are_items_independent = false;
 };
 
 struct JobProgress {
   JobCounts counts;
   std::int64_t finished_now = 0;  // in this run
   Duration elapsed{};
+  std::optional<Duration> stalled_for;  // only when users should be warned
 };
 
 inline constexpr std::size_t kMaxWindow = 1024;
+inline constexpr double kLeastStallSeconds = 1;
+inline constexpr double kMostStallSeconds = 86'400;
 
 struct RunOptions {
   std::size_t window = 8;                               // items in flight, which is the most that a crash can cost
   std::chrono::seconds patience{30};                    // with Fault::overloaded, while no item at all gets through
   std::function<void(const JobProgress&)> on_progress;  // on the caller's thread: first, last and a few times a second
+  std::optional<Duration> stall_timeout;  // the longest that the backend may have requests and say nothing
 };
 
 // Works through the journal's pending items, and records each before its slot in the window is used again.
 //
-// An item that is at fault gets an error as its result. When the backend, the network or the disk is, the items in
-// flight are left to finish, and then that error is thrown; the rest stay pending. `stop` throws Fault::cancelled.
+// An item that is at fault gets an error as its result. When the source, the backend, the network or the disk is, the
+// items in flight are left to finish, and then that error is thrown; the rest stay pending. `stop` throws
+// Fault::cancelled. The notices that `work` and `submit` raise about an item are kept with its answer.
 void run_job(Journal& journal, const Work& work, const Submit& submit, const RunOptions& options,
              const std::stop_token& stop);
 

@@ -1,11 +1,78 @@
 #include "journal/settings.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <vector>
 
 #include "base/hash.h"
-#include "base/option.h"
+#include "base/unicode.h"
 
 namespace ommat {
+namespace {
+
+// Long values are shown from just before their first difference.
+std::string shown_setting(const std::string& value, const std::string& other) {
+  constexpr std::size_t kShown = 120;
+  if (value.empty()) return "not given";
+  const auto same = static_cast<std::size_t>(std::ranges::mismatch(value, other).in1 - value.begin());
+  const std::size_t first = std::max(value.size(), other.size()) > kShown ? same - std::min(same, kShown / 4) : 0;
+  return fmt::format("'{}{}{}'", first > 0 ? "..." : "", repair_utf8(value.substr(first, kShown)),
+                     first + kShown < value.size() ? "..." : "");
+}
+
+std::string describe_change(const std::string& name, const std::string& old, const std::string& value) {
+  return fmt::format("{} was {} and is now {}", Option{name.c_str()}, shown_setting(old, value),
+                     shown_setting(value, old));
+}
+
+// Empty if there is none. A setting that is no model has only its name.
+std::string describe_setting_change(const ModelSettingNames& role, const Settings& stored, const Settings& given) {
+  const auto both_have = [&](const std::string& name) { return stored.contains(name) && given.contains(name); };
+  const auto differs = [&](const std::string& name) { return both_have(name) && stored.at(name) != given.at(name); };
+  if (both_have(role.fingerprint) && !differs(role.fingerprint)) return "";
+  if (differs(role.name)) return describe_change(role.name, stored.at(role.name), given.at(role.name));
+
+  const Option option{role.name.c_str()};
+  const std::string& name = given.at(role.name);
+  if (differs(role.commit)) {
+    return fmt::format("{} '{}' has changed: it has a new commit, and the job's own is not cached ({} fetches that)",
+                       option, name, option.with(name.substr(0, name.find('@')) + "@" + stored.at(role.commit)));
+  }
+  if (!differs(role.fingerprint)) return "";
+  return fmt::format("{} '{}' has changed: its weights or configuration are not those that gave the answers", option,
+                     repair_utf8(name));
+}
+
+}  // namespace
+
+std::string describe_changes(const Settings& stored, const Settings& given) {
+  std::vector<std::string> changes;
+  Settings rest = given;
+  while (!rest.empty()) {
+    // A model's name sorts before its other settings, which are compared along with it.
+    const ModelSettingNames role(rest.begin()->first);
+    for (const std::string& name : {role.name, role.fingerprint, role.commit, role.files}) rest.erase(name);
+    if (std::string change = describe_setting_change(role, stored, given); !change.empty())
+      changes.push_back(std::move(change));
+  }
+  return fmt::to_string(fmt::join(changes, "; "));
+}
+
+Settings updated_settings(Settings stored, const Settings& given) {
+  for (const auto& [name, value] : given) {
+    const ModelSettingNames role(name);
+    if (setting_named(stored, name) == value && describe_setting_change(role, stored, given).empty()) continue;
+    for (const std::string& known : {role.fingerprint, role.commit, role.files}) stored.erase(known);
+  }
+  for (const auto& [name, value] : given) stored[name] = value;
+  return stored;
+}
+
+std::string setting_named(const Settings& settings, const std::string& name) {
+  const auto found = settings.find(name);
+  return found == settings.end() ? "" : found->second;
+}
 
 Settings settings_of(const Request& request) {
   std::string system;

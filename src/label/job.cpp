@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "base/option.h"
-
 namespace ommat {
 namespace {
 
@@ -20,20 +18,17 @@ Job::Layout LabellingJob::layout() const {
           .reads_runs = labeller_.source().kind() == Source::Kind::frames};
 }
 
-std::optional<std::string> LabellingJob::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
+std::vector<std::string> LabellingJob::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
   const Source::Skipped skipped = labeller_.scan(visit, stop);
-  return skipped.count > 0 ? std::optional(skipped.note()) : std::nullopt;
-}
-
-void LabellingJob::identify_model() {
-  if (!model_.contains(option::kModel.flag)) model_[option::kModel.flag] = options_.backend().model_name();
+  return skipped.count > 0 ? std::vector{skipped.note()} : std::vector<std::string>();
 }
 
 void LabellingJob::run(Journal& journal, const RunOptions& options, const std::stop_token& stop) {
   labeller_.run(journal, options_.backend(), options, stop);
 }
 
-void LabellingJob::write_outputs(const Journal& journal, const std::filesystem::path& out, const std::stop_token& stop) {
+void LabellingJob::write_outputs(const Journal& journal, const std::filesystem::path& out,
+                                 const std::stop_token& stop) {
   tally_ = write_label_outputs(labeller_, journal, out, options_.exports, stop);
 }
 

@@ -22,8 +22,8 @@ struct LabelOptions {
 
   // Called only if something is left to ask. It may be called again, and must give the same backend.
   std::function<Backend&()> backend;
-  // The model's settings as far as they are known. If they lack its name, the backend is asked for it.
-  Settings model;
+  // The model's settings, given those that the journal has. It is called before `backend`.
+  std::function<Settings(const Settings& stored, ModelLookup)> model;
 
   std::function<void(const std::string&)> on_note;  // what users should know, though nothing is wrong
 };
@@ -38,13 +38,12 @@ struct LabelOutcome {
 // Both arguments must outlive it.
 class LabellingJob final : public Job {
  public:
-  LabellingJob(const Labeller& labeller, const LabelOptions& options)
-      : labeller_(labeller), options_(options), model_(options.model) {}
+  LabellingJob(const Labeller& labeller, const LabelOptions& options) : labeller_(labeller), options_(options) {}
 
   [[nodiscard]] Layout layout() const override;
   void check_output(const std::filesystem::path& out) const override { labeller_.source().check_output(out); }
-  std::optional<std::string> scan(const ItemVisitor& visit, const std::stop_token& stop) const override;
-  void identify_model() override;
+  std::vector<std::string> scan(const ItemVisitor& visit, const std::stop_token& stop) const override;
+  void identify_model(const Settings& stored, ModelLookup lookup) override { model_ = options_.model(stored, lookup); }
   void agree(Journal& journal, bool is_shared) const override { labeller_.agree(journal, model_, is_shared); }
   void open_model() override { labeller_.check(options_.backend()); }
   void run(Journal& journal, const RunOptions& options, const std::stop_token& stop) override;

@@ -4,6 +4,7 @@
 
 #include "base/ascii.h"
 #include "base/completion_json.h"
+#include "base/content_filter.h"
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/option.h"
@@ -30,6 +31,7 @@ std::string labels_as_result(const std::vector<Answer>& answers) {
   std::vector<Label> labels;
   labels.reserve(answers.size());
   for (const Answer& answer : answers) {
+    check_content_filter(answer);
     const Answer::Choice& choice = answer.choices.front();
     labels.push_back({std::string(ascii::trim(choice.text)), choice.reason, answer.end.choice_scores});
   }
@@ -84,13 +86,21 @@ Labeller::Labeller(LabelQuestions questions, const std::stop_token& stop) : ques
   }
 }
 
+std::string Labeller::content_version(const JobItem& item, const std::string& media_version) const {
+  if (fields_.empty()) return media_version;
+  constexpr std::size_t kDigits = 24;
+  Hasher values;
+  for (const std::string& field : fields_) {
+    const auto value = item.fields.find(field);
+    values.add_field(value == item.fields.end() ? "" : value->second);
+  }
+  return media_version + " " + values.hex().substr(0, kDigits);
+}
+
 Source::Skipped Labeller::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
   if (fields_.empty()) return source_->scan(fields_, visit, stop);
   const auto version_fields = [&](JobItem item) {
-    constexpr std::size_t kDigits = 24;
-    Hasher values;
-    for (const std::string& field : fields_) values.add_field(item.fields[field]);
-    item.content_version += " " + values.hex().substr(0, kDigits);
+    item.content_version = content_version(item, item.content_version);
     visit(std::move(item));
   };
   return source_->scan(fields_, version_fields, stop);
@@ -130,7 +140,8 @@ void Labeller::run(Journal& journal, Backend& backend, const RunOptions& options
   const std::uint64_t seed = is_sampled() ? journal.agree_on_seed(questions_.seed) : 0;
   const Work work{
       .ask = [&](const JobItem& item, const std::stop_token& item_stop) { return ask(item, seed, item_stop); },
-      .conclude = [](const JobItem&, const std::vector<Answer>& answers) { return labels_as_result(answers); }};
+      .conclude = [](const JobItem&, const std::vector<Answer>& answers) { return labels_as_result(answers); },
+      .content_version = std::bind_front(&Labeller::content_version, this)};
   run_job(journal, reading_from(*source_, work), submit_to(backend), options, stop);
 }
 

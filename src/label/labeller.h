@@ -65,6 +65,7 @@ class Labeller {
   void run(Journal& journal, Backend& backend, const RunOptions& options, const std::stop_token& stop) const;
 
  private:
+  [[nodiscard]] std::string content_version(const JobItem& item, const std::string& media_version) const;
   [[nodiscard]] bool is_sampled() const { return questions_.request.sampling.temperature > 0; }
 
   LabelQuestions questions_;

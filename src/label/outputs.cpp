@@ -1,7 +1,10 @@
 #include "label/outputs.h"
 
+#include "admission/preview.h"
 #include "base/option.h"
+#include "journal/job.h"
 #include "label/table.h"
+#include "reports/notices.h"
 
 namespace ommat {
 namespace {
@@ -41,10 +44,13 @@ LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal,
                                const std::set<LabelExport>& exports, const std::stop_token& stop) {
   const std::vector<std::string>& prompts = labeller.questions().prompts;
   const LabelTable table(labeller.questions(), labeller.source());
-  LabelTally tally{.counts = journal.counts()};
+  LabelTally tally{.counts = journal.counts(), .notices = notice_lines(journal)};
   const std::vector<std::unique_ptr<RowWriter>> writers =
       open_label_writers(table, out, exports, tally.counts.pending());
   LabelReport report(label_heading(labeller, journal.settings(), tally.counts.pending()));
+  for (const std::string& note : labeller.source().notes()) report.add_note(note);
+  for (const std::string& note : skipped_notes(journal)) report.add_note(note);
+  for (const std::string& notice : tally.notices) report.add_note(notice);
 
   journal.for_each_result([&](const JobItem& item, const ItemResult& result) {
     const std::vector<Label> labels = result.error ? std::vector<Label>() : read_labels(result.text);
@@ -66,7 +72,11 @@ LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal,
   });
   for (const std::unique_ptr<RowWriter>& writer : writers) writer->finish();
   tally.answers = report.totals();
-  report.write(out / "report.html", labeller.source().previews(journal, stop), stop);
+  const auto thumbnail = [&](std::uint64_t position) {
+    const JobItem item = journal.item_at(static_cast<std::int64_t>(position)).value();
+    return preview_of(labeller.source().media(item, stop), kMaxThumbnailSide, stop);
+  };
+  report.write(out / "report.html", thumbnail, stop);
   return tally;
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "label/labeller.h"
 #include "reports/label_report.h"
@@ -18,6 +19,7 @@ struct LabelTally {
   JobCounts counts;
   LabelTotals answers;
   std::optional<std::string> first_error;
+  std::vector<std::string> notices;  // counted
 };
 
 // Writes labels.parquet, the exports and report.html from the journal's results, however many it has. An export that

@@ -97,7 +97,10 @@ Json json_answer_or_null(const std::string& answer) {
 }  // namespace
 
 LabelTable::LabelTable(const LabelQuestions& questions, const Source& source)
-    : prompts_(questions.prompts.size()), choices_(questions.request.answer_choices), ids_(source), columns_(ids_.columns()) {
+    : prompts_(questions.prompts.size()),
+      choices_(questions.request.answer_choices),
+      ids_(source),
+      columns_(ids_.columns()) {
   if (questions.request.schema) fields_ = schema_fields(*questions.request.schema);
 
   // A schema field's column must differ from every fixed name, used here or not, even to SQL, which ignores case.

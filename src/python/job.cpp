@@ -4,6 +4,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "backends/job_model.h"
+
 namespace ommat {
 
 SourceOptions source_options_of(const Asking& asking, const nb::kwargs& given) {
@@ -22,11 +24,18 @@ SourceOptions source_options_of(const Asking& asking, const nb::kwargs& given) {
 
 PythonJob::PythonJob(const nb::kwargs& given) : out_(string_of(nb::cast<nb::bytes>(given["out"]))), plan_{.out = out_} {
   take(given, "in_flight", in_flight_);
+  take(given, "stall_timeout", stall_seconds_);
   take(given, "progress", shows_progress_);
   take(given, "retry_failed", plan_.retry_failed);
   if (given.contains("shard")) plan_.shard = Shard::parse(nb::cast<std::string>(given["shard"]));
   plan_.run.on_progress = [this](const JobProgress& now) { show(now); };
   plan_.on_note = [this](const std::string& note) { notes_.push_back(note); };
+}
+
+void PythonJob::plan_for(const ModelOptions& model) {
+  RunOptions run = job_run_options(model, in_flight_, stall_seconds_);
+  run.on_progress = std::move(plan_.run.on_progress);
+  plan_.run = std::move(run);
 }
 
 nb::dict PythonJob::run() {
@@ -38,6 +47,10 @@ nb::dict PythonJob::run() {
 void PythonJob::start_dispatch(const nb::bytes& folder) {
   plan_.out = string_of(folder);
   run_step([&](const std::stop_token& stop) { dispatch_.emplace(job(), out_, plan_, stop); });
+}
+
+std::optional<std::string> PythonJob::pinned_model() {
+  return pinned_model_name(option::kModel, dispatch_->settings());
 }
 
 nb::object PythonJob::next_task(std::size_t workers) {
@@ -73,7 +86,7 @@ nb::bytes PythonJob::run_task(const std::string& name, const nb::bytes& image) {
   const ByteView bytes = as_bytes({image.c_str(), image.size()});
   Bytes done;
   run_step([&](const std::stop_token& stop) {
-    done = ommat::run_task(job(), {name, {bytes.begin(), bytes.end()}}, plan_.run.window, *parts_, stop);
+    done = ommat::run_task(job(), {name, {bytes.begin(), bytes.end()}}, plan_.run, *parts_, stop);
   });
   return nb::bytes(done.data(), done.size());
 }
@@ -94,7 +107,8 @@ void PythonJob::run_step(const std::function<void(const std::stop_token&)>& step
 }
 
 void PythonJob::show(const JobProgress& progress) {
-  if (shows_progress_) bar_.update(progress);
+  if (shows_progress_) return bar_.update(progress);
+  if (progress.stalled_for) bar_.warn_of_stall(*progress.stalled_for);
 }
 
 nb::dict PythonJob::describe(const JobOutcome& outcome) {
@@ -113,16 +127,19 @@ nb::dict PythonJob::describe(const JobOutcome& outcome) {
   about["is_written"] = outcome.is_written;
   about["summary"] = python_text(said.summary);
   about["notes"] = texts(notes_);
+  about["notices"] = texts(said.notices);
   about["warnings"] = texts(said.warnings);
   return about;
 }
 
 void bind_job(nb::module_& module) {
   module.attr("MAX_IN_FLIGHT") = kMaxWindow;
+  module.attr("STALL_SECONDS_RANGE") = nb::make_tuple(kLeastStallSeconds, kMostStallSeconds);
   nb::class_<PythonJob>(module, "Job")
       .def("run", &PythonJob::run)
       .def("start_dispatch", &PythonJob::start_dispatch)
       .def("pending", &PythonJob::pending)
+      .def("pinned_model", &PythonJob::pinned_model)
       .def("next_task", &PythonJob::next_task)
       .def("settle_task", &PythonJob::settle_task, nb::arg(), nb::arg().none())
       .def("finish_dispatch", &PythonJob::finish_dispatch)

@@ -24,6 +24,8 @@ class PythonJob {
   // A cluster's driver. `folder` is where it keeps the journal.
   void start_dispatch(const nb::bytes& folder);
   [[nodiscard]] std::int64_t pending() const { return dispatch_->progress().counts.pending(); }
+  // What workers are to open, if the job keeps to one commit of a Hub model.
+  [[nodiscard]] std::optional<std::string> pinned_model();
   nb::object next_task(std::size_t workers);
   void settle_task(const std::string& name, const std::optional<nb::bytes>& image);
   nb::dict finish_dispatch(bool is_halted);
@@ -39,6 +41,7 @@ class PythonJob {
   struct Messages {
     std::string summary;
     std::vector<std::string> warnings;
+    std::vector<std::string> notices;
   };
 
   explicit PythonJob(const nb::kwargs& given);
@@ -46,6 +49,9 @@ class PythonJob {
   virtual Job& job() = 0;
   virtual void close_model() = 0;
   [[nodiscard]] virtual Messages messages(const JobOutcome& outcome) const = 0;
+
+  // Sets the window and the patience that suit this model, unless they were given.
+  void plan_for(const ModelOptions& model);
 
   // The source keeps the token that it was opened with, so all of a job's calls share one.
   void run_step(const std::function<void(const std::stop_token&)>& step);
@@ -60,6 +66,7 @@ class PythonJob {
   void show(const JobProgress& progress);
   nb::dict describe(const JobOutcome& outcome);
 
+  std::optional<double> stall_seconds_;
   bool shows_progress_ = true;
   JobBar bar_;
   std::optional<JobDispatch> dispatch_;

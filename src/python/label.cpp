@@ -22,15 +22,19 @@ class PythonLabelJob final : public PythonJob {
  public:
   // The model is opened when it is first needed, unless `open` is given.
   PythonLabelJob(const ModelOptions& model, const OpenModel* open, const Asking& asking, const nb::kwargs& given)
-      : PythonJob(given), model_(open != nullptr ? open->options() : model), open_(open) {
+      : PythonJob(given) {
+    const ModelOptions& chosen = open != nullptr ? open->options_for_job() : model;
+    model_.emplace(chosen, std::bind_front(&PythonLabelJob::open_model, this), stop_.get_token());
+    if (open != nullptr) model_->use(open->backend());
     std::vector<std::string> exports;
     take(given, "export", exports);
     take(given, "api_key", api_key_);
     for (const std::string& name : exports) {
       options_.exports.insert(name == "csv" ? LabelExport::csv : LabelExport::json_lines);
     }
-    options_.model = settings_of(model_);
-    plan_.run.window = job_window(model_, in_flight_);
+    options_.backend = [this]() -> Backend& { return model_->backend(); };
+    options_.model = [this](const Settings& stored, ModelLookup lookup) { return model_->settings(stored, lookup); };
+    plan_for(chosen);
 
     LabelQuestions questions = questions_of(asking, given);
     run_step([&](const std::stop_token& stop) { labeller_.emplace(std::move(questions), stop); });
@@ -40,27 +44,23 @@ class PythonLabelJob final : public PythonJob {
 
  private:
   Job& job() override { return *job_; }
-  void close_model() override { backend_.reset(); }
+  void close_model() override { model_.reset(); }
 
   [[nodiscard]] Messages messages(const JobOutcome& outcome) const override {
     const LabelOutcome labelled = job_->labelled(outcome);
-    return {label_summary(labelled, out_), label_warnings(labelled, labeller_->questions())};
+    return {label_summary(labelled, out_), label_warnings(labelled, labeller_->questions()),
+            labelled.tally ? labelled.tally->notices : std::vector<std::string>()};
   }
 
-  Backend& backend() {
-    if (open_ != nullptr) return open_->backend();
-    if (backend_) return *backend_;
-    BackendOptions options = job_backend_options(model_, plan_.run.window);
+  std::unique_ptr<Backend> open_model(const ModelOptions& model) {
+    BackendOptions options = job_backend_options(model, plan_.run.window);
     options.upstream.api_key = api_key_;
-    backend_ = open_with_progress(model_, options, stop_.get_token());
-    return *backend_;
+    return open_with_progress(model, options, stop_.get_token());
   }
 
-  ModelOptions model_;
-  const OpenModel* open_;
   std::string api_key_;
-  LabelOptions options_{.backend = [this]() -> Backend& { return backend(); }};
-  std::unique_ptr<Backend> backend_;
+  LabelOptions options_;
+  std::optional<JobModel> model_;
   std::optional<Labeller> labeller_;
   std::optional<LabellingJob> job_;
 };

@@ -14,6 +14,7 @@
 #include "base/answer.h"
 #include "base/completion_json.h"
 #include "base/json.h"
+#include "hub/fingerprint.h"
 #include "kernels/compute.h"
 #include "media/part.h"
 #include "media/picture/picture.h"
@@ -196,7 +197,20 @@ void bind_model_options(nb::module_& module) {
 OpenModel::OpenModel(const ModelOptions& model, const std::string& api_key) : options_(model) {
   BackendOptions options;
   options.upstream.api_key = api_key;
-  run_in_python([&](const std::stop_token& stop) { backend_.reset(open_with_progress(model, options, stop)); });
+  run_in_python([&](const std::stop_token& stop) {
+    backend_.reset(open_with_progress(model, options, stop));
+    if (!model.upstreams.empty()) return;
+    options_.folder = std::filesystem::absolute(resolve_model(backend().model_name(), {.stop = stop}));
+    files_version_ = model_files_version(*options_.folder);
+  });
+}
+
+const ModelOptions& OpenModel::options_for_job() const {
+  const std::optional<std::string> now = options_.folder ? model_files_version(*options_.folder) : std::nullopt;
+  if (now && now != files_version_) {
+    throw bad_input("{}: its files have changed since this Model was opened; open it again", backend().model_name());
+  }
+  return options_;
 }
 
 Backend& OpenModel::backend() const {

@@ -18,11 +18,13 @@ class OpenModel {
  public:
   OpenModel(const ModelOptions& model, const std::string& api_key);
 
-  [[nodiscard]] const ModelOptions& options() const { return options_; }
+  // Throws if the files are no longer those that were loaded, since a job knows its model by them.
+  [[nodiscard]] const ModelOptions& options_for_job() const;
   [[nodiscard]] Backend& backend() const;
 
  private:
   ModelOptions options_;
+  std::optional<std::string> files_version_;
   ProcessOwned<Backend> backend_;
 };
 

@@ -4,5 +4,5 @@ foreach(kind html css js)
 endforeach()
 configure_file(page/files.cpp.in page_files.cpp @ONLY)
 
-ommat_module(reports USES base media policy resize)
+ommat_module(reports USES base journal media policy resize)
 target_sources(ommat_reports PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp")

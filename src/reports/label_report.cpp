@@ -85,7 +85,8 @@ void LabelReport::add(const ReportRow& row) {
 
 void LabelReport::write(const std::filesystem::path& path, const ThumbnailSource& thumbnails,
                         const std::stop_token& stop) {
-  PageOverview page{.kind = "Labels", .noun = "items", .charts = {answer_chart(), certainty_chart()}};
+  PageOverview page{
+      .kind = "Labels", .noun = "items", .assumed = assumed_, .charts = {answer_chart(), certainty_chart()}};
   page.figures = {{"Answered", with_commas(totals_.answered)}, {"Failed", with_commas(totals_.failed)}};
   if (totals_.scored > 0) {
     const auto mean = [&](double sum) { return percent_text(sum / static_cast<double>(totals_.scored)); };

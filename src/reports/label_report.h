@@ -36,6 +36,9 @@ class LabelReport {
   // In the source's order.
   void add(const ReportRow& row);
 
+  // Something that was skipped, scaled or assumed.
+  void add_note(std::string note) { assumed_.push_back(std::move(note)); }
+
   // Call it once. It replaces the file atomically. Stopping `stop` ends only the making of thumbnails: the page is
   // still written.
   void write(const std::filesystem::path& path, const ThumbnailSource& thumbnails, const std::stop_token& stop);
@@ -48,6 +51,7 @@ class LabelReport {
 
   ReportWriter writer_;
   LabelTotals totals_;
+  std::vector<std::string> assumed_;
   std::map<std::string, std::size_t> counts_;
   std::array<std::size_t, kCertaintyBands> bands_{};
   double certainty_sum_ = 0;

@@ -12,6 +12,7 @@
 #include "media/picture/jpeg_writer.h"
 #include "reports/page/files.h"
 #include "reports/text.h"
+#include "resize/fit.h"
 #include "resize/resize.h"
 
 namespace ommat {
@@ -73,6 +74,7 @@ Json page_row_json(const PageRow& row, std::size_t number, const std::vector<std
 
 Json page_overview_json(const ReportHeading& heading, const PageOverview& overview) {
   Json json = {{"kind", overview.kind}, {"noun", overview.noun}, {"title", heading.title}, {"notes", overview.notes}};
+  json["assumed"] = overview.assumed;
   json["choices"] = heading.choices;
   json["settings"] = json["figures"] = json["charts"] = Json::array();
   for (const auto& [name, value] : heading.settings) {
@@ -103,10 +105,8 @@ std::string page_thumbnail(const ThumbnailSource& source, std::uint64_t key) {
   try {
     std::optional<Image> image = source(key);
     if (!image || image->pixels.empty()) return {};
-    const Size size = image->size;
-    const double scale = std::min(1.0, static_cast<double>(kThumbnailSide) / std::max(size.width, size.height));
-    const auto scaled = [scale](int side) { return std::max(1, static_cast<int>(std::lround(side * scale))); };
-    const Image small = resize(std::move(*image), {scaled(size.width), scaled(size.height)}, Filter::bilinear);
+    const Size size = fit_within(image->size, kThumbnailSide);
+    const Image small = resize(std::move(*image), size, Filter::bilinear);
     return to_base64(encode_jpeg(small, kThumbnailQuality));
   } catch (const Error&) {
     return {};

@@ -23,6 +23,7 @@ namespace ommat {
 inline constexpr std::size_t kMaxReportRows = 100'000;
 inline constexpr std::size_t kMaxReportRowBytes = 48 * kMiB;
 inline constexpr std::size_t kMaxReportTextBytes = 2'000;
+inline constexpr int kMaxThumbnailSide = 640;
 inline constexpr std::array<std::string_view, 3> kOutcomeNames = {"passed", "wrong", "error"};  // by Outcome
 
 struct ReportHeading {
@@ -86,6 +87,7 @@ struct PageOverview {
   std::string kind;
   std::string noun;  // for the rows, in the plural
   std::vector<std::string> notes;
+  std::vector<std::string> assumed;  // what was skipped, scaled or assumed
   std::vector<PageFigure> figures;
   std::vector<PageChart> charts;  // those without a bar are left out
   PageMatrix matrix;

@@ -11,8 +11,6 @@
 #include "base/option.h"
 #include "lerobot/dataset.h"
 #include "media/part.h"
-#include "media/picture/picture.h"
-#include "media/video/video.h"
 #include "sources/kinds.h"
 #include "storage/url.h"
 #include "tables/table.h"
@@ -142,28 +140,6 @@ Source::Skipped Source::scan(const std::vector<std::string>& fields, const ItemV
   return skipped;
 }
 
-std::optional<Image> Source::preview(const JobItem& item, const std::stop_token& stop) const {
-  for (const Part& part : media(item, stop)) {
-    if (const auto* picture = std::get_if<Picture>(&part)) return decode_picture(*picture->file, picture->name);
-    if (const auto* pixels = std::get_if<Pixels>(&part)) return *pixels->image;
-    if (const auto* video = std::get_if<Video>(&part)) {
-      const VideoClip clip(video->file, video->name, video->frames);
-      std::optional<Image> middle;
-      clip.decode(std::array{clip.clip().frames / 2},
-                  [&middle](std::size_t, Image frame) { middle = std::move(frame); });
-      return middle;
-    }
-  }
-  return std::nullopt;
-}
-
-std::function<std::optional<Image>(std::uint64_t)> Source::previews(const Journal& journal,
-                                                                    std::stop_token stop) const {
-  return [this, &journal, stop = std::move(stop)](std::uint64_t position) {
-    return preview(journal.item_at(static_cast<std::int64_t>(position)).value(), stop);
-  };
-}
-
 std::string Source::name() const {
   if (!is_remote(options_.location)) return local_path_of(options_.location).string();
   const std::string shown = shown_location(options_.location);
@@ -213,6 +189,14 @@ std::unique_ptr<Source> open_source(const SourceOptions& options, const std::sto
 Work reading_from(const Source& source, Work work) {
   work.read_in_order = [&source](JobItem& item, const std::stop_token& stop) { source.read_in_order(item, stop); };
   work.has_separate_hosts = source.kind() == Source::Kind::table;
+  // A disk that is no longer mounted leaves an empty folder.
+  const auto is_gone = [path = source.name()] {
+    std::error_code absent;
+    return std::filesystem::is_empty(path, absent) || absent;
+  };
+  // A table may have come through a pipe.
+  const bool is_on_disk = !is_remote(source.options().location) && (source.kind() != Source::Kind::table || !is_gone());
+  if (is_on_disk) work.is_source_gone = is_gone;
   return work;
 }
 

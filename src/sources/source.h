@@ -62,10 +62,6 @@ class Source {
   // On any thread. Throws Fault::bad_input if the item is at fault, and Fault::failure if the network or disk is.
   [[nodiscard]] virtual std::vector<Part> media(const JobItem& item, const std::stop_token& stop) const = 0;
 
-  // For a report: the preview of the item at each position of `journal`.
-  [[nodiscard]] std::function<std::optional<Image>(std::uint64_t)> previews(const Journal& journal,
-                                                                            std::stop_token stop) const;
-
   // Its location, the same from any working folder and without credentials.
   [[nodiscard]] std::string name() const;
 
@@ -90,9 +86,6 @@ class Source {
                        const std::stop_token& stop) const = 0;
 
  private:
-  // The item's first picture, or a frame from the middle of its video.
-  [[nodiscard]] std::optional<Image> preview(const JobItem& item, const std::stop_token& stop) const;
-
   SourceOptions options_;
 };
 

@@ -82,21 +82,25 @@ std::string arrow_schema_of(const parquet::schema::NodePtr& root, const std::vec
 
 class ParquetRowWriter final : public RowWriter {
  public:
-  ParquetRowWriter(const std::filesystem::path& file, std::vector<OutputColumn> columns, std::int64_t unfinished, const std::map<std::string, std::string>& metadata)
+  ParquetRowWriter(const std::filesystem::path& file, std::vector<OutputColumn> columns, std::int64_t unfinished,
+                   const std::map<std::string, std::string>& metadata)
       : columns_(std::move(columns)), file_(file) {
     parquet::schema::NodeVector fields;
     fields.reserve(columns_.size());
     for (const OutputColumn& column : columns_) fields.push_back(parquet_node(column));
     const auto schema = std::static_pointer_cast<parquet::schema::GroupNode>(
         parquet::schema::GroupNode::Make("schema", parquet::Repetition::REQUIRED, fields));
-    const auto stored = arrow::key_value_metadata({"ommat.version", "ommat.unfinished"}, {"1", std::to_string(unfinished)});
+    const auto stored =
+        arrow::key_value_metadata({"ommat.version", "ommat.unfinished"}, {"1", std::to_string(unfinished)});
     for (const auto& [name, value] : metadata) stored->Append(name, value);
     parquet::WriterProperties::Builder properties;
     properties.compression(parquet::Compression::SNAPPY);
     for (const OutputColumn& column : columns_) {
       if (column.type != OutputColumn::Type::vector) continue;
       const std::string path = column.name + ".list.element";
-      properties.compression(path, parquet::Compression::UNCOMPRESSED)->disable_dictionary(path)->disable_statistics(path);
+      properties.compression(path, parquet::Compression::UNCOMPRESSED)
+          ->disable_dictionary(path)
+          ->disable_statistics(path);
       PARQUET_THROW_NOT_OK(stored->Set("ARROW:schema", arrow_schema_of(schema, columns_)));
     }
     writer_ = parquet::ParquetFileWriter::Open(output_, schema, properties.build(), stored);
@@ -161,14 +165,15 @@ class ParquetRowWriter final : public RowWriter {
   std::unique_ptr<parquet::ParquetFileWriter> writer_;
   parquet::RowGroupWriter* group_ = nullptr;
   int leaf_ = 0;
-  std::size_t rows_ = 0;  // this and the next are of the open group
+  std::size_t rows_ = 0;   // this and the next are of the open group
   std::size_t bytes_ = 0;  // of its texts and vectors
 };
 
 }  // namespace
 
 std::unique_ptr<RowWriter> open_parquet_writer(const std::filesystem::path& file, std::vector<OutputColumn> columns,
-                                               std::int64_t unfinished, const std::map<std::string, std::string>& metadata) {
+                                               std::int64_t unfinished,
+                                               const std::map<std::string, std::string>& metadata) {
   return std::make_unique<ParquetRowWriter>(file, std::move(columns), unfinished, metadata);
 }
 

@@ -17,11 +17,12 @@ struct OutputColumn {
   std::string name;
   Type type = Type::text;
   std::vector<std::string> members;  // the names of `reals`
-  std::size_t size = 0;  // of a `vector`, which only Parquet takes
+  std::size_t size = 0;              // of a `vector`, which only Parquet takes
 };
 
 // Null, or what its column's type says.
-using OutputCell = std::variant<std::monostate, std::string, std::int64_t, double, bool, std::vector<double>, std::vector<float>>;
+using OutputCell =
+    std::variant<std::monostate, std::string, std::int64_t, double, bool, std::vector<double>, std::vector<float>>;
 using OutputRow = std::vector<OutputCell>;
 
 template <typename Value>
@@ -40,7 +41,8 @@ class RowWriter {
 
 // `unfinished` counts the items that have no row yet, and goes into the file's metadata, as does `metadata`.
 std::unique_ptr<RowWriter> open_parquet_writer(const std::filesystem::path& file, std::vector<OutputColumn> columns,
-                                               std::int64_t unfinished, const std::map<std::string, std::string>& metadata = {});
+                                               std::int64_t unfinished,
+                                               const std::map<std::string, std::string>& metadata = {});
 std::unique_ptr<RowWriter> open_csv_writer(const std::filesystem::path& file, std::vector<OutputColumn> columns);
 std::unique_ptr<RowWriter> open_json_lines_writer(const std::filesystem::path& file, std::vector<OutputColumn> columns);
 

@@ -21,10 +21,17 @@ void note_skipped(const Source::Skipped& skipped) {
   if (skipped.count > 0) print_note(skipped.note());
 }
 
+void JobBar::warn_of_stall(Duration silence) {
+  line_.clear();
+  print_note(fmt::format("warning: no answer has come for {}; still waiting",
+                         format_seconds(std::chrono::duration<double>(silence).count())));
+}
+
 void JobBar::update(const JobProgress& progress) {
   constexpr std::size_t kCells = 16;
   const JobCounts& counts = progress.counts;
   if (counts.pending() == 0) return line_.clear();
+  if (progress.stalled_for) warn_of_stall(*progress.stalled_for);
 
   std::string text = fmt::format("{} of {}", with_commas(counts.finished()), with_commas(counts.items));
   if (counts.failed > 0) text += fmt::format("  {} failed", with_commas(counts.failed));

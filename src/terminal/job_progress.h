@@ -18,6 +18,7 @@ void note_skipped(const Source::Skipped& skipped);
 class JobBar {
  public:
   void update(const JobProgress& progress);
+  void warn_of_stall(Duration silence);  // update() does this too
   void clear() { line_.clear(); }
 
  private:

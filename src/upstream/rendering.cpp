@@ -11,6 +11,7 @@
 #include "media/part.h"
 #include "media/picture/jpeg_writer.h"
 #include "media/picture/png_writer.h"
+#include "resize/fit.h"
 #include "resize/resize.h"
 
 namespace ommat::upstream {
@@ -99,12 +100,8 @@ std::uint64_t bytes_kept(const Asset& asset, const std::vector<Part>& parts) {
 }  // namespace
 
 Size sent_size(const Asset& asset) {
-  const Size size = asset.clip.size;
-  const int side = std::max(size.width, size.height);
-  const int limit = long_side_of_frames(asset.detail);
-  if (asset.kind != Asset::Kind::video || side <= limit) return size;
-  const auto scaled = [&](int length) { return std::max(1, (length * limit + side / 2) / side); };
-  return {scaled(size.width), scaled(size.height)};
+  if (asset.kind != Asset::Kind::video) return asset.clip.size;
+  return fit_within(asset.clip.size, long_side_of_frames(asset.detail));
 }
 
 std::vector<Asset> validate_media(const Request& request) {

@@ -287,8 +287,8 @@ def test_other_files_in_the_journals_place_are_left_alone(ommat, job, photos, tm
     (tmp_path / "cases.csv").write_text("prompt,expected\na,b\n")
     other = ommat("eval", tmp_path / "cases.csv", "--out", job.out, "--upstream", job.mock.url, code=2)
     assert "is the journal of 'label'" in other.stderr
-    rows_of(job, "PRAGMA user_version = 2")
-    assert "version 2" in job.run(source, code=2).stderr
+    rows_of(job, "PRAGMA user_version = 99")
+    assert "version 99" in job.run(source, code=2).stderr
     rows_of(job, "PRAGMA application_id = 7")
     assert "another program's database" in job.run(source, code=2).stderr
     (job.out / "journal.sqlite").write_text("my notes, " * 100)

@@ -84,5 +84,62 @@ TEST(BlamePolicy, ItemsAreDeferredUntilOneHasAnAnswer) {
   EXPECT_EQ(policy.after_probe(true, 2), Action::fail_item);
 }
 
+TEST(BlamePolicy, IndependentItemsFailAloneWhileTheServiceLives) {
+  BlamePolicy policy(kPatience, false, /*are_independent=*/true);
+  for (int item = 1; item <= 40; ++item) {
+    EXPECT_EQ(policy.after_probe(true, 1), Action::retry);
+    EXPECT_EQ(policy.after_probe(true, 2), Action::fail_item);
+  }
+  EXPECT_EQ(policy.after_probe(false, 2), Action::halt_job);
+}
+
+TEST(RefusalRun, AControlIsDueAfterSixteenOrAtTheEnd) {
+  EXPECT_EQ(control_for(15, /*is_last=*/false, /*has_answers=*/false), Control::not_yet);
+  EXPECT_EQ(control_for(16, /*is_last=*/false, /*has_answers=*/true), Control::picture);
+  EXPECT_EQ(control_for(0, /*is_last=*/true, /*has_answers=*/false), Control::not_yet);
+  EXPECT_EQ(control_for(1, /*is_last=*/true, /*has_answers=*/false), Control::none);
+  EXPECT_EQ(control_for(2, /*is_last=*/true, /*has_answers=*/false), Control::picture);
+  EXPECT_EQ(control_for(2, /*is_last=*/true, /*has_answers=*/true), Control::text);
+}
+
+TEST(RefusalRun, OnlyAnItemThatStartedLaterReleasesARefusal) {
+  RefusalRun<char> run;
+  run.hold('a', /*started=*/3);
+  run.hold('b', /*started=*/5);
+  EXPECT_TRUE(run.release_before(2).empty());
+  EXPECT_EQ(run.release_before(3), std::vector{'a'});
+  EXPECT_EQ(run.release_before(9), std::vector{'b'});
+  EXPECT_EQ(run.size(), 0U);
+}
+
+Instant at_second(int second) { return Instant() + std::chrono::seconds(second); }
+
+// The seconds from `first` to `last` at which the policy does that.
+std::vector<int> seconds_of(StallPolicy::Action action, StallPolicy policy, int first, int last) {
+  std::vector<int> seconds;
+  for (int second = first; second <= last; ++second) {
+    if (policy.check(at_second(second)) == action) seconds.push_back(second);
+  }
+  return seconds;
+}
+
+TEST(StallPolicy, WarnsWithinAMinuteAndHaltsAtTheTimeout) {
+  StallPolicy policy(std::chrono::seconds(300));
+  policy.after_submit(at_second(1000));
+  policy.after_submit(at_second(1020));  // more requests are no sign of life
+  EXPECT_EQ(seconds_of(StallPolicy::Action::warn, policy, 1020, 1300), (std::vector{1045, 1090, 1180}));
+  EXPECT_EQ(seconds_of(StallPolicy::Action::halt_job, policy, 1020, 1300), std::vector{1300});
+}
+
+TEST(StallPolicy, SilenceCountsFromTheLastEventAndOnlyWhileARequestWaits) {
+  StallPolicy policy(std::nullopt);
+  policy.after_submit(at_second(0));
+  policy.after_event(at_second(40));
+  EXPECT_EQ(seconds_of(StallPolicy::Action::warn, policy, 40, 100), std::vector{85});
+  EXPECT_TRUE(seconds_of(StallPolicy::Action::halt_job, policy, 40, 10'000).empty());
+  policy.after_last_event();
+  EXPECT_TRUE(seconds_of(StallPolicy::Action::warn, policy, 40, 10'000).empty());
+}
+
 }  // namespace
 }  // namespace ommat

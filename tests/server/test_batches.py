@@ -211,3 +211,17 @@ def test_a_state_of_version_1_opens(start_server, held_upstream, tmp_path):
     client = client_of(start_server("--upstream", f"{held_upstream.url}/v1", "--state", tmp_path, model=None))
     (batch,) = client.batches.list()
     assert texts(client, ended(client, batch)) == {"kept": "kept"}
+
+
+def test_lines_that_draw_a_500_end_in_the_error_file_and_block_no_other_batch(start_server):
+    with MockUpstream() as upstream:
+        usual = upstream.script
+        upstream.script = lambda call: (
+            call.refuse(500, "out of order", headers={"Retry-After": "60"}) if call.prompt == "poison" else usual(call)
+        )
+        client = client_of(start_server("--upstream", upstream.url, model=None))
+        batches = [submit(client, [line(name)]) for name in ("poison", "poison", "fine")]
+        *poisoned, fine = (ended(client, batch) for batch in batches)
+    assert texts(client, fine) == {"fine": "ok"}
+    for batch in poisoned:
+        assert batch.status == "completed" and results(client, batch.error_file_id)["poison"]["status_code"] >= 500

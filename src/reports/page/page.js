@@ -86,6 +86,8 @@ function drawOverview() {
     byId("settings").append(make("div", make("dt", name), make("dd", make("bdi", value))));
   }
   for (const note of overview.notes) byId("notes").append(make("p.note", note));
+  const assumed = overview.assumed.map((note) => make("li", make("bdi", note)));
+  if (assumed.length) byId("notes").append(make("section.card", make("h2", "Skipped, scaled or assumed"), make("ul.quiet", ...assumed)));
   for (const { name, value, detail } of overview.figures) {
     byId("figures").append(make("div.card", make("dt", name), make("dd.value", value), detail && make("dd.quiet", detail)));
   }

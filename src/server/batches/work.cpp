@@ -112,7 +112,8 @@ Work batch_work(const Input& input, const std::string& model) {
                 }
                 const ApiError api_error = to_api_error(error);
                 return result_line(item, api_error.status, to_text(api_error.to_json()));
-              }};
+              },
+          .are_items_independent = true};
 }
 
 Submit submit_for(const std::string& owner, Gateway& gateway) {
