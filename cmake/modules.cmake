@@ -6,6 +6,8 @@ set(OMMAT_LAYERS
     "hub,journal,models,tables"
     "chat,lerobot,reports"
     "admission,sources,stream"
+    "embeddings"
+    "cascade,similar"
     "engine,eval,label,upstream"
     "backends,export"
     "server,terminal"

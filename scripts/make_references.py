@@ -102,7 +102,11 @@ def record(case: Any, scratch: Path) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    others = {"families": "make_family_references", "video": "make_video_references"}
+    others = {
+        "families": "make_family_references",
+        "video": "make_video_references",
+        "embeddings": "make_embedding_references",
+    }
     parser.add_argument("names", nargs="*", choices=[*cases.CASES, *others], metavar="CASE")
     asked = parser.parse_args().names or [*cases.CASES, *others]
     for name, script in others.items():

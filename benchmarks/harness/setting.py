@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["OMMAT_BUILD_DIR"])
 PEERS = Path(os.environ["OMMAT_PEERS"])
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+EMBEDDER = "google/siglip2-base-patch16-224"
 
 
 def model_folder(name: str = MODEL) -> Path:

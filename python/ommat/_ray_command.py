@@ -1,4 +1,4 @@
-"""The process that `ommat label --ray` becomes. Its one argument is a file descriptor with the job in JSON."""
+"""The process that a command with `--ray` becomes. Its one argument is a file descriptor with the job in JSON."""
 
 import json
 import logging
@@ -11,7 +11,7 @@ from ommat import _core
 from ommat.errors import BadInputError, Error
 
 
-def _run(arguments: dict[str, Any]) -> int:
+def _run(function: str, arguments: dict[str, Any]) -> int:
     try:
         import ommat.ray
     except ImportError as error:
@@ -19,9 +19,9 @@ def _run(arguments: dict[str, Any]) -> int:
     ommat.ray._connect(arguments["address"])
     # Ray's own handler would end the process before the results are written.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    labels = ommat.ray.label(**arguments)
-    print(labels.summary)
-    return 1 if labels.failed else 0
+    outcome = getattr(ommat.ray, function)(**arguments)
+    print(outcome.summary)
+    return 1 if outcome.failed else 0
 
 
 def main() -> int:
@@ -34,9 +34,9 @@ def main() -> int:
     warnings.filterwarnings("ignore", category=FutureWarning)
     warnings.showwarning = lambda message, *_, **__: log.warning("warning: %s", message)
     with open(int(sys.argv[1]), "rb") as file:
-        arguments = json.load(file)
+        call = json.load(file)
     try:
-        return _run(arguments)
+        return _run(call["function"], call["arguments"])
     except (Error, KeyboardInterrupt) as error:
         for line in [str(error) or "interrupted", *getattr(error, "__notes__", [])]:
             log.error("%s", line)

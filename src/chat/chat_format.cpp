@@ -6,17 +6,13 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/option.h"
+#include "chat/tokenizer_files.h"
 #include "chat/tool_prompt.h"
 
 namespace ommat {
 namespace {
 
-constexpr std::uint64_t kMaxTokenizerBytes = 256 * kMiB;
 constexpr std::uint64_t kMaxTemplateBytes = kMiB;
-
-Tokenizer read_tokenizer(const std::filesystem::path& file) {
-  return {as_text(read_file(file, kMaxTokenizerBytes)), file.string()};
-}
 
 std::optional<ChatTemplate> read_template(const std::filesystem::path& folder) {
   if (const std::filesystem::path file = folder / "chat_template.jinja"; std::filesystem::exists(file)) {
@@ -38,19 +34,6 @@ std::optional<ChatTemplate> read_template(const std::filesystem::path& folder) {
     throw config.wrong("chat_template", R"(must be a string, or a list with a template named "default")");
   }
   return std::nullopt;
-}
-
-// bos_token, eos_token and the like, which are written as strings or as objects with a "content".
-std::map<std::string, std::string> special_tokens_in(const std::filesystem::path& folder) {
-  std::map<std::string, std::string> tokens;
-  for (const char* name : {"special_tokens_map.json", "tokenizer_config.json"}) {
-    const Config config = Config::read_if_present(folder / name);
-    for (const auto& [key, value] : config.json().items()) {
-      const Json& spelling = value.contains("content") ? value["content"] : value;
-      if (key.ends_with("_token") && spelling.is_string()) tokens[key] = spelling;
-    }
-  }
-  return tokens;
 }
 
 // As in transformers, generation_config.json wins: the text_config of SmolVLM names a token that it never generates.

@@ -20,6 +20,7 @@ Command add_serve(CLI::App& app);
 Command add_label(CLI::App& app);
 Command add_eval(CLI::App& app);
 Command add_export(CLI::App& app);
+Command add_embed(CLI::App& app);
 Command add_check(CLI::App& app);
 Command add_stream(CLI::App& app);
 Command add_plan(CLI::App& app);

@@ -26,4 +26,9 @@ void add_job_options(CLI::App& command, JobOptions& job) {
              "Halt once the model has been silent for so many seconds (default: 300 for an upstream)");
 }
 
+void add_unit(CLI::App& command, std::optional<ItemUnit>& unit) {
+  add_choice(command, "--unit", unit, {{"frame", ItemUnit::frame}, {"episode", ItemUnit::episode}},
+             "An item is each frame of a dataset (the default), or each episode as a video");
+}
+
 }  // namespace ommat

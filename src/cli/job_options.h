@@ -10,7 +10,7 @@
 
 namespace ommat {
 
-// What `label` and `eval` share.
+// What `label`, `eval` and `embed` share.
 struct JobOptions {
   SourceOptions source;  // the command itself adds the argument for its location
   std::filesystem::path out;
@@ -37,5 +37,7 @@ struct JobOptions {
 
 // --out (not marked as required), --column, --every, --limit, --retry-failed, --in-flight and --stall-timeout.
 void add_job_options(CLI::App& command, JobOptions& job);
+
+void add_unit(CLI::App& command, std::optional<ItemUnit>& unit);
 
 }  // namespace ommat

@@ -49,7 +49,7 @@ int report_label_outcome(const LabelOutcome& outcome, const LabelQuestions& ques
 
 int run_label_command(const LabelCommand& command, const std::stop_token& stop) {
   if (command.job.out.empty() && !command.dry_run) throw bad_input("--out is required; see 'ommat label --help'");
-  if (command.ray && !command.dry_run) label_on_ray(command);
+  if (command.cluster.ray && !command.dry_run) label_on_ray(command);
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then a failed write, like a full disk
 
   const Labeller labeller({.source = command.job.source_options(command.ask),
@@ -67,12 +67,12 @@ int run_label_command(const LabelCommand& command, const std::stop_token& stop) 
   const LabelOptions options{.out = command.job.out,
                              .exports = command.exports,
                              .retry_failed = command.job.retry_failed,
-                             .shard = command.shard,
+                             .shard = command.cluster.shard,
                              .run = run,
                              .backend = std::bind_front(&JobModel::backend, &model),
                              .model = std::bind_front(&JobModel::settings, &model),
                              .on_note = print_note};
-  const LabelOutcome outcome = (command.merge ? merge_label_job : run_label_job)(labeller, options, stop);
+  const LabelOutcome outcome = (command.cluster.merge ? merge_label_job : run_label_job)(labeller, options, stop);
   bar.clear();
   return report_label_outcome(outcome, labeller.questions(), command.job.out.string());
 }
@@ -90,19 +90,9 @@ void add_label_output_options(CLI::App& parser, LabelCommand& command) {
       ->allow_extra_args(false)
       ->delimiter(',')
       ->type_name("csv|jsonl");
-  const auto set_shard = [&command](const std::string& given) { command.shard = Shard::parse(given); };
-  parser.add_option_function<std::string>("--shard", set_shard, "Do one of N shares; the last to finish merges them")
-      ->type_name("I/N");
-  parser.add_flag("--merge", command.merge, "Only merge the shards' results, or say which are missing")
-      ->excludes("--shard", "--retry-failed");
+  add_cluster_options(parser, command.cluster);
   parser.add_flag("--dry-run", command.dry_run, "Give the whole job's items, tokens and time, and write nothing")
       ->excludes("--merge");
-  parser.add_option("--ray", command.ray, "Run on this Ray cluster, such as auto or head:6379; --out may be in S3")
-      ->type_name("ADDRESS")
-      ->excludes("--shard", "--merge");
-  add_number(parser, "--workers", command.workers, 1, kMaxRayWorkers,
-             "With --ray: how many, each with --threads (default: enough to fill the cluster)")
-      ->needs("--ray");
 }
 
 }  // namespace
@@ -121,12 +111,11 @@ Command add_label(CLI::App& app) {
       ->required();
   add_job_options(parser, command.job);
   add_selection_options(parser, command.job.source);
-  add_choice(parser, "--unit", command.job.source.unit, {{"frame", ItemUnit::frame}, {"episode", ItemUnit::episode}},
-             "Ask about each frame of a dataset (the default), or about each episode as a video");
+  add_unit(parser, command.job.source.unit);
   add_label_output_options(parser, command);
   add_model_options(parser, command.model);
   add_ask_options(parser, command.ask);
-  parser.get_option("--threads")->each([&command](const std::string&) { command.has_threads = true; });
+  parser.get_option("--threads")->each([&command](const std::string&) { command.cluster.has_threads = true; });
   parser.footer(
       "Example:\n  ommat label photos/ --prompt \"Which garment is this?\" --choices dress,pants,shirt --out labels/");
   return {&parser, [owner](const std::stop_token& stop) { return run_label_command(*owner, stop); }};

@@ -29,6 +29,22 @@ std::vector<std::string> split_choices(std::string_view text) {
   return choices;
 }
 
+void add_precision(CLI::App& command, ModelOptions& model) {
+  add_choice(command, "--precision", model.precision, {{"fast", Precision::fast}, {"f32", Precision::f32}},
+             "fast (the default) quantises to integers; f32 gives the answers of transformers");
+}
+
+void add_threads(CLI::App& command, ModelOptions& model) {
+  add_number(command, "--threads", model.threads, 1, kMaxThreads, "Compute threads (default: one for each core)");
+}
+
+void add_media_memory(CLI::App& command, ModelOptions& model) {
+  add_size(command, "--media-memory", model.media_memory,
+           "The most memory that decoded media may take at once (default: 1GiB)");
+}
+
+}  // namespace
+
 void add_video_options(CLI::App& command, FrameChoice& frames) {
   constexpr double kLongestSeconds = 1e7;
   add_number(command, "--fps", frames.fps, 0.001, 1000.0,
@@ -38,8 +54,6 @@ void add_video_options(CLI::App& command, FrameChoice& frames) {
   add_number(command, "--start", frames.start, 0.0, kLongestSeconds, "Leave out a video before this second");
   add_number(command, "--end", frames.end, 0.0, kLongestSeconds, "Leave out a video from this second on");
 }
-
-}  // namespace
 
 void add_argument(CLI::App& command, const std::string& name, std::string& value, const std::string& help) {
   command.add_option(name, value, help)->required()->type_name("");
@@ -59,18 +73,26 @@ void add_model_options(CLI::App& command, ModelOptions& model) {
   command
       .add_option("--model", model.name, fmt::format("A Hugging Face name or a folder (default: {})", kDefaultModel))
       ->type_name("NAME_OR_FOLDER");
-  add_choice(command, "--precision", model.precision, {{"fast", Precision::fast}, {"f32", Precision::f32}},
-             "fast (the default) quantises to integers; f32 gives the answers of transformers");
+  add_precision(command, model);
   add_choice(command, "--weights", model.tuning.weights, {{"q8", WeightBits::eight}, {"q4", WeightBits::four}},
              "q4 halves the text model's memory and speeds up decoding, at some cost in fidelity (default: q8)");
   add_number(command, "--max-pixels", model.tuning.max_pixels, kLeastMaxPixels, kMostMaxPixels,
              "The most pixels that Qwen3-VL or Gemma 4 sees of one picture or frame at high detail");
   add_size(command, "--kv-memory", model.kv_memory, "Memory for the context of all requests (default: 1 to 2 GiB)");
-  add_number(command, "--threads", model.threads, 1, kMaxThreads, "Compute threads (default: one for each core)");
+  add_threads(command, model);
   add_repeated(command, "--upstream", model.upstreams, "URL",
                "Ask this OpenAI-compatible server instead; repeat it for several");
-  add_size(command, "--media-memory", model.media_memory,
-           "The most memory that decoded media may take at once (default: 1GiB)");
+  add_media_memory(command, model);
+}
+
+void add_embedder_options(CLI::App& command, ModelOptions& model) {
+  command
+      .add_option("--embedder,--model", model.name,
+                  fmt::format("A Hugging Face name or a folder (default: {})", kDefaultEmbedder))
+      ->type_name("NAME_OR_FOLDER");
+  add_precision(command, model);
+  add_threads(command, model);
+  add_media_memory(command, model);
 }
 
 void add_ask_options(CLI::App& command, AskOptions& ask) {
@@ -113,6 +135,11 @@ Request AskOptions::make_request() const {
 std::unique_ptr<Backend> open_model(const ModelOptions& model, BackendOptions options, const std::stop_token& stop) {
   keep_memory_flat();
   return open_with_progress(model, std::move(options), stop);
+}
+
+std::unique_ptr<Embedder> open_embedding_model(const ModelOptions& model, const std::stop_token& stop) {
+  keep_memory_flat();
+  return open_embedder_with_progress(model, stop);
 }
 
 }  // namespace ommat

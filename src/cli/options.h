@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backends/open_backend.h"
+#include "base/embedder.h"
 #include "base/error.h"
 #include "base/request.h"
 #include "lerobot/selection.h"
@@ -28,10 +29,14 @@ struct AskOptions {
 };
 
 void add_model_options(CLI::App& command, ModelOptions& model);
+// Those that apply to an embedding model, for a command that runs no other.
+void add_embedder_options(CLI::App& command, ModelOptions& model);
 void add_ask_options(CLI::App& command, AskOptions& ask);
+void add_video_options(CLI::App& command, FrameChoice& frames);
 
 // open_with_progress(), in a process whose allocator is tuned to give memory back.
 std::unique_ptr<Backend> open_model(const ModelOptions& model, BackendOptions options, const std::stop_token& stop);
+std::unique_ptr<Embedder> open_embedding_model(const ModelOptions& model, const std::stop_token& stop);
 
 // A required positional argument.
 void add_argument(CLI::App& command, const std::string& name, std::string& value, const std::string& help);

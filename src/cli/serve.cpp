@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "backends/job_model.h"
+#include "backends/open_embedder.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/options.h"
@@ -13,6 +14,7 @@ namespace {
 
 struct ServeOptions {
   ModelOptions model;
+  std::optional<std::string> embedder;
   std::string host = "127.0.0.1";
   int port = 8000;
   std::optional<std::filesystem::path> config;
@@ -36,7 +38,10 @@ int serve(const ServeOptions& options, const std::stop_token& stop) {
   ModelOptions model = options.model;
   if (!model.media_memory) model.media_memory = config.media_memory;
   try {
-    server.run(open_model(model, {config.engine, config.upstream}, stop), stop, stopped_by_sigterm);
+    const ModelOptions of_embedder{.name = options.embedder, .precision = model.precision, .threads = model.threads};
+    std::unique_ptr<Embedder> embedder = options.embedder ? open_embedding_model(of_embedder, stop) : nullptr;
+    server.run(open_model(model, {config.engine, config.upstream}, stop), std::move(embedder), stop,
+               stopped_by_sigterm);
   } catch (const Error& error) {
     if (error.fault() != Fault::cancelled) throw;
   }
@@ -57,6 +62,10 @@ Command add_serve(CLI::App& app) {
       ->type_name("DIR");
   command.add_flag("--no-auth", options.no_auth, "Listen beyond loopback although there are no keys");
   add_model_options(command, options.model);
+  command
+      .add_option("--embedder", options.embedder,
+                  fmt::format("Also answer /v1/embeddings with this model, such as {}", kDefaultEmbedder))
+      ->type_name("NAME_OR_FOLDER");
   command.footer("Example:\n  ommat serve --host 0.0.0.0 --config team.toml");
   return {&command, [owner](const std::stop_token& stop) { return serve(*owner, stop); }};
 }

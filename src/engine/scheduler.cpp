@@ -212,7 +212,7 @@ void Scheduler::add_rows(Batch& batch, Sequence& sequence, std::size_t count) {
       row.token = *token;
     } else {
       const std::size_t tile = sequence.tile_from(position);
-      const Embedding& embedding = *sequence.embeddings[tile];
+      const TileEmbedding& embedding = *sequence.embeddings[tile];
       row.embedding = &embedding.values[(position - sequence.prompt.tiles[tile].start) * embedding.width];
       if (decoder_.shape().whole_tiles) row.ahead = sequence.prompt.tiles[tile].end() - position - 1;
     }

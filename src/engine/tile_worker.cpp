@@ -75,7 +75,7 @@ void TileWorker::deliver(const Tile& tile, ConstMatrix rows, std::span<const std
         "checkpoint's files from one model?",
         rows.rows, rows.cols, tile.tokens, width_);
   }
-  auto embedding = std::make_shared<Embedding>(Embedding{.rows = rows.rows, .width = rows.cols});
+  auto embedding = std::make_shared<TileEmbedding>(TileEmbedding{.rows = rows.rows, .width = rows.cols});
   for (std::size_t r = 0; r < rows.rows; ++r) std::copy_n(rows.row(r), rows.cols, &embedding->values[r * rows.cols]);
   for (const std::uint64_t id : cache_.complete(tile.fingerprint, embedding)) {
     Sequence& waiter = with_id(sequences, id);

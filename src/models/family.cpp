@@ -4,6 +4,9 @@
 #include <array>
 #include <functional>
 
+#include "base/option.h"
+#include "models/siglip.h"
+
 namespace ommat {
 
 // Each is defined at the end of its model's file, and registered by this line alone.
@@ -15,16 +18,11 @@ namespace {
 
 constexpr auto kFamilies = std::to_array<std::reference_wrapper<const Family>>({OMMAT_FAMILIES});
 
-Config read_config(const std::filesystem::path& folder) {
-  if (!std::filesystem::exists(folder / "config.json")) {
-    throw bad_input("{}: has no config.json; give the folder of a Hugging Face checkpoint", folder.string());
-  }
-  return Config::read(folder / "config.json");
-}
-
 const Family& family_of(const Config& config) {
-  if (config.has("quantization_config")) {
-    throw config.wrong("quantization_config", "ommat rounds weights itself; use the unquantised checkpoint");
+  if (Siglip::runs(config)) {
+    throw config.wrong("model_type",
+                       fmt::format("that is an embedding model, which writes no text; give {}, or another {}",
+                                   option::kChoices, option::kModel));
   }
   const std::string type = config.text("model_type");
   std::string known;
@@ -39,8 +37,19 @@ const Family& family_of(const Config& config) {
 
 }  // namespace
 
+Config read_model_config(const std::filesystem::path& folder) {
+  if (!std::filesystem::exists(folder / "config.json")) {
+    throw bad_input("{}: has no config.json; give the folder of a Hugging Face checkpoint", folder.string());
+  }
+  Config config = Config::read(folder / "config.json");
+  if (config.has("quantization_config")) {
+    throw config.wrong("quantization_config", "ommat rounds weights itself; use the unquantised checkpoint");
+  }
+  return config;
+}
+
 ModelFiles::ModelFiles(std::filesystem::path where, ModelTuning tuned)
-    : folder(std::move(where)), config(read_config(folder)), family(family_of(config)), tuning(tuned) {}
+    : folder(std::move(where)), config(read_model_config(folder)), family(family_of(config)), tuning(tuned) {}
 
 Network load_network(const ModelFiles& files, Precision precision, Compute& compute, std::stop_token stop) {
   auto loader = std::make_unique<Loader>(files.folder, precision, files.tuning.weights, compute, std::move(stop));

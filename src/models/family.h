@@ -14,6 +14,9 @@ namespace ommat {
 
 struct Family;
 
+// A checkpoint's config.json. Throws if it is missing or damaged, or if the weights are quantised.
+Config read_model_config(const std::filesystem::path& folder);
+
 // A checkpoint's folder whose architecture is known.
 struct ModelFiles {
   // Throws if config.json is missing, damaged or of an architecture that no family runs.

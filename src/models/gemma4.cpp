@@ -459,7 +459,7 @@ ConstMatrix Gemma4Encoder::pool(Compute& compute, ConstMatrix x, std::size_t col
 
 Gemma4Encoder::Gemma4Encoder(Loader& loader, const ModelFiles& files, std::size_t text_width)
     : patch_(files.config),
-      levels_(pixel_levels(image_settings(files), /*normalises_by_default=*/false)),
+      levels_(pixel_levels(image_settings(files.folder), /*normalises_by_default=*/false)),
       precision_(loader.precision()) {
   const Config config = files.config.section("vision_config");
   config.require("hidden_activation", "gelu_pytorch_tanh");

@@ -14,7 +14,7 @@ class Gemma4Preprocessor final : public Preprocessor {
  public:
   explicit Gemma4Preprocessor(const ModelFiles& files) : max_pixels_(files.tuning.max_pixels) {
     const Gemma4Patch patch(files.config);
-    const Config images = image_settings(files);
+    const Config images = image_settings(files.folder);
     const Config videos = video_settings(files);
     unit_ = static_cast<int>(patch.side * patch.pool);
     filter_ = resampling_filter(images, Filter::bicubic);

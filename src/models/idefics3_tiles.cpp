@@ -140,7 +140,8 @@ Idefics3Tile::Idefics3Tile(const Config& config)
 }
 
 std::unique_ptr<Preprocessor> load_idefics3_preprocessor(const ModelFiles& files) {
-  return std::make_unique<Idefics3Preprocessor>(Idefics3Tile(files.config), image_settings(files), SmolVlmVideo(files));
+  return std::make_unique<Idefics3Preprocessor>(Idefics3Tile(files.config), image_settings(files.folder),
+                                                SmolVlmVideo(files));
 }
 
 }  // namespace ommat

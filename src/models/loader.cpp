@@ -31,6 +31,10 @@ Weights Loader::linear(Role role, std::initializer_list<Layer> layers, Join join
   return weights;
 }
 
+Weights Loader::pack(Role role, const LayerTensors& layer) {
+  return pack_weights(compute_, arena_, format_for(role), {&layer, 1});
+}
+
 // As in transformers, a head that the checkpoint holds wins over a config that calls it tied.
 Weights Loader::head(const std::string& embeddings, const Shape& shape, bool tied) {
   return linear(Role::head, {{tied && !checkpoint_.has("lm_head.weight") ? embeddings : "lm_head", shape}});

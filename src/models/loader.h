@@ -43,6 +43,8 @@ class Loader {
   [[nodiscard]] LayerNorm layer_norm(const std::string& name, std::size_t width, double epsilon) const;
   [[nodiscard]] RmsNorm rms_norm(const std::string& name, std::size_t width, double epsilon) const;
   [[nodiscard]] Weights linear(Role role, std::initializer_list<Layer> layers, Join join = Join::side_by_side);
+  // For a layer that is only a part of a tensor.
+  [[nodiscard]] Weights pack(Role role, const LayerTensors& layer);
   // The layer that makes the logits: "lm_head", or else the embeddings if the two are tied.
   [[nodiscard]] Weights head(const std::string& embeddings, const Shape& shape, bool tied);
 

@@ -6,8 +6,8 @@ namespace ommat {
 namespace {
 
 // transformers 5 saves them inside the processor's file.
-Config processor_part(const ModelFiles& files, const char* name) {
-  return Config::read_if_present(files.folder / "processor_config.json").section(name);
+Config processor_part(const std::filesystem::path& folder, const char* name) {
+  return Config::read_if_present(folder / "processor_config.json").section(name);
 }
 
 std::vector<double> per_channel(const Config& settings, std::string_view key) {
@@ -19,13 +19,13 @@ std::vector<double> per_channel(const Config& settings, std::string_view key) {
 
 }  // namespace
 
-Config image_settings(const ModelFiles& files) {
-  const Config part = processor_part(files, "image_processor");
-  return part.keys().empty() ? Config::read(files.folder / "preprocessor_config.json") : part;
+Config image_settings(const std::filesystem::path& folder) {
+  const Config part = processor_part(folder, "image_processor");
+  return part.keys().empty() ? Config::read(folder / "preprocessor_config.json") : part;
 }
 
 Config video_settings(const ModelFiles& files) {
-  Config part = processor_part(files, "video_processor");
+  Config part = processor_part(files.folder, "video_processor");
   if (!part.keys().empty()) return part;
   const std::filesystem::path own = files.folder / "video_preprocessor_config.json";
   return Config::read_if_present(std::filesystem::exists(own) ? own : files.folder / "preprocessor_config.json");

@@ -8,7 +8,7 @@
 namespace ommat {
 
 // The settings of a checkpoint's processors, from wherever transformers would take them.
-Config image_settings(const ModelFiles& files);
+Config image_settings(const std::filesystem::path& folder);
 Config video_settings(const ModelFiles& files);
 
 Filter resampling_filter(const Config& settings, Filter fallback);

@@ -172,7 +172,7 @@ void Qwen3VlEncoder::merge(Compute& compute, const Merger& merger, ConstMatrix x
 
 Qwen3VlEncoder::Qwen3VlEncoder(Loader& loader, const ModelFiles& files, std::size_t text_width)
     : patch_(files.config),
-      levels_(pixel_levels(image_settings(files))),
+      levels_(pixel_levels(image_settings(files.folder))),
       precision_(loader.precision()),
       text_width_(text_width) {
   constexpr double kEpsilon = 1e-6;

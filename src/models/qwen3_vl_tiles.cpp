@@ -15,7 +15,7 @@ class Qwen3VlPreprocessor final : public Preprocessor {
       : patch_(files.config),
         unit_(static_cast<int>(patch_.side * patch_.merge)),
         max_pixels_(files.tuning.max_pixels ? static_cast<double>(*files.tuning.max_pixels) : area_of(kHighTokens)) {
-    const Config images = image_settings(files);
+    const Config images = image_settings(files.folder);
     const Config videos = video_settings(files);
     filter_ = resampling_filter(images, Filter::bicubic);
     picture_area_ = {images.positive("min_pixels", images.section("size").positive("shortest_edge", 56 * 56)),

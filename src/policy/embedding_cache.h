@@ -13,7 +13,7 @@
 namespace ommat {
 
 // What a vision encoder made of one tile: a row for each of its tokens.
-struct Embedding {
+struct TileEmbedding {
   std::size_t rows = 0;
   std::size_t width = 0;
   std::vector<float> values = std::vector<float>(rows * width);
@@ -21,7 +21,7 @@ struct Embedding {
   [[nodiscard]] std::size_t size_in_bytes() const { return values.size() * sizeof(float); }
 };
 
-using SharedEmbedding = std::shared_ptr<const Embedding>;
+using SharedEmbedding = std::shared_ptr<const TileEmbedding>;
 
 inline constexpr std::size_t kDefaultEmbeddingBudget = 512 * kMiB;
 

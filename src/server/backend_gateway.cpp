@@ -14,6 +14,9 @@ namespace {
 // Far past any context, and small enough that no sum of reservations overflows.
 constexpr std::size_t kMaxCountedTokens = std::size_t{1} << 32;
 
+// Requests that are embedded at once, and so can share a batch.
+constexpr std::size_t kEmbeddingThreads = 16;
+
 // Empty stays empty for the one caller of a server without keys, so an upstream is sent no salt that it may not know.
 std::string salt_for(const Caller& caller, const std::string& own_salt) {
   if (caller.name.empty() && own_salt.empty()) return "";
@@ -39,13 +42,14 @@ struct ForwardStop {
 class BackendGateway::Job : public std::enable_shared_from_this<Job> {
  public:
   Job(BackendGateway& gateway, const Exchange& exchange, Request request, std::stop_token stop,
-      std::function<EventSink(std::size_t)> on_admitted)
+      std::function<EventSink(std::size_t)> on_admitted, OnEmbedded on_embedded = {})
       : gateway_(gateway),
         caller_(exchange.caller),
         reply_(exchange.reply),
         request_(std::move(request)),
         lane_(request_.lane),
         on_admitted_(std::move(on_admitted)),
+        on_embedded_(std::move(on_embedded)),
         downloaded_(gateway.bodies_),
         on_stop_(std::move(stop), ForwardStop{stop_}),
         on_closing_(gateway.closing_.get_token(), ForwardStop{stop_}) {
@@ -91,7 +95,30 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
     admit();
   }
 
+  void admit_to_embed() {
+    prompt_tokens_ = gateway_.embedder_->count_tokens(request_.messages.front().parts);
+    slot_.emplace(gateway_.queue_, lane_);
+    reservation_ = gateway_.quotas_.reserve(caller_, prompt_tokens_, *reply_);
+    continue_on(gateway_.embedders_, &Job::embed);
+  }
+
+  void embed() {
+    std::vector<Embedding> vectors;
+    try {
+      vectors = gateway_.embedder_->embed(request_.messages.front().parts, lane_, stop_.get_token());
+    } catch (Error& error) {
+      if (error.fault() != Fault::bad_input) fail(error);
+      throw;
+    }
+    release(prompt_tokens_);
+    gateway_.metrics_.count_prompt({.prompt_tokens = prompt_tokens_});
+    gateway_.metrics_.count_end(lane_, Metrics::Outcome::completed, Clock::now() - arrival_);
+    on_embedded_(vectors, prompt_tokens_);
+    --gateway_.in_flight_;
+  }
+
   void admit() {
+    if (on_embedded_) return admit_to_embed();
     const bool decodes = media_count(request_) > 0;
     const bool capped = request_.max_tokens.has_value();
     const std::size_t choices = std::max<std::size_t>(request_.choices, 1);
@@ -169,6 +196,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
     slot_.reset();
     downloaded_.release();
     if (reservation_) gateway_.quotas_.settle(*reservation_, used_tokens);
+    reservation_.reset();
   }
 
   BackendGateway& gateway_;
@@ -178,6 +206,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
   Request request_;
   Lane lane_;
   std::function<EventSink(std::size_t)> on_admitted_;
+  OnEmbedded on_embedded_;  // in its place, for a request to embed
   std::vector<Part*> to_download_;
   ByteBudget::Lease downloaded_;
   std::optional<QueueLimit::Slot> slot_;
@@ -193,8 +222,8 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
   std::stop_callback<ForwardStop> on_closing_;
 };
 
-BackendGateway::BackendGateway(std::unique_ptr<Backend> backend, const ServerConfig& config, Quotas& quotas,
-                               Metrics& metrics, ByteBudget& bodies)
+BackendGateway::BackendGateway(std::unique_ptr<Backend> backend, std::unique_ptr<Embedder> embedder,
+                               const ServerConfig& config, Quotas& quotas, Metrics& metrics, ByteBudget& bodies)
     : config_(config),
       quotas_(quotas),
       metrics_(metrics),
@@ -203,6 +232,8 @@ BackendGateway::BackendGateway(std::unique_ptr<Backend> backend, const ServerCon
       download_queue_(config.max_queue),
       queue_(config.max_queue),
       backend_(std::move(backend)),
+      embedder_(std::move(embedder)),
+      embedders_(embedder_ ? kEmbeddingThreads : 0),
       decoders_(config.max_decodes),
       bulk_decoders_(config.max_decodes),
       downloaders_(config.downloads.at_once) {}
@@ -214,6 +245,12 @@ void BackendGateway::count(const Exchange& exchange) { quotas_.reserve(exchange.
 void BackendGateway::submit(const Exchange& exchange, Request request, std::stop_token stop,
                             std::function<EventSink(std::size_t max_tokens)> on_admitted) {
   std::make_shared<Job>(*this, exchange, std::move(request), std::move(stop), std::move(on_admitted))
+      ->attempt(&Job::begin);
+}
+
+void BackendGateway::embed(const Exchange& exchange, Request request, OnEmbedded on_embedded) {
+  std::make_shared<Job>(*this, exchange, std::move(request), exchange.reply->client_gone(), nullptr,
+                        std::move(on_embedded))
       ->attempt(&Job::begin);
 }
 

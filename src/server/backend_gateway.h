@@ -22,14 +22,17 @@ inline HttpError shutting_down() {
 // have threads of their own, so neither holds up a request of text alone.
 class BackendGateway final : public Gateway {
  public:
-  BackendGateway(std::unique_ptr<Backend> backend, const ServerConfig& config, Quotas& quotas, Metrics& metrics,
-                 ByteBudget& bodies);
+  // `embedder` may be null.
+  BackendGateway(std::unique_ptr<Backend> backend, std::unique_ptr<Embedder> embedder, const ServerConfig& config,
+                 Quotas& quotas, Metrics& metrics, ByteBudget& bodies);
   ~BackendGateway() override;
 
   [[nodiscard]] std::string model_name() const override { return model_name_; }
+  [[nodiscard]] const Embedder* embedder() const override { return embedder_.get(); }
   void count(const Exchange& exchange) override;
   void submit(const Exchange& exchange, Request request, std::stop_token stop,
               std::function<EventSink(std::size_t max_tokens)> on_admitted) override;
+  void embed(const Exchange& exchange, Request request, OnEmbedded on_embedded) override;
 
   [[nodiscard]] BackendStats stats() const { return backend_->stats(); }
   // Submitted, and neither refused nor ended.
@@ -52,6 +55,8 @@ class BackendGateway final : public Gateway {
   QueueLimit queue_;  // from admission to the first token
   // Each of these holds jobs, which use all that is above it.
   std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Embedder> embedder_;
+  WorkerPool embedders_;  // each waits for one request's vectors
   WorkerPool decoders_;
   WorkerPool bulk_decoders_;  // apart, since a thread that waits for the memory budget serves nobody else
   WorkerPool downloaders_;

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <stop_token>
 #include <string>
 
+#include "base/embedder.h"
 #include "base/events.h"
 #include "base/request.h"
 #include "server/http/exchange.h"
@@ -26,9 +28,13 @@ struct Exchange {
 // All that the routes see of the backend. It enforces the queue's bound, the keys' limits, and records metrics.
 class Gateway {
  public:
+  using OnEmbedded = std::function<void(std::span<const Embedding> vectors, std::size_t tokens)>;
+
   virtual ~Gateway() = default;
 
   [[nodiscard]] virtual std::string model_name() const = 0;
+  // Null if the server has none.
+  [[nodiscard]] virtual const Embedder* embedder() const = 0;
 
   // For a call that generates nothing: counts it against the key's requests, or throws a 429.
   virtual void count(const Exchange& exchange) = 0;
@@ -39,6 +45,10 @@ class Gateway {
   // work.
   virtual void submit(const Exchange& exchange, Request request, std::stop_token stop,
                       std::function<EventSink(std::size_t max_tokens)> on_admitted) = 0;
+
+  // Takes the parts of the request's only message through the same stages, and then through the embedder. The work is
+  // cancelled when the client leaves.
+  virtual void embed(const Exchange& exchange, Request request, OnEmbedded on_embedded) = 0;
 };
 
 }  // namespace ommat

@@ -51,11 +51,11 @@ Server::Server(ServerConfig config, const std::string& host, int port, bool no_a
   std::ignore = std::signal(SIGPIPE, SIG_IGN);  // The log's reader may go away.
 }
 
-void Server::run(std::unique_ptr<Backend> backend, const std::stop_token& stop,
+void Server::run(std::unique_ptr<Backend> backend, std::unique_ptr<Embedder> embedder, const std::stop_token& stop,
                  const std::function<bool()>& should_drain) {
   Quotas quotas(config_);
   Metrics metrics;
-  BackendGateway gateway(std::move(backend), config_, quotas, metrics, bodies_);
+  BackendGateway gateway(std::move(backend), std::move(embedder), config_, quotas, metrics, bodies_);
   OpenAiApi api(gateway, config_.store);
   BatchApi batches(state_, gateway, config_);
   Router router(config_, no_auth_, api, batches, quotas, metrics, [&] {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/backend.h"
+#include "base/embedder.h"
 #include "server/batches/state.h"
 #include "server/config.h"
 #include "server/http/http_server.h"
@@ -20,7 +21,9 @@ class Server {
          const std::optional<std::filesystem::path>& state);
 
   // Serves until `stop`. If `should_drain` then says so, the running requests get the drain timeout to finish.
-  void run(std::unique_ptr<Backend> backend, const std::stop_token& stop, const std::function<bool()>& should_drain);
+  // `embedder` may be null.
+  void run(std::unique_ptr<Backend> backend, std::unique_ptr<Embedder> embedder, const std::stop_token& stop,
+           const std::function<bool()>& should_drain);
 
  private:
   ServerConfig config_;

@@ -2,6 +2,7 @@
 
 #include "base/option.h"
 #include "reports/text.h"
+#include "terminal/job_messages.h"
 
 namespace ommat {
 
@@ -20,24 +21,14 @@ std::vector<std::string> label_warnings(const LabelOutcome& outcome, const Label
                                    count_of(tally.answers.cut, "answer"), kDefaultMaxTokens, option::kMaxTokens));
   }
   if (tally.first_error) {
-    warnings.push_back(fmt::format("{} failed; see the error column, and {}. The first: {}",
-                                   count_of(tally.counts.failed, "item"), option::kRetryFailed,
-                                   without_control_characters(*tally.first_error, '?')));
+    warnings.push_back(failed_items_warning(tally.counts.failed, *tally.first_error));
   }
   return warnings;
 }
 
 std::string label_summary(const LabelOutcome& outcome, const std::string& out) {
-  const JobCounts& counts = outcome.counts;
-  if (outcome.halt) {
-    return fmt::format("{} of {} are finished and kept; run the same command again to go on", counts.finished(),
-                       count_of(counts.items, "item"));
-  }
-  const std::string done = count_of(counts.answered, "item") + " labelled" +
-                           (counts.failed > 0 ? fmt::format(", {} failed", counts.failed) : "");
-  if (outcome.tally) return fmt::format("{}: {}", done, (std::filesystem::path(out) / "labels.parquet").string());
-  return fmt::format("{} by this shard; labels.parquet waits for {}", done,
-                     count_of(outcome.unfinished.size(), "more shard"));
+  return job_summary({outcome.counts, outcome.tally.has_value(), outcome.unfinished, outcome.halt}, "labelled", out,
+                     "labels.parquet");
 }
 
 }  // namespace ommat

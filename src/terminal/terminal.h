@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "backends/open_backend.h"
+#include "backends/open_embedder.h"
 
 namespace ommat {
 
@@ -35,5 +36,8 @@ std::string progress_bar(std::size_t cells, std::uint64_t done, std::uint64_t to
 // open_backend(), with a bar while the model downloads.
 std::unique_ptr<Backend> open_with_progress(const ModelOptions& model, BackendOptions options,
                                             const std::stop_token& stop);
+
+// open_embedder(), likewise.
+std::unique_ptr<Embedder> open_embedder_with_progress(const ModelOptions& model, const std::stop_token& stop);
 
 }  // namespace ommat

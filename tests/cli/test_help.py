@@ -5,7 +5,19 @@ import subprocess
 
 import pytest
 
-COMMANDS = ["generate", "serve", "label", "eval", "export", "check", "stream", "plan memory", "plan capacity", "doctor"]
+COMMANDS = [
+    "generate",
+    "serve",
+    "label",
+    "eval",
+    "embed",
+    "export",
+    "check",
+    "stream",
+    "plan memory",
+    "plan capacity",
+    "doctor",
+]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

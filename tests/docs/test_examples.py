@@ -52,6 +52,7 @@ def home(tmp_path_factory):
     (model / "config.json").write_text(json.dumps(config))
     for name in ("SmolVLM-256M-Instruct", "SmolLM2-135M-Instruct"):
         model.with_name(name).symlink_to(model)
+    write_model(home / "google/siglip2-base-patch16-224", "siglip")
 
     pictures = (
         "before.jpg after.jpg receipt.png shirt.jpg cat.jpg cats.jpg photo.jpg parcel.jpg scan.png docs/example.png"
@@ -76,7 +77,8 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(build, home):
-    server = Server(build / "ommat", home, "--model", home / "HuggingFaceTB/SmolVLM2-500M-Video-Instruct")
+    model, embedder = home / "HuggingFaceTB/SmolVLM2-500M-Video-Instruct", home / "google/siglip2-base-patch16-224"
+    server = Server(build / "ommat", home, "--model", model, "--embedder", embedder)
     yield server
     server.stop()
 

@@ -14,6 +14,7 @@ PAGES_OF_COMMAND = {
     "label": ["label", "ray", "generate"],
     "eval": ["eval", "generate"],
     "export": ["export"],
+    "embed": ["embeddings"],
     "check": ["datasets"],
     "stream": ["streaming"],
     "plan": ["planning"],

@@ -13,7 +13,9 @@ using ::testing::ElementsAre;
 
 constexpr Fingerprint kTile{1};
 
-SharedEmbedding floats(std::size_t count) { return std::make_shared<Embedding>(Embedding{.rows = count, .width = 1}); }
+SharedEmbedding floats(std::size_t count) {
+  return std::make_shared<TileEmbedding>(TileEmbedding{.rows = count, .width = 1});
+}
 
 TEST(EmbeddingCache, OneComputesForAllAndAHitSharesTheData) {
   EmbeddingCache cache(100);

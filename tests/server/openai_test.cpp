@@ -58,6 +58,8 @@ struct Work {
 
 struct HandGateway final : Gateway {
   [[nodiscard]] std::string model_name() const override { return "maker/model"; }
+  [[nodiscard]] const Embedder* embedder() const override { return nullptr; }
+  void embed(const Exchange&, Request, OnEmbedded) override { FAIL() << "it has no embedder"; }
   void count(const Exchange& /*exchange*/) override { ++counted; }
   void submit(const Exchange& /*exchange*/, Request request, std::stop_token stop,
               std::function<EventSink(std::size_t)> on_admitted) override {

@@ -73,6 +73,12 @@ CONFIGS = {
     "linear-rope": TEXT | {"rope_parameters": {"rope_type": "linear", "factor": 4.0, "rope_theta": 2000.0}},
 }
 CONFIGS["tools"] = CONFIGS["vision"]
+# As in some real ones, the picture's side is no multiple of the patch's.
+CONFIGS["siglip"] = {
+    "model_type": "siglip",
+    "vision_config": VISION | {"hidden_size": 24, "image_size": 44, "patch_size": 7},
+    "text_config": VISION | {"vocab_size": VOCABULARY, "projection_size": 24, "max_position_embeddings": 64},
+}
 
 
 def byte_alphabet():
@@ -119,19 +125,72 @@ def text_shapes(config, prefix):
     return shapes
 
 
-def vision_shapes(config):
-    width, hidden = VISION["hidden_size"], VISION["intermediate_size"]
-    layers = {"embeddings.patch_embedding": (width, 3, 7, 7), "post_layernorm": (width,)}
-    for index in range(VISION["num_hidden_layers"]):
+def with_biases(prefix, layers):
+    weights = {f"{prefix}{name}.weight": shape for name, shape in layers.items()}
+    return weights | {f"{prefix}{name}.bias": shape[:1] for name, shape in layers.items()}
+
+
+def siglip_layers(config):
+    width, hidden = config["hidden_size"], config["intermediate_size"]
+    layers = {}
+    for index in range(config["num_hidden_layers"]):
         at = f"encoder.layers.{index}."
         layers |= {f"{at}self_attn.{name}_proj": (width, width) for name in ("q", "k", "v", "out")}
         layers |= {f"{at}layer_norm1": (width,), f"{at}layer_norm2": (width,)}
         layers |= {f"{at}mlp.fc1": (hidden, width), f"{at}mlp.fc2": (width, hidden)}
-    shapes = {f"model.vision_model.{name}.weight": shape for name, shape in layers.items()}
-    shapes |= {f"model.vision_model.{name}.bias": shape[:1] for name, shape in layers.items()}
-    shapes["model.vision_model.embeddings.position_embedding.weight"] = (36, width)
+    return layers
+
+
+def vision_tower_shapes(config, prefix):
+    width = config["hidden_size"]
+    layers = {"embeddings.patch_embedding": (width, 3, 7, 7), "post_layernorm": (width,)} | siglip_layers(config)
+    return with_biases(prefix, layers) | {f"{prefix}embeddings.position_embedding.weight": (36, width)}
+
+
+def vision_shapes(config):
+    width = VISION["hidden_size"]
+    shapes = vision_tower_shapes(VISION, "model.vision_model.")
     shapes["model.connector.modality_projection.proj.weight"] = (TEXT["hidden_size"], 4 * width)
     return shapes | text_shapes(config["text_config"], "model.text_model.")
+
+
+def siglip_shapes(config):
+    vision, text = config["vision_config"], config["text_config"]
+    width, hidden, text_width = vision["hidden_size"], vision["intermediate_size"], text["hidden_size"]
+    head = {"attention.out_proj": (width, width), "layernorm": (width,)}
+    head |= {"mlp.fc1": (hidden, width), "mlp.fc2": (width, hidden)}
+    text_layers = siglip_layers(text) | {"final_layer_norm": (text_width,), "head": (width, text_width)}
+    return {
+        **vision_tower_shapes(vision, "vision_model."),
+        **with_biases("vision_model.head.", head),
+        "vision_model.head.probe": (1, 1, width),
+        "vision_model.head.attention.in_proj_weight": (3 * width, width),
+        "vision_model.head.attention.in_proj_bias": (3 * width,),
+        **with_biases("text_model.", text_layers),
+        "text_model.embeddings.token_embedding.weight": (VOCABULARY, text_width),
+        "text_model.embeddings.position_embedding.weight": (text["max_position_embeddings"], text_width),
+    }
+
+
+def siglip_files():
+    end = {"id": "<|end|>", "ids": [END], "tokens": ["<|end|>"]}
+    text = [{"Sequence": {"id": "A", "type_id": 0}}, {"SpecialToken": {"id": "<|end|>", "type_id": 0}}]
+    ending = {"type": "TemplateProcessing", "single": text, "pair": text, "special_tokens": {"<|end|>": end}}
+    return {
+        "tokenizer.json": tokenizer() | {"post_processor": ending},
+        "tokenizer_config.json": {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "eos_token": "<|end|>",
+            "pad_token": "<|begin|>",
+        },
+        "preprocessor_config.json": {
+            "image_processor_type": "SiglipImageProcessor",
+            "size": {"height": 44, "width": 44},
+            "image_mean": [0.4, 0.5, 0.6],
+            "image_std": [0.2, 0.3, 0.4],
+            "resample": 2,
+        },
+    }
 
 
 def random_tensors(shapes):
@@ -169,8 +228,12 @@ def write_model(folder, name, dtype="F32", shards=1):
             "pad_token": "<|end|>",
         },
     }
-    sees = "vision_config" in config
-    if sees:
+    if name == "siglip":
+        files |= siglip_files()
+        tensors = random_tensors(siglip_shapes(config))
+        tensors |= {"logit_scale": np.float32([3]), "logit_bias": np.float32([-2])}
+    elif "vision_config" in config:
+        tensors = random_tensors(vision_shapes(config))
         (folder / "chat_template.jinja").write_text(TOOLS_TEMPLATE if name == "tools" else VISION_TEMPLATE)
         files["processor_config.json"] = {"processor_class": "Idefics3Processor", "image_seq_len": 9}
         files["preprocessor_config.json"] = {
@@ -182,9 +245,9 @@ def write_model(folder, name, dtype="F32", shards=1):
             "resample": 1,
         }
     else:
+        tensors = random_tensors(text_shapes(config, "model."))
         files["tokenizer_config.json"]["chat_template"] = TEXT_TEMPLATE
 
-    tensors = random_tensors(vision_shapes(config) if sees else text_shapes(config, "model."))
     names = (
         [f"model-{i + 1:05}-of-{shards:05}.safetensors" for i in range(shards)] if shards > 1 else ["model.safetensors"]
     )

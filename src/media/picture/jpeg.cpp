@@ -72,6 +72,8 @@ class JpegReader {
     // Adobe's programs store ink inverted, and Pillow takes every CMYK file for theirs.
     const Layout layout = jpeg_.num_components == 4 ? Layout::inverted_cmyk : Layout::rgb;
     jpeg_.out_color_space = layout == Layout::rgb ? JCS_RGB : JCS_CMYK;
+    jpeg_.scale_num = 1;
+    jpeg_.scale_denom = static_cast<unsigned>(header.reduction);
     guarded([&] { jpeg_start_decompress(&jpeg_); });
 
     const std::size_t stride = bytes_per_pixel(layout) * header.size.width;

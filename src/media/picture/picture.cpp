@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "media/picture/aspect.h"
 #include "media/picture/codecs.h"
+#include "media/picture/reduced.h"
 #include "media/sniff.h"
 
 namespace ommat {
@@ -68,9 +69,19 @@ PictureInfo info_of(const PictureFile& file) {
   return {file.format, size, header.frames, bytes, header.deep && header.colour.model == ColourModel::grey};
 }
 
+void reduce_jpeg(PictureHeader& header, int least_side) {
+  constexpr int kMostReduction = 8;
+  while (header.reduction < kMostReduction && std::min(header.size.width, header.size.height) / 2 >= least_side) {
+    header.reduction *= 2;
+    header.size = {(header.size.width + 1) / 2, (header.size.height + 1) / 2};
+  }
+}
+
 void decode_shown(const PictureFile& file, std::span<const std::int64_t> frames,
-                  const std::function<void(Image)>& on_frame, const Deadline& deadline) {
+                  const std::function<void(Image)>& on_frame, const Deadline& deadline,
+                  int least_side = kMaxPictureSide) {
   PictureHeader header = header_of(file);
+  if (file.format == PictureFormat::jpeg) reduce_jpeg(header, least_side);
   const Size size = shown_size(file, header);
   const auto to_srgb = file.look == Look::viewed ? transform_to_srgb(header.colour, header.deep.has_value()) : nullptr;
   header.to_srgb = to_srgb.get();
@@ -137,6 +148,16 @@ Image decode_picture(ByteView bytes, std::string_view name, Look look) {
   naming_memory_errors(name, [&] {
     decode_shown(recognise(bytes, name, look), std::array{std::int64_t{0}},
                  [&](Image image) { first = std::move(image); }, {});
+  });
+  return first;
+}
+
+Image decode_reduced_picture(ByteView bytes, std::string_view name, int least_side) {
+  Image first;
+  naming_memory_errors(name, [&] {
+    decode_shown(
+        recognise(bytes, name, Look::viewed), std::array{std::int64_t{0}},
+        [&](Image image) { first = std::move(image); }, {}, least_side);
   });
   return first;
 }

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "base/ascii.h"
+#include "base/option.h"
+#include "server/openai/embeddings.h"
 #include "server/openai/routing.h"
 #include "server/openai/run.h"
 #include "server/openai/shared_fields.h"
@@ -36,6 +38,7 @@ class Call {
     const std::string_view path = incoming_.path;
     if (path == "/v1/chat/completions" && accepts({"POST"})) return create_completion();
     if (path == "/v1/responses" && accepts({"POST"})) return create_response();
+    if (path == "/v1/embeddings" && accepts({"POST"})) return create_embeddings();
     count();
     if (path == "/v1/models" && accepts({"GET"})) return list_models();
     if (const auto id = after(path, "/v1/models/"); id && accepts({"GET"})) return retrieve_model(*id);
@@ -49,7 +52,7 @@ class Call {
     }
     throw ApiError(404, "unknown_url",
                    fmt::format("{}: is no route of this server, which has /v1/models, /v1/chat/completions, "
-                               "/v1/responses, /v1/files and /v1/batches",
+                               "/v1/responses, /v1/embeddings, /v1/files and /v1/batches",
                                shown(path)));
   }
 
@@ -72,16 +75,40 @@ class Call {
     gateway_.submit(exchange_, std::move(request), run.stop_token(), run.on_admitted());
   }
 
-  [[nodiscard]] std::string model() const {
-    return fmt::format(R"({{"id":{},"object":"model","created":{},"owned_by":"ommat"}})",
-                       json_string(gateway_.model_name()), kStartTime);
+  static std::string model_json(const std::string& name) {
+    return fmt::format(R"({{"id":{},"object":"model","created":{},"owned_by":"ommat"}})", json_string(name),
+                       kStartTime);
   }
 
-  void list_models() const { send(fmt::format(R"({{"object":"list","data":[{}]}})", model())); }
+  // Clients that are given no name take the first, so that is the one that chats.
+  void list_models() const {
+    std::string models = model_json(gateway_.model_name());
+    if (const Embedder* embedder = gateway_.embedder()) models += "," + model_json(embedder->model_name());
+    send(fmt::format(R"({{"object":"list","data":[{}]}})", models));
+  }
 
   void retrieve_model(std::string_view id) const {
-    check_model(percent_decode(id), gateway_.model_name());
-    send(model());
+    const std::string asked = percent_decode(id);
+    const Embedder* embedder = gateway_.embedder();
+    if (embedder != nullptr && names_model(asked, embedder->model_name()))
+      return send(model_json(embedder->model_name()));
+    check_model(asked, gateway_.model_name());
+    send(model_json(gateway_.model_name()));
+  }
+
+  void create_embeddings() {
+    const Embedder* embedder = gateway_.embedder();
+    if (embedder == nullptr) {
+      throw ApiError(404, "model_not_found",
+                     fmt::format("this server has no embedding model; start it with {}", option::kEmbedder), "model");
+    }
+    EmbeddingsBody body = read_embeddings_body(incoming_.body, *embedder);
+    counted_ = true;
+    gateway_.embed(exchange_, std::move(body.request),
+                   [reply = exchange_.reply, encoding = body.encoding, model = embedder->model_name()](
+                       std::span<const Embedding> vectors, std::size_t tokens) {
+                     reply->send(200, "application/json", embeddings_json(vectors, encoding, model, tokens));
+                   });
   }
 
   [[nodiscard]] StoreKey stream_key(std::string_view token) const {

@@ -51,6 +51,8 @@ void Field::expect(bool holds, std::string_view wanted) const {
   throw ApiError(400, "missing_required_parameter", fmt::format("{}: is missing; give {}", path_, wanted), path_);
 }
 
+bool Field::is_array() const { return value_ && value_->is_array(); }
+bool Field::is_object() const { return value_ && value_->is_object(); }
 bool Field::is_text() const { return value_ && value_->is_string(); }
 
 const std::string& Field::text(std::size_t max_bytes) const {

@@ -27,6 +27,8 @@ class Field {
   explicit operator bool() const { return value_ != nullptr; }
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] bool is_text() const;
+  [[nodiscard]] bool is_array() const;
+  [[nodiscard]] bool is_object() const;
 
   [[nodiscard]] const std::string& text(std::size_t max_bytes = SIZE_MAX) const;
   [[nodiscard]] std::string text_or(std::string_view fallback, std::size_t max_bytes = SIZE_MAX) const;

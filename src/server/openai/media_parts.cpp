@@ -119,4 +119,8 @@ std::optional<Part> read_media_part(const Field& field, Object& part, std::strin
   return std::nullopt;
 }
 
+Part read_data_url(const Field& url) {
+  return file_part(url.path(), source_of(read_inline_file(url)), Detail::automatic, {});
+}
+
 }  // namespace ommat::openai

@@ -154,10 +154,14 @@ Part read_part(const Field& field, Object& part, Dialect dialect) {
 
 }  // namespace
 
-void check_model(std::string_view asked, std::string_view served) {
+bool names_model(std::string_view asked, std::string_view served) {
   std::string_view last_part = served.substr(0, served.find_last_not_of('/') + 1);
   last_part.remove_prefix(last_part.rfind('/') + 1);
-  if (asked == served || asked == last_part) return;
+  return asked == served || asked == last_part;
+}
+
+void check_model(std::string_view asked, std::string_view served) {
+  if (names_model(asked, served)) return;
   throw ApiError(404, "model_not_found",
                  fmt::format("model: {} is not served here; ask for {}", shown(asked), json_string(served)), "model");
 }
@@ -206,15 +210,18 @@ std::optional<std::string> read_format(const Field& field, Dialect dialect) {
   return R"({"type":"object"})";
 }
 
+Part read_content_part(const Field& field, Dialect dialect) {
+  Object object(field);
+  Part part = read_part(field, object, dialect);
+  object.ignore({"prompt_cache_breakpoint", "cache_control"});
+  object.finish();
+  return part;
+}
+
 std::vector<Part> read_content(const Field& field, Dialect dialect) {
   if (!field || field.is_text()) return {field.text()};
   std::vector<Part> parts;
-  for (const Field& item : field.items()) {
-    Object part(item);
-    parts.push_back(read_part(item, part, dialect));
-    part.ignore({"prompt_cache_breakpoint", "cache_control"});
-    part.finish();
-  }
+  for (const Field& item : field.items()) parts.push_back(read_content_part(item, dialect));
   return parts;
 }
 

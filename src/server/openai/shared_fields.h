@@ -14,7 +14,9 @@ inline constexpr std::size_t kMaxMessages = 4096;
 // Chat puts a thing's details in a member ({"type": "function", "function": {...}}), and Responses beside its type.
 enum class Dialect { chat, responses };
 
-// Throws a 404 unless `asked` is the served model's name, or its last part.
+// Whether `asked` is the served model's name, or its last part.
+bool names_model(std::string_view asked, std::string_view served);
+// Throws a 404 unless it is.
 void check_model(std::string_view asked, std::string_view served);
 
 // Reads the model, sampling, stop strings, choices, lane and tools, and checks the fields that change nothing.
@@ -25,6 +27,8 @@ int read_top_logprobs(const Field& field);
 
 // The schema that a `response_format` or a `text.format` asks for.
 std::optional<std::string> read_format(const Field& field, Dialect dialect);
+
+Part read_content_part(const Field& field, Dialect dialect);
 
 // A string, or an array of text and media parts.
 std::vector<Part> read_content(const Field& field, Dialect dialect);

@@ -1,0 +1,94 @@
+#include "cli/cluster.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <system_error>
+
+#include "base/json.h"
+
+namespace ommat {
+namespace {
+
+constexpr int kMaxRayWorkers = 10'000;
+
+// Prefers the Python of the environment that this program is installed in.
+std::string python_program() {
+  if (const char* named = std::getenv("OMMAT_PYTHON"); named != nullptr && *named != 0) return named;
+  const std::filesystem::path beside = std::filesystem::read_symlink("/proc/self/exe").replace_filename("python3");
+  return std::filesystem::exists(beside) ? beside.string() : "python3";
+}
+
+}  // namespace
+
+void add_cluster_options(CLI::App& command, ClusterOptions& cluster) {
+  const auto set_shard = [&cluster](const std::string& given) { cluster.shard = Shard::parse(given); };
+  command.add_option_function<std::string>("--shard", set_shard, "Do one of N shares; the last to finish merges them")
+      ->type_name("I/N");
+  command.add_flag("--merge", cluster.merge, "Only merge the shards' results, or say which are missing")
+      ->excludes("--shard", "--retry-failed");
+  command.add_option("--ray", cluster.ray, "Run on this Ray cluster, such as auto or head:6379; --out may be in S3")
+      ->type_name("ADDRESS")
+      ->excludes("--shard", "--merge");
+  add_number(command, "--workers", cluster.workers, 1, kMaxRayWorkers,
+             "With --ray: how many, each with --threads (default: enough to fill the cluster)")
+      ->needs("--ray");
+}
+
+Json ray_job_arguments(const JobOptions& job, const FrameChoice& frames, const ModelOptions& model,
+                       const ClusterOptions& cluster) {
+  Json given;
+  const auto add = [&given](const char* name, const auto& value) {
+    if (value) given[name] = *value;
+  };
+  const SourceOptions& source = job.source;
+  given["source"] = source.location;
+  given["out"] = job.out.string();
+  given["retry_failed"] = job.retry_failed;
+  given["cameras"] = source.cameras;
+  add("address", cluster.ray);
+  add("workers", cluster.workers);
+  add("in_flight", job.in_flight);
+  add("stall_timeout", job.stall_seconds);
+  add("column", source.column);
+  add("every", source.every);
+  add("episodes", source.episodes);
+  add("limit", source.limit);
+  if (source.unit) given["unit"] = source.unit == ItemUnit::frame ? "frame" : "episode";
+  add("fps", frames.fps);
+  add("max_frames", frames.max_frames);
+  add("start", frames.start);
+  add("end", frames.end);
+
+  given["precision"] = model.precision == Precision::f32 ? "f32" : "fast";
+  if (cluster.has_threads) given["threads"] = model.threads;
+  add("model", model.name);
+  add("media_memory", model.media_memory);
+  return given;
+}
+
+void run_on_ray(const std::string& function, const Json& given) {
+  std::string arguments;
+  try {
+    arguments = Json{{"function", function}, {"arguments", given}}.dump();
+  } catch (const Json::type_error&) {
+    throw bad_input("with --ray, prompts and paths must be UTF-8; check the terminal's encoding");
+  }
+  // A file and not an argument, whose size the system limits.
+  const int file = memfd_create("ommat-job", 0);
+  if (file < 0 || pwrite(file, arguments.data(), arguments.size(), 0) != std::ssize(arguments)) {
+    throw failure("cannot pass the job on to Python: {}", std::generic_category().message(errno));
+  }
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  const std::string python = python_program();
+  execlp(python.c_str(), python.c_str(), "-P", "-m", "ommat._ray_command", std::to_string(file).c_str(), nullptr);
+  throw bad_input("--ray needs Python with ommat and Ray, and {} cannot be run ({}); name one in OMMAT_PYTHON", python,
+                  std::generic_category().message(errno));
+}
+
+}  // namespace ommat

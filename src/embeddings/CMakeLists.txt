@@ -1,0 +1,1 @@
+ommat_module(embeddings USES base journal reports sources tables)
