@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/frame_spacing.h"
 #include "base/option.h"
 #include "media/part.h"
 #include "media/picture/picture.h"
@@ -72,6 +73,7 @@ void survey_video(Asset& asset, const Video& video, const Deadline& deadline) {
   const VideoClip clip(video.file, video.name, video.frames, deadline);
   asset.kind = Asset::Kind::video;
   asset.clip = clip.clip();
+  asset.clip_start = clip.start();
   asset.working_bytes = clip.working_bytes();
 }
 

@@ -23,7 +23,8 @@ struct Asset {
   Part part;
   std::string name;
   Detail detail = Detail::automatic;
-  Clip clip;  // of a picture only the size, and the number of frames that a model can see
+  Clip clip;              // of a picture only the size, and the number of frames that a model can see
+  double clip_start = 0;  // in seconds from the video's first frame
   AudioInfo sound;
   std::vector<std::int64_t> frames;  // those to decode, never decreasing; a video's are the backend's choice
 

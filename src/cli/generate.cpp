@@ -181,7 +181,7 @@ void add_media_options(CLI::App& command, std::vector<MediaArgument>& media) {
     command.add_option_function<std::string>(name, keep, help)->trigger_on_parse()->type_name("FILE_OR_URL");
   };
   add("--image", MediaArgument::Flag::image, "A picture's path or URL; repeat it, and the next three, for several");
-  add("--video", MediaArgument::Flag::video, "A video: MP4, MOV, WebM or MKV");
+  add("--video", MediaArgument::Flag::video, "A video, such as MP4, MOV, WebM, MKV, AVI or MPEG-TS");
   add("--audio", MediaArgument::Flag::audio, "A sound recording, for an --upstream that can hear");
   add("--file", MediaArgument::Flag::file, "A DICOM file, or any of the above");
 }

@@ -5,6 +5,7 @@
 #include "cli/exit_code.h"
 #include "cli/interrupt.h"
 #include "kernels/cpu.h"
+#include "media/video/ffmpeg.h"
 #include "terminal/terminal.h"
 
 namespace ommat {
@@ -12,6 +13,7 @@ namespace {
 
 int run(int argc, char** argv) {
   const std::stop_token stop = stop_on_interrupt();
+  claim_ffmpeg_for_process();
   CLI::App app("Runs vision-language models on ordinary CPUs.", "ommat");
   app.set_version_flag("--version", "ommat " OMMAT_VERSION);
   app.require_subcommand(0, 1);

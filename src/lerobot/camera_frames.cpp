@@ -118,10 +118,9 @@ class VideoFrames final : public CameraFrames {
   }
 
   [[nodiscard]] std::optional<VideoSpan> video() const override {
-    const auto before = [&](std::int64_t frame) {
-      return frame == 0 ? 0 : (index_.time(frame - 1) + index_.time(frame)) / 2 - index_.time(0);
-    };
-    return VideoSpan{index_.track().name, video_.file, before(video_.frames.front()), before(video_.frames.back() + 1)};
+    const auto elapsed = [&](std::int64_t frame) { return index_.time(frame) - index_.time(0); };
+    return VideoSpan{index_.track().name, video_.file, elapsed(video_.frames.front()),
+                     elapsed(video_.frames.back() + 1)};
   }
 
  private:

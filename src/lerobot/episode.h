@@ -25,8 +25,7 @@ struct FrameTarget {
   std::uint8_t* planes = nullptr;
 };
 
-// An episode's part of a video file, in seconds from that file's first frame. Both lie between frames, and `end` is
-// exclusive.
+// An episode's part of a video file, in seconds from that file's first frame. `end` is exclusive.
 struct VideoSpan {
   std::string name;
   SharedSource file;  // all of it

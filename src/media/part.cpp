@@ -62,12 +62,4 @@ void refuse_media(const ByteSource& source, std::string_view name, std::string_v
   throw wrong_kind_of_file(head_of(source, kSniffedBytes), name, wanted);
 }
 
-std::vector<std::int64_t> spread_frames(std::int64_t total, std::int64_t count) {
-  if (count == 1) return {(total - 1) / 2};
-  std::vector<std::int64_t> frames;
-  frames.reserve(static_cast<std::size_t>(count));
-  for (std::int64_t i = 0; i < count; ++i) frames.push_back(i * (total - 1) / (count - 1));
-  return frames;
-}
-
 }  // namespace ommat

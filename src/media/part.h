@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "base/byte_source.h"
 #include "base/request.h"
@@ -22,8 +21,5 @@ Part media_part(std::string name, SharedSource source, Detail detail = Detail::a
 
 // Throws with what the file is, and what was `wanted` ("a video").
 [[noreturn]] void refuse_media(const ByteSource& source, std::string_view name, std::string_view wanted);
-
-// `count` of the frames from 0 to `total` - 1, the first and the last among them; a single one is the middle one.
-std::vector<std::int64_t> spread_frames(std::int64_t total, std::int64_t count);
 
 }  // namespace ommat

@@ -1,6 +1,7 @@
 #include "media/sniff.h"
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <utility>
 
@@ -27,7 +28,7 @@ constexpr std::pair<std::string_view, PictureFormat> kPictures[] = {
     {"\0\0\0\x0CJXL "sv, PictureFormat::jxl},
 };
 
-enum class Container { plain, of_streams, unsupported };
+enum class Container { plain, of_streams };
 
 struct Recording {
   std::string_view signature;
@@ -53,14 +54,24 @@ constexpr Recording kRecordings[] = {
     {"\0___wide"sv, MediaKind::video, Container::of_streams, kVideo},
     {"\0___free"sv, MediaKind::video, Container::of_streams, kVideo},
     {"\x1A\x45\xDF\xA3", MediaKind::video, Container::of_streams, kVideo},
-    {"RIFF____AVI ", MediaKind::video, Container::unsupported, "this is a video in AVI, which is not supported"},
-    {"\0\0\1\xBA"sv, MediaKind::video, Container::unsupported, "this is a video in MPEG-PS, which is not supported"},
-    {"FLV\1", MediaKind::video, Container::unsupported, "this is a video in FLV, which is not supported"},
-    {"\x30\x26\xB2\x75", MediaKind::video, Container::unsupported, "this is a video in WMV, which is not supported"},
+    {"\x30\x26\xB2\x75", MediaKind::video, Container::of_streams, kVideo},
+    {"RIFF____AVI ", MediaKind::video, Container::plain, kVideo},
+    {"\0\0\1\xBA"sv, MediaKind::video, Container::plain, kVideo},
+    {"FLV\1", MediaKind::video, Container::plain, kVideo},
+    {"\x06\x0E\x2B\x34\x02\x05\x01\x01", MediaKind::video, Container::plain, kVideo},
+    {"YUV4MPEG2 ", MediaKind::video, Container::plain, kVideo},
+    // DV, at 60 and at 50 Hz.
+    {"\x1F\x07\0\x3F"sv, MediaKind::video, Container::plain, kVideo},
+    {"\x1F\x07\0\xBF"sv, MediaKind::video, Container::plain, kVideo},
+    // H.264 and HEVC without a container, from a parameter set or a delimiter on.
+    {"\0\0\0\1\x67"sv, MediaKind::video, Container::plain, kVideo},
+    {"\0\0\0\1\x27"sv, MediaKind::video, Container::plain, kVideo},
+    {"\0\0\0\1\x09_\0\0"sv, MediaKind::video, Container::plain, kVideo},
+    {"\0\0\0\1\x40\1"sv, MediaKind::video, Container::plain, kVideo},
+    {"\0\0\0\1\x46\1"sv, MediaKind::video, Container::plain, kVideo},
 };
 constexpr Recording kBareSound{"", MediaKind::audio, Container::plain, kSound};
-constexpr Recording kTransportStream{"", MediaKind::video, Container::unsupported,
-                                     "this is a video in MPEG-TS, which is not supported"};
+constexpr Recording kTransportStream{"", MediaKind::video, Container::plain, kVideo};
 
 constexpr std::string_view kRaw = "this is a camera's raw file, which has to be developed first";
 constexpr std::string_view kJpeg2000 = "this is a JPEG 2000 picture, which is not supported";
@@ -119,10 +130,14 @@ bool is_bare_sound(ByteView bytes) {
   return (bytes[1] & 0xF6) == 0xF0 || ((bytes[1] & 0xE6) == 0xE2 && (bytes[2] & 0xF0) != 0xF0);
 }
 
+// A camcorder's has four bytes of time before each packet.
 bool is_transport_stream(std::string_view text) {
   constexpr std::size_t kPacket = 188;
-  return text.size() > 3 * kPacket && text[0] == 'G' && text[kPacket] == 'G' && text[2 * kPacket] == 'G' &&
-         text[3 * kPacket] == 'G' && text.substr(0, kPacket).find('\0') != std::string_view::npos;
+  const auto has_packets = [text](std::size_t before) {
+    const auto is_synchronised = [&](std::size_t packet) { return text[before + packet * (before + kPacket)] == 'G'; };
+    return text.size() >= 4 * kPacket && std::ranges::all_of(std::array{0U, 1U, 2U, 3U}, is_synchronised);
+  };
+  return (has_packets(0) || has_packets(4)) && text.substr(0, kPacket).find('\0') != std::string_view::npos;
 }
 
 std::optional<std::string_view> known_other(std::string_view text) {
@@ -179,10 +194,8 @@ bool holds_streams(ByteView bytes) {
   return recording != nullptr && recording->container == Container::of_streams;
 }
 
-bool is_demuxable(ByteView bytes) {
-  const Recording* recording = recording_in(bytes);
-  return recording != nullptr && recording->container != Container::unsupported;
-}
+bool is_demuxable(ByteView bytes) { return recording_in(bytes) != nullptr; }
+bool starts_transport_stream(ByteView bytes) { return recording_in(bytes) == &kTransportStream; }
 
 std::string_view describe_other(ByteView bytes) {
   if (bytes.empty()) return "the file is empty";

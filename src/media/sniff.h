@@ -18,6 +18,7 @@ MediaKind apparent_kind(ByteView bytes);
 bool holds_streams(ByteView bytes);
 // Whether they start video or sound in a container that is supported.
 bool is_demuxable(ByteView bytes);
+bool starts_transport_stream(ByteView bytes);
 
 // What bytes look like, as a clause: "this is a PDF document".
 std::string_view describe_other(ByteView bytes);

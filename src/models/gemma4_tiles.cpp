@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/frame_spacing.h"
 #include "models/pixels.h"
 
 namespace ommat {
@@ -46,11 +47,11 @@ class Gemma4Preprocessor final : public Preprocessor {
       const double wanted = static_cast<double>(clip.frames) / clip.fps * *choice.fps;
       count = static_cast<std::int64_t>(std::clamp(wanted, 1.0, static_cast<double>(count)));
     }
-    VideoLayout layout{.frame_size = fitted(clip.size, frame_budget_, detail)};
-    for (std::int64_t i = 0; i < count; ++i) {
-      const std::int64_t frame = layout.frames.emplace_back(i * clip.frames / count);
+    VideoLayout layout{.frames = spread_frames(clip.frames, count, Spacing::open_ended),
+                       .frame_size = fitted(clip.size, frame_budget_, detail)};
+    for (const std::int64_t frame : layout.frames) {
       const auto seconds = static_cast<std::int64_t>(static_cast<double>(frame) / clip.fps);
-      layout.media.markup += fmt::format("{}{:02}:{:02} ", i == 0 ? "" : " ", seconds / 60, seconds % 60);
+      layout.media.markup += fmt::format("{}{:02}:{:02} ", frame == 0 ? "" : " ", seconds / 60, seconds % 60);
       add_tile(layout.media, layout.frame_size);
     }
     return layout;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <string>
 
+#include "base/frame_spacing.h"
 #include "models/pixels.h"
 
 namespace ommat {
@@ -41,22 +42,18 @@ std::string duration_as_clock(double duration) {
 // The doubles round as they do in the oracle, which multiplies the limit by the rate where one would divide.
 std::vector<std::int64_t> smolvlm_frames(const Clip& clip, double fps, int max_frames) {
   const auto count = static_cast<int>(std::clamp<double>(std::nearbyint(fps * clip.seconds), 1, max_frames));
-  double first = 0;
-  auto last = static_cast<double>(clip.frames - 1);
+  std::int64_t first = 0;
+  std::int64_t last = clip.frames - 1;
   if (clip.seconds - 2 > max_frames * fps) {
-    const double from = std::trunc(clip.fps);
-    const double to = std::min(last, std::trunc(static_cast<double>(clip.frames) - clip.fps));
+    const auto from = static_cast<std::int64_t>(clip.fps);
+    const auto to = std::min(last, static_cast<std::int64_t>(static_cast<double>(clip.frames) - clip.fps));
     if (from < to) {
       first = from;
       last = to;
     }
   }
-  const double step = count == 1 ? 0 : (last - first) / (count - 1);
-  std::vector<std::int64_t> frames;
-  for (int i = 0; i < count; ++i) {
-    const auto frame = static_cast<std::int64_t>(i > 0 && i == count - 1 ? last : i * step + first);
-    if (frames.empty() || frames.back() != frame) frames.push_back(frame);
-  }
+  std::vector<std::int64_t> frames = spread_frames(last - first + 1, count, Spacing::truncated, first);
+  frames.erase(std::ranges::unique(frames).begin(), frames.end());
   return frames;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/frame_spacing.h"
 #include "models/pixels.h"
 
 namespace ommat {
@@ -124,10 +125,7 @@ class Qwen3VlPreprocessor final : public Preprocessor {
     const auto total = static_cast<double>(clip.frames);
     const double wanted = std::max(std::floor(total / clip.fps * choice.fps.value_or(fps_)), min_frames_);
     const double count = std::min({wanted, static_cast<double>(choice.max_frames.value_or(max_frames_)), total});
-    const double step = (total - 1) / std::max(count - 1, 1.0);
-    std::vector<std::int64_t> frames(static_cast<std::size_t>(count));
-    for (std::size_t i = 0; i < frames.size(); ++i) frames[i] = std::llrint(static_cast<double>(i) * step);
-    return frames;
+    return spread_frames(clip.frames, static_cast<std::int64_t>(count), Spacing::nearest);
   }
 
   Qwen3VlPatch patch_;

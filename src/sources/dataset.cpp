@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/frame_spacing.h"
 #include "base/option.h"
 #include "lerobot/dataset.h"
 #include "lerobot/episode.h"

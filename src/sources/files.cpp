@@ -92,7 +92,7 @@ class VideoFramesSource final : public Source {
       : Source(std::move(options)),
         file_(std::move(file)),
         name_(file_name_of(this->options().location)),
-        index_(index_video(*file_, name_)) {}
+        index_(inspect_video(*file_, name_)) {}
 
   [[nodiscard]] Kind kind() const override { return Kind::video_frames; }
 

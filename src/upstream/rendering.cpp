@@ -8,6 +8,7 @@
 #include "admission/decode_cache.h"
 #include "admission/intake.h"
 #include "base/base64.h"
+#include "base/frame_spacing.h"
 #include "media/part.h"
 #include "media/picture/jpeg_writer.h"
 #include "media/picture/png_writer.h"
@@ -49,8 +50,7 @@ bool is_rendered(const Asset& asset) {
 }
 
 std::string caption_of(const Asset& video, std::int64_t frame) {
-  const double start = std::get<Video>(video.part).frames.start.value_or(0);
-  return fmt::format("Frame at {:.2f} s:", start + static_cast<double>(frame) / video.clip.fps);
+  return fmt::format("Frame at {:.2f} s:", video.clip_start + static_cast<double>(frame) / video.clip.fps);
 }
 
 Decoded render(const Asset& asset, const Deadline& deadline) {

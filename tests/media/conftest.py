@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from .pictures import oracle
+from .video_tool import Tool
 
 
 @dataclass
@@ -58,6 +59,11 @@ def check(decode):
         return outcomes
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tool(build):
+    return Tool(build)
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@
 //   media_tool index FILE                    prints the bytes that were read, then each frame's time and keyframe
 //   media_tool decode FILE FORM WIDTH HEIGHT exact|ahead FRAMES...    a call for each list of frames, such as 0,4,5
 //   media_tool clip FILE START END FRAMES    prints the clip; then the frames, and last the bytes that were read
+//   media_tool shown FILE                    prints each frame's size, time and pixels; then the notices
 //   media_tool frames FILE [FRAMES [late]]   prints a picture's size and count of frames; then those, or all, frames
 //   media_tool memory FILE                   prints the bytes that decoding is said to take, and those that it took
 //   media_tool guards FILE                   prints what a stop, a deadline and a failing source each bring about
@@ -93,7 +94,7 @@ void print_frames(WatchedFile& file, const Words& words) {
   std::vector<std::unique_ptr<const VideoFrame>> kept;
   for (const std::string& list : std::span(words).subspan(6)) {
     const std::vector<std::int64_t> frames = frames_in(list);
-    if (is_exact) file.held = index->ranges(frames);
+    if (is_exact && index->track().is_addressable) file.held = index->ranges(frames);
     decoder.decode(index, file, frames, [&](std::size_t, const VideoFrame& frame) { kept.push_back(frame.keep()); });
   }
   fmt::println("{} {} {}", size.width, size.height, decoder.packets_decoded());
@@ -122,6 +123,21 @@ void print_clip(const std::shared_ptr<WatchedFile>& file, const Words& words) {
                video.working_bytes());
   video.decode(frames_in(words.at(4)), [](std::size_t, const Image& frame) { put(frame.pixels); });
   fmt::print("{:20}", file->bytes_read.load());
+}
+
+void print_shown(const WatchedFile& file) {
+  NoticeCollector notices;
+  const SharedIndex index = inspect_video(file, "file");
+  raise_notices(index->track().notices);
+  VideoDecoder decoder(VideoDecoder::Reading::ahead);
+  for (std::int64_t frame = 0; frame < index->frames(); ++frame) {
+    decoder.decode(index, file, std::array{frame}, [&](std::size_t, const VideoFrame& decoded) {
+      const Image image = decoded.image();
+      fmt::println("{} {} {}", image.size.width, image.size.height, index->time(frame) - index->time(0));
+      put(image.pixels);
+    });
+  }
+  for (const std::string& notice : notices.take()) fmt::println("{}", notice);
 }
 
 void print_picture(const WatchedFile& file, const Words& words) {
@@ -189,6 +205,7 @@ int main(int argc, char** argv) try {
   if (words[0] == "index") print_index(*file);
   if (words[0] == "decode") print_frames(*file, words);
   if (words[0] == "clip") print_clip(file, words);
+  if (words[0] == "shown") print_shown(*file);
   if (words[0] == "frames") print_picture(*file, words);
   if (words[0] == "memory") print_memory(file);
   if (words[0] == "guards") print_guards(file);

@@ -3,7 +3,6 @@
 import itertools
 import random
 import struct
-import subprocess
 from fractions import Fraction
 
 import av
@@ -11,6 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 from videos import read_video, scene, write_sound, write_video
+
+from .video_tool import assert_near, remux
 
 OPEN_GOPS = {"options": {"x264-params": "scenecut=0:b-adapt=0:open-gop=1:bframes=3"}, "gop_size": 8}
 KINDS = {
@@ -33,60 +34,25 @@ KINDS = {
     "mpeg4.mp4": {"codec": "mpeg4", "max_b_frames": 2},
     "mpeg4-wide.mkv": {"codec": "mpeg4", "size": (640, 32)},
     "mjpeg.mov": {"codec": "mjpeg", "pix_fmt": "yuvj420p"},
+    "prores.mov": {"codec": "prores_ks", "pix_fmt": "yuv422p10le"},
+    "prores-without-headers.mkv": {"codec": "prores_ks", "pix_fmt": "yuv422p10le"},
+    "ffv1.mkv": {"codec": "ffv1"},
+    "h263.3gp": {"codec": "h263", "size": (128, 96)},
+    "mjpeg.avi": {"codec": "mjpeg", "pix_fmt": "yuvj420p"},
+    "divx3.avi": {"codec": "msmpeg4"},
+    "huffyuv.avi": {"codec": "huffyuv", "pix_fmt": "yuv422p"},
+    "raw.avi": {"codec": "rawvideo", "pix_fmt": "bgr24"},
+    "raw.y4m": {"codec": "rawvideo"},
+    "h264.ts": {},
+    "h264-open-gops.m2ts": OPEN_GOPS,
+    "hevc.ts": {"codec": "libx265"},
+    "mpeg2.ts": {"codec": "mpeg2video", "max_b_frames": 2, "fps": 25},
+    "mpeg2.mxf": {"codec": "mpeg2video", "max_b_frames": 2, "fps": 25},
+    "h264.flv": {},
+    "sorenson.flv": {"codec": "flv"},
+    "wmv2.wmv": {"codec": "wmv2"},
+    "vp8.ogv": {"codec": "libvpx"},
 }
-
-
-class Tool:
-    def __init__(self, build):
-        self.program = build / "media_tool"
-
-    def run(self, *arguments, code=0):
-        done = subprocess.run([self.program, *map(str, arguments)], capture_output=True, timeout=60)
-        assert done.returncode == code and (code or not done.stderr), done.stderr
-        return done.stderr.decode() if code else done.stdout
-
-    def decode(self, path, *calls, form="interleaved", size=(0, 0), reading="exact", code=0):
-        """The frames, and how many packets they took."""
-        output = self.run("decode", path, form, *size, reading, *map(listed, calls), code=code)
-        if code:
-            return output
-        line, pixels = output.split(b"\n", 1)
-        width, height, packets = map(int, line.split())
-        if form == "grey":
-            return np.frombuffer(pixels, np.uint16).reshape(-1, height, width), packets
-        values = np.frombuffer(pixels, np.uint8)
-        if form == "planar":
-            return values.reshape(-1, 3, height, width).transpose(0, 2, 3, 1), packets
-        return values.reshape(-1, height, width, 3), packets
-
-    def clip(self, path, frames, start="", end=""):
-        """The frames; the clip's count, rate and length; and the bytes that were read."""
-        line, rest = self.run("clip", path, start, end, listed(frames)).split(b"\n", 1)
-        width, height, *facts, _ = map(float, line.split())
-        return np.frombuffer(rest[:-20], np.uint8).reshape(-1, int(height), int(width), 3), facts, int(rest[-20:])
-
-    def refusal(self, path, frames=(0,), start="", end=""):
-        message = self.run("clip", path, start, end, listed(frames), code=2)
-        assert message.startswith("file: ") and "; " in message
-        return message
-
-
-def listed(frames):
-    return ",".join(map(str, frames))
-
-
-def assert_near(ours, theirs, tolerance=2):
-    assert ours.shape == theirs.shape
-    assert np.abs(ours.astype(int) - theirs).max() <= tolerance
-
-
-def remux(source, target, change):
-    with av.open(str(source)) as old, av.open(str(target), "w") as new:
-        stream = new.add_stream_from_template(old.streams.video[0])
-        for packet in change([packet for packet in old.demux(video=0) if packet.size]):
-            packet.stream = stream
-            new.mux(packet)
-    return target
 
 
 def looped(source, target, turns):
@@ -100,11 +66,6 @@ def looped(source, target, turns):
             yield new
 
     return remux(source, target, repeat)
-
-
-@pytest.fixture(scope="module")
-def tool(build):
-    return Tool(build)
 
 
 @pytest.fixture
@@ -126,7 +87,8 @@ def test_times_and_pixels_in_any_order_of_calls(tool, tmp_path, name):
     wanted = pixels[list(itertools.chain(*calls))]
     assert_near(tool.decode(path, *calls)[0], wanted)
     assert_near(tool.decode(path, *calls, form="planar", reading="ahead")[0], wanted)
-    assert_near(tool.clip(path, [0, 7, 7, 29])[0], pixels[[0, 7, 7, 29]])
+    if name not in ("h264-variable.mkv", "h263.3gp"):  # which a player shows at other times, or wider
+        assert_near(tool.clip(path, [0, 7, 7, 29])[0], pixels[[0, 7, 7, 29]])
 
 
 def test_real_recordings(tool, samples):
@@ -295,20 +257,20 @@ def test_a_damaged_frame_is_an_error_and_spares_other_gops(tool, tmp_path, name)
 
 @pytest.mark.parametrize("codec", ["libx264", "libx265", "libsvtav1", "libvpx-vp9"])
 @pytest.mark.parametrize("size", [(96, 80), (320, 240)])
-def test_frames_larger_than_declared_are_refused(tool, tmp_path, codec, size):
+def test_frames_larger_than_declared_need_a_look_at_the_keyframes(tool, tmp_path, codec, size):
     path = write_video(tmp_path / "a.mp4", 6, codec, size=size)
     declared = struct.pack(">HHI", *size, 72 << 16)
     path.write_bytes(path.read_bytes().replace(declared, struct.pack(">HHI", 64, 64, 72 << 16)))
-    message = tool.refusal(path)
+    message = tool.decode(path, [0], code=2)
     assert "larger than the 64x64" in message or "declares smaller frames" in message
+    assert tool.clip(path, [0])[0].shape[1] == size[1]
 
 
 def test_limits_and_unsupported_codecs(tool, tmp_path, plain):
     declared = struct.pack(">HHI", 96, 64, 72 << 16)
     plain.write_bytes(plain.read_bytes().replace(declared, struct.pack(">HHI", 9000, 9000, 72 << 16)))
     assert "9000x9000 are over the limit" in tool.refusal(plain)
-    assert "'ffv1' is not supported" in tool.refusal(write_video(tmp_path / "a.mkv", 2, "ffv1"))
-    assert "AVI" in tool.refusal(write_video(tmp_path / "a.avi", 2, "mpeg4"))
+    assert "'qtrle' is not supported" in tool.refusal(write_video(tmp_path / "a.mov", 2, "qtrle", pix_fmt="rgb24"))
     assert "sound and no video" in tool.refusal(write_sound(tmp_path / "a.m4a", "aac"))
 
 
@@ -317,7 +279,7 @@ def test_a_playlist_opens_nothing(tool, tmp_path, plain):
         (tmp_path / "list").write_text(text)
         assert "playlist" in tool.refusal(tmp_path / "list")
         (tmp_path / "list").write_bytes(b"ID3\3\0\0\0\0\0\0" + text.encode())  # past our own check, to FFmpeg's
-        assert "damaged" in tool.refusal(tmp_path / "list")
+        assert "damaged" in tool.decode(tmp_path / "list", [0], code=2)
 
 
 def test_stops_deadlines_and_a_sources_errors_come_out_intact(tool, tmp_path):

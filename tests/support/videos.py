@@ -22,6 +22,18 @@ def scene(index, width=96, height=64):
     return frame
 
 
+def numbered(value, width=96, height=64):
+    """Twelve bits in a grid of 3 rows and 4 columns."""
+    cells = np.where(value >> np.arange(12) & 1, 225, 30).astype(np.uint8).reshape(3, 4)
+    return np.dstack([cells[np.arange(height) * 3 // height][:, np.arange(width) * 4 // width]] * 3)
+
+
+def number_in(pixels):
+    height, width = pixels.shape[:2]
+    middles = pixels[height // 6 :: height // 3, width // 8 :: width // 4, 1][:3, :4]
+    return int((middles.ravel() > 127) @ (1 << np.arange(12)))
+
+
 def write_video(path, frames=30, codec="libx264", *, fps=10, size=(96, 64), times=None, muxer=None, **settings):
     """`frames` is a count or RGB arrays, and `times` are in milliseconds. The settings are the stream's attributes."""
     if isinstance(frames, int):

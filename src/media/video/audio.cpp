@@ -66,7 +66,8 @@ AudioInfo probe_audio(const SharedSource& source, std::string_view name) {
   Demuxer demuxer(*source, name);
   AVStream* stream = demuxer.audio();
   const std::string_view media_type = audio_media_type(demuxer.format());
-  if (stream == nullptr || media_type.empty()) throw bad_input("{}: holds no sound; give {}", name, kWanted);
+  if (stream == nullptr) throw bad_input("{}: holds no sound; give {}", name, kWanted);
+  if (media_type.empty()) throw bad_input("{}: sound in this container is not supported; give {}", name, kWanted);
 
   std::optional<double> seconds = declared_audio_seconds(demuxer.format(), *stream);
   const auto is_described = [&] {

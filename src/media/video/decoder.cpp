@@ -2,15 +2,20 @@
 
 extern "C" {
 #include <libavcodec/avcodec.h>
+#include <libavutil/imgutils.h>
 }
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
+#include "base/clock_time.h"
+#include "base/hash.h"
 #include "media/memory.h"
-#include "media/video/demuxer.h"
+#include "media/video/ffmpeg.h"
+#include "media/video/packet_reader.h"
 
 namespace ommat {
 namespace {
@@ -25,19 +30,40 @@ ByteView extradata_of(const AVCodecParameters& parameters) {
 bool are_coded_alike(const AVCodecParameters& one, const AVCodecParameters& other) {
   return one.codec_id == other.codec_id && one.codec_tag == other.codec_tag && one.width == other.width &&
          one.height == other.height && one.color_range == other.color_range && one.color_space == other.color_space &&
+         one.color_primaries == other.color_primaries && one.color_trc == other.color_trc &&
+         one.format == other.format && one.bits_per_coded_sample == other.bits_per_coded_sample &&
          std::ranges::equal(extradata_of(one), extradata_of(other));
 }
 
-std::size_t padded_pixels(const AVCodecParameters& parameters) {
-  return round_up(static_cast<std::size_t>(parameters.width), kLargestBlock) *
-         round_up(static_cast<std::size_t>(parameters.height), kLargestBlock);
+std::size_t padded_pixels(Size size) {
+  return round_up(static_cast<std::size_t>(size.width), kLargestBlock) *
+         round_up(static_cast<std::size_t>(size.height), kLargestBlock);
 }
 
-// The MPEG-4 decoder holds a scratch band to this limit too, however low the frames are.
-std::size_t pixel_limit(const AVCodecParameters& parameters) {
+// The decoders of MPEG-4 and its kin hold a scratch band to this limit too, however low the frames are.
+std::size_t pixel_limit(const VideoTrack& track) {
   constexpr std::size_t kScratchRows = 280;
-  const std::size_t scratch = (static_cast<std::size_t>(parameters.width) + 2 * kLargestBlock) * kScratchRows;
-  return std::max(padded_pixels(parameters), parameters.codec_id == AV_CODEC_ID_MPEG4 ? scratch : 0);
+  const std::size_t scratch = (static_cast<std::size_t>(track.stored_bound.width) + 2 * kLargestBlock) * kScratchRows;
+  return std::max(padded_pixels(track.stored_bound), scratch);
+}
+
+// HEVC and AV1 end a frame's data with a set bit, and their decoders make a picture of any zeros before it.
+std::size_t suspicious_zeros(const AVCodecParameters& parameters, ByteView packet) {
+  if (parameters.codec_id != AV_CODEC_ID_AV1 && parameters.codec_id != AV_CODEC_ID_HEVC) return 0;
+  return static_cast<std::size_t>(
+      std::find_if(packet.rbegin(), packet.rend(), [](std::uint8_t byte) { return byte != 0; }) - packet.rbegin());
+}
+
+bool is_flawed(const AVFrame& frame) {
+  return frame.decode_error_flags != 0 || (frame.flags & AV_FRAME_FLAG_CORRUPT) != 0;
+}
+
+Fingerprint fingerprint_of(const AVFrame& frame) {
+  const auto format = static_cast<AVPixelFormat>(frame.format);
+  const int size = std::max(av_image_get_buffer_size(format, frame.width, frame.height, 1), 0);
+  Bytes pixels(static_cast<std::size_t>(size));
+  av_image_copy_to_buffer(pixels.data(), size, frame.data, frame.linesize, format, frame.width, frame.height, 1);
+  return Hasher().add(pixels).fingerprint();
 }
 
 // The most bytes that the header lets two pixels take: 3 for 8-bit 4:2:0, and 12 for 16-bit 4:4:4.
@@ -88,9 +114,9 @@ class VideoDecoder::State {
     std::size_t last = 0;     // the last packet of that run
     for (std::size_t position = 0; position < frames.size(); ++position) {
       if (position == run_end) {
-        last = index->packet_of(frames[position]);
+        last = index->end_of(frames[position]);
         for (; run_end < frames.size() && index->start_of(frames[run_end]) <= last + 1; ++run_end) {
-          last = std::max(last, index->packet_of(frames[run_end]));
+          last = std::max(last, index->end_of(frames[run_end]));
         }
       }
       reach(call, frames[position], last);
@@ -98,7 +124,10 @@ class VideoDecoder::State {
     }
   }
 
-  void reset_run() { run_.reset(); }
+  void reset_run() {
+    run_.reset();
+    reader_.reset();
+  }
   [[nodiscard]] std::uint64_t packets_decoded() const { return packets_decoded_; }
 
  private:
@@ -108,28 +137,30 @@ class VideoDecoder::State {
     std::size_t next = 0;
     std::int64_t reached = -1;  // the frame in frame_
     bool is_ended = false;
+    bool is_interrupted = false;  // by a trial, after which it has to start again
   };
 
   void open_codec_for(const SharedIndex& index) {
     if (index_.lock() == index && codec_) return;
     index_ = index;
-    run_.reset();
+    reset_run();
     const VideoTrack& track = index->track();
     frame_.set_track(track);
-    if (codec_ && are_coded_alike(*parameters_, *track.parameters)) return;
+    excused_.clear();
+    // A file whose parameter sets change leaves its last ones behind in the codec.
+    const bool is_reusable = codec_ && is_reusable_ && bound_ == track.stored_bound;
+    is_reusable_ = track.changes.empty() && track.is_addressable;
+    if (is_reusable && are_coded_alike(*parameters_, *track.parameters)) return;
 
     codec_.reset();
     parameters_ = track.parameters;
-    const AVCodec* kind =
-        avcodec_find_decoder_by_name(track.codec == "av1" ? "libdav1d" : std::string(track.codec).c_str());
-    if (kind == nullptr)
-      throw failure("{}: this FFmpeg has no decoder for {}; install a full build", track.name, track.codec);
-    Owned<AVCodecContext, avcodec_free_context> codec(allocated(avcodec_alloc_context3(kind)));
-    if (avcodec_parameters_to_context(codec.get(), parameters_.get()) < 0) throw std::bad_alloc();
-    codec->thread_count = 1;
-    codec->max_pixels = static_cast<std::int64_t>(pixel_limit(*parameters_));
+    bound_ = track.stored_bound;
+    known_padding_ = 0;
+    CodecContext codec = new_decoder(*parameters_);
+    if (!codec) throw failure("{}: this FFmpeg has no decoder for {}; install a full build", track.name, track.codec);
+    codec->max_pixels = static_cast<std::int64_t>(pixel_limit(track));
     codec->err_recognition = AV_EF_EXPLODE;
-    if (const int code = avcodec_open2(codec.get(), kind, nullptr); code < 0) {
+    if (const int code = avcodec_open2(codec.get(), nullptr, nullptr); code < 0) {
       throw bad_input("{}: the video's header is damaged, or declares smaller frames than it has ({}); export it again",
                       track.name, ffmpeg_reason(code));
     }
@@ -139,16 +170,21 @@ class VideoDecoder::State {
   void reach(const Call& call, std::int64_t frame, std::size_t last) {
     const std::size_t start = call.index.start_of(frame);
     if (run_ && run_->reached == frame) return;
-    const bool continues_run = run_ && run_->reached < frame && run_->start <= start && start <= run_->next &&
-                               (!run_->is_ended || call.index.packet_of(frame) < run_->next);
+    const bool continues_run = run_ && !run_->is_interrupted && run_->reached < frame && run_->start <= start &&
+                               start <= run_->next && (!run_->is_ended || call.index.end_of(frame) < run_->next);
     if (continues_run && advance(call, *run_, frame, last)) return;
 
+    do {
+      flush(call);
+      if (advance(call, run_.emplace(Run{start, start}), frame, last)) return;
+    } while (run_->is_interrupted);
+    throw damaged(call, call.index.packet_of(frame), "it gives no picture");
+  }
+
+  void flush(const Call& call) {
     avcodec_flush_buffers(codec_.get());
     // Where an H.264 stream does not declare this, the codec would drop frames while it finds out.
     if (codec_->codec_id == AV_CODEC_ID_H264) codec_->has_b_frames = call.index.reorder_depth();
-    if (!advance(call, run_.emplace(Run{start, start}), frame, last)) {
-      throw damaged(call, call.index.packet_of(frame), "it gives no picture");
-    }
   }
 
   // False if the codec ends without that frame.
@@ -156,14 +192,14 @@ class VideoDecoder::State {
     const std::span<const VideoPacket> packets = call.index.packets();
     const std::size_t target = call.index.packet_of(frame);
     AVFrame& picture = frame_.raw();
-    while (true) {
+    while (!run.is_interrupted) {
       call.deadline.check(call.index.track().name);
       const int code = avcodec_receive_frame(codec_.get(), &picture);
       if (code == AVERROR_EOF) return false;
       if (code == AVERROR(EAGAIN)) {
         if (run.is_ended) return false;
         const bool reads_ahead = reading_ == Reading::ahead && run.next < packets.size() &&
-                                 is_within(packets[run.next], call.source) && run.next <= target + kMostPacketsAhead;
+                                 call.index.is_within(run.next, call.source) && run.next <= target + kMostPacketsAhead;
         if (run.next <= last || reads_ahead) {
           feed(call, run);
         } else {
@@ -176,38 +212,86 @@ class VideoDecoder::State {
 
       const auto packet = static_cast<std::size_t>(picture.pts);
       if (packet >= packets.size() || needs_earlier_gop(call, run, packet)) continue;
-      if (picture.decode_error_flags != 0 || (picture.flags & AV_FRAME_FLAG_CORRUPT) != 0) {
-        throw damaged(call, packet, "part of it is missing");
+      if (is_flawed(picture)) throw damaged(call, packet, "part of it is missing");
+      if (picture.width > bound_.width || picture.height > bound_.height) throw too_large(call);
+      if (picture.pict_type == AV_PICTURE_TYPE_B && codec_->codec_id == AV_CODEC_ID_WMV3 &&
+          call.index.reorder_depth() == 0) {
+        throw bad_input("{}: the video does not say when its B-frames are shown; convert it to H.264",
+                        call.index.track().name);
       }
-      if (picture.width > parameters_->width || picture.height > parameters_->height) throw too_large(call);
       if (packet != target) continue;
       run.reached = frame;
       return true;
     }
+    return false;
   }
 
   void feed(const Call& call, Run& run) {
     const std::size_t place = run.next++;
     const VideoPacket& coded = call.index.packets()[place];
-    if (!is_within(coded, call.source)) throw truncated_video(call.index.track().name, call.source);
-    av_packet_unref(packet_.get());
-    if (av_new_packet(packet_.get(), static_cast<int>(coded.size)) < 0) throw std::bad_alloc();
-    call.source.read(coded.offset, {packet_->data, coded.size});
-    packet_->pts = static_cast<std::int64_t>(place);  // comes back with the frame
-    packet_->flags = coded.is_key ? AV_PKT_FLAG_KEY : 0;
+    if (coded.is_damaged && !needs_earlier_gop(call, run, place)) throw damaged(call, place, "part of it is missing");
+    const std::size_t zeros = suspicious_zeros(*parameters_, load(call, run, place));
+    if (zeros > known_padding_ && !needs_earlier_gop(call, run, place)) return check_padding(call, run, place, zeros);
 
     // In HEVC a frame that is marked as no reference may still be one, for a higher temporal layer.
     const bool may_skip = codec_->codec_id == AV_CODEC_ID_H264 && coded.ticks < call.last_ticks &&
                           !std::ranges::binary_search(call.wanted, place);
-    codec_->skip_frame = may_skip ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
+    if (!coded.is_second_field) codec_->skip_frame = may_skip ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
     ++packets_decoded_;
+    codec_->err_recognition = excused_.contains(place) ? 0 : AV_EF_EXPLODE;
     const int code = avcodec_send_packet(codec_.get(), packet_.get());
-    if (code >= 0 || needs_earlier_gop(call, run, place)) return;
+    if (code >= 0 || needs_earlier_gop(call, run, place) || excuses(call, run, place)) return;
     // These are the codecs' ways to say that max_pixels was passed.
-    const bool is_size = code == AVERROR(ERANGE) || code == AVERROR(EINVAL) || codec_->width > parameters_->width ||
-                         codec_->height > parameters_->height;
+    const bool is_size = code == AVERROR(ERANGE) || code == AVERROR(EINVAL) || codec_->width > bound_.width ||
+                         codec_->height > bound_.height;
     if (code == AVERROR(ENOMEM) && !is_size) throw std::bad_alloc();
     throw is_size ? too_large(call) : damaged(call, place, ffmpeg_reason(code));
+  }
+
+  std::span<std::uint8_t> load(const Call& call, const Run& run, std::size_t place) {
+    reader_.read(call.index, call.source, place, /*follows=*/place != run.start, *packet_, call.deadline);
+    packet_->pts = static_cast<std::int64_t>(place);  // comes back with the frame
+    return {packet_->data, static_cast<std::size_t>(packet_->size)};
+  }
+
+  // Some encoders pad a frame with zeros. Those are padding if the picture is the same with other bytes in their place.
+  void check_padding(const Call& call, Run& run, std::size_t place, std::size_t zeros) {
+    const std::optional<Fingerprint> picture = try_packet(call, run, place);
+    if (!picture || picture != try_packet(call, run, place, zeros)) {
+      throw damaged(call, place, "its end is filled with zeros");
+    }
+    known_padding_ = zeros;
+  }
+
+  // In an open GOP, H.264 releases reference frames from before the keyframe. The codec calls it an error that it
+  // never had those, though the picture is whole.
+  bool excuses(const Call& call, Run& run, std::size_t place) {
+    if (codec_->codec_id != AV_CODEC_ID_H264 || !excused_.insert(place).second) return false;
+    if (try_packet(call, run, place)) return true;
+    excused_.erase(place);
+    return false;
+  }
+
+  // Decodes the run again as far as this packet, whose last bytes may be replaced. Gives its picture, if that is whole.
+  std::optional<Fingerprint> try_packet(const Call& call, Run& run, std::size_t place, std::size_t replaced = 0) {
+    constexpr std::uint8_t kOtherByte = 0x55;
+    const std::span<const VideoPacket> packets = call.index.packets();
+    const std::size_t frame = packets[place].is_second_field ? place - 1 : place;
+    const std::size_t end = frame + (frame + 1 < packets.size() && packets[frame + 1].is_second_field ? 2 : 1);
+    run.is_interrupted = true;
+    flush(call);
+    codec_->skip_frame = AVDISCARD_DEFAULT;
+    std::optional<Fingerprint> fingerprint;
+    for (std::size_t next = run.start; next <= end; ++next) {
+      call.deadline.check(call.index.track().name);
+      if (next < end) std::ranges::fill(load(call, run, next).last(next == place ? replaced : 0), kOtherByte);
+      codec_->err_recognition = excused_.contains(next) ? 0 : AV_EF_EXPLODE;
+      avcodec_send_packet(codec_.get(), next < end ? packet_.get() : nullptr);
+      for (AVFrame& picture = frame_.raw(); avcodec_receive_frame(codec_.get(), &picture) >= 0;) {
+        if (std::cmp_equal(picture.pts, frame) && !is_flawed(picture)) fingerprint = fingerprint_of(picture);
+      }
+    }
+    return fingerprint;
   }
 
   // Such a frame cannot be decoded in this run, and none that is wanted needs it.
@@ -215,26 +299,28 @@ class VideoDecoder::State {
     return call.index.packets()[packet].ticks < call.index.packets()[run.start].ticks;
   }
 
-  static bool is_within(const VideoPacket& packet, const ByteSource& source) {
-    return packet.offset + packet.size <= source.size();
-  }
-
   static Error damaged(const Call& call, std::size_t packet, std::string_view cause) {
     const VideoTrack& track = call.index.track();
-    return bad_input("{}: the video's frame at {:.3f} s is damaged ({}); get a new copy, or export it again",
-                     track.name, static_cast<double>(call.index.packets()[packet].ticks) / track.ticks_per_second,
-                     cause);
+    const double seconds = static_cast<double>(call.index.packets()[packet].ticks) / track.ticks_per_second;
+    const double elapsed = std::max(seconds - call.index.time(0), 0.0);
+    return bad_input("{}: the video's frame at {} ({:.3f} s) is damaged ({}); get a new copy, or export it again",
+                     track.name, format_clock(elapsed), elapsed, cause);
   }
 
   [[nodiscard]] Error too_large(const Call& call) const {
     return bad_input("{}: the video has frames larger than the {}x{} that its header declares; export it again",
-                     call.index.track().name, parameters_->width, parameters_->height);
+                     call.index.track().name, bound_.width, bound_.height);
   }
 
   Reading reading_;
   std::weak_ptr<const VideoIndex> index_;
   std::shared_ptr<const AVCodecParameters> parameters_;
-  Owned<AVCodecContext, avcodec_free_context> codec_;
+  Size bound_;
+  bool is_reusable_ = false;
+  std::size_t known_padding_ = 0;  // the most zeros at a packet's end that proved harmless
+  std::set<std::size_t> excused_;  // packets whose errors proved harmless
+  CodecContext codec_;
+  PacketReader reader_;
   Owned<AVPacket, av_packet_free> packet_{allocated(av_packet_alloc())};
   VideoFrame frame_;
   std::optional<Run> run_;
@@ -264,7 +350,10 @@ std::uint64_t decoder_bytes(const VideoTrack& track) {
   // The reference frames that a codec allows, and those being decoded. Each has its motion vectors beside it.
   const bool has_sixteen = track.codec == "h264" || track.codec == "hevc";
   const std::uint64_t frames = has_sixteen ? 20 : track.codec == "av1" || track.codec == "vp9" ? 12 : 5;
-  return kTables + frames * padded_pixels(*track.parameters) * (bytes_of_two_pixels(*track.parameters) + 2) / 2;
+  const std::uint64_t two_pixels = track.bits_per_pixel > 0
+                                       ? divide_up(static_cast<std::size_t>(track.bits_per_pixel), 4)
+                                       : bytes_of_two_pixels(*track.parameters);
+  return kTables + frames * padded_pixels(track.stored_bound) * (two_pixels + 2) / 2;
 }
 
 }  // namespace ommat

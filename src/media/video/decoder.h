@@ -30,7 +30,7 @@ class VideoDecoder {
   VideoDecoder& operator=(VideoDecoder&&) noexcept;
 
   // `frames` never decrease, and may repeat. Each GOP is decoded once, and only as far as it is needed. A frame that
-  // is missing or that the codec finds damaged is an error. No read of the source spans two packets.
+  // is missing or that the codec finds damaged is an error. Of an addressable track, no read spans two packets.
   void decode(const SharedIndex& index, const ByteSource& source, std::span<const std::int64_t> frames,
               const OnFrame& on_frame, const Deadline& deadline = {});
 

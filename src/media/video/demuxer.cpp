@@ -5,27 +5,38 @@ extern "C" {
 }
 
 #include <algorithm>
-#include <array>
 #include <exception>
-#include <mutex>
 #include <tuple>
 #include <utility>
 
 #include "base/units.h"
 #include "media/memory.h"
 #include "media/sniff.h"
+#include "media/video/ffmpeg.h"
 
 namespace ommat {
 namespace {
 
-constexpr const char* kDemuxers = "mov,matroska,wav,w64,mp3,flac,aac,ogg";
+constexpr const char* kDemuxers =
+    "mov,matroska,avi,mpegts,mpeg,flv,asf,mxf,dv,yuv4mpegpipe,h264,hevc,wav,w64,mp3,flac,aac,ogg";
 constexpr const char* kSoundDecoders =
     "aac,alac,flac,mp3,mp3float,opus,libopus,vorbis,pcm_u8,pcm_s16le,pcm_s16be,pcm_s24le,pcm_s24be,pcm_s32le,"
     "pcm_f32le,pcm_f64le,pcm_alaw,pcm_mulaw";
 constexpr int kMaxDemuxedStreams = 64;
-constexpr std::size_t kMaxFfmpegBlock = 256 * kMiB;  // a few bytes of header can ask for a table of gigabytes
+constexpr std::uint64_t kFarthestFirstFrame = 32 * kMiB;
 constexpr std::uint64_t kLeastWindow = 32 * kKiB;
 constexpr std::uint64_t kLargestWindow = 2 * kMiB;
+
+ContainerKind container_of(const AVInputFormat& format) {
+  using enum ContainerKind;
+  constexpr std::pair<std::string_view, ContainerKind> kByName[] = {
+      {"mov", mp4}, {"matroska", matroska}, {"avi", avi}, {"mpegts", transport_stream}, {"mpeg", program_stream},
+      {"ogg", ogg}};
+  for (const auto& [name, kind] : kByName) {
+    if (std::string_view(format.name).starts_with(name)) return kind;
+  }
+  return other;
+}
 
 void free_avio(AVIOContext* io) {
   av_freep(static_cast<void*>(&io->buffer));
@@ -37,7 +48,9 @@ int open_nothing(AVFormatContext*, AVIOContext**, const char*, int, AVDictionary
 // Doubles its read-ahead while reads are sequential, so a large header takes few requests of a remote source.
 class ReadWindow {
  public:
-  explicit ReadWindow(const ByteSource& source) : source_(source) {}
+  explicit ReadWindow(const ByteSource& source) : source_(&source) {}
+
+  void rebind(const ByteSource& source) { source_ = &source; }
 
   // At least one byte, for an offset within the source.
   ByteView from(std::uint64_t offset) {
@@ -46,14 +59,14 @@ class ReadWindow {
       const std::uint64_t wanted = offset == end ? 2 * bytes_.size() : 0;
       bytes_.clear();
       bytes_ =
-          source_.read({offset, std::min(std::clamp(wanted, kLeastWindow, kLargestWindow), source_.size() - offset)});
+          source_->read({offset, std::min(std::clamp(wanted, kLeastWindow, kLargestWindow), source_->size() - offset)});
       start_ = offset;
     }
     return ByteView(bytes_).subspan(offset - start_);
   }
 
  private:
-  const ByteSource& source_;
+  const ByteSource* source_;
   std::uint64_t start_ = 0;
   Bytes bytes_;
 };
@@ -119,6 +132,15 @@ struct Demuxer::State {
     }
   }
 
+  // False at the end.
+  bool read_packet() {
+    deadline.check(name);
+    av_packet_unref(packet.get());
+    const int code = av_read_frame(format.get(), packet.get());
+    check(code == AVERROR_EOF ? 0 : code);
+    return code != AVERROR_EOF;
+  }
+
   [[nodiscard]] AVStream* best(AVMediaType type) const {
     AVStream* chosen = nullptr;
     const auto is_default = [](const AVStream* stream) { return (stream->disposition & AV_DISPOSITION_DEFAULT) != 0; };
@@ -137,6 +159,8 @@ struct Demuxer::State {
   std::exception_ptr thrown;
   AVStream* unfetched = nullptr;  // whose data the present call does not want
   int packets = 0;                // returned so far
+  bool is_packet_unreturned = false;
+  ContainerKind container = ContainerKind::other;
   Owned<AVIOContext, free_avio> io;
   Owned<AVFormatContext, avformat_close_input> format;
   Owned<AVPacket, av_packet_free> packet{allocated(av_packet_alloc())};
@@ -144,17 +168,14 @@ struct Demuxer::State {
 
 Demuxer::Demuxer(const ByteSource& source, std::string_view name, Deadline deadline)
     : state_(std::make_unique<State>(source, name, std::move(deadline))) {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    av_log_set_level(AV_LOG_QUIET);
-    av_max_alloc(kMaxFfmpegBlock);
-  });
-
   // Other formats are refused before FFmpeg sees them, with a message that names them.
   const ByteView head = source.size() == 0 ? ByteView() : state_->window.from(0);
   if (!is_demuxable(head)) {
-    throw wrong_kind_of_file(head, name, "video as MP4, MOV, WebM or MKV, and sound as WAV, MP3, FLAC, Ogg or M4A");
+    throw wrong_kind_of_file(head, name, "a video such as MP4, MKV or AVI, or sound such as WAV or MP3");
   }
+
+  // FFmpeg takes a short MPEG-TS file for the stream that it carries.
+  const AVInputFormat* known = starts_transport_stream(head) ? av_find_input_format("mpegts") : nullptr;
 
   Owned<void, av_free> buffer(allocated(av_malloc(kLeastWindow)));
   state_->io.reset(allocated(avio_alloc_context(static_cast<unsigned char*>(buffer.get()), kLeastWindow, 0,
@@ -162,6 +183,7 @@ Demuxer::Demuxer(const ByteSource& source, std::string_view name, Deadline deadl
   std::ignore = buffer.release();
 
   Owned<AVFormatContext, avformat_free_context> unopened(allocated(avformat_alloc_context()));
+  mute(*unopened);
   unopened->pb = state_->io.get();
   unopened->io_open = open_nothing;
   unopened->max_streams = kMaxDemuxedStreams;
@@ -169,17 +191,44 @@ Demuxer::Demuxer(const ByteSource& source, std::string_view name, Deadline deadl
   unopened->codec_whitelist = allocated(av_strdup(kSoundDecoders));
   unopened->protocol_whitelist = allocated(av_strdup("none"));
   AVFormatContext* format = unopened.release();
-  const int code = avformat_open_input(&format, "", nullptr, nullptr);  // frees it on failure
+  const int code = avformat_open_input(&format, "", known, nullptr);  // frees it on failure
   state_->format.reset(format);
   state_->check(code);
+  state_->container = container_of(*format->iformat);
 }
 
 Demuxer::~Demuxer() = default;
 
 AVFormatContext& Demuxer::format() const { return *state_->format; }
-bool Demuxer::is_mp4() const { return std::string_view(format().iformat->name).starts_with("mov"); }
+ContainerKind Demuxer::container() const { return state_->container; }
 AVStream* Demuxer::video() const { return state_->best(AVMEDIA_TYPE_VIDEO); }
 AVStream* Demuxer::audio() const { return state_->best(AVMEDIA_TYPE_AUDIO); }
+
+void Demuxer::rebind(const ByteSource& source, Deadline deadline) {
+  state_->window.rebind(source);
+  state_->deadline = std::move(deadline);
+}
+
+AVStream& Demuxer::find_video() {
+  using enum ContainerKind;
+  // FFmpeg would guess the times that are missing, and wrongly for B-frames. Ogg has none, and gives few times.
+  if (container() != ogg) format().flags |= AVFMT_FLAG_NOFILLIN;
+  if (container() == mp4 || container() == matroska || container() == avi) format().flags |= AVFMT_FLAG_NOPARSE;
+
+  AVStream* stream = video();
+  const bool is_unlisted = stream == nullptr || stream->codecpar->codec_id == AV_CODEC_ID_NONE;
+  if (is_unlisted && (format().ctx_flags & AVFMTCTX_NOHEADER) != 0) {
+    while (!state_->is_packet_unreturned && state_->position < kFarthestFirstFrame && state_->read_packet()) {
+      AVStream* owner = format().streams[state_->packet->stream_index];
+      if (owner->codecpar->codec_type != AVMEDIA_TYPE_VIDEO) continue;
+      stream = owner;
+      state_->is_packet_unreturned = true;
+    }
+  }
+  if (stream != nullptr) return *stream;
+  if (audio() != nullptr) throw bad_input("{}: this file has sound and no video; give it as audio", state_->name);
+  throw bad_input("{}: this file has no video; it may be cut short, so get a new copy", state_->name);
+}
 
 void Demuxer::complete_audio_header() {
   state_->discard_all_but(audio());
@@ -188,17 +237,13 @@ void Demuxer::complete_audio_header() {
 
 const AVPacket* Demuxer::next(AVStream& stream) {
   state_->discard_all_but(&stream);
-  if (stream.codecpar->codec_type == AVMEDIA_TYPE_VIDEO) format().flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;
-  AVPacket* packet = state_->packet.get();
-  do {
-    state_->deadline.check(state_->name);
-    av_packet_unref(packet);
-    const int code = av_read_frame(&format(), packet);
-    state_->check(code == AVERROR_EOF ? 0 : code);
-    if (code == AVERROR_EOF) return nullptr;
-  } while (packet->stream_index != stream.index);
-  ++state_->packets;
-  return packet;
+  const AVPacket* packet = state_->packet.get();
+  while (std::exchange(state_->is_packet_unreturned, false) || state_->read_packet()) {
+    if (packet->stream_index != stream.index) continue;
+    ++state_->packets;
+    if (packet->size > 0) return packet;
+  }
+  return nullptr;
 }
 
 const AVPacket* Demuxer::next_header(AVStream& stream) {
@@ -215,11 +260,16 @@ void Demuxer::seek(AVStream& stream, std::int64_t ticks) {
   state_->check(av_seek_frame(&format(), stream.index, ticks, AVSEEK_FLAG_BACKWARD));
 }
 
-std::string ffmpeg_reason(int code) {
-  if (code == AVERROR_INVALIDDATA) return "invalid data";
-  std::array<char, AV_ERROR_MAX_STRING_SIZE> words{};
-  av_strerror(code, words.data(), words.size());
-  return words.data();
+bool Demuxer::try_seek(AVStream& stream, std::uint64_t offset, std::int64_t ticks) {
+  state_->discard_all_but(&stream);
+  state_->is_packet_unreturned = false;
+  const bool by_offset =
+      (format().iformat->flags & (AVFMT_TS_DISCONT | AVFMT_GENERIC_INDEX)) != 0 && container() != ContainerKind::ogg;
+  const int code = by_offset
+                       ? av_seek_frame(&format(), stream.index, static_cast<std::int64_t>(offset), AVSEEK_FLAG_BYTE)
+                       : av_seek_frame(&format(), stream.index, ticks, AVSEEK_FLAG_BACKWARD);
+  state_->check(0);
+  return code >= 0;
 }
 
 Error truncated_video(std::string_view name, const ByteSource& source) {

@@ -11,11 +11,15 @@ extern "C" {
 #include <array>
 #include <list>
 
+#include "base/error.h"
+#include "base/notice.h"
+#include "base/units.h"
 #include "media/canvas.h"
 #include "media/memory.h"
 #include "media/planes.h"
+#include "media/video/ffmpeg.h"
 #include "media/video/frame_memory.h"
-#include "media/video/index.h"
+#include "media/video/track.h"
 
 namespace ommat {
 namespace {
@@ -46,6 +50,7 @@ SwsContext* scaler_for(const Conversion& conversion) {
     return known->second.get();
   }
   Owned<SwsContext, sws_freeContext> scaler(allocated(sws_alloc_context()));
+  mute(*scaler);
   scaler->flags = SWS_BILINEAR;
   scaler->src_w = conversion.from.width;
   scaler->src_h = conversion.from.height;
@@ -108,13 +113,14 @@ VideoFrame::~VideoFrame() { av_frame_free(&frame_); }
 void VideoFrame::set_track(const VideoTrack& track) {
   size_ = track.size;
   orientation_ = track.orientation;
+  pixel_aspect_ = track.pixel_aspect;
 }
 
 void VideoFrame::write_rgb(std::span<std::uint8_t> into, PixelOrder order, std::optional<Size> resized) const {
   const Size size = resized.value_or(size_);
   check_frame_buffer(size, Image::kChannels, into.size());
   if (write_directly(into.data(), order, size)) return;
-  const Image whole = image(size);
+  const Image whole = converted(size);
   if (order == PixelOrder::planar) {
     split_channels(whole, into.data());
   } else {
@@ -137,9 +143,15 @@ bool VideoFrame::write_directly(std::uint8_t* into, PixelOrder order, Size size)
   return true;
 }
 
-Image VideoFrame::image() const { return image(size_); }
+Image VideoFrame::image(std::optional<Size> stretched) const {
+  const Size stored{frame_->width, frame_->height};
+  const Size own = shown_size(stored, orientation_, pixel_aspect_, av_q2d(frame_->sample_aspect_ratio));
+  if (own != upright_size(stored, orientation_)) raise_notice("videos whose pixels are not square were stretched");
+  if (stretched.value_or(own) != own) raise_notice("videos whose frames change size were scaled to their largest");
+  return converted(stretched.value_or(own));
+}
 
-Image VideoFrame::image(Size size) const {
+Image VideoFrame::converted(Size size) const {
   const Size stored = upright_size(size, orientation_);
   const Layout layout = has_alpha_plane(*frame_) ? Layout::rgba : Layout::rgb;
   const std::size_t stride =
@@ -190,6 +202,9 @@ std::unique_ptr<const VideoFrame> VideoFrame::keep() const {
   copy.colorspace = frame_->colorspace;
   copy.color_range = frame_->color_range;
   copy.chroma_location = frame_->chroma_location;
+  copy.color_primaries = frame_->color_primaries;
+  copy.color_trc = frame_->color_trc;
+  copy.sample_aspect_ratio = frame_->sample_aspect_ratio;
   copy.buf[0] = frame_memory(kept_bytes());
   if (av_image_fill_arrays(copy.data, copy.linesize, copy.buf[0]->data, format_of(copy), copy.width, copy.height,
                            kRowAlignment) < 0 ||
@@ -198,6 +213,7 @@ std::unique_ptr<const VideoFrame> VideoFrame::keep() const {
   }
   kept->size_ = size_;
   kept->orientation_ = orientation_;
+  kept->pixel_aspect_ = pixel_aspect_;
   return kept;
 }
 

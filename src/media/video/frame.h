@@ -27,13 +27,15 @@ class VideoFrame {
   VideoFrame(const VideoFrame&) = delete;
   VideoFrame& operator=(const VideoFrame&) = delete;
 
-  // 8-bit RGB, of the track's size or else resized (bilinear, antialiased). `into` has exactly 3 bytes a pixel.
+  // The samples as LeRobot gives them. 8-bit RGB, of the track's size or else resized (bilinear, antialiased). `into`
+  // has exactly 3 bytes a pixel.
   void write_rgb(std::span<std::uint8_t> into, PixelOrder order, std::optional<Size> resized = {}) const;
 
   // The first plane's samples as they are stored (0 to 4095 for 12 bits), for depth video. Resizing takes the nearest.
   void write_grey(std::span<std::uint16_t> into, std::optional<Size> resized = {}) const;
 
-  [[nodiscard]] Image image() const;
+  // As a player shows it: with square pixels and in sRGB. It has its own size, or else is stretched to the one given.
+  [[nodiscard]] Image image(std::optional<Size> stretched = {}) const;
 
   // A compact copy in the same form, which may outlive the decoder. Any number of threads may convert it at once.
   [[nodiscard]] std::unique_ptr<const VideoFrame> keep() const;
@@ -48,12 +50,13 @@ class VideoFrame {
   void set_track(const VideoTrack& track);
 
  private:
-  [[nodiscard]] Image image(Size size) const;
+  [[nodiscard]] Image converted(Size size) const;
   [[nodiscard]] bool write_directly(std::uint8_t* into, PixelOrder order, Size size) const;
 
   AVFrame* frame_;
   Size size_;  // upright
   Orientation orientation_ = Orientation::upright;
+  double pixel_aspect_ = 0;  // the container's
 };
 
 }  // namespace ommat

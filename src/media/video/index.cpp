@@ -17,12 +17,15 @@ VideoIndex::VideoIndex(VideoTrack track, std::vector<VideoPacket> packets, std::
     const VideoPacket& packet = packets_[i];
     if (packet.is_key) keys_.push_back(i);
     const bool has_no_start = keys_.empty() || (keys_.size() == 1 && packet.ticks < packets_[keys_.front()].ticks);
+    if (packet.is_shown && keys_.empty())
+      track_.notices.emplace("frames before a video's first keyframe were left out");
     if (!packet.is_shown || has_no_start) continue;
     shown_.push_back(i);
 
     const std::uint32_t reach = std::min(i, kReorderReach);
-    const auto later = std::ranges::count_if(std::span(packets_).subspan(i - reach, reach),
-                                             [&](const VideoPacket& other) { return other.ticks > packet.ticks; });
+    const auto later = std::ranges::count_if(
+        std::span(packets_).subspan(i - reach, reach),
+        [&](const VideoPacket& other) { return other.ticks > packet.ticks && !other.is_second_field; });
     reorder_depth_ = std::max(reorder_depth_, static_cast<int>(later));
   }
   if (shown_.empty()) {
@@ -52,6 +55,15 @@ std::size_t VideoIndex::start_of(std::int64_t frame) const {
   return *key;
 }
 
+std::size_t VideoIndex::end_of(std::int64_t frame) const {
+  const std::size_t next = packet_of(frame) + 1;
+  return next < packets_.size() && packets_[next].is_second_field ? next : next - 1;
+}
+
+bool VideoIndex::is_within(std::size_t packet, const ByteSource& source) const {
+  return !track_.is_addressable || packets_[packet].offset + packets_[packet].size <= source.size();
+}
+
 std::int64_t VideoIndex::ticks(std::int64_t frame) const {
   return frame == frames() ? packets_[shown_.back()].ticks + last_ticks_ : packets_[packet_of(frame)].ticks;
 }
@@ -65,6 +77,10 @@ std::int64_t VideoIndex::first_from(double seconds) const {
     return static_cast<double>(packets_[i].ticks) / track_.ticks_per_second;
   };
   return std::ranges::lower_bound(shown_, seconds, {}, time_of) - shown_.begin();
+}
+
+std::int64_t VideoIndex::shown_at(double seconds) const {
+  return std::max<std::int64_t>(first_from(seconds + 0.5 / track_.ticks_per_second) - 1, 0);
 }
 
 std::int64_t VideoIndex::nearest(double seconds) const {
@@ -85,7 +101,7 @@ ByteRange VideoIndex::range(std::int64_t first, std::int64_t end) const {
   std::size_t to = 0;
   for (std::int64_t frame = first; frame < end; ++frame) {
     from = std::min(from, start_of(frame));
-    to = std::max(to, packet_of(frame));
+    to = std::max(to, end_of(frame));
   }
   std::uint64_t low = UINT64_MAX;
   std::uint64_t high = 0;
@@ -99,7 +115,7 @@ ByteRange VideoIndex::range(std::int64_t first, std::int64_t end) const {
 std::vector<ByteRange> VideoIndex::ranges(std::span<const std::int64_t> frames, std::uint64_t gap) const {
   std::vector<std::pair<std::size_t, std::size_t>> runs;
   runs.reserve(frames.size());
-  for (const std::int64_t frame : frames) runs.emplace_back(start_of(frame), packet_of(frame));
+  for (const std::int64_t frame : frames) runs.emplace_back(start_of(frame), end_of(frame));
   std::ranges::sort(runs);
 
   std::vector<ByteRange> needed;

@@ -3,43 +3,28 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/byte_source.h"
-#include "base/image.h"
 #include "base/units.h"
 #include "media/deadline.h"
-#include "media/orientation.h"
-
-struct AVCodecParameters;
+#include "media/video/track.h"
 
 namespace ommat {
 
-inline constexpr int kMaxVideoSide = 16'384;
-inline constexpr std::int64_t kMaxVideoPixels = std::int64_t{8192} * 4352;
 inline constexpr std::int64_t kMaxVideoLength = 10'000'000;  // in frames
 inline constexpr std::uint64_t kMaxPacketBytes = 128 * kMiB;
 
-// What a file's header says of its video.
-struct VideoTrack {
-  std::string name;        // of the file, for errors
-  std::string_view codec;  // h264, hevc, vp8, vp9, av1, mpeg4 or mjpeg
-  Size size;               // upright
-  Orientation orientation = Orientation::upright;
-  double ticks_per_second = 1;
-  double declared_fps = 0;  // 0 if there is none
-  std::shared_ptr<const AVCodecParameters> parameters;
-};
-
 // One coded frame.
 struct VideoPacket {
-  std::int64_t ticks = 0;  // its presentation time
-  std::uint64_t offset = 0;
+  std::int64_t ticks = 0;    // its presentation time
+  std::uint64_t offset = 0;  // of its data, or only somewhere before that if the track is not addressable
   std::uint32_t size = 0;
   bool is_key = false;
-  bool is_shown = true;  // an edit list hides some that others need
+  bool is_shown = true;          // an edit list hides some that others need
+  bool is_second_field = false;  // of the frame in the packet before it
+  bool is_damaged = false;       // as the container can tell
 };
 
 // Where and when every frame of a video is. Frames count from 0 in the order shown. It never changes, so any number
@@ -58,6 +43,8 @@ class VideoIndex {
   [[nodiscard]] std::int64_t ticks(std::int64_t frame) const;
   // The first frame at or after this time, or frames().
   [[nodiscard]] std::int64_t first_from(double seconds) const;
+  // The frame that is on screen at this time; before the first, that one.
+  [[nodiscard]] std::int64_t shown_at(double seconds) const;
   // The caller judges whether it is near enough.
   [[nodiscard]] std::int64_t nearest(double seconds) const;
 
@@ -65,14 +52,18 @@ class VideoIndex {
   [[nodiscard]] std::int64_t keyframe_of(std::int64_t frame) const;
 
   // The one range that holds all the bytes needed to decode the frames from `first` up to, but without, `end`.
+  // This and ranges() are for an addressable track.
   [[nodiscard]] ByteRange range(std::int64_t first, std::int64_t end) const;
   // The same for any frames, as ranges in rising order. Those at most `gap` bytes apart are joined.
   [[nodiscard]] std::vector<ByteRange> ranges(std::span<const std::int64_t> frames, std::uint64_t gap = 0) const;
 
-  // A frame needs the packets from start_of(frame) to packet_of(frame).
+  // A frame needs the packets from start_of(frame) to end_of(frame).
   [[nodiscard]] std::span<const VideoPacket> packets() const { return packets_; }
   [[nodiscard]] std::size_t packet_of(std::int64_t frame) const;
   [[nodiscard]] std::size_t start_of(std::int64_t frame) const;
+  [[nodiscard]] std::size_t end_of(std::int64_t frame) const;  // packet_of(frame), or its second field
+  // False if the file is cut short before this packet ends.
+  [[nodiscard]] bool is_within(std::size_t packet, const ByteSource& source) const;
 
   // The most frames that are decoded before another and shown after it.
   [[nodiscard]] int reorder_depth() const { return reorder_depth_; }
@@ -89,8 +80,11 @@ class VideoIndex {
 
 using SharedIndex = std::shared_ptr<const VideoIndex>;
 
-// Decodes nothing. Of an MP4 it reads only the headers, in a few reads; Matroska has no such table, and is read
-// through. A file that is cut short after its header has an index, whose ranges end beyond the file.
+// Decodes nothing. Of an MP4 it reads only the headers, in a few reads; other containers are read through. An MP4 that
+// is cut short after its header has an index, whose ranges end beyond the file.
 SharedIndex index_video(const ByteSource& source, std::string_view name, const Deadline& deadline = {});
+
+// The same for frames that are to look as a player shows them. It also reads a few of an MP4's packets.
+SharedIndex inspect_video(const ByteSource& source, std::string_view name, const Deadline& deadline = {});
 
 }  // namespace ommat

@@ -6,133 +6,78 @@ extern "C" {
 }
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <cstring>
+#include <cmath>
+#include <set>
 #include <utility>
 
-#include "base/byte_reading.h"
+#include "base/frame_spacing.h"
 #include "media/memory.h"
+#include "media/video/packet_reader.h"
+#include "media/video/timing.h"
+#include "media/video/wholeness.h"
 
 namespace ommat {
 namespace {
 
 constexpr std::uint64_t kLongMatroskaBytes = 16 * kMiB;
-constexpr int kMostReordered = 16;                         // frames, in H.264 and HEVC
-constexpr std::int64_t kMaxTicks = std::int64_t{1} << 60;  // so that sums and differences cannot overflow
+constexpr double kLongestClockGap = 60;  // in seconds
+constexpr double kAssumedFps = 25;       // as FFmpeg and players do
+constexpr std::int64_t kKeyframesProbed = 5;
+constexpr std::size_t kMostCodecChanges = 1024;
+constexpr std::size_t kMostCodecChangeBytes = 16 * kKiB;
 
-constexpr std::array kVideoCodecs{AV_CODEC_ID_H264, AV_CODEC_ID_HEVC,  AV_CODEC_ID_VP8,  AV_CODEC_ID_VP9,
-                                  AV_CODEC_ID_AV1,  AV_CODEC_ID_MPEG4, AV_CODEC_ID_MJPEG};
-
-AVStream& video_stream_of(const Demuxer& demuxer, std::string_view name) {
-  AVStream* stream = demuxer.video();
-  if (stream != nullptr) return *stream;
-  if (demuxer.audio() != nullptr) throw bad_input("{}: this file has sound and no video; give it as audio", name);
-  throw bad_input("{}: this file has no video; it may be cut short, so get a new copy", name);
-}
-
-// To the nearest quarter turn.
-Orientation display_orientation(const AVCodecParameters& parameters) {
-  const AVPacketSideData* data =
-      av_packet_side_data_get(parameters.coded_side_data, parameters.nb_coded_side_data, AV_PKT_DATA_DISPLAYMATRIX);
-  std::array<std::int32_t, 9> matrix{};
-  if (data == nullptr || data->size < sizeof matrix) return Orientation::upright;
-  std::memcpy(matrix.data(), data->data, sizeof matrix);
-
-  // A stored (x, y) is shown at (ax + cy, bx + dy).
-  const std::int64_t a = matrix[0], b = matrix[1], c = matrix[3], d = matrix[4];
-  using enum Orientation;
-  if (std::abs(a) >= std::abs(b))
-    return a >= 0 ? (d >= 0 ? upright : flip_top_bottom) : (d >= 0 ? flip_left_right : turn_half);
-  return b > 0 ? (c > 0 ? transpose : turn_clockwise) : (c > 0 ? turn_anticlockwise : transverse);
-}
-
-// FFmpeg distrusts the size that an MP4 gives for MPEG-4 part 2, and leaves it to the codec's own header.
-void read_size_from_extradata(AVCodecParameters& declared) {
-  const Owned<AVCodecParserContext, av_parser_close> parser(allocated(av_parser_init(declared.codec_id)));
-  const Owned<AVCodecContext, avcodec_free_context> codec(allocated(avcodec_alloc_context3(nullptr)));
-  codec->codec_id = declared.codec_id;
-  parser->flags |= PARSER_FLAG_COMPLETE_FRAMES;
-  std::uint8_t* frame = nullptr;
-  int size = 0;
-  av_parser_parse2(parser.get(), codec.get(), &frame, &size, declared.extradata, declared.extradata_size, 0, 0, 0);
-  declared.width = codec->width;
-  declared.height = codec->height;
-}
-
-VideoTrack track_of(const AVStream& stream, std::string_view name) {
-  AVCodecParameters& declared = *stream.codecpar;
-  if (declared.codec_id == AV_CODEC_ID_MPEG4 && declared.width == 0 && declared.extradata_size > 0)
-    read_size_from_extradata(declared);
-  const std::string_view codec = avcodec_get_name(declared.codec_id);
-  if (std::ranges::count(kVideoCodecs, declared.codec_id) == 0) {
-    throw bad_input("{}: video coded as '{}' is not supported; convert it to H.264, HEVC, VP9 or AV1", name,
-                    declared.codec_id == AV_CODEC_ID_NONE ? "unknown" : codec);
-  }
-  const Size stored{declared.width, declared.height};
-  if (stored.width < 1 || stored.height < 1 || stream.time_base.num < 1 || stream.time_base.den < 1) {
-    throw bad_input("{}: the video's header gives no frame size or no clock; export it again", name);
-  }
-  if (std::max(stored.width, stored.height) > kMaxVideoSide ||
-      std::int64_t{stored.width} * stored.height > kMaxVideoPixels) {
-    throw bad_input("{}: frames of {}x{} are over the limit of {} pixels a side and {} in all; scale the video down",
-                    name, stored.width, stored.height, kMaxVideoSide, kMaxVideoPixels);
-  }
+std::shared_ptr<const AVCodecParameters> copy_of(const AVCodecParameters& parameters) {
   const std::shared_ptr<AVCodecParameters> copy(allocated(avcodec_parameters_alloc()),
                                                 Releaser<avcodec_parameters_free>());
-  if (avcodec_parameters_copy(copy.get(), &declared) < 0) throw std::bad_alloc();
-  const Orientation orientation = display_orientation(declared);
-  const AVRational rate = stream.avg_frame_rate;
-  return {.name = std::string(name),
-          .codec = codec,
-          .size = upright_size(stored, orientation),
-          .orientation = orientation,
-          .ticks_per_second = av_q2d(av_inv_q(stream.time_base)),
-          .declared_fps = rate.num > 0 && rate.den > 0 ? av_q2d(rate) : 0,
-          .parameters = copy};
+  if (avcodec_parameters_copy(copy.get(), &parameters) < 0) throw std::bad_alloc();
+  return copy;
 }
 
-// Takes a Matroska element's id and size. The size is absent if it is unknown, as in a live recording.
-std::optional<std::uint64_t> take_element_header(ByteView& rest) {
-  constexpr std::size_t kIdBytes = 4;
-  if (rest.size() < kIdBytes + 8 || rest[kIdBytes] == 0) return std::nullopt;
-  const auto length = static_cast<std::size_t>(std::countl_zero(rest[kIdBytes])) + 1;
-  std::uint64_t size = 0;
-  for (const std::uint8_t byte : rest.subspan(kIdBytes, length)) size = size << 8 | byte;
-  rest = rest.subspan(kIdBytes + length);
-  const std::uint64_t all_ones = (std::uint64_t{1} << (7 * length)) - 1;
-  return (size & all_ones) == all_ones ? std::nullopt : std::optional(size & all_ones);
+bool is_intra_only(const AVCodecParameters& parameters) {
+  return (avcodec_descriptor_get(parameters.codec_id)->props & AV_CODEC_PROP_INTRA_ONLY) != 0;
 }
 
-// FFmpeg would take a Matroska file that is cut short for a shorter video.
-void check_matroska_is_whole(const ByteSource& source, std::string_view name) {
-  const Bytes head = head_of(source, 256);
-  ByteView rest = head;
-  const std::optional<std::uint64_t> header = take_element_header(rest);
-  if (!header || *header > rest.size()) return;
-  rest = rest.subspan(*header);
-  const std::optional<std::uint64_t> segment = take_element_header(rest);
-  if (segment && head.size() - rest.size() + *segment > source.size()) throw truncated_video(name, source);
+bool overlooks_zeros(const AVCodecParameters& parameters) {
+  const AVCodecID codec = parameters.codec_id;
+  return codec == AV_CODEC_ID_VP9 || (is_intra_only(parameters) && codec != AV_CODEC_ID_RAWVIDEO);
+}
+
+// FFmpeg's parser is a frame behind the demuxer, so a loss is flagged on the frame before. Where two recordings were
+// joined, the count of transport packets breaks too, though nothing is lost.
+void place_transport_damage(std::span<VideoPacket> packets) {
+  for (std::size_t i = packets.size(); i-- > 0;) {
+    if (!packets[i].is_damaged || i + 1 == packets.size()) continue;
+    packets[i].is_damaged = false;
+    if (i + 2 == packets.size() || !packets[i + 2].is_key) packets[i + 1].is_damaged = true;
+  }
 }
 
 }  // namespace
 
 VideoScanner::VideoScanner(const ByteSource& source, std::string_view name, const Deadline& deadline)
     : source_(source),
+      deadline_(deadline),
       demuxer_(source, name, deadline),
-      stream_(video_stream_of(demuxer_, name)),
+      stream_(demuxer_.find_video()),
       track_(track_of(stream_, name)) {
-  if (!demuxer_.is_mp4()) check_matroska_is_whole(source, name);
+  const ContainerKind container = demuxer_.container();
+  check_video_is_whole(source, container, name);
+  track_.is_addressable = demuxer_.is_mp4() || container == ContainerKind::matroska || container == ContainerKind::avi;
 }
 
 bool VideoScanner::prefers_seeking() const {
-  return !demuxer_.is_mp4() && source_.size() > kLongMatroskaBytes && demuxer_.format().duration > 0;
+  return demuxer_.container() == ContainerKind::matroska && source_.size() > kLongMatroskaBytes && declared_end() > 0 &&
+         track_.is_addressable && !is_retimed_;
 }
 
 std::int64_t VideoScanner::declared_end() const {
-  const std::int64_t ticks = av_rescale_q(demuxer_.format().duration, {1, AV_TIME_BASE}, stream_.time_base);
+  const std::int64_t whole = demuxer_.format().duration;
+  const std::int64_t ticks = whole > 0 ? av_rescale_q(whole, {1, AV_TIME_BASE}, stream_.time_base) : stream_.duration;
   return std::clamp<std::int64_t>(ticks, 0, kMaxTicks);
 }
+
+std::int64_t VideoScanner::ticks_in(double seconds) const { return std::llround(seconds * track_.ticks_per_second); }
 
 void VideoScanner::seek(std::int64_t ticks) { demuxer_.seek(stream_, ticks); }
 
@@ -142,54 +87,223 @@ bool VideoScanner::share_keyframe(std::int64_t ticks, std::int64_t other) const 
 }
 
 SharedIndex VideoScanner::scan(std::optional<std::int64_t> until) {
-  std::vector<VideoPacket> packets;
-  std::int64_t latest = -kMaxTicks;
-  std::int64_t last_ticks = 0;
+  Listing listing;
+  parser_.reset();
   for (int beyond = 0; beyond <= kMostReordered;) {
     const AVPacket* packet = demuxer_.next_header(stream_);
-    if (packet == nullptr) break;
-    if (packet->size == 0) continue;
-    const std::int64_t ticks = packet->pts != AV_NOPTS_VALUE ? packet->pts : packet->dts;
-    if (ticks < -kMaxTicks || ticks > kMaxTicks || packet->pos < 0) {
-      throw bad_input("{}: a frame of the video has no time or no place; export it again", track_.name);
+    if (packet == nullptr) {
+      SharedIndex index = finish(std::move(listing));
+      check_end(*index);
+      return index;
     }
-    if (std::cmp_greater(packet->size, kMaxPacketBytes) || std::ssize(packets) == kMaxVideoLength) {
-      throw bad_input("{}: the video is over the limit of {} frames, or of {} a frame; cut it up or scale it down",
-                      track_.name, kMaxVideoLength, format_size(kMaxPacketBytes));
-    }
-    packets.push_back({.ticks = ticks,
-                       .offset = data_offset(*packet),
-                       .size = static_cast<std::uint32_t>(packet->size),
-                       .is_key = (packet->flags & AV_PKT_FLAG_KEY) != 0,
-                       .is_shown = (packet->flags & AV_PKT_FLAG_DISCARD) == 0});
-    if (packets.back().is_shown && ticks >= latest) {
-      latest = ticks;
-      last_ticks = std::clamp<std::int64_t>(packet->duration, 0, kMaxTicks);
-    }
-    if (until && ticks > *until) ++beyond;
+    add(*packet, listing);
+    if (until && listing.packets.back().ticks > *until) ++beyond;
   }
-  return std::make_shared<const VideoIndex>(track_, std::move(packets), last_ticks);
+  return finish(std::move(listing));
 }
 
-std::uint64_t VideoScanner::data_offset(const AVPacket& packet) {
-  const auto place = static_cast<std::uint64_t>(packet.pos);
-  if (demuxer_.is_mp4()) return place;
-  if (!block_header_) {
-    // The track's number, which says its own length; then two bytes of time and one of flags.
-    const std::uint64_t header = static_cast<std::uint64_t>(std::countl_zero(source_.read({place, 1}).front())) + 4;
-    const ByteView start(packet.data, static_cast<std::size_t>(std::min(packet.size, 64)));
-    if (place + header + start.size() > source_.size() ||
-        !std::ranges::equal(start, source_.read({place + header, start.size()}))) {
-      throw bad_input("{}: its container packs the frames in a way that is not supported; copy it into an MP4",
-                      track_.name);
-    }
-    block_header_ = header;
+void VideoScanner::add(const AVPacket& packet, Listing& listing) {
+  has_presentation_times_ = has_presentation_times_ || packet.pts != AV_NOPTS_VALUE;
+  const std::int64_t ticks = has_presentation_times_ ? packet.pts : packet.dts;
+  static_assert(kNoTicks == AV_NOPTS_VALUE);
+  if ((ticks != kNoTicks && (ticks < -kMaxTicks || ticks > kMaxTicks)) || (packet.pos < 0 && demuxer_.is_mp4())) {
+    throw bad_input("{}: a frame of the video has no time or no place; export it again", track_.name);
   }
-  return place + *block_header_;
+  if (std::cmp_greater(packet.size, kMaxPacketBytes) || std::ssize(listing.packets) == kMaxVideoLength) {
+    throw bad_input("{}: the video is over the limit of {} frames, or of {} a frame; cut it up or scale it down",
+                    track_.name, kMaxVideoLength, format_size(kMaxPacketBytes));
+  }
+  note_changes(packet, listing.packets.size());
+  if (!demuxer_.is_mp4()) note_place(packet, listing);
+
+  const std::uint64_t last_offset = listing.packets.empty() ? 0 : listing.packets.back().offset;
+  listing.packets.push_back({.ticks = ticks,
+                             .offset = packet.pos >= 0 ? static_cast<std::uint64_t>(packet.pos) : last_offset,
+                             .size = static_cast<std::uint32_t>(packet.size),
+                             .is_key = (packet.flags & AV_PKT_FLAG_KEY) != 0,
+                             .is_shown = (packet.flags & AV_PKT_FLAG_DISCARD) == 0,
+                             .is_damaged = (packet.flags & AV_PKT_FLAG_CORRUPT) != 0 && !demuxer_.is_mp4()});
+  if (!demuxer_.is_mp4()) read_headers(packet, listing);
+  const bool has_duration = demuxer_.is_mp4() || demuxer_.container() == ContainerKind::matroska;
+  if (has_duration && listing.packets.back().is_shown && ticks >= listing.latest) {
+    listing.latest = ticks;
+    listing.last_ticks = std::clamp<std::int64_t>(packet.duration, 0, kMaxTicks);
+  }
+}
+
+void VideoScanner::note_changes(const AVPacket& packet, std::size_t place) {
+  std::vector<CodecChange>& changes = track_.changes;
+  for (const AVPacketSideData& data : std::span(packet.side_data, static_cast<std::size_t>(packet.side_data_elems))) {
+    if (data.type != AV_PKT_DATA_NEW_EXTRADATA && data.type != AV_PKT_DATA_PALETTE) continue;
+    const ByteView bytes(data.data, data.size);
+    if (!changes.empty() && std::ranges::equal(changes.back().data, bytes)) continue;
+    if (changes.size() >= kMostCodecChanges || bytes.size() > kMostCodecChangeBytes) {
+      throw bad_input("{}: the video's settings change over {} times, or take over {}; export it again", track_.name,
+                      kMostCodecChanges, format_size(kMostCodecChangeBytes));
+    }
+    // Decoding may go back to the start, and then needs the first parameter sets again.
+    if (const AVCodecParameters& first = *stream_.codecpar; changes.empty() && data.type != AV_PKT_DATA_PALETTE) {
+      changes.push_back({0, data.type, {first.extradata, first.extradata + first.extradata_size}});
+    }
+    changes.push_back({place, data.type, {bytes.begin(), bytes.end()}});
+  }
+}
+
+// Matroska may lace frames together, or strip their first bytes.
+void VideoScanner::note_place(const AVPacket& packet, const Listing& listing) {
+  const auto place = static_cast<std::uint64_t>(packet.pos);
+  if (place >= source_.size() || (!listing.packets.empty() && place <= listing.packets.back().offset)) {
+    track_.is_addressable = false;
+  }
+  if (!track_.is_addressable || packet_header_) return;
+  // A block starts with its track's number, which says its own length; then two bytes of time and one of flags.
+  const std::uint64_t header = demuxer_.container() == ContainerKind::matroska
+                                   ? static_cast<std::uint64_t>(std::countl_zero(source_.read({place, 1}).front())) + 4
+                                   : 0;
+  const ByteView start(packet.data, static_cast<std::size_t>(std::min(packet.size, 64)));
+  track_.is_addressable = place + header + start.size() <= source_.size() &&
+                          std::ranges::equal(start, source_.read({place + header, start.size()}));
+  packet_header_ = header;
+}
+
+void VideoScanner::read_headers(const AVPacket& packet, Listing& listing) {
+  AVCodecParameters& parameters = *stream_.codecpar;
+  VideoPacket& listed = listing.packets.back();
+  listed.is_key = listed.is_key || is_intra_only(parameters);
+  if (listed.is_key && !probe_) {
+    adopt_parameter_sets(packet, parameters);
+    probe_.emplace(parameters);
+  }
+  if (PictureParser::knows_order(parameters)) {
+    if (!parser_) parser_.emplace(parameters);
+    const PictureFacts& picture = listing.pictures.emplace_back(parser_->read(packet, listed.is_key));
+    listed.is_key = picture.is_key;
+    listed.is_second_field = picture.is_second_field;
+    listed.is_shown = listed.is_shown && !picture.is_second_field && !picture.is_empty;
+  }
+  if (!listed.is_key) return;
+  if (const std::optional<FrameFormat> format = probe_->read(packet)) admit_format(track_, *format);
+}
+
+void VideoScanner::settle_times(Listing& listing) {
+  const std::span<VideoPacket> packets = listing.packets;
+  const ContainerKind container = demuxer_.container();
+  const auto is_untimed = [](const VideoPacket& packet) { return packet.ticks == kNoTicks && !packet.is_second_field; };
+  const double fps = parser_ ? parser_->fps() : 0;
+  const double period = track_.ticks_per_second / (fps > 0 ? fps : kAssumedFps);
+  if (container == ContainerKind::matroska) {
+    // Trimming leaves frames before 0, which FFmpeg gives without a time. Others may need them.
+    for (VideoPacket& packet : packets) {
+      if (!is_untimed(packet)) continue;
+      packet.is_shown = false;
+      packet.ticks = -1;
+    }
+  }
+  if ((container == ContainerKind::transport_stream || container == ContainerKind::program_stream) &&
+      join_clocks(packets, ticks_in(kLongestClockGap), std::llround(period))) {
+    track_.notices.emplace("videos whose clock jumps were joined into one run of time");
+  }
+  if (std::ranges::any_of(packets, is_untimed)) {
+    if (std::ranges::all_of(packets, [](const VideoPacket& packet) { return packet.ticks == kNoTicks; })) {
+      track_.declared_fps = fps;
+      if (fps == 0) track_.notices.emplace("videos that state no frame rate were taken at 25 frames a second");
+    }
+    interpolate_times(packets, presentation_order(packets, listing.pictures), period);
+  } else if (!listing.pictures.empty()) {
+    is_retimed_ = deal_times(packets, presentation_order(packets, listing.pictures)) || is_retimed_;
+  }
+  for (std::size_t i = 1; i < packets.size(); ++i) {
+    if (packets[i].is_second_field) packets[i].ticks = packets[i - 1].ticks;
+  }
+}
+
+SharedIndex VideoScanner::finish(Listing listing) {
+  settle_times(listing);
+  std::vector<VideoPacket>& packets = listing.packets;
+  if (demuxer_.container() == ContainerKind::transport_stream) place_transport_damage(packets);
+  if (demuxer_.is_mp4() && overlooks_zeros(*stream_.codecpar)) mark_start_of_zeros(source_, packets);
+  if (track_.is_addressable) {
+    for (VideoPacket& packet : packets) packet.offset += packet_header_.value_or(0);
+  }
+  track_.parameters = copy_of(*stream_.codecpar);
+  return std::make_shared<const VideoIndex>(track_, std::move(packets), listing.last_ticks);
+}
+
+void VideoScanner::check_end(const VideoIndex& index) const {
+  const ContainerKind container = demuxer_.container();
+  const std::int64_t end = index.ticks(index.frames());
+  const bool is_all_of_file = container == ContainerKind::other && demuxer_.audio() == nullptr;
+  if (index.packets().back().is_damaged || (is_all_of_file && end + ticks_in(1) < declared_end())) {
+    throw truncated_video(track_.name, source_);
+  }
+  // A video CD ends in empty sectors, and raw frames may be black.
+  if (demuxer_.is_mp4() || container == ContainerKind::program_stream || track_.codec == "rawvideo") return;
+  // The sound may outlast the video, and silence is zeros, so neither sign is enough by itself.
+  const std::int64_t last = end - index.ticks(index.frames() - 1);
+  if ((declared_end() == 0 || end + last / 2 < declared_end()) && ends_in_zeros(source_)) {
+    throw bad_input("{}: the video is truncated (its end is filled with zeros); copy or download it again",
+                    track_.name);
+  }
+}
+
+SharedIndex VideoScanner::scan_all(Mp4Packets mp4_packets) {
+  SharedIndex index = scan();
+  // FFmpeg distrusts the size that an MP4 gives for H.263, too.
+  if (demuxer_.is_mp4() && (mp4_packets == Mp4Packets::sampled || track_.size == Size{})) {
+    probe_keyframes(*index);
+    Listing listing{{index->packets().begin(), index->packets().end()}, pictures_if_reordered(*index)};
+    listing.last_ticks = index->ticks(index->frames()) - index->ticks(index->frames() - 1);
+    index.reset();
+    index = finish(std::move(listing));
+  }
+  if (track_.size == Size{}) {
+    throw bad_input("{}: the video gives no frame size, or one over the limit; export it again", track_.name);
+  }
+  return index;
+}
+
+void VideoScanner::probe_keyframes(const VideoIndex& index) {
+  std::set<std::size_t> places;
+  for (const std::int64_t frame : spread_frames(index.frames(), kKeyframesProbed)) places.insert(index.start_of(frame));
+  for (const CodecChange& change : track_.changes) places.insert(change.packet);
+
+  FormatProbe probe(*stream_.codecpar);
+  PacketReader reader;
+  const Owned<AVPacket, av_packet_free> packet(allocated(av_packet_alloc()));
+  for (const std::size_t place : places) {
+    deadline_.check(track_.name);
+    if (!index.is_within(place, source_)) continue;
+    reader.read(index, source_, place, /*follows=*/false, *packet, deadline_);
+    if (const std::optional<FrameFormat> format = probe.read(*packet)) admit_format(track_, *format);
+  }
+}
+
+// An MP4 that was copied from an AVI file has B-frames, and only their times of decoding. Its start shows that.
+std::vector<PictureFacts> VideoScanner::pictures_if_reordered(const VideoIndex& index) const {
+  constexpr std::size_t kPacketsTried = 32;
+  const std::span<const VideoPacket> packets = index.packets();
+  if (index.reorder_depth() > 0 || !PictureParser::knows_order(*stream_.codecpar)) return {};
+
+  PictureParser parser(*stream_.codecpar);
+  PacketReader reader;
+  const Owned<AVPacket, av_packet_free> packet(allocated(av_packet_alloc()));
+  std::vector<PictureFacts> pictures;
+  for (std::size_t place = 0; place < packets.size(); ++place) {
+    deadline_.check(track_.name);
+    const bool is_in_order = place == kPacketsTried && std::ranges::is_sorted(pictures, {}, &PictureFacts::rank);
+    if (is_in_order || !index.is_within(place, source_)) return {};
+    reader.read(index, source_, place, /*follows=*/true, *packet, deadline_);
+    pictures.push_back(parser.read(*packet, packets[place].is_key));
+  }
+  return pictures;
 }
 
 SharedIndex index_video(const ByteSource& source, std::string_view name, const Deadline& deadline) {
-  return VideoScanner(source, name, deadline).scan();
+  return VideoScanner(source, name, deadline).scan_all(VideoScanner::Mp4Packets::unread);
+}
+
+SharedIndex inspect_video(const ByteSource& source, std::string_view name, const Deadline& deadline) {
+  return VideoScanner(source, name, deadline).scan_all(VideoScanner::Mp4Packets::sampled);
 }
 
 }  // namespace ommat
