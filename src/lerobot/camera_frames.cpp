@@ -15,6 +15,8 @@
 namespace ommat {
 namespace {
 
+constexpr int kDepthBits = 12;
+
 // Each row once, in rising order, with the positions in the list that ask for it.
 class RowsInOrder {
  public:
@@ -53,7 +55,7 @@ void copy_from_first(std::span<const FrameTarget> targets, std::span<const std::
 
 // For each 12-bit code, in float32 as LeRobot computes it.
 std::vector<float> millimetres_of_codes(const DepthScale& scale) {
-  constexpr std::size_t kLastCode = 4095;
+  constexpr std::size_t kLastCode = (1 << kDepthBits) - 1;
   const double low = scale.is_logarithmic ? std::log(scale.least + scale.shift) : scale.least;
   const double high = scale.is_logarithmic ? std::log(scale.most + scale.shift) : scale.most;
   std::vector<float> millimetres(kLastCode + 1);
@@ -76,6 +78,7 @@ class VideoFrames final : public CameraFrames {
   }
 
   [[nodiscard]] Size size() const override { return index_.track().size; }
+  [[nodiscard]] bool is_depth() const override { return video_.depth.has_value(); }
   [[nodiscard]] std::int64_t longest_gop() const override { return static_cast<std::int64_t>(longest_gop_); }
   [[nodiscard]] std::int64_t gop_of(std::int64_t row) const override { return index_.keyframe_of(frame_of(row)); }
 
@@ -90,6 +93,12 @@ class VideoFrames final : public CameraFrames {
   void convert(const VideoFrame& frame, Size to, std::uint8_t* planes) const override {
     const std::optional<Size> resized = to == size() ? std::nullopt : std::optional(to);
     if (!video_.depth) return frame.write_rgb({planes, Image::kChannels * pixels_in(to)}, PixelOrder::planar, resized);
+    if (frame.sample_bits() != kDepthBits) {
+      throw Damage(flaw::kMetadata,
+                   "{}: is flagged as depth, and has {} bits a sample where depth has {}; set is_depth_map to false "
+                   "in meta/info.json, or choose other cameras",
+                   index_.track().name, frame.sample_bits(), kDepthBits);
+    }
     std::vector<std::uint16_t> codes(pixels_in(to));
     frame.write_grey(codes, resized);
     for (std::size_t i = 0; i < codes.size(); ++i) {
@@ -102,7 +111,7 @@ class VideoFrames final : public CameraFrames {
     const RowsInOrder order = in_order(targets);
     const auto write = [&](std::size_t i, const VideoFrame& frame) {
       convert(frame, to, targets[order.places(i)[0]].planes);
-      copy_from_first(targets, order.places(i), pixels_in(to) * (video_.depth ? sizeof(float) : Image::kChannels));
+      copy_from_first(targets, order.places(i), frame_bytes(to, is_depth()));
     };
     visit(order.rows(), write, {});
   }
@@ -141,15 +150,24 @@ class VideoFrames final : public CameraFrames {
 
 class PictureFrames final : public CameraFrames {
  public:
-  PictureFrames(std::vector<std::string> files, std::string name) : files_(std::move(files)), name_(std::move(name)) {
+  PictureFrames(std::vector<std::string> files, std::string name, const std::optional<DepthScale>& depth)
+      : files_(std::move(files)), name_(std::move(name)) {
     if (const auto absent = std::ranges::find(files_, ""); absent != files_.end()) {
       throw Damage(flaw::kNoFrame, "{}: has no picture in the file; embed the pictures, or choose another camera",
                    name_of(absent - files_.begin()));
     }
-    size_ = probe_picture(as_bytes(files_.front()), name_of(0)).size;
+    first_ = probe_picture(as_bytes(files_.front()), name_of(0), Look::stored);
+    if (depth && !first_.is_deep_grey) {
+      throw Damage(flaw::kMetadata,
+                   "{}: is flagged as depth, and has colours or only 8 bits; set is_depth_map to false in "
+                   "meta/info.json, or choose other cameras",
+                   name_of(0));
+    }
+    if (depth) millimetres_a_unit_ = static_cast<float>(depth->millimetres_a_unit.value_or(1));
   }
 
-  [[nodiscard]] Size size() const override { return size_; }
+  [[nodiscard]] Size size() const override { return first_.size; }
+  [[nodiscard]] bool is_depth() const override { return first_.is_deep_grey; }
   [[nodiscard]] std::int64_t longest_gop() const override { return 1; }
   [[nodiscard]] std::int64_t gop_of(std::int64_t row) const override { return row; }
 
@@ -160,34 +178,64 @@ class PictureFrames final : public CameraFrames {
   void decode(std::span<const FrameTarget> targets, Size to) const override {
     const RowsInOrder order = in_order(targets);
     for (std::size_t i = 0; i < order.rows().size(); ++i) {
-      Image image = image_of(order.rows()[i]);
-      if (image.size != to) image = resize(std::move(image), to, Filter::bilinear);
-      split_channels(image, targets[order.places(i)[0]].planes);
-      copy_from_first(targets, order.places(i), image.pixels.size());
+      const std::int64_t row = order.rows()[i];
+      require_like_first(row);
+      std::uint8_t* planes = targets[order.places(i)[0]].planes;
+      is_depth() ? write_depth(row, to, planes) : write_rgb(row, to, planes);
+      copy_from_first(targets, order.places(i), frame_bytes(to, is_depth()));
     }
   }
 
   [[nodiscard]] std::vector<Image> images(std::span<const std::int64_t> rows) const override {
     std::vector<Image> images(rows.size());
-    std::ranges::transform(rows, images.begin(), [this](std::int64_t row) { return image_of(row); });
+    std::ranges::transform(rows, images.begin(), [this](std::int64_t row) {
+      require_like_first(row);
+      return decode_picture(picture(row), name_of(row));
+    });
     return images;
   }
 
  private:
   [[nodiscard]] std::string name_of(std::int64_t row) const { return fmt::format("{}, row {}", name_, row); }
 
-  [[nodiscard]] Image image_of(std::int64_t row) const {
-    Image image = decode_picture(picture(row), name_of(row));
-    if (image.size != size_) {
+  void require_like_first(std::int64_t row) const {
+    const PictureInfo info = probe_picture(picture(row), name_of(row), Look::stored);
+    if (info.size != first_.size) {
       throw Damage(flaw::kDamagedFrame, "{}: is {}x{}, and the episode's first picture {}x{}; fix the dataset",
-                   name_of(row), image.size.width, image.size.height, size_.width, size_.height);
+                   name_of(row), info.size.width, info.size.height, first_.size.width, first_.size.height);
     }
-    return image;
+    if (info.is_deep_grey != first_.is_deep_grey) {
+      throw Damage(flaw::kDamagedFrame, "{}: only one of it and the episode's first picture is depth; fix the dataset",
+                   name_of(row));
+    }
+  }
+
+  void write_rgb(std::int64_t row, Size to, std::uint8_t* planes) const {
+    Image image = decode_picture(picture(row), name_of(row), Look::stored);
+    if (image.size != to) image = resize(std::move(image), to, Filter::bilinear);
+    split_channels(image, planes);
+  }
+
+  // Resizing takes the nearest sample, since a mean of two depths is of no surface.
+  void write_depth(std::int64_t row, Size to, std::uint8_t* planes) const {
+    const std::vector<float> samples = decode_grey_samples(picture(row), name_of(row));
+    const auto nearest = [](std::int64_t i, std::int64_t count, std::int64_t length) {
+      return (2 * i + 1) * length / (2 * count);
+    };
+    const Size from = first_.size;
+    for (int y = 0; y < to.height; ++y) {
+      const float* line = &samples[static_cast<std::size_t>(nearest(y, to.height, from.height) * from.width)];
+      for (int x = 0; x < to.width; ++x, planes += sizeof(float)) {
+        const float depth = line[nearest(x, to.width, from.width)] * millimetres_a_unit_;
+        std::memcpy(planes, &depth, sizeof depth);
+      }
+    }
   }
 
   std::vector<std::string> files_;
   std::string name_;
-  Size size_;
+  PictureInfo first_{};
+  float millimetres_a_unit_ = 1;
 };
 
 }  // namespace
@@ -196,8 +244,9 @@ std::unique_ptr<const CameraFrames> video_frames(EpisodeVideo video) {
   return std::make_unique<VideoFrames>(std::move(video));
 }
 
-std::unique_ptr<const CameraFrames> picture_frames(std::vector<std::string> files, std::string name) {
-  return std::make_unique<PictureFrames>(std::move(files), std::move(name));
+std::unique_ptr<const CameraFrames> picture_frames(std::vector<std::string> files, std::string name,
+                                                   const std::optional<DepthScale>& depth) {
+  return std::make_unique<PictureFrames>(std::move(files), std::move(name), depth);
 }
 
 }  // namespace ommat

@@ -23,6 +23,7 @@ struct EpisodeVideo {
 std::unique_ptr<const CameraFrames> video_frames(EpisodeVideo video);
 
 // `files` has a picture for each row, and at least one. `name` says in an error whose they are.
-std::unique_ptr<const CameraFrames> picture_frames(std::vector<std::string> files, std::string name);
+std::unique_ptr<const CameraFrames> picture_frames(std::vector<std::string> files, std::string name,
+                                                   const std::optional<DepthScale>& depth);
 
 }  // namespace ommat

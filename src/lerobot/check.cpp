@@ -1,6 +1,7 @@
 #include "lerobot/check.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cmath>
 #include <functional>
@@ -62,10 +63,16 @@ void note_wrong_totals(const Metadata& meta, std::vector<Finding>& findings) {
 void decode_every_row(const CameraFrames& camera_frames, std::int64_t length, const std::stop_token& stop) {
   std::vector<std::int64_t> rows(static_cast<std::size_t>(length));
   std::iota(rows.begin(), rows.end(), 0);
-  if (camera_frames.video()) return camera_frames.visit(rows, [](std::size_t, const VideoFrame&) {}, stop);
+  const Size size = camera_frames.size();
+  Bytes planes(frame_bytes(size, camera_frames.is_depth()));
+  // What cannot be converted shows in any one frame.
+  const auto convert_first = [&](std::size_t place, const VideoFrame& frame) {
+    if (place == 0) camera_frames.convert(frame, size, planes.data());
+  };
+  if (camera_frames.video()) return camera_frames.visit(rows, convert_first, stop);
   for (const std::int64_t row : rows) {
     if (stop.stop_requested()) throw cancelled();
-    std::ignore = camera_frames.images({&row, 1});
+    camera_frames.decode(std::array{FrameTarget{row, planes.data()}}, size);
   }
 }
 
@@ -114,6 +121,11 @@ class EpisodeChecker {
     if (const Size size = camera_frames->size(), declared = meta_.cameras[camera].size; size != declared) {
       findings.push_back({flaw::kOddFrames, fmt::format("the frames are declared {}x{}, and are {}x{}", declared.width,
                                                         declared.height, size.width, size.height)});
+    }
+    if (const auto depth = meta_.depth_of(camera); camera_frames->is_depth() && !(depth && depth->millimetres_a_unit)) {
+      findings.push_back({flaw::kOddFrames, depth ? "the depth has no depth_unit in meta/info.json"
+                                                  : "the pictures are grey with over 8 bits, and are read as depth "
+                                                    "though is_depth_map is not set"});
     }
     if (!options_.decodes) return;
     attempt_step(flaw::kDamagedFrame, findings,

@@ -33,13 +33,7 @@ void require_cameras(const Store& store, const Metadata& meta, const std::option
 
   std::vector<std::size_t> absent;
   for (std::size_t camera = 0; camera < meta.cameras.size(); ++camera) {
-    const Camera& declared = meta.cameras[camera];
-    if (chosen && std::ranges::count(*chosen, declared.key) == 0) continue;
-    if (declared.is_depth && !declared.is_video) {
-      throw bad_input(
-          "{}: the camera '{}' holds depth as pictures, and only depth video is read; choose the others with {}",
-          store.name(), declared.key, option::kCamera);
-    }
+    if (chosen && std::ranges::count(*chosen, meta.cameras[camera].key) == 0) continue;
     if (!has_first_video(store, meta, position, camera)) absent.push_back(camera);
   }
   if (absent.empty()) return;

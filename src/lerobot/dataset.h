@@ -21,9 +21,9 @@ struct EpisodeLayout;
 
 struct Camera {
   std::string key;
-  bool is_video = true;  // else its pictures lie in the Parquet files
-  bool is_depth = false;
-  Size size;  // as declared; the files decide
+  bool is_video = true;   // else its pictures lie in the Parquet files
+  bool is_depth = false;  // as declared; see CameraFrames::is_depth
+  Size size;              // as declared; the files decide
 };
 
 struct EpisodeEntry {

@@ -19,7 +19,13 @@ namespace ommat {
 
 class VideoFrame;
 
-// Where a row's frame is to be written: 3 x height x width bytes, or for depth as many floats as it has pixels.
+// 3 x height x width bytes, or for depth as many floats as it has pixels.
+inline std::size_t frame_bytes(Size size, bool is_depth) {
+  return static_cast<std::size_t>(size.width) * static_cast<std::size_t>(size.height) *
+         (is_depth ? sizeof(float) : Image::kChannels);
+}
+
+// Where a row's frame_bytes() are to be written.
 struct FrameTarget {
   std::int64_t row = 0;
   std::uint8_t* planes = nullptr;
@@ -41,6 +47,8 @@ class CameraFrames {
   virtual ~CameraFrames() = default;
 
   [[nodiscard]] virtual Size size() const = 0;
+  // Grey pictures of over 8 bits are depth, though their camera may not be flagged.
+  [[nodiscard]] virtual bool is_depth() const = 0;
 
   // Channels first, at `size`. Rows may come in any order and repeat: each GOP is decoded once.
   virtual void decode(std::span<const FrameTarget> targets, Size size) const = 0;

@@ -185,6 +185,9 @@ VideoPlan EpisodeReader::plan_video(std::size_t position, std::size_t camera) co
   });
 
   const std::string where = name_of_video(position, camera);
+  if (!plan.file->index->track().is_addressable) {
+    throw Damage(flaw::kDamagedFile, "{}: its frames cannot be fetched one by one; convert the video to MP4", where);
+  }
   const FrameRange window = FrameMatcher(*plan.file->index, meta_->camera_files[camera].places[position],
                                          meta_->episodes[position].length, meta_->fps, where)
                                 .window();
@@ -205,8 +208,8 @@ std::unique_ptr<const CameraFrames> EpisodeReader::open_video(std::size_t positi
   const FrameMatcher matcher(*plan.file->index, files.places[position], std::ssize(timestamps), meta_->fps, where);
   FrameMatch match = matcher.match(timestamps);
   if (oddities != nullptr) note_odd_frames(match, matcher.window(), *oddities);
-  return video_frames({plan.file->index, plan.file->source, std::move(part), std::move(match.frames),
-                       meta_->cameras[camera].is_depth ? std::optional(files.depth) : std::nullopt});
+  return video_frames(
+      {plan.file->index, plan.file->source, std::move(part), std::move(match.frames), meta_->depth_of(camera)});
 }
 
 std::unique_ptr<const CameraFrames> EpisodeReader::open_pictures(std::size_t position, std::size_t camera,
@@ -216,7 +219,7 @@ std::unique_ptr<const CameraFrames> EpisodeReader::open_pictures(std::size_t pos
   if (!files) {
     throw Damage(flaw::kNoFrame, "{}: has no pictures of the camera '{}'; choose another", name_of_rows(position), key);
   }
-  return picture_frames(std::move(*files), fmt::format("{}, {}", name_of_rows(position), key));
+  return picture_frames(std::move(*files), fmt::format("{}, {}", name_of_rows(position), key), meta_->depth_of(camera));
 }
 
 void EpisodeReader::require_all_listed() const {

@@ -52,20 +52,30 @@ Size declared_size(const RowShape& shape) {
   return {side(shape[height + 1]), side(shape[height])};
 }
 
-void add_camera(const Feature& feature, const Json& entry, Metadata& meta) {
+DepthScale read_depth_scale(const Feature& feature, const Json& details, const std::string& name) {
+  DepthScale depth{.is_video = feature.dtype == "video"};
+  depth.least = number_at(details, "video.depth_min").value_or(depth.least);
+  depth.most = number_at(details, "video.depth_max").value_or(depth.most);
+  depth.shift = number_at(details, "video.shift").value_or(depth.shift);
+  depth.is_logarithmic = !details.contains("video.use_log") || details["video.use_log"] != false;
+  const std::string unit = text_at(details, "depth_unit");
+  if (!unit.empty() && unit != "m" && unit != "mm") {
+    throw Damage(flaw::kMetadata, "{}: '{}' has the depth_unit '{}'; give 'm' or 'mm'", name, feature.name,
+                 ascii::printable(unit));
+  }
+  if (!unit.empty()) depth.millimetres_a_unit = unit == "m" ? 1000 : 1;
+  return depth;
+}
+
+void add_camera(const Feature& feature, const Json& entry, const std::string& name, Metadata& meta) {
   Json details = Json::object();
   for (const char* key : {"video_info", "info"}) {
     if (const auto found = entry.find(key); found != entry.end() && found->is_object()) details.update(*found);
   }
   const bool is_depth = details["is_depth_map"] == true || details["video.is_depth_map"] == true;
   meta.cameras.push_back({feature.name, feature.dtype == "video", is_depth, declared_size(feature.shape)});
-
-  DepthScale depth;
-  depth.least = number_at(details, "video.depth_min").value_or(depth.least);
-  depth.most = number_at(details, "video.depth_max").value_or(depth.most);
-  depth.shift = number_at(details, "video.shift").value_or(depth.shift);
-  depth.is_logarithmic = details["video.use_log"] != false;
-  meta.camera_files.push_back({text_at(details, "video.codec"), depth});
+  meta.camera_files.push_back({text_at(details, "video.codec")});
+  if (is_depth) meta.depth_scales[feature.name] = read_depth_scale(feature, details, name);
 }
 
 PathTemplate read_template(const Json& info, std::string_view key, const std::string& name) {
@@ -135,7 +145,7 @@ void read_info(const Store& store, Metadata& meta) {
   if (!features.is_object()) throw Damage(flaw::kMetadata, "{}: has no features; get a new copy", name);
   for (const auto& [key, entry] : features.items()) {
     const Feature& feature = meta.features.emplace_back(read_feature(key, entry, name));
-    if (feature.is_camera()) add_camera(feature, entry, meta);
+    if (feature.is_camera()) add_camera(feature, entry, name, meta);
   }
   meta.data_path = read_template(info, "data_path", name);
   if (std::ranges::any_of(meta.cameras, &Camera::is_video)) meta.video_path = read_template(info, "video_path", name);

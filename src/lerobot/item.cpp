@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "lerobot/episode.h"
-#include "media/planes.h"
 
 namespace ommat {
 namespace {
@@ -37,10 +36,6 @@ std::vector<std::int64_t> rows_at_steps(const std::vector<std::int64_t>* steps, 
   std::vector<std::int64_t> rows = *steps;
   for (std::int64_t& step : rows) step = std::clamp<std::int64_t>(row + step, 0, length - 1);
   return rows;
-}
-
-std::size_t frame_bytes(const Camera& camera, Size size) {
-  return pixels_in(size) * (camera.is_depth ? sizeof(float) : Image::kChannels);
 }
 
 std::uint8_t* allocate_field(ItemField& field, std::size_t bytes) {
@@ -82,7 +77,8 @@ ItemMaker::ItemMaker(const Dataset& dataset, const ItemOptions& options)
   }
   for (const Camera& camera : cameras_) {
     const Steps* steps = steps_of(camera.key);
-    pixel_bytes_ += frame_bytes(camera, resize_.value_or(camera.size)) * (steps != nullptr ? steps->size() : 1);
+    pixel_bytes_ +=
+        frame_bytes(resize_.value_or(camera.size), camera.is_depth) * (steps != nullptr ? steps->size() : 1);
   }
 }
 
@@ -108,12 +104,13 @@ Item ItemMaker::begin(const Episode& episode, std::int64_t row) const {
   for (std::size_t i = 0; i < cameras_.size(); ++i) {
     const Camera& camera = cameras_[i];
     const Size size = size_of(episode, i);
-    RowShape shape{camera.is_depth ? 1 : 3, size.height, size.width};
+    const bool is_depth = episode.cameras[i]->is_depth();
+    RowShape shape{is_depth ? 1 : 3, size.height, size.width};
     // LeRobot drops the axis of a video's single step.
     if (const Steps* steps = steps_of(camera.key); steps != nullptr && (steps->size() > 1 || !camera.is_video)) {
       shape.insert(shape.begin(), std::ssize(*steps));
     }
-    item.fields.push_back({camera.key, camera.is_depth ? Dtype::float32 : Dtype::uint8, std::move(shape)});
+    item.fields.push_back({camera.key, is_depth ? Dtype::float32 : Dtype::uint8, std::move(shape)});
   }
   for (const Column& column : episode.columns) {
     if (column.name == "task") continue;
@@ -131,7 +128,7 @@ Item ItemMaker::begin(const Episode& episode, std::int64_t row) const {
 
 void ItemMaker::fill(const Episode& episode, std::size_t camera, std::span<Item* const> items) const {
   const Size size = size_of(episode, camera);
-  const std::size_t bytes = frame_bytes(cameras_[camera], size);
+  const std::size_t bytes = frame_bytes(size, episode.cameras[camera]->is_depth());
   std::vector<FrameTarget> targets;
   for (Item* item : items) {
     const std::vector<std::int64_t> rows = rows_of(camera, item->row, episode.length());
@@ -144,7 +141,7 @@ void ItemMaker::fill(const Episode& episode, std::size_t camera, std::span<Item*
 void ItemMaker::fill_from(const Episode& episode, std::size_t camera, Item& item,
                           std::span<const VideoFrame* const> frames) const {
   const Size size = size_of(episode, camera);
-  const std::size_t bytes = frame_bytes(cameras_[camera], size);
+  const std::size_t bytes = frame_bytes(size, episode.cameras[camera]->is_depth());
   std::uint8_t* planes = allocate_field(item.fields[camera], bytes * frames.size());
   for (std::size_t step = 0; step < frames.size(); ++step, planes += bytes) {
     if (step > 0 && frames[step] == frames[step - 1]) {

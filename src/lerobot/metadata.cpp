@@ -26,6 +26,10 @@ const Feature* Metadata::feature(std::string_view name) const {
   return found == features.end() ? nullptr : &*found;
 }
 
+std::optional<DepthScale> Metadata::depth_of(std::size_t camera) const {
+  return cameras[camera].is_depth ? std::optional(depth_scales.at(cameras[camera].key)) : std::nullopt;
+}
+
 std::string Metadata::video_file(std::size_t position, std::size_t camera) const {
   return video_path.expand(camera_files[camera].places[position].file, cameras[camera].key);
 }

@@ -35,6 +35,9 @@ struct DepthScale {
   double most = 10;
   double shift = 3.5;
   bool is_logarithmic = true;
+  bool is_video = true;
+  // Of the unit in which it was recorded, which its statistics and any pictures are in. Older datasets state none.
+  std::optional<double> millimetres_a_unit;
 };
 
 // Where an episode lies in a camera's video file.
@@ -56,8 +59,7 @@ struct RowPlace {
 };
 
 struct CameraFiles {
-  std::string codec;  // as declared
-  DepthScale depth;
+  std::string codec;               // as declared
   std::vector<VideoPlace> places;  // one an episode, for a video
 };
 
@@ -76,6 +78,7 @@ struct Metadata {
   std::vector<Camera> cameras;
   std::vector<CameraFiles> camera_files;
   std::vector<std::string> unread_cameras;
+  std::map<std::string, DepthScale> depth_scales;  // of every flagged camera, read or not
 
   std::vector<EpisodeEntry> episodes;
   std::vector<RowPlace> row_places;
@@ -85,6 +88,7 @@ struct Metadata {
   std::vector<Finding> oddities;
 
   [[nodiscard]] const Feature* feature(std::string_view name) const;
+  [[nodiscard]] std::optional<DepthScale> depth_of(std::size_t camera) const;
   [[nodiscard]] std::string video_file(std::size_t position, std::size_t camera) const;
 
   // Of the file that holds this episode alone.
@@ -109,7 +113,7 @@ void read_tasks(const Store& store, Metadata& meta);
 // The paths of a v3.0 dataset's meta/episodes.
 std::vector<std::string> episode_table_files(const Store& store);
 
-// The statistics as JSON text, or "null".
+// The statistics as JSON text, or "null". Those of depth are in the unit of its frames.
 std::string read_statistics(const Store& store, const Metadata& meta);
 
 // Some writers store every number as a float.

@@ -145,6 +145,23 @@ Json sum_statistics_columns(const Store& store) {
   return sum.result();
 }
 
+void multiply_numbers(Json& json, double factor) {
+  if (json.is_number()) json = json.get<double>() * factor;
+  if (!json.is_array()) return;
+  for (Json& item : json) multiply_numbers(item, factor);
+}
+
+// A video's frames are always millimetres. Where no unit is stated, a mean within its range of metres is in metres.
+void convert_to_millimetres(Json& statistics, const DepthScale& scale) {
+  StoredNumbers mean;
+  if (statistics.contains("mean")) flatten_statistic(statistics["mean"], 0, mean);
+  const bool seems_metres = scale.is_video && mean.values.size() == 1 && mean.values[0] <= scale.most;
+  const double factor = scale.millimetres_a_unit.value_or(seems_metres ? 1000 : 1);
+  for (const auto& entry : statistics.items()) {
+    if (entry.key() != "count") multiply_numbers(entry.value(), factor);
+  }
+}
+
 }  // namespace
 
 std::string read_statistics(const Store& store, const Metadata& meta) {
@@ -154,6 +171,9 @@ std::string read_statistics(const Store& store, const Metadata& meta) {
   if (statistics.is_null() && meta.is_v3) statistics = sum_statistics_columns(store);
   if (!statistics.is_null() && !statistics.is_object()) {
     throw Damage(flaw::kMetadata, "{}: holds no object of features; get a new copy", store.name_of("meta/stats.json"));
+  }
+  for (const auto& [key, scale] : meta.depth_scales) {
+    if (statistics.contains(key) && statistics[key].is_object()) convert_to_millimetres(statistics[key], scale);
   }
   return to_text(statistics);
 }

@@ -5,10 +5,12 @@
 #include "fuzzer.h"
 #include "media/part.h"
 #include "media/video/audio.h"
+#include "media/video/ffmpeg.h"
 #include "media/video/video.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace ommat;
+  claim_ffmpeg_for_process();
   const SharedSource source = source_of(std::make_shared<const Bytes>(data, data + size));
   fuzz::succeeds([&] {
     if (sniff_media(*source) == MediaKind::video) {

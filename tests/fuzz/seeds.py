@@ -81,6 +81,10 @@ def recordings():
     fragments = {"muxer": {"movflags": "frag_keyframe+empty_moov"}}
     videos = [("a.mp4", "libx264", {}), ("b.mp4", "libx264", fragments), ("a.mkv", "libx264", {})]
     videos += [("a.mov", "libx265", {}), ("a.webm", "libvpx-vp9", {}), ("c.mp4", "mpeg4", {})]
+    videos += [("a.ts", "libx264", {}), ("a.h264", "libx264", {}), ("a.flv", "flv", {})]
+    videos += [
+        (name, codec, {"max_b_frames": 2, "fps": 25}) for name, codec in (("a.avi", "mpeg4"), ("a.vob", "mpeg2video"))
+    ]
     with tempfile.TemporaryDirectory() as folder:
         for name, codec, settings in videos:
             yield write_video(Path(folder, name), 6, codec, size=(32, 32), gop_size=4, **settings).read_bytes()

@@ -7,7 +7,13 @@
 //   media_tool shown FILE                    prints each frame's size, time and pixels; then the notices
 //   media_tool frames FILE [FRAMES [late]]   prints a picture's size and count of frames; then those, or all, frames
 //   media_tool memory FILE                   prints the bytes that decoding is said to take, and those that it took
+//   media_tool host FILE                     prints whether FFmpeg kept its log level, and allows a large block
 //   media_tool guards FILE                   prints what a stop, a deadline and a failing source each bring about
+
+extern "C" {
+#include <libavutil/log.h>
+#include <libavutil/mem.h>
+}
 
 #include <fmt/format.h>
 
@@ -194,6 +200,15 @@ void print_guards(const std::shared_ptr<WatchedFile>& file) {
   attempt({});
 }
 
+// What another user of FFmpeg in this process finds after a video has been read.
+void print_host_settings(const SharedSource& file) {
+  av_log_set_level(AV_LOG_WARNING);
+  VideoClip(file, "file", {}).decode(std::array{std::int64_t{0}}, [](std::size_t, const Image&) {});
+  void* block = av_malloc(300 * kMiB);
+  fmt::print("{} {}", av_log_get_level() == AV_LOG_WARNING, block != nullptr);
+  av_free(block);
+}
+
 }  // namespace
 }  // namespace ommat
 
@@ -206,6 +221,7 @@ int main(int argc, char** argv) try {
   if (words[0] == "decode") print_frames(*file, words);
   if (words[0] == "clip") print_clip(file, words);
   if (words[0] == "shown") print_shown(*file);
+  if (words[0] == "host") print_host_settings(file);
   if (words[0] == "frames") print_picture(*file, words);
   if (words[0] == "memory") print_memory(file);
   if (words[0] == "guards") print_guards(file);

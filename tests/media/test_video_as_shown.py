@@ -174,6 +174,70 @@ def test_nearly_square_pixels_are_left_alone(tool, tmp_path):
     assert_near(tool.clip(path, [0, 1])[0], read_video(path)[0], 0)
 
 
+PATCHES = np.array([(200, 40, 40), (40, 160, 90), (60, 80, 200), (128, 128, 128), (30, 30, 30), (210, 210, 210)])
+TO_BT2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])  # BT.2087
+LUMA = np.array([0.2627, 0.678, 0.0593])
+PQ, HLG, SRGB = 16, 18, 13
+
+
+def bt2020_signal(transfer):
+    """PATCHES by the formulas of BT.2100, with white at 203 nits."""
+    light = ((PATCHES / 255 + 0.055) / 1.055) ** 2.4 @ TO_BT2020.T
+    if transfer == SRGB:
+        return 1.055 * light ** (1 / 2.4) - 0.055
+    if transfer == PQ:
+        power = (light * 0.0203) ** 0.1593017578125
+        return ((0.8359375 + 18.8515625 * power) / (1 + 18.6875 * power)) ** 78.84375
+    scene = 0.203 * light * (0.203 * light @ LUMA)[:, None] ** (-1 / 6)
+    bright = 0.17883277 * np.log(np.maximum(12 * scene - 0.28466892, 1e-9)) + 0.55991073
+    return np.where(scene <= 1 / 12, np.sqrt(3 * scene), bright)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "transfer", "notice"),
+    [
+        ("a.mp4", "libx265", PQ, "tone-mapped"),
+        ("a.mov", "libx265", HLG, "tone-mapped"),
+        ("a.mkv", "ffv1", PQ, "tone-mapped"),  # only the container says so
+        ("a.mkv", "ffv1", SRGB, "converted to sRGB"),
+    ],
+)
+def test_hdr_and_wide_gamuts_become_srgb(tool, tmp_path, name, codec, transfer, notice):
+    signal = bt2020_signal(transfer)
+    y = signal @ LUMA
+    planes = [np.tile(np.repeat(64 + 876 * y, 16), 64)]
+    planes += [np.tile(np.repeat(512 + 896 * (signal[:, c] - y) / by, 8), 32) for c, by in ((2, 1.8814), (0, 1.4746))]
+    samples = np.concatenate(planes).round().astype("<u2").reshape(96, 96)
+    frames = [av.VideoFrame.from_ndarray(samples, format="yuv420p10le")]
+    colour = {"color_primaries": 9, "color_trc": transfer, "colorspace": 9, "color_range": 1}
+    quality = {"crf": "4"} if codec == "libx265" else {}
+    path = write_video(tmp_path / name, frames, codec, pix_fmt="yuv420p10le", options=quality, **colour)
+    (frame,), _, notices = tool.shown(path)
+    assert_near(frame[32, 8::16], PATCHES, 6)
+    assert notice in notices
+    assert np.abs(tool.decode(path, [0])[0][0, 32, 8].astype(int) - PATCHES[0]).max() > 25  # a robot's stay as stored
+
+
+@pytest.mark.parametrize("code", [1, 5, 6])
+def test_the_colours_of_television_are_left_alone(tool, tmp_path, code):
+    path = write_video(tmp_path / "a.mp4", 2, color_primaries=code, color_trc=code)
+    frames, _, notices = tool.shown(path)
+    assert_near(np.stack(frames), read_video(path)[0], 0)
+    assert not notices
+
+
+@pytest.mark.parametrize(("profile", "base_layer"), [(5, 0), (8, 4)])
+def test_dolby_vision_needs_a_base_layer_that_others_can_show(tool, tmp_path, profile, base_layer):
+    path = write_video(tmp_path / "a.mp4", 2, "libx265")
+    data = path.read_bytes()
+    at = data.rindex(b"btrt")
+    path.write_bytes(data[:at] + b"dvcC" + bytes([1, 0, profile << 1, 0x35, base_layer << 4]) + data[at + 9 :])
+    if base_layer:
+        assert len(tool.shown(path)[0]) == 2
+    else:
+        assert "Dolby Vision" in tool.refusal(path)
+
+
 @pytest.mark.parametrize(
     ("suffix", "codec"), [("webm", "libvpx"), ("webm", "libvpx-vp9"), ("ts", "libx264"), ("mp4", "libx264")]
 )
@@ -243,3 +307,7 @@ def test_lost_transport_packets_are_damage(tool, tmp_path):
     path.write_bytes(data[:lost] + data[lost + 188 :])
     assert "0:00 (0.300 s) is damaged" in tool.refusal(path, [3])
     assert_near(tool.clip(path, [0, 12])[0], wanted[[0, 12]])
+
+
+def test_a_host_program_keeps_its_own_settings_of_ffmpeg(tool, tmp_path):
+    assert tool.run("host", write_video(tmp_path / "a.mp4", 1)) == b"true true"

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/frame_spacing.h"
 #include "base/json.h"
-#include "lerobot/dataset.h"
 #include "lerobot/episode.h"
-#include "media/part.h"
+#include "lerobot/metadata.h"
 
 namespace ommat {
 namespace {
@@ -73,10 +73,6 @@ class PixelHistogram {
         height_(static_cast<std::size_t>(size.height)),
         counts_(is_depth ? 1 : Image::kChannels, std::vector<std::int64_t>(is_depth ? 1 << 16 : 1 << 8)) {}
 
-  [[nodiscard]] std::size_t frame_bytes() const {
-    return width_ * height_ * (is_depth_ ? sizeof(float) : Image::kChannels);
-  }
-
   void add(const Bytes& planes) {
     const std::size_t step = std::max<std::size_t>(std::max(width_, height_) / kSampledSide, 1);
     for (std::size_t channel = 0; channel < counts_.size(); ++channel) {
@@ -88,12 +84,12 @@ class PixelHistogram {
     }
   }
 
-  [[nodiscard]] Json statistics() const {
+  [[nodiscard]] Json statistics(double levels_a_unit) const {
     Json statistics;
     for (const std::vector<std::int64_t>& counts : counts_) {
       std::vector<Repeated> levels;
       for (std::size_t level = 0; level < counts.size(); ++level) {
-        if (counts[level] > 0) levels.push_back({static_cast<double>(level) / (is_depth_ ? 1 : 255), counts[level]});
+        if (counts[level] > 0) levels.push_back({static_cast<double>(level) / levels_a_unit, counts[level]});
       }
       add_distribution(std::move(levels), /*depth=*/2, statistics);
     }
@@ -105,7 +101,7 @@ class PixelHistogram {
     if (!is_depth_) return planes[place];
     float millimetres = 0;
     std::memcpy(&millimetres, &planes[place * sizeof millimetres], sizeof millimetres);
-    return static_cast<std::uint16_t>(millimetres);
+    return millimetres > 0 ? static_cast<std::size_t>(std::lround(std::min(millimetres, 65'535.0F))) : 0;
   }
 
   bool is_depth_;
@@ -130,13 +126,13 @@ Json column_statistics(std::span<const double> values, std::size_t width, std::i
   return statistics;
 }
 
-Json camera_statistics(const Camera& camera, const CameraFrames& frames, std::int64_t rows,
+Json camera_statistics(const CameraFrames& frames, const std::optional<DepthScale>& depth, std::int64_t rows,
                        const std::stop_token& stop) {
   const std::int64_t wanted = std::max<std::int64_t>(kLeastSampledFrames, std::llround(std::sqrt(rows)));
   const std::vector<std::int64_t> sample = spread_frames(rows, std::min(rows, wanted));
-  PixelHistogram histogram(camera.is_depth, frames.size());
-  Bytes planes(histogram.frame_bytes());
-  if (camera.is_video) {
+  PixelHistogram histogram(frames.is_depth(), frames.size());
+  Bytes planes(frame_bytes(frames.size(), frames.is_depth()));
+  if (frames.video()) {
     const auto add = [&](std::size_t, const VideoFrame& frame) {
       frames.convert(frame, frames.size(), planes.data());
       histogram.add(planes);
@@ -149,7 +145,8 @@ Json camera_statistics(const Camera& camera, const CameraFrames& frames, std::in
       histogram.add(planes);
     }
   }
-  Json statistics = histogram.statistics();
+  const double depth_unit = depth && !depth->is_video ? depth->millimetres_a_unit.value_or(1) : 1;
+  Json statistics = histogram.statistics(frames.is_depth() ? depth_unit : 255);
   statistics["count"] = {rows};  // the episode's weight among the others
   return statistics;
 }

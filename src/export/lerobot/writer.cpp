@@ -227,7 +227,8 @@ class LerobotWriter {
       throw bad_input("{}: the camera '{}' is {}x{}, and was {}x{} before; export the episodes of each size apart",
                       step.where, camera.key, size.width, size.height, format.size.width, format.size.height);
     }
-    note_statistics(record, camera.key, camera_statistics(camera, *frames, step.episode.length(), stop_));
+    note_statistics(record, camera.key,
+                    camera_statistics(*frames, meta_.depth_of(number), step.episode.length(), stop_));
   }
 
   [[nodiscard]] std::vector<double> counter_values(const Step& step, const std::string& name) const {

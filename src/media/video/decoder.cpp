@@ -133,7 +133,7 @@ class VideoDecoder::State {
  private:
   // The packets that the codec has had since it was last flushed.
   struct Run {
-    std::size_t start = 0;
+    std::size_t start = 0;  // the keyframe of the frame that is sought; the source may no longer have earlier packets
     std::size_t next = 0;
     std::int64_t reached = -1;  // the frame in frame_
     bool is_ended = false;
@@ -172,7 +172,10 @@ class VideoDecoder::State {
     if (run_ && run_->reached == frame) return;
     const bool continues_run = run_ && !run_->is_interrupted && run_->reached < frame && run_->start <= start &&
                                start <= run_->next && (!run_->is_ended || call.index.end_of(frame) < run_->next);
-    if (continues_run && advance(call, *run_, frame, last)) return;
+    if (continues_run) {
+      run_->start = start;
+      if (advance(call, *run_, frame, last)) return;
+    }
 
     do {
       flush(call);

@@ -1,6 +1,7 @@
 #include "media/video/frame.h"
 
 extern "C" {
+#include <libavcodec/codec_par.h>
 #include <libavutil/frame.h>
 #include <libavutil/imgutils.h>
 #include <libavutil/pixdesc.h>
@@ -10,11 +11,13 @@ extern "C" {
 #include <algorithm>
 #include <array>
 #include <list>
+#include <vector>
 
 #include "base/error.h"
 #include "base/notice.h"
 #include "base/units.h"
 #include "media/canvas.h"
+#include "media/colour/transform.h"
 #include "media/memory.h"
 #include "media/planes.h"
 #include "media/video/ffmpeg.h"
@@ -28,6 +31,7 @@ namespace {
 constexpr std::size_t kScalerStep = 16;
 constexpr std::size_t kScalersKept = 4;
 constexpr int kRowAlignment = 32;
+constexpr std::size_t kMostVideoProfileBytes = 256 * kKiB;  // no header tells of it, so no budget has room for more
 
 struct Conversion {
   Size from;
@@ -97,6 +101,53 @@ void convert_frame(const AVFrame& frame, Size size, AVPixelFormat format, const 
   }
 }
 
+// Rows with room for swscale's whole vectors.
+struct ScaledRows {
+  ScaledRows(const AVFrame& frame, Size size, AVPixelFormat format, std::size_t pixel_bytes)
+      : stride(round_up(static_cast<std::size_t>(size.width), 2 * kScalerStep) * pixel_bytes),
+        memory(allocated(av_malloc(stride * (static_cast<std::size_t>(size.height) + 1)))) {
+    convert_frame(frame, size, format, {row(0)}, stride);
+  }
+
+  template <typename Sample = std::uint8_t>
+  [[nodiscard]] Sample* row(int y) const {
+    return static_cast<Sample*>(memory.get()) + static_cast<std::size_t>(y) * stride / sizeof(Sample);
+  }
+
+  std::size_t stride;
+  Owned<void, av_free> memory;
+};
+
+// Players show the primaries and curves of SD and HD television as sRGB, and so do the models' processors.
+ColourSpace colour_space_of(const AVFrame& frame, ColourCodes declared) {
+  const ColourCodes codes{frame.color_primaries == AVCOL_PRI_UNSPECIFIED ? declared.primaries : frame.color_primaries,
+                          frame.color_trc == AVCOL_TRC_UNSPECIFIED ? declared.transfer : frame.color_trc};
+  constexpr std::array kWideGamuts{AVCOL_PRI_BT2020, AVCOL_PRI_SMPTE431, AVCOL_PRI_SMPTE432};
+  ColourSpace space;
+  if (codes.is_hdr() || codes.transfer == AVCOL_TRC_LINEAR || std::ranges::count(kWideGamuts, codes.primaries) > 0) {
+    space.codes = codes;
+  }
+  if (const AVFrameSideData* profile = av_frame_get_side_data(&frame, AV_FRAME_DATA_ICC_PROFILE)) {
+    space.has_unreadable_profile = profile->size > kMostVideoProfileBytes;
+    if (!space.has_unreadable_profile) space.icc_profile.assign(profile->data, profile->data + profile->size);
+  }
+  return space;
+}
+
+// HDR keeps its light in fine steps, so it stays in 16 bits until it has been mapped.
+Image tone_mapped(const AVFrame& frame, Size stored, Orientation orientation, const ColourTransform& to_srgb) {
+  const ScaledRows rows(frame, stored, AV_PIX_FMT_RGB48, Image::kChannels * sizeof(std::uint16_t));
+  const std::size_t samples = static_cast<std::size_t>(stored.width) * Image::kChannels;
+  Bytes mapped(samples);
+  for (int y = 0; y < stored.height; ++y) {
+    to_srgb.apply(std::span<const std::uint16_t>(rows.row<std::uint16_t>(y), samples), mapped.data());
+    std::ranges::copy(mapped, rows.row(y));
+  }
+  Canvas canvas(stored, orientation);
+  canvas.draw(0, 0, {rows.row(0), stored, rows.stride, Layout::rgb});
+  return canvas.finish();
+}
+
 void check_frame_buffer(Size size, std::size_t channels, std::size_t capacity) {
   if (size.width < 1 || size.height < 1 || std::max(size.width, size.height) > kMaxVideoSide ||
       pixels_in(size) * channels != capacity) {
@@ -114,13 +165,14 @@ void VideoFrame::set_track(const VideoTrack& track) {
   size_ = track.size;
   orientation_ = track.orientation;
   pixel_aspect_ = track.pixel_aspect;
+  colour_ = {track.parameters->color_primaries, track.parameters->color_trc};
 }
 
 void VideoFrame::write_rgb(std::span<std::uint8_t> into, PixelOrder order, std::optional<Size> resized) const {
   const Size size = resized.value_or(size_);
   check_frame_buffer(size, Image::kChannels, into.size());
   if (write_directly(into.data(), order, size)) return;
-  const Image whole = converted(size);
+  const Image whole = converted(size, /*to_srgb=*/nullptr);
   if (order == PixelOrder::planar) {
     split_channels(whole, into.data());
   } else {
@@ -148,21 +200,25 @@ Image VideoFrame::image(std::optional<Size> stretched) const {
   const Size own = shown_size(stored, orientation_, pixel_aspect_, av_q2d(frame_->sample_aspect_ratio));
   if (own != upright_size(stored, orientation_)) raise_notice("videos whose pixels are not square were stretched");
   if (stretched.value_or(own) != own) raise_notice("videos whose frames change size were scaled to their largest");
-  return converted(stretched.value_or(own));
+  const Size size = stretched.value_or(own);
+  const ColourSpace space = colour_space_of(*frame_, colour_);
+  const bool is_deep = space.codes.is_hdr() && !has_alpha_plane(*frame_);
+  const std::unique_ptr<const ColourTransform> to_srgb = transform_to_srgb(space, is_deep);
+  if (to_srgb && is_deep) return tone_mapped(*frame_, upright_size(size, orientation_), orientation_, *to_srgb);
+  return converted(size, to_srgb.get());
 }
 
-Image VideoFrame::converted(Size size) const {
+Image VideoFrame::converted(Size size, const ColourTransform* to_srgb) const {
   const Size stored = upright_size(size, orientation_);
   const Layout layout = has_alpha_plane(*frame_) ? Layout::rgba : Layout::rgb;
-  const std::size_t stride =
-      round_up(static_cast<std::size_t>(stored.width), 2 * kScalerStep) * bytes_per_pixel(layout);
-  const Owned<void, av_free> padded(allocated(av_malloc(stride * (static_cast<std::size_t>(stored.height) + 1))));
-  auto* pixels = static_cast<std::uint8_t*>(padded.get());
-  convert_frame(*frame_, stored, layout == Layout::rgba ? AV_PIX_FMT_RGBA : AV_PIX_FMT_RGB24, {pixels}, stride);
-  Canvas canvas(stored, orientation_);
-  canvas.draw(0, 0, {pixels, stored, stride, layout});
+  const ScaledRows rows(*frame_, stored, layout == Layout::rgba ? AV_PIX_FMT_RGBA : AV_PIX_FMT_RGB24,
+                        bytes_per_pixel(layout));
+  Canvas canvas(stored, orientation_, to_srgb);
+  canvas.draw(0, 0, {rows.row(0), stored, rows.stride, layout});
   return canvas.finish();
 }
+
+int VideoFrame::sample_bits() const { return av_pix_fmt_desc_get(format_of(*frame_))->comp[0].depth; }
 
 void VideoFrame::write_grey(std::span<std::uint16_t> into, std::optional<Size> resized) const {
   const Size size = resized.value_or(size_);
@@ -214,6 +270,7 @@ std::unique_ptr<const VideoFrame> VideoFrame::keep() const {
   kept->size_ = size_;
   kept->orientation_ = orientation_;
   kept->pixel_aspect_ = pixel_aspect_;
+  kept->colour_ = colour_;
   return kept;
 }
 

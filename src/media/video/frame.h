@@ -6,12 +6,14 @@
 #include <span>
 
 #include "base/image.h"
+#include "media/colour/colour_space.h"
 #include "media/orientation.h"
 
 struct AVFrame;
 
 namespace ommat {
 
+class ColourTransform;
 struct VideoTrack;
 
 enum class PixelOrder {
@@ -33,6 +35,7 @@ class VideoFrame {
 
   // The first plane's samples as they are stored (0 to 4095 for 12 bits), for depth video. Resizing takes the nearest.
   void write_grey(std::span<std::uint16_t> into, std::optional<Size> resized = {}) const;
+  [[nodiscard]] int sample_bits() const;
 
   // As a player shows it: with square pixels and in sRGB. It has its own size, or else is stretched to the one given.
   [[nodiscard]] Image image(std::optional<Size> stretched = {}) const;
@@ -50,13 +53,14 @@ class VideoFrame {
   void set_track(const VideoTrack& track);
 
  private:
-  [[nodiscard]] Image converted(Size size) const;
+  [[nodiscard]] Image converted(Size size, const ColourTransform* to_srgb) const;
   [[nodiscard]] bool write_directly(std::uint8_t* into, PixelOrder order, Size size) const;
 
   AVFrame* frame_;
   Size size_;  // upright
   Orientation orientation_ = Orientation::upright;
   double pixel_aspect_ = 0;  // the container's
+  ColourCodes colour_;       // the container's, for frames that state none
 };
 
 }  // namespace ommat

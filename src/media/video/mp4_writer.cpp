@@ -71,6 +71,7 @@ void close_output(AVFormatContext* format) {
 bool is_keyframe(const VideoIndex& index, std::int64_t frame) { return index.packets()[index.packet_of(frame)].is_key; }
 
 bool is_separable(const VideoIndex& index, std::int64_t first, std::int64_t end) {
+  if (!index.track().is_addressable || !index.track().changes.empty()) return false;
   const AVOutputFormat* mp4 = av_guess_format("mp4", nullptr, nullptr);
   if (avformat_query_codec(mp4, index.track().parameters->codec_id, FF_COMPLIANCE_NORMAL) != 1) return false;
   const auto [least, most] = packet_bounds(index, first, end);

@@ -3,6 +3,7 @@
 extern "C" {
 #include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
+#include <libavutil/dovi_meta.h>
 }
 
 #include <algorithm>
@@ -64,6 +65,16 @@ void check_video_size(Size size, std::string_view name) {
                   name, size.width, size.height, kMaxVideoSide, kMaxVideoPixels);
 }
 
+// Most Dolby Vision is HDR10 or HLG with extras. Profile 5 has colours of its own, and would come out green and purple.
+bool needs_dolby_vision(const AVCodecParameters& parameters) {
+  const AVPacketSideData* data =
+      av_packet_side_data_get(parameters.coded_side_data, parameters.nb_coded_side_data, AV_PKT_DATA_DOVI_CONF);
+  AVDOVIDecoderConfigurationRecord record{};
+  if (data == nullptr) return false;
+  std::memcpy(&record, data->data, std::min(data->size, sizeof record));
+  return record.dv_profile == 5 || (record.dv_profile == 10 && record.dv_bl_signal_compatibility_id == 0);
+}
+
 double ratio_or_zero(AVRational ratio) { return ratio.num > 0 && ratio.den > 0 ? av_q2d(ratio) : 0; }
 
 }  // namespace
@@ -74,6 +85,10 @@ VideoTrack track_of(const AVStream& stream, std::string_view name) {
   if (std::ranges::count(kVideoCodecs, declared.codec_id) == 0) {
     throw bad_input("{}: video coded as '{}' is not supported; convert it to H.264, HEVC, VP9 or AV1", name,
                     declared.codec_id == AV_CODEC_ID_NONE ? "unknown" : codec);
+  }
+  if (needs_dolby_vision(declared)) {
+    throw bad_input("{}: the video's colours can be shown only by a Dolby Vision player; export it as HDR10 or SDR",
+                    name);
   }
   if (stream.time_base.num < 1 || stream.time_base.den < 1) {
     throw bad_input("{}: the video's header gives no clock; export it again", name);

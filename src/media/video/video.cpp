@@ -148,9 +148,9 @@ std::uint64_t VideoClip::working_bytes() const {
   const std::uint64_t pixels = pixels_in(clip_.size);
   std::uint64_t packet = pixels;
   if (index_) packet = std::ranges::max(index_->packets(), {}, &VideoPacket::size).size;
-  // A packet is copied once as it is parsed, and a frame once as it is turned.
+  // A packet is copied once as it is parsed, and a frame once as it is turned: in 16 bits, if it is HDR.
   const std::uint64_t demuxing = index_ && track_.is_addressable ? 0 : kDemuxing + 2 * packet;
-  return decoder_bytes(track_) + (index_ ? index_->memory_bytes() : 0) + demuxing + 2 * packet + 7 * pixels;
+  return decoder_bytes(track_) + (index_ ? index_->memory_bytes() : 0) + demuxing + 2 * packet + 9 * pixels;
 }
 
 void VideoClip::decode(std::span<const std::int64_t> frames, const OnImage& on_image, const Deadline& deadline) const {
