@@ -50,7 +50,8 @@ Router::Router(const ServerConfig& config, bool no_auth, OpenAiApi& api, BatchAp
       quotas_(quotas),
       metrics_(metrics),
       snapshot_(std::move(snapshot)),
-      page_policy_(policy_for(page_html())),
+      page_(page_html(config.http.max_body_bytes)),
+      page_policy_(policy_for(page_)),
       workers_(kRouteThreads) {}
 
 std::optional<std::string> Router::authorize(const Incoming& head, Reply& reply) {
@@ -127,7 +128,7 @@ void Router::answer_own_route(const Incoming& head, Reply& reply) const {
     reply.send(200, "text/plain; version=0.0.4; charset=utf-8", metrics_.text(snapshot_()));
   } else {
     reply.set_headers({{"content-security-policy", page_policy_}, {"referrer-policy", "no-referrer"}});
-    reply.send(200, "text/html; charset=utf-8", std::string(page_html()));
+    reply.send(200, "text/html; charset=utf-8", page_);
   }
 }
 

@@ -40,6 +40,7 @@ class Router final : public HttpHandler {
   Quotas& quotas_;
   Metrics& metrics_;
   std::function<Metrics::Snapshot()> snapshot_;
+  std::string page_;
   std::string page_policy_;
   std::atomic<bool> draining_ = false;
   WorkerPool workers_;

@@ -13,6 +13,7 @@ from servers import PATIENCE, wait_for
 from upstreams import MockUpstream, answer, ask, chunk, frames, picture_part, png, text_of, text_part
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+PHONE = {"width": 360, "height": 640}
 KEYS = '[[keys]]\nname = "a"\nkey = "sk-page"\n'
 SEND_FILE = """([kind, name, encoded]) => {
   const data = new DataTransfer();
@@ -110,19 +111,104 @@ def test_a_picture_and_a_question_give_the_apis_answer_and_its_figures(visit, st
     screenshot(page, "narrow-dark")
 
 
+def send_file(page, way, name, data):
+    page.evaluate(SEND_FILE, [way, name, base64.b64encode(data).decode()])
+
+
+def say(page, words):
+    page.get_by_role("textbox", name="Question").fill(words)
+    page.keyboard.press("Enter")
+
+
 @pytest.mark.parametrize("way", ["drop", "paste"])
-def test_a_picture_can_be_dropped_or_pasted_and_removed(visit, scripted, mock, way):
+def test_pictures_can_be_dropped_or_pasted_and_removed(visit, scripted, mock, way):
     mock.reset()
     page = visit(scripted)
-    page.evaluate(SEND_FILE, [way, "<b>.png", base64.b64encode(png(0)).decode()])
-    expect(page.get_by_text("<b>.png")).to_be_visible()
-    page.get_by_role("textbox", name="Question").press("Control+Enter")
+    for number in range(3):
+        send_file(page, way, f"<b>{number}.png", png(number))
+    page.locator("figure", has_text="<b>1.png").get_by_role("button", name="Remove").click()
+    page.keyboard.type("Which?")
+    page.keyboard.press("Enter")
     expect(page.get_by_role("status")).to_contain_text("Done")
+    (call,) = mock.calls
+    assert call.body["messages"][0]["content"] == [picture_part(png(0)), picture_part(png(2)), text_part("Which?")]
+
+
+def test_a_follow_up_carries_the_turns_before_it_until_a_new_conversation(visit, scripted, mock):
+    mock.reset()
+    mock.script = lambda call: call.stream(*frames(answer(f"Answer {len(mock.calls)}")))
+    page = visit(scripted)
+    for number, has_picture in enumerate([True, False, True], 1):
+        if has_picture:
+            send_file(page, "drop", f"{number}.png", png(number))
+        say(page, f"Question {number}")
+        expect(page.locator("#answer")).to_have_text(f"Answer {number}")
+        expect(page.get_by_role("status")).to_contain_text("Done")
+    assert [(message["role"], message["content"]) for message in mock.calls[2].body["messages"]] == [
+        ("user", [picture_part(png(1)), text_part("Question 1")]),
+        ("assistant", "Answer 1"),
+        ("user", "Question 2"),
+        ("assistant", "Answer 2"),
+        ("user", [picture_part(png(3)), text_part("Question 3")]),
+    ]
+    expect(page.get_by_role("article")).to_have_text(
+        ["1.pngQuestion 1Answer 1", "Question 2Answer 2", "3.pngQuestion 3Answer 3"]
+    )
+    screenshot(page, "conversation")
+
+    press(page, "New conversation")
+    say(page, "Anew")
+    expect(page.get_by_role("article")).to_have_text(["AnewAnswer 4"])
+    assert mock.calls[3].body["messages"] == [{"role": "user", "content": "Anew"}]
+
+
+def test_a_long_answer_is_followed_and_outlasts_enter_and_a_new_picture(visit, scripted, mock):
+    lines = [chunk({"content": f"line {number}\n"}) for number in range(80)]
+    mock.script = lambda call: call.stream(*frames(lines), end="open")
+    page = visit(scripted)
+    page.set_viewport_size(PHONE)
+    page.get_by_role("button", name="Ask").focus()
+    for _ in range(2):
+        page.keyboard.press("Enter")
+    expect(page.locator("#answer")).to_contain_text("line 79")
+    send_file(page, "drop", "next.png", png(0))
+    page.keyboard.press("Enter")
+    distance = "box => box.scrollHeight - box.scrollTop - box.clientHeight"
+    wait_for(lambda: page.get_by_role("log").evaluate(distance) < 2)
+    expect(page.get_by_role("status")).to_have_text("Answering…")
+    expect(page.get_by_role("article")).to_have_count(1)
+    expect(page.get_by_role("article").get_by_text("next.png")).to_have_count(0)
+    screenshot(page, "phone-streaming")
+
+    page.get_by_role("log").evaluate("box => { box.scrollTop = 0; }")  # a reader who scrolls up is left there
     press(page, "Remove")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("status")).to_have_text("Stopped")
+    assert page.get_by_role("log").evaluate("box => box.scrollTop") == 0
+
+
+def test_a_new_conversation_ends_the_answer_of_the_old_one(visit, scripted, mock):
+    closed = threading.Event()
+    mock.script = lambda call: (call.stream(*frames(answer("old")[:2]), end="open"), closed.set())
+    page = visit(scripted)
     press(page, "Ask")
-    wait_for(lambda: len(mock.calls) == 2)
-    with_picture, without = (call.body["messages"][0]["content"] for call in mock.calls)
-    assert with_picture == [picture_part(png(0)), text_part(without)]
+    expect(page.locator("#answer")).to_have_text("old")
+    press(page, "New conversation")
+    assert closed.wait(PATIENCE)
+    expect(page.get_by_role("article")).to_have_count(0)
+    expect(page.get_by_role("textbox", name="Question")).to_have_value("")
+
+
+def test_pictures_are_held_to_what_fits_the_servers_limit_in_base64(visit, start_server, mock):
+    mock.reset()
+    page = visit(start_server("--upstream", mock.url, model=None, config='[server]\nmax_body_size = "64KiB"'))
+    send_file(page, "drop", "large.png", png(0).ljust(50 << 10, b"\0"))
+    expect(page.get_by_role("alert")).to_contain_text("large.png is too large: this server takes 42 KiB")
+    send_file(page, "drop", "fits.png", png(0).ljust(42 << 10, b"\0"))
+    press(page, "Ask")
+    expect(page.locator("#answer")).to_have_text("ok")
+    send_file(page, "drop", "more.png", png(1))
+    expect(page.get_by_role("alert")).to_contain_text("start a new conversation")
 
 
 def test_the_answer_streams_as_text_and_can_be_stopped(visit, scripted, mock):
@@ -137,7 +223,7 @@ def test_the_answer_streams_as_text_and_can_be_stopped(visit, scripted, mock):
     expect(page.get_by_role("status")).to_have_text("Stopped")
     assert closed.wait(PATIENCE)
     expect(figure(page, "Running")).to_have_text("0")
-    expect(page.get_by_role("button", name="Ask")).to_be_focused()
+    expect(page.get_by_role("textbox", name="Question")).to_be_focused()
 
 
 def test_errors_are_shown_before_and_during_an_answer(visit, scripted, mock):
@@ -149,9 +235,14 @@ def test_errors_are_shown_before_and_during_an_answer(visit, scripted, mock):
     page.emulate_media(color_scheme="dark")
     screenshot(page, "error-dark")
 
+    page.set_viewport_size(PHONE)
     page.locator("#file").set_input_files({"name": "a.png", "mimeType": "image/png", "buffer": png(0)[:200]})
-    press(page, "Ask")
-    expect(page.get_by_role("alert")).to_contain_text("HTTP 400")
+    say(page, "And this?")
+    expect(page.get_by_role("alert")).to_have_text(re.compile(r"^a\.png: the PNG file is truncated"))
+    expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_role("textbox", name="Question")).to_have_value("And this?")
+    expect(page.get_by_role("article")).to_have_text([re.compile("So farFailed$")])
+    screenshot(page, "phone-error")
     expect(figure(page, "Refusals")).to_have_text("1")
 
 
@@ -162,13 +253,13 @@ def test_a_key_is_asked_for_and_a_server_that_is_gone_is_noticed(visit, start_se
     expect(page.locator("#liveness")).to_contain_text("An API key is needed")
     press(page, "Ask")
     expect(page.get_by_role("alert")).to_contain_text("needs an API key")
-    page.get_by_label("API key").fill("sk-page")
-    press(page, "Ask")
+    page.keyboard.type("sk-page")
+    page.keyboard.press("Enter")
     expect(page.locator("#answer")).to_have_text("ok")
     expect(page.get_by_role("alert")).to_be_hidden()
     expect(figure(page, "Running")).to_have_text("0")
 
     server.stop()
     expect(figure(page, "Running")).to_have_text("–")
-    press(page, "Ask")
+    say(page, "Hello?")
     expect(page.get_by_role("alert")).to_contain_text("Is it still running?")
