@@ -11,6 +11,7 @@
 #include "base/frame_spacing.h"
 #include "media/part.h"
 #include "media/picture/jpeg_writer.h"
+#include "media/picture/picture.h"
 #include "media/picture/png_writer.h"
 #include "resize/fit.h"
 #include "resize/resize.h"
@@ -21,6 +22,7 @@ namespace {
 constexpr double kDefaultFps = 1;
 constexpr int kDefaultMaxFrames = 32;
 constexpr int kFrameQuality = 90;
+constexpr std::uint64_t kMaxLosslessPixels = 2'000'000;
 
 int long_side_of_frames(Detail detail) {
   if (detail == Detail::automatic) return 768;
@@ -33,10 +35,16 @@ std::vector<std::int64_t> choose_frames(const Clip& clip, const FrameChoice& cho
   return spread_frames(clip.frames, std::min(clip.frames, static_cast<std::int64_t>(wanted)));
 }
 
+// As a PNG, a phone's photo would be more than services accept.
+bool is_sent_as_jpeg(const Asset& asset) {
+  const bool is_file = asset.kind == Asset::Kind::picture && std::holds_alternative<Picture>(asset.part);
+  return asset.kind == Asset::Kind::video || (is_file && pixels_in(asset.clip.size) > kMaxLosslessPixels);
+}
+
 // Noise takes a little over 3 bytes a pixel in a PNG, and about 1 in a JPEG.
 std::uint64_t max_frame_file_bytes(const Asset& asset) {
   const std::uint64_t raw = pixels_in(sent_size(asset)) * Image::kChannels;
-  return kKiB + (asset.kind == Asset::Kind::video ? raw / 2 : raw + raw / 4);
+  return kKiB + (is_sent_as_jpeg(asset) ? raw / 2 : raw + raw / 4);
 }
 
 std::uint64_t own_file_bytes(const Asset& asset) {
@@ -44,9 +52,10 @@ std::uint64_t own_file_bytes(const Asset& asset) {
   return std::get<Audio>(asset.part).file->size();
 }
 
+// Servers ignore colour profiles and the like, so a picture goes as it came only if that shows the same.
 bool is_rendered(const Asset& asset) {
-  return asset.kind == Asset::Kind::dicom || asset.kind == Asset::Kind::video ||
-         std::holds_alternative<Pixels>(asset.part);
+  const auto* picture = std::get_if<Picture>(&asset.part);
+  return picture != nullptr ? !needs_no_conversion(*picture->file, asset.name) : asset.kind != Asset::Kind::audio;
 }
 
 std::string caption_of(const Asset& video, std::int64_t frame) {
@@ -63,9 +72,11 @@ Decoded render(const Asset& asset, const Deadline& deadline) {
   Decoded rendered;
   auto number = asset.frames.begin();
   const auto add_frame = [&](Image frame) {
-    if (is_video) rendered.parts.emplace_back(caption_of(asset, *number++));
-    Bytes file = is_video ? encode_jpeg(resize(std::move(frame), sent_size(asset), Filter::bicubic), kFrameQuality)
-                          : encode_png(frame);
+    if (is_video) {
+      rendered.parts.emplace_back(caption_of(asset, *number++));
+      frame = resize(std::move(frame), sent_size(asset), Filter::bicubic);
+    }
+    Bytes file = is_sent_as_jpeg(asset) ? encode_jpeg(frame, kFrameQuality) : encode_png(frame);
     rendered.bytes += file.size();
     rendered.parts.emplace_back(Picture{asset.name, std::make_shared<const Bytes>(std::move(file)), asset.detail});
   };

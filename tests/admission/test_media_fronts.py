@@ -12,6 +12,7 @@ import av
 import numpy as np
 import pydicom
 import pytest
+from icc_profiles import PROPHOTO, in_srgb
 from PIL import Image
 from servers import chat
 from upstreams import ask, picture_part, png, text_of, text_part
@@ -42,6 +43,11 @@ def dicom(frames):
     data.set_pixel_data(frames, "RGB", 8)
     file = io.BytesIO()
     data.save_as(file, enforce_file_format=True)
+    return file.getvalue()
+
+
+def file_of(image, format, **options):
+    image.save(file := io.BytesIO(), format, **options)
     return file.getvalue()
 
 
@@ -133,6 +139,21 @@ def test_an_upstream_gets_dicom_as_pixels_alone(front, mock):
     respond(front, {"type": "input_file", "file_data": "data:application/dicom;base64," + encoded(dicom(frames))})
     assert np.array_equal(sent_pictures(mock), frames)
     assert "Secret" not in front.log() + json.dumps([call.body for call in mock.calls])
+
+
+def test_an_upstream_gets_a_picture_converted_only_if_it_has_to_be(front, mock):
+    ramp = np.arange(256).reshape(16, 16)
+    small, large = (Image.new("RGB", size, (150, 70, 40)) for size in [(8, 8), (2001, 1000)])
+    files = [file_of(Image.fromarray(np.uint16(ramp)), "PNG"), file_of(small, "PPM")]
+    files += [file_of(image, "JPEG", icc_profile=PROPHOTO) for image in (small, large)]
+    assert ask(front, [*map(picture_part, files), picture_part(png(1))]).status == 200
+    assert sent(mock)[-1] == picture_part(png(1))
+    dim, ppm, wide, photo, _ = sent_pictures(mock)
+    assert [image.format for image in (dim, ppm, wide, photo)] == ["PNG", "PNG", "PNG", "JPEG"]
+    assert np.array_equal(np.asarray(dim)[..., 0], ramp) and np.array_equal(ppm, small)
+    shown = np.asarray(in_srgb(Image.open(io.BytesIO(files[2])), PROPHOTO))
+    assert np.array_equal(wide, shown)
+    assert photo.size == large.size and photo.getpixel((9, 9)) == pytest.approx(shown[0, 0], abs=2)
 
 
 def test_dicom_frames_are_capped_unless_sampling_is_asked_for(front, mock):

@@ -19,6 +19,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const bool is_slow = info.format == PictureFormat::avif || info.format == PictureFormat::heic;
     if (is_slow || info.working_bytes > kMostBytesWorthDecoding || info.size.width * info.size.height > 1 << 16) return;
     fuzz::require(decode_picture(file, "picture").size == info.size, "a picture has the size that its header gives");
+    fuzz::require(!info.is_deep_grey || !needs_no_conversion(file, "picture"), "a deep picture is converted");
     if (info.is_deep_grey) decode_grey_samples(file, "picture");
     if (info.shown_frames() == 1) return;
     decode_picture_frames(file, "picture", std::array{std::int64_t{info.frames - 1}}, [](const Image&) {});

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from icc_profiles import GREY, INKS, PROPHOTO
 from media.pictures import HEIC_FOLDER, bmp, deep_png, exif, jxl, noise, picture, saved, tiff
-from media.profiles import GREY, INKS, PROPHOTO
 from media.test_dicom import dataset, floating, item, segmented, table
 from media.test_dicom import saved as saved_dicom
 from pydicom import uid

@@ -8,7 +8,8 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps
+from icc_profiles import in_srgb
+from PIL import Image, ImageOps
 
 HEIC_FOLDER = Path(__file__).parent / "heic"
 
@@ -44,14 +45,10 @@ def on_white(image):
     return np.asarray(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))
 
 
-def in_srgb(image, profile):
-    mode = "RGBA" if image.mode == "RGBA" else "RGB"
-    return ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode=mode)
-
-
 def oracle(data):
     image = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
-    if (profile := image.info.get("icc_profile")) and b"sRGB" not in profile:
+    profile = image.info.get("icc_profile")
+    if profile and b"sRGB" not in profile and profile[64:66] == b"\0\0":  # libpng drops one with an invalid intent
         image = in_srgb(image, profile)
     if image.mode.startswith("I;16"):  # Pillow would clip these; keep the high byte, as it does for colour
         samples = np.asarray(image)

@@ -6,10 +6,10 @@ import zlib
 
 import numpy as np
 import pytest
+from icc_profiles import GREY, INKS, LINEAR, PROPHOTO, SRGB_PRIMARIES, in_srgb, rgb_profile
 from PIL import Image, ImageCms
 
-from .pictures import HEIC_FOLDER, bmp, deep_png, exif, in_srgb, jxl, noise, on_white, oracle, picture, saved, tiff
-from .profiles import GREY, INKS, LINEAR, PROPHOTO, SRGB_PRIMARIES, rgb_profile
+from .pictures import HEIC_FOLDER, bmp, deep_png, exif, jxl, noise, on_white, oracle, picture, saved, tiff
 
 TO_BT2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])
 TO_P3 = np.array([[0.8225, 0.1775, 0], [0.0332, 0.9668, 0], [0.0171, 0.0724, 0.9105]])

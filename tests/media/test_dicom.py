@@ -9,13 +9,11 @@ import zlib
 import numpy as np
 import pydicom
 import pytest
+from icc_profiles import PROPHOTO, in_srgb
 from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
-
-from .pictures import in_srgb
-from .profiles import PROPHOTO
 
 PATIENT = "Doe^Unmentionable"
 NOISE = np.random.default_rng(0)

@@ -4,12 +4,12 @@ import subprocess
 
 import numpy as np
 import pytest
+from icc_profiles import INKS, PROPHOTO
 from PIL import Image
 from pydicom import uid
 from videos import scene, write_video
 
 from .pictures import deep_png, jxl
-from .profiles import INKS, PROPHOTO
 from .test_dicom import dataset, saved
 
 PIXELS = scene(0, 1600, 1200)

@@ -98,6 +98,11 @@ class PngReader {
   png_infop info_;
 };
 
+constexpr std::size_t kPngProfileHeaderBytes = 128;
+
+// libpng drops a profile without one, so the viewers that are built on it show the picture as sRGB.
+bool has_valid_intent(ByteView profile) { return big_endian(profile.subspan(64, 4)) < 0xFFFF; }
+
 // After a name and a method comes the deflated profile, which starts with its own length.
 void read_png_profile(ByteView chunk, PictureHeader& header) {
   const ByteView packed = chunk.subspan(std::min(as_text(chunk).find('\0') + 2, chunk.size()));
@@ -108,7 +113,8 @@ void read_png_profile(ByteView chunk, PictureHeader& header) {
   Bytes profile(4);
   inflate_into(profile);
   profile.resize(std::min<std::uint64_t>(big_endian(profile), kMaxProfileBytes));
-  header.colour.has_unreadable_profile = profile.empty() || !inflate_into(profile);
+  header.colour.has_unreadable_profile =
+      profile.size() < kPngProfileHeaderBytes || !inflate_into(profile) || !has_valid_intent(profile);
   if (!header.colour.has_unreadable_profile) header.colour.icc_profile = std::move(profile);
 }
 

@@ -1,7 +1,15 @@
-"""Small ICC profiles, written from their numbers."""
+"""Small ICC profiles, written from their numbers, and what Pillow makes of a picture that has one."""
 
+import io
 import itertools
 import struct
+
+from PIL import ImageCms
+
+
+def in_srgb(image, profile):
+    mode = "RGBA" if image.mode == "RGBA" else "RGB"
+    return ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode=mode)
 
 
 def fixed(*values):
