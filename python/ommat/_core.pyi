@@ -32,8 +32,13 @@ class OpenModel:
     def __init__(self, options: ModelOptions, api_key: str, /) -> None: ...
     def name(self) -> str: ...
     def ask(
-        self, asking: Asking, prompt: str, media: Sequence[tuple[str, bool, bytes, tuple[int, int] | None]], /
+        self,
+        asking: Asking,
+        turns: Sequence[tuple[str, Sequence[str | tuple[str, bool, bytes, tuple[int, int] | None]]]],
+        /,
     ) -> PendingAnswer: ...
+
+def shown_pixels(name: str, file: bytes, /) -> tuple[bytes, tuple[int, int]]: ...
 
 # job.cpp
 MAX_IN_FLIGHT: int

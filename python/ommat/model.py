@@ -3,16 +3,21 @@
 import json
 import os
 import secrets
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
-from ommat import _checks, _core, _media
-from ommat.errors import BadInputError
+from ommat import _checks, _conversation, _core, _media
+from ommat.errors import BadInputError, Error
 
 _LONGEST_SECONDS = 1e7
-_MEDIA = ("images", "files", "video", "audio")
+# Enough to fill the engine's batches, while a long list holds the media of only so many.
+_BATCH_IN_FLIGHT = 32
+
+# A question, or a conversation: messages with a "role", a "content" and any media, the last of them the user's.
+type Prompt = str | Sequence[Mapping[str, Any]]
 
 
 class ModelOptions(TypedDict, total=False):
@@ -65,13 +70,14 @@ class Usage:
 
 @dataclass(frozen=True)
 class Answer:
-    """The last two are there for a question with `choices`, if the model can score them."""
+    """`probabilities` and `choices_mass` are there for a question with `choices`, if the model can score them."""
 
     text: str
     finish_reason: str
     usage: Usage
     probabilities: dict[str, float] | None = None
     choices_mass: float | None = None
+    notices: tuple[str, ...] = ()  # what was converted, scaled or left out of the media
 
     @property
     def probability(self) -> float | None:
@@ -109,6 +115,7 @@ class AnswerStream:
             pass
         whole = self._pending.whole()
         whole["usage"] = Usage(*whole["usage"])
+        whole["notices"] = tuple(whole["notices"])
         if "probabilities" in whole:
             whole["probabilities"] = dict(zip(self._choices, whole["probabilities"], strict=True))
         return Answer(**whole)
@@ -136,21 +143,96 @@ class Model:
         self._open: _core.OpenModel | None = _core.OpenModel(core_model_options(name, options), key)
         self.name = self._open.name()
 
-    def generate(self, prompt: str, **question: Unpack[Question]) -> Answer:
+    def generate(self, prompt: Prompt, **question: Unpack[Question]) -> Answer:
         """Asks, and waits for the whole answer."""
         with self.stream(prompt, **question) as stream:
             return stream.answer()
 
-    def stream(self, prompt: str, **question: Unpack[Question]) -> AnswerStream:
+    def stream(self, prompt: Prompt, **question: Unpack[Question]) -> AnswerStream:
         """Asks, and returns once the media are decoded."""
+        options: dict[str, Any] = dict(question)
+        return self._ask(_conversation.turns(prompt, _conversation.take_media(options)), options)
+
+    @overload
+    def generate_batch(
+        self,
+        questions: Iterable[Prompt | Mapping[str, Any]],
+        *,
+        prompt: Prompt | None = None,
+        return_errors: Literal[False] = False,
+        **shared: Unpack[Question],
+    ) -> list[Answer]: ...
+
+    @overload
+    def generate_batch(
+        self,
+        questions: Iterable[Prompt | Mapping[str, Any]],
+        *,
+        prompt: Prompt | None = None,
+        return_errors: bool,
+        **shared: Unpack[Question],
+    ) -> list[Answer | Error]: ...
+
+    def generate_batch(
+        self,
+        questions: Iterable[Prompt | Mapping[str, Any]],
+        *,
+        prompt: Prompt | None = None,
+        return_errors: bool = False,
+        **shared: Unpack[Question],
+    ) -> list[Any]:
+        """Asks many questions together, and gives their answers in order.
+
+        Each is a prompt, a conversation, or a dict of `generate`'s arguments, which override the shared ones. With
+        `return_errors`, a question that fails has its error in place of its answer, and the others go on.
+        """
+        if isinstance(questions, str | Mapping) or not isinstance(questions, Iterable):
+            raise _checks.wrong("questions", questions, "a list of prompts, of conversations or of dicts of arguments")
+        options: dict[str, Any] = dict(shared)
+        media = _conversation.take_media(options)
+        checked_ask_options(options)
+        results: list[Answer | Error | None] = []
+        running: deque[tuple[int, AnswerStream]] = deque()
+
+        def fail(place: int, error: Error) -> None:
+            results[place] = named = type(error)(f"questions[{place}]: {error}")
+            if not return_errors:
+                raise named from None
+
+        def finish_oldest() -> None:
+            place, stream = running[0]
+            try:
+                results[place] = stream.answer()
+            except Error as error:
+                fail(place, error)
+            running.popleft()
+
+        try:
+            for place, question in enumerate(questions):
+                if len(running) == _BATCH_IN_FLIGHT:
+                    finish_oldest()
+                results.append(None)
+                try:
+                    own = _arguments_of(question, prompt)
+                    turns = _conversation.turns(own.pop("prompt"), media | _conversation.take_media(own))
+                    running.append((place, self._ask(turns, options | own)))
+                except Error as error:
+                    fail(place, error)
+            while running:
+                finish_oldest()
+        finally:
+            for _, stream in running:
+                stream.close()
+        return results
+
+    def _ask(self, turns: list[_conversation.Turn], options: Mapping[str, Any]) -> AnswerStream:
         if (model := self._open) is None:
             raise BadInputError("the model has been closed; open another")
-        rest: dict[str, Any] = dict(question)
-        media = [one for key in _MEDIA for one in _media.given(key, rest.pop(key, None))]
-        options = checked_ask_options(rest)
-        options.setdefault("seed", secrets.randbits(64))
-        pending = model.ask(_core.Asking(**options), _checks.text("prompt", prompt), media)
-        return AnswerStream(pending, options.get("choices", []))
+        checked = checked_ask_options(options)
+        if "system" in checked and any(role == "system" for role, _ in turns):
+            raise BadInputError("both system and a message with that role are given; leave one out")
+        checked.setdefault("seed", secrets.randbits(64))
+        return AnswerStream(model.ask(_core.Asking(**checked), turns), checked.get("choices", []))
 
     def close(self) -> None:
         """Frees the model's memory and threads, once the answers in progress have been dropped."""
@@ -164,6 +246,17 @@ class Model:
 
     def __repr__(self) -> str:
         return f"ommat.Model({self.name!r})"
+
+
+def _arguments_of(question: object, shared_prompt: Prompt | None) -> dict[str, Any]:
+    if isinstance(question, Mapping):
+        if "role" in question:
+            raise BadInputError("this is one message; give its conversation to generate, or put it in a list")
+        return {"prompt": shared_prompt, **question}
+    # A list of paths would otherwise be asked as text, with no picture.
+    if shared_prompt is not None:
+        raise _checks.wrong("the question", question, "a dict such as {'images': path}, since the prompt is shared")
+    return {"prompt": question}
 
 
 _MODEL_CHECKS: _checks.Checks = {
@@ -226,7 +319,7 @@ _ASK_CHECKS: _checks.Checks = {
 
 def checked_ask_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """AskOptions as `_core.Asking` takes them."""
-    checked = _checks.options(options, _ASK_CHECKS, _MEDIA)
+    checked = _checks.options(options, _ASK_CHECKS, _conversation.MEDIA)
     if "schema" in checked and "choices" in checked:
         raise BadInputError("both schema and choices are given; leave one out")
     return checked

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
@@ -14,6 +15,7 @@
 #include "base/answer.h"
 #include "base/completion_json.h"
 #include "base/json.h"
+#include "base/notice.h"
 #include "hub/fingerprint.h"
 #include "kernels/compute.h"
 #include "media/part.h"
@@ -35,7 +37,8 @@ class PendingAnswer {
   PendingAnswer& operator=(const PendingAnswer&) = delete;
   ~PendingAnswer() { cancel(); }
 
-  void start(Ticket& ticket, std::size_t max_tokens) {
+  void start(Ticket& ticket, std::size_t max_tokens, const Notices& notices) {
+    notices_.assign(notices.begin(), notices.end());
     const auto sink = [shared = shared_](const Event& event) {
       const std::scoped_lock lock(shared->mutex);
       if (const auto* error = std::get_if<Error>(&event)) shared->error = *error;
@@ -74,6 +77,7 @@ class PendingAnswer {
     whole["finish_reason"] = python_text(name_of(choice.reason));
     whole["usage"] = nb::make_tuple(end.usage.prompt_tokens, end.usage.cached_tokens, end.usage.media_tokens,
                                     end.usage.completion_tokens);
+    whole["notices"] = notices_;
     if (end.choice_scores) {
       whole["probabilities"] = end.choice_scores->probabilities;
       whole["choices_mass"] = end.choice_scores->mass;
@@ -92,6 +96,7 @@ class PendingAnswer {
 
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
   std::stop_source stop_;
+  std::vector<std::string> notices_;
   std::size_t read_ = 0;
   std::uint64_t generation_ = fork_generation();
 };
@@ -131,23 +136,45 @@ MediaInput input_of(const GivenMedia& given) {
   return {.name = name, .pixels = std::make_shared<const Image>(std::move(image))};
 }
 
-std::unique_ptr<PendingAnswer> ask(const OpenModel& model, const Asking& asking, const std::string& prompt,
-                                   const std::vector<GivenMedia>& media) {
+// A role, and its text and media in their order.
+using GivenTurn = std::tuple<std::string, std::vector<std::variant<std::string, GivenMedia>>>;
+
+std::unique_ptr<PendingAnswer> ask(const OpenModel& model, const Asking& asking, const std::vector<GivenTurn>& turns) {
+  // Python's objects are copied while the GIL is held, and files are opened without it.
   std::vector<MediaInput> inputs;
-  inputs.reserve(media.size());
-  for (const GivenMedia& given : media) inputs.push_back(input_of(given));
+  for (const auto& [role, parts] : turns) {
+    for (const auto& part : parts) {
+      if (const auto* given = std::get_if<GivenMedia>(&part)) inputs.push_back(input_of(*given));
+    }
+  }
 
   auto answer = std::make_unique<PendingAnswer>();
   run_in_python([&](const std::stop_token& stop) {
+    NoticeCollector notices;
     Request request = asking.request;
-    Message& question = request.messages.emplace_back(Message{.role = "user"});
-    for (const MediaInput& input : inputs) question.parts.push_back(input.open(asking, stop));
-    question.parts.emplace_back(prompt);
+    auto input = inputs.begin();
+    for (const auto& [role, parts] : turns) {
+      Message& message = request.messages.emplace_back(Message{.role = role});
+      for (const auto& part : parts) {
+        const auto* text = std::get_if<std::string>(&part);
+        message.parts.push_back(text != nullptr ? Part(*text) : input++->open(asking, stop));
+      }
+    }
     const std::unique_ptr<Ticket> ticket = model.backend().validate(std::move(request));
     ticket->load(stop);
-    answer->start(*ticket, std::min(ticket->max_tokens(), asking.request.max_tokens.value_or(kDefaultMaxTokens)));
+    answer->start(*ticket, std::min(ticket->max_tokens(), asking.request.max_tokens.value_or(kDefaultMaxTokens)),
+                  notices.take());
   });
   return answer;
+}
+
+// For an uncompressed file that Python has made of pixels that it holds already.
+nb::tuple shown_pixels(const std::string& name, const nb::bytes& file) {
+  const ByteView bytes = as_bytes({file.c_str(), file.size()});
+  Image image;
+  run_in_python([&](const std::stop_token&) { image = decode_picture(bytes, name); });
+  return nb::make_tuple(nb::bytes(image.pixels.data(), image.pixels.size()),
+                        nb::make_tuple(image.size.width, image.size.height));
 }
 
 void bind_model_options(nb::module_& module) {
@@ -220,6 +247,7 @@ Backend& OpenModel::backend() const {
 
 void bind_model(nb::module_& module) {
   bind_model_options(module);
+  module.def("shown_pixels", shown_pixels);
   nb::class_<PendingAnswer>(module, "PendingAnswer")
       .def("read", &PendingAnswer::read)
       .def("whole", &PendingAnswer::whole)

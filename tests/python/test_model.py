@@ -17,10 +17,11 @@ import jsonschema
 import numpy as np
 import pydantic
 import pytest
+from icc_profiles import PROPHOTO, in_srgb
 from ommat import BadInputError, ContextExceededError, FailedError, Model
 from PIL import Image
 from reference_cases import CASES, ROOT, picture_file
-from upstreams import MockUpstream, answer, frames
+from upstreams import MockUpstream, answer, frames, picture_part, text_part
 from videos import write_video
 
 REFERENCES = json.loads((ROOT / "tests" / "references.json").read_text())
@@ -102,6 +103,93 @@ def test_a_pil_image_of_16_bits_keeps_its_high_byte(upstream, dtype):
     assert pixels_sent(upstream, image)[0].tolist() == [[level] * 3 for level in (0x00, 0x12, 0xAB, 0xFF)]
     image.info["transparency"] = 0x1234
     assert pixels_sent(upstream, image)[0, :, 0].tolist() == [0x00, 0xFF, 0xAB, 0xFF]
+
+
+def test_dim_samples_and_a_profile_are_shown_as_a_files_are(upstream, model, tmp_path):
+    ramp = np.arange(256).reshape(16, 16)
+    dim = [
+        ramp.astype(np.uint16),
+        *map(Image.fromarray, [ramp.astype(np.uint16), np.int32(ramp - 99), np.float32(ramp * 9)]),
+    ]
+    for form in dim:
+        assert np.array_equal(pixels_sent(upstream, form)[..., 0], ramp)
+    wide = Image.fromarray(np.uint8(np.dstack([ramp, ramp.T, ramp])))
+    wide.save(tmp_path / "wide.png", icc_profile=PROPHOTO)
+    assert np.array_equal(pixels_sent(upstream, Image.open(tmp_path / "wide.png")), in_srgb(wide, PROPHOTO))
+    assert describe(model, tmp_path / "wide.png").notices == (
+        "colours were converted to sRGB from another colour space",
+    )
+
+
+def test_a_conversation_goes_as_it_is_written(upstream, picture):
+    url = "data:image/png;base64," + base64.b64encode(picture.read_bytes()).decode()
+    forms = [
+        {"content": "What?", "images": picture},
+        {"content": [{"type": "image", "image": picture.read_bytes()}, "What?"]},
+        {"content": [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "What?"}]},
+    ]
+    later = [{"role": "assistant", "content": "A cat."}, {"role": "user", "content": "And this?"}]
+    for form in forms:
+        Model(upstream=upstream.url).generate([{"role": "user", **form}, *later], system="Be brief.", images=url)
+    shown = picture_part(picture.read_bytes())
+    assert [call.body["messages"] for call in upstream.calls] == 3 * [
+        [
+            {"role": "system", "content": "Be brief."},
+            {"role": "user", "content": [shown, text_part("What?")]},
+            later[0],
+            {"role": "user", "content": [shown, text_part("And this?")]},
+        ]
+    ]
+
+
+def test_a_later_turn_finds_the_first_in_the_cache(model, picture):
+    chat = [{"role": "user", "content": "Which one?", "images": picture}]
+    first = model.generate(chat, max_tokens=3)
+    assert first.text == model.generate("Which one?", images=picture, max_tokens=3).text
+    chat += [{"role": "assistant", "content": first.text}, {"role": "user", "content": "Why?"}]
+    usage = model.generate(chat, max_tokens=1).usage
+    assert usage.prompt_tokens > first.usage.prompt_tokens and usage.cached_tokens > first.usage.media_tokens > 0
+
+
+@pytest.mark.parametrize(
+    ("prompt", "words"),
+    [
+        ([], "a list of messages"),
+        (["One?", "Two?"], "generate_batch"),
+        ([{"role": "human", "content": "Hi"}], r"prompt\[0\]\['role'\]"),
+        ([{"role": "assistant", "content": "Hi"}], "end it with the user's"),
+        ([{"role": "user", "content": "Hi", "image": "a.png"}], "has the key 'image'"),
+        ([{"role": "user", "content": [{"type": "image"}]}], r"\['content'\]\[0\]"),
+        ([{"role": "system", "images": b""}, {"role": "user", "content": "Hi"}], "put them in a user's"),
+    ],
+)
+def test_a_bad_conversation_is_named(model, prompt, words):
+    with pytest.raises(BadInputError, match=words):
+        model.generate(prompt)
+
+
+def test_a_batch_gives_the_answers_of_its_questions_in_order(model, picture):
+    prompts = [f"Question {number}" for number in range(35)]
+    options = {"detail": "low", "max_tokens": 2, "temperature": 1, "seed": 5}
+    found = model.generate_batch(iter(prompts), images=io.BytesIO(picture.read_bytes()), **options)
+    wanted = [model.generate(prompt, images=picture, **options) for prompt in prompts]
+    assert [(one.text, one.usage.prompt_tokens) for one in found] == [
+        (one.text, one.usage.prompt_tokens) for one in wanted
+    ]
+
+    questions = [{"images": picture, "max_tokens": 3}, {"images": "absent.png"}, {}, "a.png"]
+    seen, absent, unseen, path = model.generate_batch(questions, prompt="Hi", max_tokens=1, return_errors=True)
+    assert (seen.usage.completion_tokens, unseen.usage.completion_tokens) == (3, 1)
+    assert seen.usage.media_tokens > unseen.usage.media_tokens == 0
+    assert isinstance(absent, BadInputError) and "{'images': path}" in str(path)
+    with pytest.raises(BadInputError, match=r"questions\[1\]: absent.png"):
+        model.generate_batch(questions, prompt="Hi")
+
+
+def test_a_batch_is_in_flight_together(upstream):
+    all_here = threading.Barrier(3, timeout=25)
+    upstream.script = lambda call: (all_here.wait(), call.stream(*frames(answer(call.body["messages"][0]["content"]))))
+    assert [one.text for one in Model(upstream=upstream.url).generate_batch(["a", "b", "c"])] == ["a", "b", "c"]
 
 
 def test_an_array_that_changes_in_place_is_seen_anew(model):
