@@ -16,11 +16,7 @@ constexpr std::size_t kMaxChartedClasses = 40;
 constexpr const char* kNoChoice = "(none)";
 
 ReportHeading eval_heading(const EvalCases& cases, const Settings& settings) {
-  const std::string_view location = cases.source().options().location;
-  // A URL's query may hold a signature.
-  const std::string_view path = ascii::trim(location.substr(0, location.find('?')), "/");
-  ReportHeading heading{.title = std::string(path.substr(path.rfind('/') + 1)),
-                        .choices = cases.request().answer_choices};
+  ReportHeading heading{.source = cases.source().name(), .questions = {{.choices = cases.request().answer_choices}}};
   const auto given = [&](const char* flag) { return settings.contains(flag) ? settings.at(flag) : std::string(); };
   heading.settings = {{"Model", given(option::kModel.flag)},
                       {"Precision", given(option::kPrecision.flag)},
@@ -136,28 +132,29 @@ EvalReport::EvalReport(const EvalCases& cases, const Settings& settings)
 
 void EvalReport::add(const CaseResult& result) {
   const EvalCase& asked = result.asked;
+  const std::optional<ChoiceScores>& scores = result.runs.front().choice_scores;
   PageRow row{.key = static_cast<std::uint64_t>(result.position),
               .id = asked.name,
               .prompt = cases_.common().prompt.empty() ? asked.prompt : "",
               .expected = result.expected_class ? cases_.classes().choices()[*result.expected_class] : asked.expected,
               .scorer = cases_.common().scorer.empty() ? asked.scorer : "",
-              .answers = answers_of(result),
-              .choice_scores = result.runs.front().choice_scores};
+              .replies = {{answers_of(result), scores}}};
   const auto tag = [&](bool applies, std::string_view name, int urgency) {
     if (!applies) return;
     row.tags.push_back(name);
     row.urgency = std::max(row.urgency, urgency);
   };
   const Tally& tally = result.tally;
+  row.is_mistake = tally.failed > 0 && tally.passed == 0;
   tag(tally.errors > 0, "error", 4);
-  tag(tally.failed > 0 && tally.passed == 0, "wrong", 2);
+  tag(row.is_mistake, "wrong", 2);
   tag(tally.flaky(), "flaky", 1);
   tag(tally.passed > 0 && tally.failed == 0, "passed", 0);
   tag(result.change == Change::broken, "broken", 3);
   tag(result.change == Change::fixed, "fixed", 0);
   tag(std::ranges::any_of(result.runs, &RunResult::is_cut), "cut short", 0);
-  tag(row.choice_scores && row.choice_scores->mass < kLowChoicesMass, "low mass", 0);
-  if (row.choice_scores) bands_.at(certainty_band(*row.choice_scores)).add(tally);
+  tag(scores && scores->mass < kLowChoicesMass, "low mass", 0);
+  if (scores) bands_.at(certainty_band(*scores)).add(tally);
   writer_.add(row);
 }
 

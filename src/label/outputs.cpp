@@ -25,11 +25,15 @@ std::vector<std::unique_ptr<RowWriter>> open_label_writers(const LabelTable& tab
 }
 
 ReportHeading label_heading(const Labeller& labeller, Settings settings, std::int64_t unfinished) {
-  ReportHeading heading{.title = labeller.source().name(),
+  ReportHeading heading{.source = labeller.source().name(),
                         .settings = {{"Model", settings[option::kModel.flag]}},
-                        .choices = labeller.questions().request.answer_choices,
                         .unfinished = static_cast<std::size_t>(unfinished)};
-  for (const std::string& prompt : labeller.questions().prompts) heading.settings.emplace_back("Prompt", prompt);
+  const LabelQuestions& questions = labeller.questions();
+  for (std::size_t i = 0; i < questions.prompts.size(); ++i) {
+    heading.questions.push_back({questions.prompts[i], questions.request.answer_choices});
+    heading.settings.emplace_back(questions.prompts.size() > 1 ? fmt::format("Prompt {}", i + 1) : "Prompt",
+                                  questions.prompts[i]);
+  }
   for (const auto& [title, name] :
        {std::pair("System prompt", option::kSystem.flag), std::pair("Detail", option::kDetail.flag),
         std::pair("Precision", option::kPrecision.flag), std::pair("Seed", option::kSeed.flag)}) {
@@ -42,7 +46,6 @@ ReportHeading label_heading(const Labeller& labeller, Settings settings, std::in
 
 LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal, const std::filesystem::path& out,
                                const std::set<LabelExport>& exports, const std::stop_token& stop) {
-  const std::vector<std::string>& prompts = labeller.questions().prompts;
   const LabelTable table(labeller.questions(), labeller.source());
   LabelTally tally{.counts = journal.counts(), .notices = notice_lines(journal)};
   const std::vector<std::unique_ptr<RowWriter>> writers =
@@ -57,18 +60,10 @@ LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal,
     const OutputRow row = table.row(item, labels, result.error);
     for (const std::unique_ptr<RowWriter>& writer : writers) writer->add(row);
 
-    const auto key = static_cast<std::uint64_t>(item.position);
-    if (result.error) report.add({.key = key, .id = item.id, .error = result.error});
     if (!tally.first_error) tally.first_error = result.error;
-    for (std::size_t i = 0; i < labels.size(); ++i) {
-      const Label& label = labels[i];
-      report.add({.key = key,
-                  .id = item.id,
-                  .prompt = prompts.size() > 1 ? prompts.at(i) : "",
-                  .answer = label.answer,
-                  .reason = label.reason,
-                  .choice_scores = label.choice_scores});
-    }
+    ReportRow shown{.key = static_cast<std::uint64_t>(item.position), .id = item.id, .error = result.error};
+    for (const Label& label : labels) shown.answers.push_back({label.answer, label.reason, label.choice_scores});
+    report.add(shown);
   });
   for (const std::unique_ptr<RowWriter>& writer : writers) writer->finish();
   tally.answers = report.totals();

@@ -19,80 +19,100 @@ PageBar share_bar(std::string name, std::size_t count, std::size_t of, bool filt
 
 }  // namespace
 
-PageChart LabelReport::answer_chart() const {
+PageChart LabelReport::answer_chart(std::size_t prompt) const {
   PageChart chart{"Answers", "Each answer's share, with the 95% interval that holds if the items are a sample.",
-                  "answer"};
-  std::vector<std::pair<std::string, std::size_t>> commonest(counts_.begin(), counts_.end());
+                  prompt == 0 ? "answer" : fmt::format("answer_{}", prompt + 1)};
+  const std::map<std::string, std::size_t>& counts = counts_[prompt].by_answer;
+  std::vector<std::pair<std::string, std::size_t>> commonest(counts.begin(), counts.end());
   std::ranges::stable_sort(commonest, std::greater(), [](const auto& entry) { return entry.second; });
   // Free text that never repeats makes no chart.
-  if (totals_.answered == 0 || (writer_.heading().choices.empty() && commonest.front().second == 1)) return chart;
+  const bool is_free = writer_.heading().questions[prompt].choices.empty();
+  if (answered_ == 0 || commonest.empty() || (is_free && commonest.front().second == 1)) return chart;
 
   commonest.resize(std::min(commonest.size(), kMaxAnswerBars));
-  std::size_t others = totals_.answered;
+  std::size_t others = answered_;
   for (const auto& [answer, count] : commonest) {
-    chart.bars.push_back(share_bar(answer, count, totals_.answered, true));
+    chart.bars.push_back(share_bar(answer, count, answered_, true));
     others -= count;
   }
-  if (others > 0) chart.bars.push_back(share_bar("All others", others, totals_.answered, false));
+  if (others > 0) chart.bars.push_back(share_bar("All others", others, answered_, false));
   return chart;
 }
 
-PageChart LabelReport::certainty_chart() const {
+PageChart LabelReport::certainty_chart(std::size_t prompt) const {
   PageChart chart{"Certainty", "Items by the probability of their answer among the choices."};
-  for (std::size_t band = 0; band < kCertaintyBands && totals_.scored > 0; ++band) {
-    chart.bars.push_back(share_bar(certainty_band_name(band), bands_.at(band), totals_.scored, false));
+  const AnswerCounts& counts = counts_[prompt];
+  for (std::size_t band = 0; band < kCertaintyBands && counts.scored > 0; ++band) {
+    chart.bars.push_back(share_bar(certainty_band_name(band), counts.by_certainty.at(band), counts.scored, false));
   }
   return chart;
+}
+
+void LabelReport::describe_answers(std::size_t prompt, PageOverview& page) const {
+  const bool is_one_of_several = counts_.size() > 1;
+  const std::string which = is_one_of_several ? fmt::format(", prompt {}", prompt + 1) : "";
+  for (PageChart chart : {answer_chart(prompt), certainty_chart(prompt)}) {
+    chart.title += which;
+    if (is_one_of_several) chart.prompt = writer_.heading().questions[prompt].prompt;
+    page.charts.push_back(std::move(chart));
+  }
+  const AnswerCounts& counts = counts_[prompt];
+  if (counts.scored == 0) return;
+  const auto mean = [&](double sum) { return percent_text(sum / static_cast<double>(counts.scored)); };
+  page.figures.push_back({"Mean certainty" + which, mean(counts.certainty_sum), "the answer's probability"});
+  page.figures.push_back(
+      {"Probability mass of the choices" + which, mean(counts.mass_sum), "the rest went to other words"});
 }
 
 LabelReport::LabelReport(ReportHeading heading) : writer_(std::move(heading)) {
-  for (const std::string& choice : writer_.heading().choices) counts_[choice] = 0;
+  for (const ReportQuestion& question : writer_.heading().questions) {
+    AnswerCounts& counts = counts_.emplace_back();
+    for (const std::string& choice : question.choices) counts.by_answer[choice] = 0;
+  }
+}
+
+PageReply LabelReport::count(const ReportAnswer& answer, AnswerCounts& counts) {
+  const std::string_view text = ascii::trim(answer.text);
+  std::string group = text.empty() ? "(empty)" : clip_text(text, kMaxAnswerChoiceBytes);
+  if (counts.by_answer.size() < kMaxCountedAnswers || counts.by_answer.contains(group)) ++counts.by_answer[group];
+  if (answer.reason == FinishReason::length) ++totals_.cut;
+  if (const std::optional<ChoiceScores>& scores = answer.choice_scores) {
+    ++totals_.scored;
+    ++counts.scored;
+    ++counts.by_certainty.at(certainty_band(*scores));
+    counts.certainty_sum += certainty_of(*scores);
+    counts.mass_sum += scores->mass;
+    if (scores->mass < kLowChoicesMass) ++totals_.low_mass;
+  }
+  return {.answers = {{std::string(text), std::move(group)}}, .choice_scores = answer.choice_scores};
 }
 
 void LabelReport::add(const ReportRow& row) {
-  PageRow shown{.key = row.key, .id = row.id, .prompt = row.prompt};
+  PageRow shown{.key = row.key, .id = row.id};
   if (row.error) {
-    ++totals_.failed;
+    ++failed_;
     shown.urgency = 2;
     shown.tags = {"failed"};
-    shown.answers = {{.text = *row.error, .outcome = Outcome::error}};
+    shown.replies = {{.answers = {{.text = *row.error, .outcome = Outcome::error}}}};
     return writer_.add(shown);
   }
 
-  ++totals_.answered;
-  const std::string_view answer = ascii::trim(row.answer);
-  std::string group = answer.empty() ? "(empty)" : clip_text(answer, kMaxAnswerChoiceBytes);
-  if (counts_.size() < kMaxCountedAnswers || counts_.contains(group)) ++counts_[group];
-  shown.answers = {{std::string(answer), std::move(group)}};
-  if (row.reason == FinishReason::length) {
-    ++totals_.cut;
+  ++answered_;
+  const LabelTotals before = totals_;
+  for (std::size_t i = 0; i < row.answers.size(); ++i) shown.replies.push_back(count(row.answers[i], counts_.at(i)));
+  if (totals_.cut > before.cut) {
     shown.urgency = 1;
     shown.tags.emplace_back("cut short");
   }
-  if (row.choice_scores) {
-    ++totals_.scored;
-    ++bands_.at(certainty_band(*row.choice_scores));
-    certainty_sum_ += certainty_of(*row.choice_scores);
-    mass_sum_ += row.choice_scores->mass;
-    shown.choice_scores = row.choice_scores;
-    if (row.choice_scores->mass < kLowChoicesMass) {
-      ++totals_.low_mass;
-      shown.tags.emplace_back("low mass");
-    }
-  }
+  if (totals_.low_mass > before.low_mass) shown.tags.emplace_back("low mass");
   writer_.add(shown);
 }
 
 void LabelReport::write(const std::filesystem::path& path, const ThumbnailSource& thumbnails,
                         const std::stop_token& stop) {
-  PageOverview page{
-      .kind = "Labels", .noun = "items", .assumed = assumed_, .charts = {answer_chart(), certainty_chart()}};
-  page.figures = {{"Answered", with_commas(totals_.answered)}, {"Failed", with_commas(totals_.failed)}};
-  if (totals_.scored > 0) {
-    const auto mean = [&](double sum) { return percent_text(sum / static_cast<double>(totals_.scored)); };
-    page.figures.push_back({"Mean certainty", mean(certainty_sum_), "the answer's probability"});
-    page.figures.push_back({"Probability mass of the choices", mean(mass_sum_), "the rest went to other words"});
-  }
+  PageOverview page{.kind = "Labels", .noun = "items", .assumed = assumed_};
+  page.figures = {{"Answered", with_commas(answered_)}, {"Failed", with_commas(failed_)}};
+  for (std::size_t prompt = 0; prompt < counts_.size(); ++prompt) describe_answers(prompt, page);
   if (const std::size_t left = writer_.heading().unfinished; left > 0) {
     page.figures.push_back({"Still to do", with_commas(left)});
     page.notes.emplace_back("The job is unfinished. The same command carries on with it.");

@@ -4,25 +4,27 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "reports/writer.h"
 
 namespace ommat {
 
-struct ReportRow {
-  std::uint64_t key = 0;  // the caller's own number for the item, which the thumbnail callback gets back
-  std::string id;
-  std::string prompt;  // leave it empty where the heading has the only prompt
-  std::string answer;
+struct ReportAnswer {
+  std::string text;
   FinishReason reason = FinishReason::stop;
-  std::optional<std::string> error;
   std::optional<ChoiceScores> choice_scores;
 };
 
-// Counts of rows.
+struct ReportRow {
+  std::uint64_t key = 0;  // the caller's own number for the item, which the thumbnail callback gets back
+  std::string id;
+  std::optional<std::string> error;
+  std::vector<ReportAnswer> answers;  // one for each of the heading's questions, unless it failed
+};
+
+// Counts of answers, to all the prompts together.
 struct LabelTotals {
-  std::size_t answered = 0;
-  std::size_t failed = 0;
   std::size_t cut = 0;       // ended at the token limit
   std::size_t scored = 0;    // have probabilities
   std::size_t low_mass = 0;  // scored, and the choices hold little of the probability mass
@@ -46,16 +48,26 @@ class LabelReport {
   [[nodiscard]] const LabelTotals& totals() const { return totals_; }
 
  private:
-  [[nodiscard]] PageChart answer_chart() const;
-  [[nodiscard]] PageChart certainty_chart() const;
+  // Of the answers to one prompt.
+  struct AnswerCounts {
+    std::map<std::string, std::size_t> by_answer;
+    std::array<std::size_t, kCertaintyBands> by_certainty{};
+    std::size_t scored = 0;
+    double certainty_sum = 0;
+    double mass_sum = 0;
+  };
+
+  PageReply count(const ReportAnswer& answer, AnswerCounts& counts);
+  [[nodiscard]] PageChart answer_chart(std::size_t prompt) const;
+  [[nodiscard]] PageChart certainty_chart(std::size_t prompt) const;
+  void describe_answers(std::size_t prompt, PageOverview& page) const;
 
   ReportWriter writer_;
+  std::size_t answered_ = 0;  // items
+  std::size_t failed_ = 0;
   LabelTotals totals_;
   std::vector<std::string> assumed_;
-  std::map<std::string, std::size_t> counts_;
-  std::array<std::size_t, kCertaintyBands> bands_{};
-  double certainty_sum_ = 0;
-  double mass_sum_ = 0;
+  std::vector<AnswerCounts> counts_;  // by prompt
 };
 
 }  // namespace ommat

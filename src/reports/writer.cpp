@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/ascii.h"
 #include "base/base64.h"
 #include "base/file.h"
 #include "base/hash.h"
@@ -20,9 +21,11 @@ namespace {
 
 constexpr std::size_t kMaxThumbnails = 600;
 constexpr std::size_t kMaxThumbnailTries = 5'000;  // failed items come first, and often have no picture
-constexpr std::size_t kMaxThumbnailBytes = 6 * kMiB;
+constexpr std::size_t kMaxThumbnailBytes = 12 * kMiB;
 constexpr std::chrono::seconds kMaxThumbnailTime{20};
-constexpr int kThumbnailSide = 192;
+// The first thumbnails are large enough to be enlarged. Smaller ones after them keep the page fit for mail.
+constexpr std::size_t kLargeThumbnailBytes = 6 * kMiB;
+constexpr int kSmallThumbnailSide = 192;
 constexpr int kThumbnailQuality = 70;
 constexpr std::size_t kLikeliestShown = 3;
 
@@ -41,41 +44,65 @@ std::string script_safe_json(const Json& json) {
 
 double four_places(double share) { return std::round(share * 1e4) / 1e4; }
 
-Json page_row_json(const PageRow& row, std::size_t number, const std::vector<std::string>& choices) {
-  Json json = {{"n", number}};
-  const auto set_text = [](Json& object, const char* name, std::string_view text) {
-    if (!text.empty()) object[name] = clip_text(text, kMaxReportTextBytes);
-  };
-  set_text(json, "id", row.id);
-  if (!row.tags.empty()) json["tags"] = row.tags;
-  set_text(json, "prompt", row.prompt);
-  set_text(json, "expected", row.expected);
-  set_text(json, "scorer", row.scorer);
+void set_page_text(Json& object, const char* name, std::string_view text) {
+  if (!text.empty()) object[name] = clip_text(text, kMaxReportTextBytes);
+}
 
-  Json answers = Json::array();
-  for (const PageAnswer& answer : row.answers) {
-    Json& entry = answers.emplace_back(Json::object());
-    set_text(entry, "text", answer.text);
-    if (answer.group && answer.group != answer.text) set_text(entry, "group", *answer.group);
+Json page_reply_json(const PageReply& reply, const ReportQuestion& question) {
+  Json json = {{"answers", Json::array()}};
+  for (const PageAnswer& answer : reply.answers) {
+    Json& entry = json["answers"].emplace_back(Json::object());
+    set_page_text(entry, "text", answer.text);
+    if (answer.group && answer.group != answer.text) set_page_text(entry, "group", *answer.group);
     if (answer.outcome) entry["outcome"] = kOutcomeNames.at(static_cast<std::size_t>(*answer.outcome));
     if (answer.count > 1) entry["count"] = answer.count;
   }
-  json["answers"] = std::move(answers);
-
-  if (row.choice_scores && row.choice_scores->probabilities.size() == choices.size()) {
-    const std::vector<double>& probabilities = row.choice_scores->probabilities;
+  if (reply.choice_scores && reply.choice_scores->probabilities.size() == question.choices.size()) {
+    const std::vector<double>& probabilities = reply.choice_scores->probabilities;
     std::vector<std::size_t> order = likeliest_first(probabilities);
     order.resize(std::min(order.size(), kLikeliestShown));
     for (const std::size_t choice : order) json["likeliest"].push_back({choice, four_places(probabilities[choice])});
-    json["mass"] = four_places(row.choice_scores->mass);
+    if (reply.choice_scores->mass < kLowChoicesMass) json["lowMass"] = four_places(reply.choice_scores->mass);
   }
   return json;
 }
 
+Json page_row_json(const PageRow& row, std::size_t number, const std::vector<ReportQuestion>& questions) {
+  Json json = {{"n", number}, {"replies", Json::array()}};
+  set_page_text(json, "id", row.id);
+  if (!row.tags.empty()) json["tags"] = row.tags;
+  set_page_text(json, "prompt", row.prompt);
+  set_page_text(json, "expected", row.expected);
+  set_page_text(json, "scorer", row.scorer);
+  for (std::size_t i = 0; i < row.replies.size(); ++i) {
+    json["replies"].push_back(page_reply_json(row.replies[i], questions.at(i)));
+  }
+  return json;
+}
+
+// The rest of a path would tell of the author's machine, and a URL's query may hold a signature.
+std::string_view page_title(std::string_view source) {
+  if (source.find("://") != std::string_view::npos) source = source.substr(0, source.find('?'));
+  source = ascii::trim(source, "/");
+  return source.substr(source.rfind('/') + 1);
+}
+
+// Among rows of one urgency, the lowest comes first.
+double rank_by_certainty(const PageRow& row) {
+  double least = 1;
+  for (const PageReply& reply : row.replies) {
+    if (reply.choice_scores) least = std::min(least, certainty_of(*reply.choice_scores));
+  }
+  return row.is_mistake ? -least : least;
+}
+
 Json page_overview_json(const ReportHeading& heading, const PageOverview& overview) {
-  Json json = {{"kind", overview.kind}, {"noun", overview.noun}, {"title", heading.title}, {"notes", overview.notes}};
+  Json json = {{"kind", overview.kind}, {"noun", overview.noun}, {"notes", overview.notes}};
+  json["title"] = page_title(heading.source);
   json["assumed"] = overview.assumed;
-  json["choices"] = heading.choices;
+  for (const auto& [prompt, choices] : heading.questions) {
+    json["questions"].push_back({{"prompt", clip_text(prompt, kMaxReportTextBytes)}, {"choices", choices}});
+  }
   json["settings"] = json["figures"] = json["charts"] = Json::array();
   for (const auto& [name, value] : heading.settings) {
     if (!value.empty()) json["settings"].push_back({{"name", name}, {"value", clip_text(value, kMaxReportTextBytes)}});
@@ -93,7 +120,9 @@ Json page_overview_json(const ReportHeading& heading, const PageOverview& overvi
                       {"count", bar.count},
                       {"facet", bar.filters ? chart.facet : ""}});
     }
-    if (!bars.empty()) json["charts"].push_back({{"title", chart.title}, {"caption", chart.caption}, {"bars", bars}});
+    if (bars.empty()) continue;
+    json["charts"].push_back({{"title", chart.title}, {"caption", chart.caption}, {"bars", bars}});
+    set_page_text(json["charts"].back(), "prompt", chart.prompt);
   }
   const PageMatrix& matrix = overview.matrix;
   json["matrix"] = {{"expected", matrix.expected}, {"answered", matrix.answered}, {"counts", matrix.counts}};
@@ -101,11 +130,11 @@ Json page_overview_json(const ReportHeading& heading, const PageOverview& overvi
 }
 
 // In base64. Empty for an item without a picture, or with a broken one.
-std::string page_thumbnail(const ThumbnailSource& source, std::uint64_t key) {
+std::string page_thumbnail(const ThumbnailSource& source, std::uint64_t key, int side) {
   try {
     std::optional<Image> image = source(key);
     if (!image || image->pixels.empty()) return {};
-    const Size size = fit_within(image->size, kThumbnailSide);
+    const Size size = fit_within(image->size, side);
     const Image small = resize(std::move(*image), size, Filter::bilinear);
     return to_base64(encode_jpeg(small, kThumbnailQuality));
   } catch (const Error&) {
@@ -132,10 +161,10 @@ void copy_until(std::string_view& rest, std::string_view placeholder, std::strin
 
 void ReportWriter::add(const PageRow& row) {
   const std::size_t number = rows_++;
-  const Rank rank{-row.urgency, row.choice_scores ? certainty_of(*row.choice_scores) : 1, number};
+  const Rank rank{-row.urgency, rank_by_certainty(row), number};
   if (first_dropped_ && rank > *first_dropped_) return;
 
-  kept_.push_back({rank, row.key, script_safe_json(page_row_json(row, number, heading_.choices))});
+  kept_.push_back({rank, row.key, script_safe_json(page_row_json(row, number, heading_.questions))});
   bytes_ += kept_.back().json.size();
   std::ranges::push_heap(kept_, {}, &Kept::rank);
   while (kept_.size() > kMaxReportRows || bytes_ > kMaxReportRowBytes) {
@@ -158,7 +187,8 @@ void ReportWriter::write(const std::filesystem::path& path, const PageOverview& 
   const auto deadline = std::chrono::steady_clock::now() + kMaxThumbnailTime;
   while (thumbnails && made < kMaxThumbnails && pictures.size() < std::min(kept_.size(), kMaxThumbnailTries) &&
          !stop.stop_requested() && std::chrono::steady_clock::now() < deadline) {
-    std::string picture = page_thumbnail(thumbnails, kept_[pictures.size()].key);
+    const int side = picture_bytes < kLargeThumbnailBytes ? kMaxThumbnailSide : kSmallThumbnailSide;
+    std::string picture = page_thumbnail(thumbnails, kept_[pictures.size()].key, side);
     picture_bytes += picture.size();
     if (picture_bytes > kMaxThumbnailBytes) break;
     if (!picture.empty()) ++made;

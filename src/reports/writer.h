@@ -26,10 +26,15 @@ inline constexpr std::size_t kMaxReportTextBytes = 2'000;
 inline constexpr int kMaxThumbnailSide = 640;
 inline constexpr std::array<std::string_view, 3> kOutcomeNames = {"passed", "wrong", "error"};  // by Outcome
 
+struct ReportQuestion {
+  std::string prompt;                // shown only where there are several
+  std::vector<std::string> choices;  // in the order of its answers' probabilities
+};
+
 struct ReportHeading {
-  std::string title;                                          // the source's name
+  std::string source;                                         // a path or a URL, of which only the end is shown
   std::vector<std::pair<std::string, std::string>> settings;  // such as {"Model", ...} and {"Prompt", ...}
-  std::vector<std::string> choices;                           // in the order of each row's probabilities
+  std::vector<ReportQuestion> questions;                      // one at least
   std::size_t unfinished = 0;                                 // items that an interrupted job has yet to ask about
 };
 
@@ -44,16 +49,22 @@ struct PageAnswer {
   std::size_t count = 1;
 };
 
+// What the runs of one question gave.
+struct PageReply {
+  std::vector<PageAnswer> answers;
+  std::optional<ChoiceScores> choice_scores;
+};
+
 struct PageRow {
   std::uint64_t key = 0;
-  int urgency = 0;  // the highest comes first, and among equals the least certain
+  int urgency = 0;          // the highest comes first, and among equals the least certain
+  bool is_mistake = false;  // among equals the most certain comes first, since its expected value is the most suspect
   std::string id;
   std::vector<std::string_view> tags;  // page.js knows their colours
   std::string prompt;
   std::string expected;
   std::string scorer;
-  std::vector<PageAnswer> answers;
-  std::optional<ChoiceScores> choice_scores;
+  std::vector<PageReply> replies;  // one for each of the heading's questions, or one with the item's error
 };
 
 struct PageFigure {
@@ -72,8 +83,9 @@ struct PageBar {
 struct PageChart {
   std::string title;
   std::string caption;
-  std::string facet;  // "answer" or "expected": what a click on a bar filters by its name
+  std::string facet;  // "expected", "answer", "answer_2" and so on: what a click on a bar filters by its name
   std::vector<PageBar> bars;
+  std::string prompt;  // where the job has several
 };
 
 struct PageMatrix {

@@ -11,6 +11,7 @@ from math import sqrt
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 from reports import chromium, figure, listed, opened, screenshot
 from upstreams import MockUpstream, answer, frames, png
 
@@ -293,7 +294,7 @@ def test_the_report_leads_from_the_matrix_to_the_cases(evaluate, pets, table, mo
         with opened(browser, tmp_path / "out" / "report.html") as page:
             screenshot(page, "eval")
             assert [figure(page, name) for name in ("Pass rate", "Wrong answers", "Errors")] == ["71.4%", "2", "1"]
-            assert listed(page)[:4] == ["dog/4.png", "cat/2.png", "dog/2.png", "dog/0.png"]
+            assert listed(page)[:4] == ["dog/4.png", "dog/2.png", "cat/2.png", "dog/0.png"]  # the surer mistake first
             assert page.locator("#rows img").count() == 7
             page.get_by_role("button", name="Expected dog, answered cat: 1").click()
             assert listed(page) == ["dog/2.png"]
@@ -320,3 +321,26 @@ def test_a_columns_name_may_differ_in_case_form_and_punctuation(evaluate, table,
     cases = table(("cat", "dog", "cat"), header=("prompt", "other", column))
     [run] = evaluate(cases, *(["--expected-column", wanted] if wanted else [])).results
     assert (run["expected"], run["outcome"]) == ("cat", "passed")
+
+
+def test_long_class_names_stay_whole_and_in_view_on_a_phone(evaluate, mock, tmp_path):
+    classes = [f"Tomato leaves with bacterial spot, stage {stage:02}" for stage in range(14)]
+    for seed, name in enumerate(classes):
+        (tmp_path / "leaves" / name).mkdir(parents=True)
+        (tmp_path / "leaves" / name / "a.png").write_bytes(png(seed))
+    mock.script = lambda call: say(call, classes[-1])
+    evaluate(tmp_path / "leaves")
+    is_cut = (
+        "name => name.parentElement.scrollWidth > name.parentElement.clientWidth || name.scrollWidth > name.clientWidth"
+    )
+    with chromium() as browser, opened(browser, tmp_path / "out" / "report.html", width=360) as page:
+        names = page.locator(".bar .name, th bdi")
+        assert names.all_text_contents() == 3 * classes and not names.evaluate_all(f"all => all.some({is_cut})")
+        cell = page.get_by_role("button", name=f"Expected {classes[-1]}, answered {classes[-1]}: 1")
+        cell.focus()
+        for role in ("rowheader", "columnheader"):
+            expect(page.get_by_role(role, name=classes[-1])).to_be_in_viewport(ratio=0.95)
+        screenshot(page, "eval-long-names")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        cell.press("Enter")
+        assert listed(page) == [f"{classes[-1]}/a.png"]

@@ -169,3 +169,24 @@ def test_the_report_shows_the_failed_and_the_least_certain_first(job, photos):
         assert listed(page) == ["broken.png", "001.png", "003.png", "000.png", "002.png"]
         assert (figure(page, "Answered"), figure(page, "Failed")) == ("4", "1")
         assert page.locator("#rows img").count() == 4
+
+
+def test_the_report_has_a_chart_and_a_filter_for_each_prompt(job, photos):
+    def script(call):
+        is_yes = number_of(call) % 2 == 0 if question_of(call) == "Even?" else number_of(call) < 3
+        say(call, "yes" if is_yes else "no")
+
+    job.mock.script = script
+    source = photos(10)
+    job.run(source, "--prompt", "Even?", "--prompt", "Small?")
+    with chromium() as browser, opened(browser, job.out / "report.html") as page:
+        screenshot(page, "label-two-prompts")
+        assert (page.locator("h1").text_content(), figure(page, "Answered"), len(listed(page))) == ("photos", "10", 10)
+        even, small = (page.locator("#charts section", has_text=prompt) for prompt in ("Even?", "Small?"))
+        assert even.locator("b").all_text_contents() == ["50.0%", "50.0%"]
+        assert small.locator("b").all_text_contents() == ["70.0%", "30.0%"]
+        small.get_by_role("button", name="yes").click()
+        assert listed(page) == ["000.png", "001.png", "002.png"]
+        page.get_by_label("Answer 1: Even?").select_option("no")
+        assert listed(page) == ["001.png"] and page.locator("#rows .said").all_text_contents() == ["no", "yes"]
+    assert str(source) not in (job.out / "report.html").read_text()

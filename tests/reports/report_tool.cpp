@@ -12,23 +12,24 @@ int main(int count, char** arguments) {
   const std::string text = arguments[3];
   const std::vector<std::string> choices = {"cat" + text, "dog", "bird"};
 
-  ommat::LabelReport report({"pets" + text, {{"Model", "made-up"}, {"Prompt", "Which pet?" + text}}, choices});
+  ommat::LabelReport report(
+      {"/home/ann/pets" + text, {{"Model", "made-up"}, {"Prompt", "Which pet?" + text}}, {{.choices = choices}}});
   for (std::size_t i = 0; i < rows; ++i) {
-    ommat::ReportRow row{.key = i, .id = fmt::format("photos/{:07}.jpg{}", i, text), .prompt = text};
+    ommat::ReportRow row{.key = i, .id = fmt::format("photos/{:07}.jpg{}", i, text)};
     if (i % 50 == 7) {
       row.error = "is cut short" + text;
     } else {
       const double probability = 1 - 0.6 * static_cast<double>(i) / static_cast<double>(rows);
-      row.answer = choices[i % 3];
-      row.choice_scores = {std::vector(3, (1 - probability) / 2), i % 50 == 8 ? 0.05 : 0.9};
-      row.choice_scores->probabilities[i % 3] = probability;
+      ommat::ChoiceScores scores{std::vector(3, (1 - probability) / 2), i % 50 == 8 ? 0.05 : 0.9};
+      scores.probabilities[i % 3] = probability;
+      row.answers = {{.text = choices[i % 3], .choice_scores = scores}};
     }
     report.add(row);
   }
 
   const auto thumbnail = [](std::uint64_t key) -> std::optional<ommat::Image> {
     if (key % 50 == 7) throw ommat::bad_input("is cut short");
-    ommat::Image image({400, 200});
+    ommat::Image image(key == 99 ? ommat::Size{1280, 640} : ommat::Size{40, 20});
     std::ranges::fill(image.pixels, static_cast<std::uint8_t>(key));
     return image;
   };

@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from playwright.sync_api import expect
 from reports import chromium, figure, listed, opened, screenshot
 
 HOSTILE = "</script><!--<script><img src=x onerror=alert(1)>\"'&amp;{{rows}}{{script}}\u2028\u202e" + "w" * 150
@@ -35,7 +36,7 @@ def test_failed_and_least_certain_items_come_first_and_can_be_filtered(browser, 
         assert "For 2 of the answers" in page.locator("#notes").text_content()
         assert page.locator("#rows li").first.locator("img").count() == 0
         size = page.locator("#rows img").first.evaluate("i => i.decode().then(() => [i.naturalWidth, i.naturalHeight])")
-        assert size == [192, 96]
+        assert size == [640, 320]
 
         # The Wilson interval of 33 in 98, on an axis that ends at 60%.
         bar = page.get_by_role("button", name="cat: 33.7%, 95% interval 25.1% to 43.5%, 33")
@@ -64,11 +65,58 @@ def test_the_keyboard_alone_filters_and_turns_pages(browser, report):
         assert listed(page)[-1] == names([0])[0] and len(listed(page)) == 40
 
 
+def test_a_view_has_an_address_and_back_restores_its_filters_with_its_list(browser, report):
+    def view():
+        return [page.get_by_label(name).input_value() for name in ("Search", "Answer", "Order")], listed(page)
+
+    with opened(browser, report(100)) as page:
+        assert page.locator("h1").text_content() == "pets" and "ann" not in page.title()
+        whole = view()
+        page.get_by_label("Answer").select_option("dog")
+        dogs = (["", "dog", ""], names(i for i in range(97, 0, -3) if i != 7))
+        page.get_by_label("Search").press_sequentially("0004")
+        page.get_by_label("Order").select_option("Most certain first")
+        narrow, address = (["0004", "dog", "certain"], names([4, 40, 43, 46, 49])), page.url
+        page.locator("#skip").press("Enter")
+        assert (view(), page.url) == (narrow, address) and address.endswith("#search=0004&answer=dog&order=certain")
+
+        page.goto("about:blank")
+        page.go_back()
+        assert view() == narrow
+        for wanted in [(["0004", "dog", ""], narrow[1][::-1]), dogs, whole]:
+            page.go_back()
+            expect(page.locator("#rows h3")).to_have_text(wanted[1])
+            assert view() == wanted
+
+        page.get_by_role("button", name="Next").click()
+        page.reload()
+        assert len(listed(page)) == 40
+        page.goto(address.split("#")[0] + "#answer=%3Cb%3E&order=constructor&page=x")
+        expect(page.get_by_role("status")).to_have_text("0 of 100 items")
+        assert view() == (["", "<b>", ""], [])
+
+
+@pytest.mark.parametrize(("width", "least"), [(1200, 600), (360, 300)])
+def test_the_keyboard_enlarges_a_picture_and_moves_to_the_next(browser, report, width, least):
+    with opened(browser, report(100), width=width) as page:
+        first, dialog = page.get_by_role("button", name="Enlarge photos/0000099.jpg"), page.get_by_role("dialog")
+        first.press("Enter")
+        assert dialog.locator("img").bounding_box()["width"] > least
+        expect(dialog.locator("img")).to_be_in_viewport(ratio=1)
+        screenshot(page, f"enlarged-{width}")
+        for key, number in [("ArrowLeft", 99), ("ArrowRight", 98), ("ArrowRight", 97), ("ArrowLeft", 98)]:
+            page.keyboard.press(key)
+            assert dialog.locator("h3").all_text_contents() == names([number])
+        page.keyboard.press("Escape")
+        expect(dialog).to_be_hidden()
+        expect(first).to_be_focused()
+
+
 def test_hostile_text_stays_text_on_a_narrow_dark_screen(browser, report):
     with opened(browser, report(10, HOSTILE.encode() + b"\xff"), width=360, scheme="dark") as page:
         screenshot(page, "label-hostile")
         text = HOSTILE + "\ufffd"
-        assert page.locator("h1").text_content() == "pets" + text
+        assert page.locator("h1").text_content() == text.rsplit("/")[-1]
         assert listed(page)[0] == names([7])[0] + text
         assert page.locator("#rows .said").all_text_contents()[:2] == ["is cut short" + text, "cat" + text]
         assert page.locator("script").count() == 3

@@ -1,5 +1,6 @@
 const PAGE_ROWS = 60;
 const MOST_OPTIONS = 300;
+const MOST_OPTION_CHARACTERS = 200;
 const TONES = {
   error: "bad", failed: "bad", wrong: "bad", broken: "bad",
   flaky: "warn", "cut short": "warn", "low mass": "warn",
@@ -10,6 +11,7 @@ const MARKS = { passed: "✓ ", wrong: "✗ " };
 const byId = (id) => document.getElementById(id);
 const overview = JSON.parse(byId("overview-data").textContent);
 const rows = JSON.parse(byId("row-data").textContent);
+const hasSeveralPrompts = overview.questions.length > 1;
 const number = (count) => count.toLocaleString("en");
 
 function percent(share) {
@@ -51,11 +53,13 @@ function drawChart(chart) {
   const ticks = [0, 50, 100].map((tick) => make("span", `${Math.round(tick * scale)}%`));
   const axis = withProperties(make("div.axis", make("div", ...ticks)), { ariaHidden: "true" });
   const bars = make("div.bars", ...chart.bars.map((bar) => drawBar(bar, scale)), axis);
-  return make("section.card", make("h2", chart.title), make("p.quiet", chart.caption), bars);
+  bars.classList.toggle("long-names", chart.bars.some((bar) => bar.name.length > 20));
+  const prompt = chart.prompt && make("p.prompt", make("bdi", chart.prompt));
+  return make("section.card", make("h2", chart.title), prompt, make("p.quiet", chart.caption), bars);
 }
 
 function drawMatrix({ expected, answered, counts }) {
-  const heading = (name, scope) => withProperties(make("th", make("bdi", name)), { scope, title: name });
+  const heading = (name, scope) => withProperties(make("th", make("bdi", name)), { scope });
   const lines = expected.map((wanted, y) => {
     const total = counts[y].reduce((sum, count) => sum + count);
     const cells = answered.map((answer, x) => {
@@ -69,12 +73,25 @@ function drawMatrix({ expected, answered, counts }) {
     return make("tr", heading(wanted, "row"), ...cells);
   });
   const top = make("thead", make("tr", make("td"), ...answered.map((name) => heading(name, "col"))));
+  const isWide = answered.length > 8 || answered.some((name) => name.length > 12);
   return make(
-    answered.length > 8 ? "section.card.wide" : "section.card",
+    isWide ? "section.card.wide" : "section.card",
     make("h2", "Confusion matrix"),
     make("p.quiet", "Runs by what was expected (rows) and what was answered (columns)."),
     make("div.scroller", make("table", top, make("tbody", ...lines))),
   );
+}
+
+// A cell that takes the focus is shown with its row's and its column's name, and never under them.
+function keepClearOfNames(scroller) {
+  const corner = scroller.querySelector("thead td");
+  const pad = () => (scroller.style.scrollPadding = `${corner.offsetHeight + 4}px 0 0 ${corner.offsetWidth + 4}px`);
+  new ResizeObserver(pad).observe(corner);
+  scroller.addEventListener("focusin", ({ target }) => {
+    if (!target.matches(":focus-visible")) return; // a cell must not move from under a click
+    target.scrollIntoView({ block: "nearest", inline: "nearest" });
+    scroller.scrollIntoView({ block: "nearest" });
+  });
 }
 
 function drawOverview() {
@@ -94,6 +111,7 @@ function drawOverview() {
   const charts = overview.charts.map(drawChart);
   if (overview.matrix.expected.length) charts.splice(1, 0, drawMatrix(overview.matrix));
   byId("charts").append(...charts);
+  document.querySelectorAll(".scroller").forEach(keepClearOfNames);
 }
 
 function describeLimits() {
@@ -109,10 +127,13 @@ function describeLimits() {
   withProperties(byId("limits"), { textContent: sentences.join(" "), hidden: !sentences.length });
 }
 
-// The rows
+// The rows. Each has a reply to each of the job's prompts, or one with its error.
 
 const groupOf = (answer) => (answer.outcome === "error" ? undefined : (answer.group ?? answer.text));
-const certaintyOf = (row) => row.likeliest?.[0][1] ?? -1;
+const answersOf = (row) => row.replies.flatMap((reply) => reply.answers);
+
+// That of its least certain reply, and Infinity if it has none with choices.
+const certaintyOf = (row) => (row.certainty ??= Math.min(...row.replies.map((reply) => reply.likeliest?.[0][1] ?? Infinity)));
 
 function drawAnswer(answer) {
   const { text, group, outcome, count } = answer;
@@ -121,67 +142,172 @@ function drawAnswer(answer) {
   return make(outcome ? `dd.${outcome}` : "dd", MARKS[outcome], make("bdi.said", text ?? "(empty)"), aside);
 }
 
-function drawRow(row) {
+function drawReply(row, reply, place) {
+  const { prompt, choices } = overview.questions[place];
   const facts = make("dl");
   if (row.prompt) facts.append(make("dt", "Prompt"), make("dd", make("bdi", row.prompt)));
   if (row.expected) {
     facts.append(make("dt", "Expected"), make("dd", make("bdi", row.expected), row.scorer && make("bdi.quiet", ` · ${row.scorer}`)));
   }
-  for (const name of ["Answer", "Error"]) {
-    const answers = row.answers.filter((answer) => (answer.outcome === "error") === (name === "Error"));
-    if (answers.length) facts.append(make("dt", name), ...answers.map(drawAnswer));
+  for (const isError of [false, true]) {
+    const answers = reply.answers.filter((answer) => (answer.outcome === "error") === isError);
+    const name = isError ? make("dt", "Error") : withProperties(make("dt", answerName(place)), { title: prompt });
+    if (answers.length) facts.append(name, ...answers.map(drawAnswer));
   }
-  const likeliest = row.likeliest?.flatMap(([choice, share]) => [
-    make("bdi", overview.choices[choice]),
+  const likeliest = reply.likeliest?.flatMap(([choice, share]) => [
+    make("bdi", choices[choice]),
     make("span.track", span(".fill", 0, share)),
     make("span.share", percent(share)),
   ]);
-  const about = make(
-    "div.about",
-    row.tags && make("p", ...row.tags.map((tag) => make(`span.tag.${TONES[tag]}`, tag))),
+  return [
     facts,
     likeliest && make("div.likeliest", ...likeliest),
-    row.tags?.includes("low mass") && make("p.quiet", `The choices hold ${percent(row.mass)} of the probability mass.`),
+    "lowMass" in reply && make("p.quiet", `The choices hold ${percent(reply.lowMass)} of the probability mass.`),
+  ];
+}
+
+function drawAbout(row) {
+  return make(
+    "div.about",
+    row.tags && make("p", ...row.tags.map((tag) => make(`span.tag.${TONES[tag]}`, tag))),
+    ...row.replies.flatMap((reply, place) => drawReply(row, reply, place)),
     make("h3", make("bdi", row.id)),
   );
-  const picture = row.thumbnail && withProperties(make("img"), { src: `data:image/jpeg;base64,${row.thumbnail}`, alt: "" });
-  return make("li.card", picture, about);
 }
 
-const view = { tag: "", matches: rows, page: 0 };
-const orders = { doubt: rows };
-const COMPARE = { source: (a, b) => a.n - b.n, certain: (a, b) => certaintyOf(b) - certaintyOf(a) || a.n - b.n };
+const drawPicture = (row) => withProperties(make("img"), { src: `data:image/jpeg;base64,${row.thumbnail}`, alt: "" });
+
+function drawRow(row) {
+  const picture = row.thumbnail && button(".picture", () => enlarge(row), drawPicture(row));
+  return make("li.card", picture && withProperties(picture, { ariaLabel: `Enlarge ${row.id}` }), drawAbout(row));
+}
+
+// The enlarged picture
+
+let enlarged = null;
+
+const neighbour = (step) => {
+  const pictured = matches.filter((row) => row.thumbnail);
+  return pictured[pictured.indexOf(enlarged) + step];
+};
+
+function enlarge(row) {
+  if (!row) return;
+  enlarged = row;
+  byId("enlarged").replaceChildren(drawPicture(row), drawAbout(row));
+  byId("earlier").ariaDisabled = !neighbour(-1);
+  byId("later").ariaDisabled = !neighbour(1);
+  if (!byId("viewer").open) byId("viewer").showModal();
+}
+
+function setUpViewer() {
+  const viewer = byId("viewer");
+  byId("earlier").onclick = () => enlarge(neighbour(-1));
+  byId("later").onclick = () => enlarge(neighbour(1));
+  byId("close").onclick = () => viewer.close();
+  viewer.onclick = (event) => {
+    if (event.target === viewer) viewer.close(); // on the backdrop
+  };
+  viewer.onkeydown = ({ key, altKey, metaKey }) => {
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
+    if (step && !altKey && !metaKey) enlarge(neighbour(step));
+  };
+}
+
+// The view: the filters, the order and the page. It is kept in the address, from which the controls and the list are
+// both drawn, so that they agree after Back and a link leads to the same rows.
+
+function answerName(place) {
+  return hasSeveralPrompts ? `Answer ${place + 1}` : "Answer";
+}
+
+// Each has a select. The answers' are named as the columns of labels.parquet are.
+const FACETS = [
+  { id: "expected", name: "Expected", valuesOf: (row) => [row.expected] },
+  ...overview.questions.map(({ prompt }, place) => ({
+    id: place === 0 ? "answer" : `answer_${place + 1}`,
+    name: hasSeveralPrompts ? `${answerName(place)}: ${prompt}` : answerName(place),
+    valuesOf: (row) => row.replies[place]?.answers.map(groupOf) ?? [],
+  })),
+];
+const FILTERS = ["tag", "search", ...FACETS.map((facet) => facet.id)];
+
+// Rows without a certainty come last either way.
+const byCertainty = (sign) => {
+  const key = (row) => (Number.isFinite(certaintyOf(row)) ? sign * certaintyOf(row) : 2);
+  return (a, b) => key(a) - key(b) || a.n - b.n;
+};
+const orders = new Map([["", rows]]);
+const COMPARE = new Map([["source", (a, b) => a.n - b.n], ["certain", byCertainty(-1)], ["uncertain", byCertainty(1)]]);
+
+let view = {};
+let matches = rows;
+
+function viewInAddress() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  return Object.fromEntries([...FILTERS, "order", "page"].map((key) => [key, given.get(key) ?? ""]));
+}
+
+function changeView(changes) {
+  // A word that is being typed is one step back, and not one for each letter.
+  const isTyping = view.search && changes.search;
+  const wanted = Object.entries({ ...view, page: "", ...changes }).filter(([, value]) => value);
+  const hash = wanted.length ? `#${new URLSearchParams(wanted)}` : "";
+  if (hash !== location.hash) history[isTyping ? "replaceState" : "pushState"](null, "", location.href.split("#")[0] + hash);
+  drawView();
+}
 
 function searchText(row) {
-  return (row.search ??= [row.id, row.prompt, row.expected, ...row.answers.map((answer) => answer.text)].join("\n").toLowerCase());
+  return (row.search ??= [row.id, row.prompt, row.expected, ...answersOf(row).map((answer) => answer.text)].join("\n").toLowerCase());
 }
 
-function turnTo(page) {
-  const pages = Math.max(1, Math.ceil(view.matches.length / PAGE_ROWS));
-  view.page = Math.min(Math.max(page, 0), pages - 1);
-  byId("rows").replaceChildren(...view.matches.slice(view.page * PAGE_ROWS, (view.page + 1) * PAGE_ROWS).map(drawRow));
-  byId("pages").hidden = pages === 1;
-  withProperties(byId("page"), { max: pages, value: view.page + 1 });
-  byId("page-count").textContent = `of ${number(pages)}`;
-  byId("previous").ariaDisabled = view.page === 0;
-  byId("next").ariaDisabled = view.page === pages - 1;
-}
-
-function applyFilters() {
-  const [expected, answer, order, search] = ["expected", "answer", "order", "search"].map((id) => byId(id).value);
-  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-  orders[order] ??= [...rows].sort(COMPARE[order]);
-  view.matches = orders[order].filter(
+function findMatches() {
+  const order = COMPARE.has(view.order) ? view.order : "";
+  if (!orders.has(order)) orders.set(order, [...rows].sort(COMPARE.get(order)));
+  const facets = FACETS.filter(({ id }) => view[id]);
+  const words = view.search.toLowerCase().split(/\s+/).filter(Boolean);
+  return orders.get(order).filter(
     (row) =>
       (!view.tag || row.tags?.includes(view.tag)) &&
-      (!expected || row.expected === expected) &&
-      (!answer || row.answers.some((given) => groupOf(given) === answer)) &&
+      facets.every(({ id, valuesOf }) => valuesOf(row).includes(view[id])) &&
       words.every((word) => searchText(row).includes(word)),
   );
+}
+
+function option(value) {
+  const half = MOST_OPTION_CHARACTERS / 2;
+  return new Option(value.length > 2 * half ? `${value.slice(0, half)}…${value.slice(-half)}` : value, value);
+}
+
+function drawControls() {
   for (const chip of byId("tags").children) chip.ariaPressed = chip.value === view.tag;
-  byId("count").textContent = `${number(view.matches.length)} of ${number(rows.length)} ${overview.noun}`;
-  byId("clear").hidden = !(view.tag || expected || answer || search);
-  turnTo(0);
+  if (byId("search").value !== view.search) byId("search").value = view.search;
+  for (const { id } of FACETS) {
+    const select = byId(id);
+    if (![...select.options].some((known) => known.value === view[id])) select.add(option(view[id]));
+    select.value = view[id];
+    select.parentElement.hidden = select.length === 1;
+  }
+  byId("order").value = view.order;
+  if (byId("order").selectedIndex < 0) byId("order").value = "";
+  byId("clear").hidden = !FILTERS.some((key) => view[key]);
+}
+
+const pageCount = () => Math.max(1, Math.ceil(matches.length / PAGE_ROWS));
+const nearestPage = (page) => Math.min(Math.max(Math.floor(page) || 1, 1), pageCount());
+
+function drawView() {
+  view = viewInAddress();
+  matches = findMatches();
+  drawControls();
+  const page = nearestPage(view.page);
+  byId("count").textContent = `${number(matches.length)} of ${number(rows.length)} ${overview.noun}`;
+  byId("rows").replaceChildren(...matches.slice((page - 1) * PAGE_ROWS, page * PAGE_ROWS).map(drawRow));
+  byId("pages").hidden = pageCount() === 1;
+  withProperties(byId("page"), { max: pageCount(), value: page });
+  byId("page-count").textContent = `of ${number(pageCount())}`;
+  byId("previous").ariaDisabled = page === 1;
+  byId("next").ariaDisabled = page === pageCount();
 }
 
 function goToList() {
@@ -189,16 +315,13 @@ function goToList() {
   byId("list-title").scrollIntoView();
 }
 
-const option = (value) => new Option(value.length > 60 ? `${value.slice(0, 60)}…` : value, value);
-
 function showOnly(wanted) {
-  view.tag = byId("search").value = "";
-  for (const facet of ["expected", "answer"]) {
-    const [select, value] = [byId(facet), wanted[facet] ?? ""];
-    if (![...select.options].some((known) => known.value === value)) select.add(option(value));
-    select.value = value;
-  }
-  applyFilters();
+  changeView({ ...Object.fromEntries(FILTERS.map((key) => [key, ""])), ...wanted });
+  goToList();
+}
+
+function turnTo(page) {
+  changeView({ page: nearestPage(page) > 1 ? nearestPage(page) : "" });
   goToList();
 }
 
@@ -210,39 +333,44 @@ function countValues(valuesOf) {
   return counts;
 }
 
-function fillSelect(select, counts) {
-  const commonest = [...counts].sort((a, b) => b[1] - a[1]).slice(0, MOST_OPTIONS).map(([value]) => value);
-  select.append(new Option("Any", ""), ...commonest.sort(new Intl.Collator("en", { numeric: true }).compare).map(option));
-  select.parentElement.hidden = counts.size === 0;
+function drawFacet({ id, name, valuesOf }) {
+  const commonest = [...countValues(valuesOf)].sort((a, b) => b[1] - a[1]).slice(0, MOST_OPTIONS).map(([value]) => value);
+  const options = commonest.sort(new Intl.Collator("en", { numeric: true }).compare).map(option);
+  const select = withProperties(make("select", new Option("Any", ""), ...options), { id, autocomplete: "off" });
+  return withProperties(make("label", make("span", name), select), { title: name });
 }
 
 function setUpList() {
   overview.thumbnails.forEach((thumbnail, index) => (rows[index].thumbnail = thumbnail));
   const tags = countValues((row) => row.tags).set("", rows.length);
   for (const tag of ["", ...Object.keys(TONES)].filter((name) => tags.has(name))) {
-    const choose = () => {
-      view.tag = view.tag === tag ? "" : tag;
-      applyFilters();
-    };
+    const choose = () => changeView({ tag: view.tag === tag ? "" : tag });
     byId("tags").append(withProperties(button("", choose, `${tag || "all"} `, make("b", number(tags.get(tag)))), { value: tag }));
   }
   byId("tags").hidden = tags.size === 1;
-  fillSelect(byId("expected"), countValues((row) => [row.expected]));
-  fillSelect(byId("answer"), countValues((row) => row.answers.map(groupOf)));
-  if (!rows.some((row) => row.likeliest)) byId("order").querySelector("[value=certain]").remove();
+  byId("order-field").before(...FACETS.map(drawFacet));
+  if (!rows.some((row) => Number.isFinite(certaintyOf(row)))) {
+    for (const choice of byId("order").querySelectorAll("[value$=certain]")) choice.remove();
+  }
 
-  const leaf = (page) => {
-    turnTo(page);
+  byId("filters").oninput = ({ target }) => changeView({ [target.id]: target.value });
+  byId("clear").onclick = () => showOnly({});
+  byId("previous").onclick = () => turnTo(nearestPage(view.page) - 1);
+  byId("next").onclick = () => turnTo(nearestPage(view.page) + 1);
+  byId("page").onchange = ({ target }) => turnTo(target.valueAsNumber);
+  byId("skip").onclick = (event) => {
+    event.preventDefault(); // its fragment would replace the view's
     goToList();
   };
-  byId("filters").oninput = applyFilters;
-  byId("clear").onclick = () => showOnly({});
-  byId("previous").onclick = () => leaf(view.page - 1);
-  byId("next").onclick = () => leaf(view.page + 1);
-  byId("page").onchange = (event) => leaf(Math.floor(event.target.valueAsNumber || 1) - 1);
+  window.onpopstate = () => {
+    byId("viewer").close();
+    drawView();
+  };
   describeLimits();
-  applyFilters();
+  drawView();
 }
 
 drawOverview();
+setUpViewer();
 setUpList();
+if (location.hash && performance.getEntriesByType("navigation")[0]?.type === "navigate") goToList();
