@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
-from ommat import _checks, _core
+from ommat import _checks, _core, _tables
 from ommat.errors import BadInputError
 from ommat.model import AskOptions, Model, ModelOptions, checked_ask_options, core_model_options
 
@@ -34,7 +34,7 @@ class LabelOptions(AskOptions, ModelOptions, total=False):
 
 @dataclass(frozen=True)
 class Labels:
-    """A job's outcome. It can be used as the path of labels.parquet."""
+    """A job's outcome. It can be used as the path of labels.parquet, and as an Arrow table of it."""
 
     path: str | None  # None for a shard while others are unfinished
     items: int
@@ -48,9 +48,20 @@ class Labels:
             raise BadInputError(self.summary)
         return self.path
 
+    def to_arrow(self) -> Any:
+        """labels.parquet as it is now, as a `pyarrow.Table`."""
+        with open(self, "rb") as file:
+            return _tables.arrow().parquet.ParquetFile(file).read()
+
+    def to_pandas(self) -> Any:
+        return self.to_arrow().to_pandas()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
+
 
 def label(
-    source: _checks.Location,
+    source: _tables.Source,
     *,
     prompt: str | Sequence[str],
     out: _checks.Location,
@@ -60,14 +71,17 @@ def label(
 ) -> Labels:
     """Asks about every item of `source`, and writes labels.parquet and report.html into `out`.
 
+    `source` is a path or a URL, a list of files or pictures, or a table such as a DataFrame.
+
     The same call again resumes, as the command line does. A bad item gets an `error` row and a warning; an exception
     means that the job has halted, and what was finished is kept.
     """
-    spec = JobSpec.of(source, prompt, out, None if isinstance(model, Model) else model, options)
-    if shard is not None:
-        spec.job["shard"] = _checks.text("shard", shard)
-    with contextlib.closing(spec.open(model if isinstance(model, Model) else None)) as job:
-        return labels_of(job.run(), spec.out)
+    with _tables.saved(source, out) as location:
+        spec = JobSpec.of(location, prompt, out, None if isinstance(model, Model) else model, options)
+        if shard is not None:
+            spec.job["shard"] = _checks.text("shard", shard)
+        with contextlib.closing(spec.open(model if isinstance(model, Model) else None)) as job:
+            return labels_of(job.run(), spec.out)
 
 
 @dataclass

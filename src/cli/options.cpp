@@ -61,7 +61,9 @@ void add_argument(CLI::App& command, const std::string& name, std::string& value
 
 CLI::Option* add_repeated(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
                           const std::string& type, const std::string& help) {
-  return command.add_option(flag, values, help)->allow_extra_args(false)->type_name(type);
+  // One value at a time, since CLI11 would take a value such as "[a, b]" for a list.
+  const auto add = [&values](const std::string& value) { values.push_back(value); };
+  return command.add_option_function<std::string>(flag, add, help)->trigger_on_parse()->type_name(type);
 }
 
 void add_detail(CLI::App& command, Detail& detail, const std::string& help) {

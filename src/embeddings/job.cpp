@@ -23,8 +23,7 @@ void EmbeddingJob::check_output(const std::filesystem::path& out) const {
 }
 
 std::vector<std::string> EmbeddingJob::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
-  const Source::Skipped skipped = source_.scan({}, visit, stop);
-  return skipped.count > 0 ? std::vector{skipped.note()} : std::vector<std::string>();
+  return source_.scan({}, visit, stop).notes();
 }
 
 void EmbeddingJob::agree(Journal& journal, bool is_shared) const {

@@ -13,6 +13,7 @@
 #include "base/option.h"
 #include "eval/scorer_number.h"
 #include "reports/text.h"
+#include "storage/fetch.h"
 #include "tables/table.h"
 
 namespace ommat {
@@ -20,6 +21,8 @@ namespace {
 
 constexpr std::array kExpectedColumns = {"expected", "expected_answer", "expected_output", "expected_value"};
 constexpr std::array kTruthColumns = {"answer", "label", "class", "target", "ground_truth", "gold", "reference"};
+constexpr std::array kWebDatasetColumns = {"cls"};
+constexpr std::array kClassColumns = {"label", "class", "cls"};
 constexpr std::array kPromptColumns = {"prompt", "question"};
 constexpr std::array kScorerColumns = {"scorer"};
 constexpr std::array kCaseNameColumns = {"id", "case", "case_id"};
@@ -45,10 +48,16 @@ std::string cell_of(const JobItem& item, const std::optional<std::string>& colum
 
 std::string case_number_of(const JobItem& item) { return fmt::format("case {}", item.index.value_or(0) + 1); }
 
-// Empty for a file beside the class folders.
-std::string class_folder_of(const JobItem& item) {
-  const std::size_t slash = item.id.find('/');
-  return slash == std::string::npos ? std::string() : item.id.substr(0, slash);
+std::vector<std::string> expected_columns_among(const std::vector<std::string>& columns) {
+  std::vector<std::string> found = columns_named(columns, kExpectedColumns);
+  if (found.empty()) found = columns_named(columns, kTruthColumns);
+  return found.empty() ? columns_named(columns, kWebDatasetColumns) : found;
+}
+
+// Published datasets have splits without labels. In one table that someone wrote, an empty answer is a mistake.
+bool may_lack_answers(const Source& source) {
+  return source.kind() == Source::Kind::folder ||
+         (source.kind() == Source::Kind::table && !has_table_suffix(source.options().location));
 }
 
 std::optional<std::vector<std::string>> object_fields_of(const std::optional<std::string>& schema_text) {
@@ -107,44 +116,80 @@ EvalCases::EvalCases(const Source& source, CaseOptions options, const std::stop_
         source_.options().location);
   }
   classes_ = ChoiceReader(options_.request.answer_choices);
-  if (source_.kind() == Source::Kind::folder) find_classes(stop);
-  if (options_.prompt) prompt_.emplace(*options_.prompt, source_.field_names());
-  if (source_.kind() != Source::Kind::folder) find_columns();
+  const bool is_folder = source_.kind() == Source::Kind::folder;
+  const std::vector<std::string> columns = source_.field_names();
+  if (is_folder && columns.empty() && options_.expected_column) {
+    throw bad_input("{}: is a folder, which has no columns; leave out {}", source_.options().location,
+                    option::kExpectedColumn);
+  }
+  if (is_folder && !options_.expected_column && expected_columns_among(columns).empty()) folders_.emplace();
+  if (options_.prompt) prompt_.emplace(*options_.prompt, columns);
+  if (!folders_) find_columns();
+
+  // A column of classes is asked about as class folders are, unless the user's own table has its own question.
+  const bool has_class_column =
+      !folders_ && !prompt_column_ &&
+      (!prompt_ ||
+       (may_lack_answers(source_) && !columns_named({options_.expected_column.value_or("")}, kClassColumns).empty()));
+  if (folders_ || has_class_column) find_classes(stop);
+  if (options_.prompt && !prompt_) prompt_.emplace(*options_.prompt, columns);
   if (options_.free_text) options_.request.answer_choices.clear();
   check_cases(stop);
 }
 
+std::string EvalCases::expected_of(const JobItem& item) const {
+  return folders_ ? folders_->class_of(item.id) : cell_of(item, options_.expected_column);
+}
+
 void EvalCases::find_classes(const std::stop_token& stop) {
-  const std::string& location = source_.options().location;
-  if (options_.expected_column) {
-    throw bad_input("{}: is a folder, which has no columns; leave out {}", location, option::kExpectedColumn);
+  std::vector<std::string> fields;
+  if (options_.expected_column) fields.push_back(*options_.expected_column);
+  std::map<std::string, std::size_t> sizes;  // of each class, or at first of each folder
+  const auto count = [&](const JobItem& item) {
+    ++sizes[folders_ ? item.id.substr(0, item.id.rfind('/') + 1) : expected_of(item)];
+  };
+  source_.scan(fields, count, stop);
+  if (folders_) {
+    for (const auto& [folder, size] : sizes) folders_->add(folder);
+    folders_->settle([this](const std::string& name) { return classes_.spelled_by(name).has_value(); });
+    for (const auto& [folder, size] : std::exchange(sizes, {})) sizes[folders_->class_of(folder)] += size;
+    if (const std::vector<std::string> splits = folders_->splits(); !splits.empty()) {
+      notes_.push_back(fmt::format("the {} folders {} are no classes; the cases are those of them all", splits.size(),
+                                   quoted_list(splits)));
+    }
   }
-  std::map<std::string, std::size_t> sizes;
-  source_.scan({}, [&](const JobItem& item) { ++sizes[class_folder_of(item)]; }, stop);
-  if (const auto loose = sizes.extract("")) {
-    notes_.push_back(fmt::format("files in no class folder are left out: {}", with_commas(loose.mapped())));
-  }
-  if (sizes.empty()) {
-    throw bad_input("{}: has no class folders; sort the files into a folder for each right answer, or give a table",
-                    location);
+  sizes.erase("");
+  if (sizes.empty() && folders_) {
+    throw bad_input("{}: has no class folders; sort the files into a folder for each right answer, or give {}",
+                    source_.options().location,
+                    source_.field_names().empty() ? "a table" : format_as(option::kExpectedColumn));
   }
 
   std::vector<std::string> names;
   names.reserve(sizes.size());
   for (const auto& [name, size] : sizes) names.push_back(name);
+  take_as_choices(names);
   // One from each class in turn.
   for (std::size_t left = options_.limit.value_or(kMaxEvalRuns + 1); left > 0 && !sizes.empty();) {
     for (auto entry = sizes.begin(); entry != sizes.end() && left > 0; --left) {
       entry = ++quotas_[entry->first] == entry->second ? sizes.erase(entry) : std::next(entry);
     }
   }
+}
 
+void EvalCases::take_as_choices(const std::vector<std::string>& names) {
   if (classes_.choices().empty() && !options_.request.schema) {
-    if (names.size() < 2 || (names.size() > kMaxAnswerChoices && !options_.free_text)) {
-      throw bad_input("{}: the class folders are {}, and the choices must be 2 to {}; give {}{}", location,
-                      quoted_list(names), kMaxAnswerChoices, option::kChoices,
+    const bool are_too_many = names.size() > kMaxAnswerChoices && !options_.free_text;
+    if (folders_ && (names.size() < 2 || are_too_many)) {
+      throw bad_input("{}: the class folders are {}, and the choices must be 2 to {}; give {}{}",
+                      source_.options().location, quoted_list(names), kMaxAnswerChoices, option::kChoices,
                       names.size() < 2 ? "" : fmt::format(" or {}", option::kFreeText));
     }
+    // A class's number means nothing to a model.
+    const auto is_no_name = [](const std::string& name) {
+      return read_number(name) || name.size() > kMaxAnswerChoiceBytes;
+    };
+    if (!folders_ && (names.size() < 2 || are_too_many || std::ranges::all_of(names, is_no_name))) return;
     options_.request.answer_choices = names;
     classes_ = ChoiceReader(names);
   }
@@ -156,8 +201,7 @@ void EvalCases::find_classes(const std::stop_token& stop) {
 void EvalCases::find_columns() {
   const std::string& location = source_.options().location;
   const std::vector<std::string> columns = source_.field_names();
-  std::vector<std::string> expected = columns_named(columns, kExpectedColumns);
-  if (expected.empty()) expected = columns_named(columns, kTruthColumns);
+  std::vector<std::string> expected = expected_columns_among(columns);
   if (const std::optional<std::string>& wanted = options_.expected_column) {
     const std::vector<std::size_t> found = matching_columns(columns, ascii::trim(*wanted), NameMatch::loose);
     if (found.empty())
@@ -202,10 +246,9 @@ ScorerSpec EvalCases::default_scorer(const std::string& expected) const {
 }
 
 EvalCase EvalCases::read_case(const JobItem& item) const {
-  EvalCase read{cell_of(item, name_column_), cell_of(item, prompt_column_), cell_of(item, options_.expected_column)};
-  const bool has_no_path = source_.kind() == Source::Kind::table && item.id != item.location;
+  EvalCase read{cell_of(item, name_column_), cell_of(item, prompt_column_), expected_of(item)};
+  const bool has_no_path = item.index && item.id == fmt::format("row {}", *item.index);
   if (read.name.empty()) read.name = has_no_path ? case_number_of(item) : item.id;
-  if (source_.kind() == Source::Kind::folder) read.expected = class_folder_of(item);
   if (read.prompt.empty() && prompt_) read.prompt = prompt_->fill(item.fields);
   if (read.prompt.empty())
     throw bad_input("there is no prompt; give {}, or fill a column named prompt", option::kPrompt);
@@ -216,18 +259,26 @@ EvalCase EvalCases::read_case(const JobItem& item) const {
 
 Source::Skipped EvalCases::for_each_case(const ItemVisitor& visit, const std::stop_token& stop) const {
   std::vector<std::string> fields = prompt_ ? prompt_->fields() : std::vector<std::string>();
-  for (const auto& column : {name_column_, prompt_column_, scorer_column_, options_.expected_column}) {
+  for (const auto& column :
+       {name_column_, prompt_column_, scorer_column_, options_.expected_column, source_.stored_media_field()}) {
     if (column) fields.push_back(*column);
   }
   std::map<std::string, std::size_t, std::less<>> quotas = quotas_;
   std::size_t whole_quota = options_.limit.value_or(kMaxEvalRuns + 1);
+  const bool skips_unanswered = may_lack_answers(source_);
+  Occurrences unanswered;
   const auto take = [&](JobItem item) {
-    std::size_t& quota = source_.kind() == Source::Kind::folder ? quotas[class_folder_of(item)] : whole_quota;
+    const std::string expected = expected_of(item);
+    if (expected.empty() && skips_unanswered) return unanswered.add(item.id);
+    std::size_t& quota = quotas.contains(expected) ? quotas[expected] : whole_quota;
     if (quota == 0) return;
     --quota;
     visit(std::move(item));
   };
-  return source_.scan(fields, take, stop);
+  Source::Skipped skipped = source_.scan(fields, take, stop);
+  unanswered.report(folders_ ? "files in no class folder are left out" : "items with no expected answer are left out",
+                    skipped.others);
+  return skipped;
 }
 
 void EvalCases::check_cases(const std::stop_token& stop) {
@@ -264,7 +315,7 @@ void EvalCases::check_cases(const std::stop_token& stop) {
     }
   };
   skipped_ = for_each_case(check_item, stop);
-  if (count == 0) throw bad_input("{}: has no cases; add a row for each", location);
+  if (count == 0) throw bad_input("{}: has no cases; add a row with its expected answer for each", location);
   if (count * options_.runs > kMaxEvalRuns) {
     throw bad_input("{}: makes more than the limit of {} runs in all; give {}, {} or fewer {}", location,
                     with_commas(kMaxEvalRuns), option::kLimit, option::kEvery, option::kRuns);
@@ -279,8 +330,11 @@ void EvalCases::check_cases(const std::stop_token& stop) {
 void EvalCases::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
   const auto visit_runs = [&](JobItem item) {
     const EvalCase read = read_case(item);
+    // A stored picture is the same case in whichever row it lies.
+    const std::string stored = cell_of(item, source_.stored_media_field());
     item.fields = {{"prompt", read.prompt}, {"expected", read.expected}, {"scorer", read.scorer}};
-    item.content_version = case_version(item, item.content_version);
+    const JobItem versioned{.location = is_data_url(stored) ? stored : item.location, .fields = item.fields};
+    item.content_version = case_version(versioned, item.content_version);
     for (std::size_t run = 0; run < options_.runs; ++run) {
       // The run comes first, since the journal appends a suffix to repeated ids.
       item.id = fmt::format("{}/{}", run, read.name);

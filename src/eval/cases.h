@@ -13,6 +13,7 @@
 #include "base/request.h"
 #include "eval/scorer.h"
 #include "journal/settings.h"
+#include "sources/class_folders.h"
 #include "sources/prompt_template.h"
 #include "sources/source.h"
 
@@ -27,7 +28,7 @@ struct CaseOptions {
   std::optional<std::string> expected_column;
   std::optional<ScorerSpec> scorer;  // for cases without their own
   bool free_text = false;            // the choices are looked for in the answer, and not put to the model
-  std::optional<std::size_t> limit;  // class folders share it evenly
+  std::optional<std::size_t> limit;  // classes share it evenly
   std::size_t runs = 1;
 };
 
@@ -44,7 +45,7 @@ std::pair<EvalCase, std::size_t> case_and_run(const JobItem& item);
 // The content version of such an item, when its media have this one.
 std::string case_version(const JobItem& item, const std::string& media_version);
 
-// The labelled cases of a table, or of a folder of class folders.
+// The labelled cases of a table, of a folder with metadata, or of a folder of class folders.
 class EvalCases {
  public:
   // The names that a table's header is likely to have.
@@ -70,8 +71,11 @@ class EvalCases {
   [[nodiscard]] Settings settings() const;
 
  private:
-  void find_classes(const std::stop_token& stop);
   void find_columns();
+  void find_classes(const std::stop_token& stop);
+  void take_as_choices(const std::vector<std::string>& names);
+  // Empty for an item that has none.
+  [[nodiscard]] std::string expected_of(const JobItem& item) const;
   void check_cases(const std::stop_token& stop);
   [[nodiscard]] EvalCase read_case(const JobItem& item) const;
   [[nodiscard]] ScorerSpec default_scorer(const std::string& expected) const;
@@ -84,7 +88,8 @@ class EvalCases {
   std::optional<std::string> prompt_column_;
   std::optional<std::string> scorer_column_;
   std::optional<std::vector<std::string>> schema_fields_;   // if the answer is to be an object
-  std::map<std::string, std::size_t, std::less<>> quotas_;  // cases to take from each class folder
+  std::optional<ClassFolders> folders_;                     // if no column has the expected answers
+  std::map<std::string, std::size_t, std::less<>> quotas_;  // cases to take from each class, if they are classes
   ChoiceReader classes_;
   EvalCase common_;
   Source::Skipped skipped_;

@@ -19,8 +19,7 @@ Job::Layout LabellingJob::layout() const {
 }
 
 std::vector<std::string> LabellingJob::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
-  const Source::Skipped skipped = labeller_.scan(visit, stop);
-  return skipped.count > 0 ? std::vector{skipped.note()} : std::vector<std::string>();
+  return labeller_.scan(visit, stop).notes();
 }
 
 void LabellingJob::run(Journal& journal, const RunOptions& options, const std::stop_token& stop) {

@@ -98,12 +98,16 @@ std::string Labeller::content_version(const JobItem& item, const std::string& me
 }
 
 Source::Skipped Labeller::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
-  if (fields_.empty()) return source_->scan(fields_, visit, stop);
+  std::vector<std::string> carried = fields_;
+  for (OutputColumn& column : source_->kept_columns()) {
+    if (std::ranges::count(fields_, column.name) == 0) carried.push_back(std::move(column.name));
+  }
+  if (fields_.empty()) return source_->scan(carried, visit, stop);
   const auto version_fields = [&](JobItem item) {
     item.content_version = content_version(item, item.content_version);
     visit(std::move(item));
   };
-  return source_->scan(fields_, version_fields, stop);
+  return source_->scan(carried, version_fields, stop);
 }
 
 void Labeller::agree(Journal& journal, Settings model, bool is_shared) const {

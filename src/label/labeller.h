@@ -49,7 +49,8 @@ class Labeller {
   [[nodiscard]] const LabelQuestions& questions() const { return questions_; }
   [[nodiscard]] const Source& source() const { return *source_; }
 
-  // The items, with the values of their placeholders, which become part of their content versions.
+  // The items, with the columns that the results keep, and the values of their placeholders. Only those become part of
+  // their content versions.
   Source::Skipped scan(const ItemVisitor& visit, const std::stop_token& stop) const;
 
   // Checks the journal's settings against these and the `model`'s, and stores the seed of a sampled job.

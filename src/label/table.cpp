@@ -1,6 +1,7 @@
 #include "label/table.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 
@@ -14,6 +15,15 @@ namespace {
 using ColumnType = OutputColumn::Type;
 
 constexpr int kMostSchemaHops = 8;
+constexpr auto kAnswerColumnNames = std::to_array<const char*>(
+    {"answer", "finish_reason", "probability", "probabilities", "choices_mass", "answered_by"});
+
+// Whether it could be taken for a part of this job's answers, as an earlier job's `probability_2` would be.
+bool is_answer_column_name(std::string_view name) {
+  const std::size_t last = name.find_last_not_of("0123456789");
+  if (last + 1 < name.size() && last != name.npos && name[last] == '_') name = name.substr(0, last);
+  return std::ranges::count(kAnswerColumnNames, name) > 0;
+}
 
 const Json& resolve_references(const Json& schema, const Json& root) {
   const Json* at = &schema;
@@ -105,12 +115,10 @@ LabelTable::LabelTable(const LabelQuestions& questions, const Source& source)
 
   // A schema field's column must differ from every fixed name, used here or not, even to SQL, which ignores case.
   const auto suffix = [](std::size_t prompt) { return prompt == 0 ? "" : fmt::format("_{}", prompt + 1); };
-  std::set<std::string> taken = {"", "id", "error", "index", "episode_index", "frame_index", "timestamp", "camera"};
+  std::set<std::string> taken = {"",          "id",    "path", "error", "index", "episode_index", "frame_index",
+                                 "timestamp", "camera"};
   for (std::size_t prompt = 0; prompt < prompts_; ++prompt) {
-    for (const char* name :
-         {"answer", "finish_reason", "probability", "probabilities", "choices_mass", "answered_by"}) {
-      taken.insert(name + suffix(prompt));
-    }
+    for (const char* name : kAnswerColumnNames) taken.insert(name + suffix(prompt));
   }
   for (std::size_t prompt = 0; prompt < prompts_; ++prompt) {
     columns_.push_back({"answer" + suffix(prompt)});
@@ -128,6 +136,8 @@ LabelTable::LabelTable(const LabelQuestions& questions, const Source& source)
   }
   columns_.push_back({"error"});
   for (std::size_t prompt = 0; prompt < prompts_; ++prompt) columns_.push_back({"answered_by" + suffix(prompt)});
+  source_columns_.emplace(source, columns_, is_answer_column_name);
+  columns_.insert(columns_.end(), source_columns_->columns().begin(), source_columns_->columns().end());
 }
 
 OutputRow LabelTable::row(const JobItem& item, const std::vector<Label>& labels,
@@ -135,10 +145,12 @@ OutputRow LabelTable::row(const JobItem& item, const std::vector<Label>& labels,
   OutputRow row = ids_.row(item);
   row.reserve(columns_.size());
   for (const Label& label : labels) add_label_cells(label, row);
-  row.resize(columns_.size() - prompts_ - 1);
+  const std::size_t answers_end = columns_.size() - source_columns_->columns().size();
+  row.resize(answers_end - prompts_ - 1);
   row.push_back(cell_or_null(error));
   for (const Label& label : labels) row.emplace_back(std::string(name_of(label.answered_by)));
-  row.resize(columns_.size());
+  row.resize(answers_end);
+  source_columns_->add_cells(item, row);
   return row;
 }
 

@@ -6,11 +6,13 @@
 
 #include "label/labeller.h"
 #include "sources/id_columns.h"
+#include "sources/source_columns.h"
 #include "tables/row_writer.h"
 
 namespace ommat {
 
-// The columns of a job's results, and an item's row. They follow from the questions alone, never from the answers.
+// The columns of a job's results, and an item's row. They follow from the questions and the source, never from the
+// answers.
 class LabelTable {
  public:
   LabelTable(const LabelQuestions& questions, const Source& source);
@@ -29,6 +31,7 @@ class LabelTable {
   std::vector<OutputColumn> fields_;  // of the schema, under their own names
   IdColumns ids_;
   std::vector<OutputColumn> columns_;
+  std::optional<SourceColumns> source_columns_;
 };
 
 }  // namespace ommat

@@ -2,69 +2,14 @@
 #include <array>
 #include <mutex>
 
-#include "base/ascii.h"
 #include "base/error.h"
 #include "media/part.h"
 #include "media/video/decoder.h"
 #include "sources/kinds.h"
+#include "sources/names.h"
 
 namespace ommat {
 namespace {
-
-// Remote files with these endings are not worth a request each.
-constexpr auto kSidecarSuffixes =
-    std::to_array<std::string_view>({".txt", ".json", ".jsonl", ".xml", ".csv", ".md", ".yaml", ".yml", ".parquet"});
-
-// Metadata that operating systems and archivers leave behind, often with a picture's suffix.
-bool is_system_file(const std::string& path) {
-  const std::string marked = "/" + ascii::lower(path);
-  const auto has = [&marked](std::string_view text) { return marked.find(text) != marked.npos; };
-  return has("/.") || has("/__macosx/") || has("/@eadir/") || marked.ends_with("/dicomdir");
-}
-
-class FolderSource final : public Source {
- public:
-  FolderSource(SourceOptions options, SharedStore store) : Source(std::move(options)), store_(std::move(store)) {}
-
-  [[nodiscard]] Kind kind() const override { return Kind::folder; }
-
-  [[nodiscard]] std::vector<Part> media(const JobItem& item, const std::stop_token&) const override {
-    return {media_part(item.location, store_->open(item.location), options().detail, options().frames)};
-  }
-
- private:
-  Skipped list(const std::vector<std::string>&, const std::function<bool(JobItem)>& visit,
-               const std::stop_token& stop) const override {
-    Skipped skipped;
-    std::int64_t seen = 0;
-    store_->list("", [&](const FileInfo& file) {
-      if (stop.stop_requested()) throw cancelled();
-      if (!is_media(file)) {
-        if (skipped.count++ == 0) skipped.example = file.path;
-        return true;
-      }
-      return seen++ % every() != 0 ||
-             visit({.id = file.path, .content_version = file_version(file.size, file.version), .location = file.path});
-    });
-    return skipped;
-  }
-
-  // A file with a media suffix counts whatever it holds, and so does an unreadable one, so that its row gets an error.
-  [[nodiscard]] bool is_media(const FileInfo& file) const {
-    if (is_system_file(file.path)) return false;
-    if (has_media_suffix(file.path)) return true;
-    const std::string name = ascii::lower(file.path);
-    const auto ends_name = [&name](std::string_view suffix) { return name.ends_with(suffix); };
-    constexpr std::uint64_t kSmallestMedia = 16;
-    if (file.size < kSmallestMedia || (!store_->local_folder() && std::ranges::any_of(kSidecarSuffixes, ends_name))) {
-      return false;
-    }
-    const MediaKind kind = unless_bad_input([&] { return sniff_media(*store_->open(file.path)); }, MediaKind::picture);
-    return kind == MediaKind::picture || kind == MediaKind::dicom || kind == MediaKind::video;
-  }
-
-  SharedStore store_;
-};
 
 class FileSource final : public Source {
  public:
@@ -79,7 +24,8 @@ class FileSource final : public Source {
  private:
   Skipped list(const std::vector<std::string>&, const std::function<bool(JobItem)>& visit,
                const std::stop_token&) const override {
-    visit({.id = file_name_of(options().location), .content_version = file_version(file_->size(), version_of(*file_))});
+    visit({.id = id_of_path(file_name_of(options().location)),
+           .content_version = file_version(file_->size(), version_of(*file_))});
     return {};
   }
 
@@ -140,10 +86,6 @@ class VideoFramesSource final : public Source {
 };
 
 }  // namespace
-
-std::unique_ptr<Source> open_folder_source(SourceOptions options, SharedStore store) {
-  return std::make_unique<FolderSource>(std::move(options), std::move(store));
-}
 
 std::unique_ptr<Source> open_file_source(SourceOptions options, SharedSource file) {
   return std::make_unique<FileSource>(std::move(options), std::move(file));

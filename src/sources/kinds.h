@@ -6,17 +6,34 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "sources/file_tree.h"
 #include "sources/source.h"
 #include "storage/store.h"
 
 // The kinds of Source, among which open_source() chooses.
 namespace ommat {
 
-std::unique_ptr<Source> open_folder_source(SourceOptions options, SharedStore store);
+// The folder's pictures, or else the Parquet files or archives in it.
+std::unique_ptr<Source> open_folder_source(const SourceOptions& options, const SharedStore& store,
+                                           const std::stop_token& stop);
+std::unique_ptr<Source> open_archive_source(const SourceOptions& options, SharedSource file,
+                                            const std::stop_token& stop);
 std::unique_ptr<Source> open_file_source(SourceOptions options, SharedSource file);
 std::unique_ptr<Source> open_video_frames_source(SourceOptions options, SharedSource file);
-std::unique_ptr<Source> open_table_source(SourceOptions options, SharedSource file, const std::stop_token& stop);
+std::unique_ptr<Source> open_table_source(const SourceOptions& options, SharedSource file, const std::stop_token& stop);
 std::unique_ptr<Source> open_dataset_source(SourceOptions options, SharedStore store);
+
+struct ParquetShards {
+  std::unique_ptr<Source> source;  // null if none of the files has a column of media
+  std::vector<std::string> paths;  // of those that have
+  bool stores_media = false;
+  std::int64_t estimated_rows = 0;
+};
+
+ParquetShards open_parquet_shards(const SourceOptions& options, FileSet files, const std::stop_token& stop);
+
+// Throws before more files are read than a request could hold.
+void require_few_files(const JobItem& item, std::size_t count);
 
 // Of a path or URL: the last part, without a query.
 std::string file_name_of(std::string_view location);

@@ -7,11 +7,14 @@
 #include <set>
 
 #include "base/ascii.h"
+#include "base/byte_reading.h"
 #include "base/error.h"
 #include "base/option.h"
 #include "lerobot/dataset.h"
 #include "media/part.h"
 #include "sources/kinds.h"
+#include "sources/names.h"
+#include "storage/archive.h"
 #include "storage/url.h"
 #include "tables/table.h"
 
@@ -22,12 +25,7 @@ namespace {
 constexpr std::array kRareMediaSuffixes = {".jpe", ".jfif", ".heif", ".dicom", ".m4v", ".jxl",
                                            ".pbm", ".pgm",  ".ppm",  ".pnm",   ".pam", ".pfm"};
 
-std::filesystem::path local_path_of(const std::string& location) {
-  constexpr std::string_view kScheme = "file://";
-  const std::string path = location.starts_with(kScheme) ? percent_decode(location.substr(kScheme.size())) : location;
-  const std::filesystem::path full = std::filesystem::weakly_canonical(std::filesystem::absolute(path));
-  return full.has_filename() ? full : full.parent_path();
-}
+std::filesystem::path local_path_of(const std::string& location) { return full_location(location); }
 
 template <typename Element>
 std::vector<Element> sorted_unique(const std::vector<Element>& values) {
@@ -40,7 +38,13 @@ std::string setting_text(const std::optional<Value>& value) {
   return value ? fmt::format("{}", *value) : "";
 }
 
-std::unique_ptr<Source> open_single_file(const SourceOptions& options, SharedSource file) {
+std::unique_ptr<Source> open_single_file(const SourceOptions& options, SharedSource file, const std::stop_token& stop) {
+  // The Hub's cache keeps a file under a name without its suffix.
+  if (as_text(head_of(*file, 4)) == "PAR1") return open_table_source(options, std::move(file), stop);
+  const std::string& location = options.location;
+  if (sniff_archive(*file) || has_archive_suffix(location) || has_solid_archive_suffix(location)) {
+    return open_archive_source(options, std::move(file), stop);
+  }
   const MediaKind kind = sniff_media(*file);
   if (kind == MediaKind::video && (options.unit ? options.unit == ItemUnit::frame : options.every.has_value())) {
     return open_video_frames_source(options, std::move(file));
@@ -56,9 +60,12 @@ std::unique_ptr<Source> open_by_content(const SourceOptions& options, const std:
   const StoreOptions access{.preferred_revisions = dataset_revisions(), .stop = stop};
   // A web server may answer for a folder with a page, so a remote name without a suffix is first tried as a dataset.
   const bool is_table = has_table_suffix(location);
-  if (is_table || has_media_suffix(location) || !is_remote(location) || location.find('?') != std::string::npos) {
+  const bool is_file =
+      is_table || has_media_suffix(location) || has_archive_suffix(location) || has_solid_archive_suffix(location);
+  if (is_file || !is_remote(location) || location.find('?') != std::string::npos) {
     if (SharedSource file = find_source(location, {.stop = stop})) {
-      return is_table ? open_table_source(options, std::move(file), stop) : open_single_file(options, std::move(file));
+      return is_table ? open_table_source(options, std::move(file), stop)
+                      : open_single_file(options, std::move(file), stop);
     }
   }
   if (!is_remote(location) && !std::filesystem::is_directory(local_path_of(location))) {
@@ -68,15 +75,16 @@ std::unique_ptr<Source> open_by_content(const SourceOptions& options, const std:
   if (is_dataset(*store)) return open_dataset_source(options, std::move(store));
   SharedSource file = is_remote(location) ? find_source(location, {.stop = stop}) : nullptr;
   if (file && (store->can_list() || sniff_media(*file) != MediaKind::unknown)) {
-    return open_single_file(options, std::move(file));
+    return open_single_file(options, std::move(file), stop);
   }
   if (!store->can_list()) {
+    if (is_file) throw bad_input("{}: the server has no such file; check the URL", shown_location(location));
     throw bad_input(
         "{}: is no media file, table or LeRobot dataset, and a web server's folder cannot be listed; check "
         "the address, or give a table of URLs",
         shown_location(location));
   }
-  return open_folder_source(options, std::move(store));
+  return open_folder_source(options, store, stop);
 }
 
 void refuse_inapplicable_options(const Source& source) {
@@ -88,7 +96,7 @@ void refuse_inapplicable_options(const Source& source) {
   const auto refuse = [&](bool is_misused, const auto& name, std::string_view use) {
     if (is_misused) throw bad_input("{}: {} is only for {}; leave it out", shown_location(options.location), name, use);
   };
-  refuse(options.column && kind != Kind::table, option::kColumn, "a table");
+  refuse(options.column && !source.takes_column(), option::kColumn, "a table or a WebDataset");
   refuse(!options.cameras.empty() && !is_dataset, option::kCamera, "a LeRobot dataset");
   refuse(options.episodes && !is_dataset, option::kEpisodes, "a LeRobot dataset");
   refuse(options.unit && !is_dataset && !by_frame && (kind != Kind::file || options.unit == ItemUnit::frame),
@@ -118,10 +126,18 @@ bool has_media_suffix(std::string_view location) {
 
 std::string file_version(std::uint64_t size, std::string_view version) { return fmt::format("{} {}", size, version); }
 
-std::string Source::Skipped::note() const {
-  return count == 1 ? fmt::format("skipped 1 file that is no picture or video: {}", ascii::printable(example))
-                    : fmt::format("skipped {} files that are no pictures or videos, such as {}", count,
-                                  ascii::printable(example));
+void require_few_files(const JobItem& item, std::size_t count) {
+  if (count > kMaxPictures)
+    throw bad_input("{}: has more files than the limit of {}; give fewer", item.id, kMaxPictures);
+}
+
+std::vector<std::string> Source::Skipped::notes() const {
+  std::vector<std::string> all;
+  if (count == 1) all.push_back(fmt::format("skipped 1 file that is no picture or video: {}", example));
+  if (count > 1)
+    all.push_back(fmt::format("skipped {} files that are no pictures or videos, such as {}", count, example));
+  all.insert(all.end(), others.begin(), others.end());
+  return all;
 }
 
 Source::Skipped Source::scan(const std::vector<std::string>& fields, const ItemVisitor& visit,
@@ -133,18 +149,21 @@ Source::Skipped Source::scan(const std::vector<std::string>& fields, const ItemV
     return ++count != options_.limit;
   };
   Skipped skipped = list(fields, take, stop);
+  if (count == 0 && has_solid_archive_suffix(skipped.example)) {
+    throw bad_input("{}: holds {}, and only a zip or a plain tar can be read where it lies; unpack it first",
+                    shown_location(options_.location), skipped.example);
+  }
   if (count == 0) {
+    const std::string notes = fmt::to_string(fmt::join(skipped.notes(), "; "));
     throw bad_input("{}: has nothing to ask about{}; give pictures, videos, a table of them or a LeRobot dataset",
-                    shown_location(options_.location), skipped.count > 0 ? " (" + skipped.note() + ")" : "");
+                    shown_location(options_.location), notes.empty() ? "" : " (" + notes + ")");
   }
   return skipped;
 }
 
-std::string Source::name() const {
-  if (!is_remote(options_.location)) return local_path_of(options_.location).string();
-  const std::string shown = shown_location(options_.location);
-  return shown.substr(0, shown.find_last_not_of('/') + 1);
-}
+std::optional<std::string> Source::path_of(const JobItem&) const { return address_of_location(name()); }
+
+Source::Source(SourceOptions options) : options_(std::move(options)), name_(full_location(options_.location)) {}
 
 Settings Source::settings() const {
   return {{option::kSource.flag, name()},

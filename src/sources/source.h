@@ -6,12 +6,15 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/request.h"
 #include "journal/item.h"
 #include "journal/runner.h"
 #include "journal/settings.h"
+#include "sources/occurrences.h"
+#include "tables/row_writer.h"
 
 namespace ommat {
 
@@ -19,7 +22,7 @@ enum class ItemUnit { frame, episode };
 
 struct SourceOptions {
   std::string location;               // a path or a URL
-  std::optional<std::string> column;  // of a table, with the paths or URLs; detected if not given
+  std::optional<std::string> column;  // with the files, or several with commas between; detected if not given
   std::optional<std::int64_t> every;  // every Nth file, row or episode, or every Nth frame of each episode
   std::vector<std::string> cameras;   // with none, all
   std::optional<std::vector<std::int64_t>> episodes;
@@ -31,16 +34,16 @@ struct SourceOptions {
   bool allows_text_only = false;            // a table may then lack a column of media
 };
 
-// A folder, a file, a table or a dataset, as a sequence of items. It is only ever read.
+// A folder or an archive, a file, a table or a dataset, as a sequence of items. It is only ever read.
 class Source {
  public:
   enum class Kind { folder, file, table, video_frames, frames, episodes };
 
-  struct Skipped {
-    std::int64_t count = 0;
-    std::string example;
+  // The files that are no media, and notes about whatever else a listing left out or assumed.
+  struct Skipped : Occurrences {
+    std::vector<std::string> others;
 
-    [[nodiscard]] std::string note() const;
+    [[nodiscard]] std::vector<std::string> notes() const;
   };
 
   virtual ~Source() = default;
@@ -51,9 +54,14 @@ class Source {
 
   // What items can carry: a table's columns, a dataset's `task`.
   [[nodiscard]] virtual std::vector<std::string> field_names() const { return {}; }
+  // The fields that a job's results keep: a table's columns, without those that name or hold the files.
+  [[nodiscard]] virtual std::vector<OutputColumn> kept_columns() const { return {}; }
+  // The field that gives an item's file as a data: URL, where its location only says where that lies.
+  [[nodiscard]] virtual std::optional<std::string> stored_media_field() const { return std::nullopt; }
+  [[nodiscard]] virtual bool takes_column() const { return false; }
 
-  // Visits the items in order, each with the `fields` asked for, which must be among field_names(). Returns the
-  // non-media files that it skipped. Content versions cover the media and not the fields.
+  // Visits the items in order, each with the `fields` asked for, which must be among field_names(). An empty
+  // cell gives no field. Content versions cover the media and not the fields.
   Skipped scan(const std::vector<std::string>& fields, const ItemVisitor& visit, const std::stop_token& stop) const;
 
   // Does the part of media() that is fast only in the source's order, such as decoding video. Calling it is optional.
@@ -62,11 +70,15 @@ class Source {
   // On any thread. Throws Fault::bad_input if the item is at fault, and Fault::failure if the network or disk is.
   [[nodiscard]] virtual std::vector<Part> media(const JobItem& item, const std::stop_token& stop) const = 0;
 
+  // Where the item's file can be opened from anywhere, and a JSON array for several. A table's cell may hold it.
+  [[nodiscard]] virtual std::optional<std::string> path_of(const JobItem& item) const;
+
   // Its location, the same from any working folder and without credentials.
-  [[nodiscard]] std::string name() const;
+  [[nodiscard]] const std::string& name() const { return name_; }
 
   // What was assumed about the source, to be shown to the user.
-  [[nodiscard]] virtual std::vector<std::string> notes() const { return {}; }
+  [[nodiscard]] virtual std::vector<std::string> notes() const { return notes_; }
+  void add_note(std::string note) { notes_.push_back(std::move(note)); }
 
   // Those of its options that a resumed job must repeat.
   [[nodiscard]] Settings settings() const;
@@ -77,7 +89,7 @@ class Source {
   [[nodiscard]] const SourceOptions& options() const { return options_; }
 
  protected:
-  explicit Source(SourceOptions options) : options_(std::move(options)) {}
+  explicit Source(SourceOptions options);
 
   [[nodiscard]] std::int64_t every() const { return options_.every.value_or(1); }
 
@@ -87,6 +99,8 @@ class Source {
 
  private:
   SourceOptions options_;
+  std::string name_;
+  std::vector<std::string> notes_;
 };
 
 // Detects the kind from the content. Options that do not apply to it are refused.

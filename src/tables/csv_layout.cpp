@@ -21,9 +21,6 @@ constexpr std::size_t kMaxTitleRows = 20;
 constexpr double kMinFitUnderTitle = 0.8;
 constexpr double kMinFitUnderGap = 0.6;  // An empty row is evidence too.
 
-// In order of preference: a comma is the likeliest to be part of a cell.
-constexpr std::string_view kCsvSeparators = "\t;|,";
-
 struct SampledRow {
   CsvRecord record;
   std::size_t line = 0;  // from 0
@@ -130,7 +127,51 @@ std::optional<char> declared_separator(std::string_view line) {
   return alone && line[4] != '"' ? std::optional(line[4]) : std::nullopt;
 }
 
+bool is_quantity(const std::string& cell) {
+  return is_number_like(cell) && cell.find_first_of("0123456789") != std::string::npos;
+}
+
+bool is_in_brackets(const std::string& cell) {
+  const bool is_enclosed =
+      (cell.starts_with('[') && cell.ends_with(']')) || (cell.starts_with('(') && cell.ends_with(')'));
+  return is_enclosed && cell.find_first_of("\"',") == std::string::npos;
+}
+
+bool is_one_of_words(const std::string& cell, std::initializer_list<std::string_view> words) {
+  return std::ranges::count(words, column_key(ascii::trim(cell, ":"))) > 0;
+}
+
+bool holds_quantities(std::span<const CsvRecord> rows, std::size_t column) {
+  std::ptrdiff_t lead = 0;
+  for (const CsvRecord& row : rows) {
+    if (column < row.cells.size() && !row.cells[column].empty()) lead += is_quantity(row.cells[column]) ? 1 : -1;
+  }
+  return lead > 0;
+}
+
 }  // namespace
+
+// A unit is known by where it stands: it is a short word above numbers, in a row that has no data in other columns.
+bool starts_with_units(std::span<const CsvRecord> rows) {
+  constexpr std::size_t kMaxUnitBytes = 20;
+  if (rows.size() < 2 || rows[0].cells.size() < 2) return false;
+  std::size_t above_numbers = 0;
+  std::size_t in_brackets = 0;
+  bool has_text_column = false;
+  for (std::size_t column = 0; column < rows[0].cells.size(); ++column) {
+    const std::string& cell = rows[0].cells[column];
+    if (cell.size() > kMaxUnitBytes || is_quantity(cell) || names_a_media_file(cell)) return false;
+    const bool is_numeric = holds_quantities(rows.subspan(1), column);
+    has_text_column = has_text_column || !is_numeric;
+    if (cell.empty()) continue;
+    if (is_one_of_words(cell, {"na", "n/a", "nan", "null", "none"})) return false;
+    const bool is_label = is_one_of_words(cell, {"", "unit", "units", "file", "filename", "path", "url", "text"});
+    if (!is_numeric && !is_label && !is_in_brackets(cell)) return false;
+    above_numbers += is_numeric ? 1 : 0;
+    in_brackets += is_in_brackets(cell) ? 1 : 0;
+  }
+  return (above_numbers > 0 && has_text_column) || in_brackets >= 2;
+}
 
 bool is_number_like(const std::string& cell) {
   return !cell.empty() && cell.find_first_not_of("0123456789+-.,:/ ") == std::string::npos;
@@ -144,7 +185,8 @@ bool names_a_media_file(const std::string& cell) {
          std::ranges::any_of(kSuffixes, [&](std::string_view suffix) { return text.ends_with(suffix); });
 }
 
-CsvLayout guess_csv_layout(std::span<const std::string> lines, std::span<const std::string> likely_columns) {
+CsvLayout guess_csv_layout(std::span<const std::string> lines, std::span<const std::string> likely_columns,
+                           std::string_view separators) {
   std::set<std::string> likely;
   for (const std::string& name : likely_columns) likely.insert(column_key(name));
   likely.erase("");
@@ -153,7 +195,7 @@ CsvLayout guess_csv_layout(std::span<const std::string> lines, std::span<const s
   const bool is_markdown_block = !lines.empty() && lines[0].starts_with("```");
   const std::size_t start = declared || is_markdown_block ? 1 : 0;
   std::optional<LayoutCandidate> best;
-  for (const char separator : declared ? std::string(1, *declared) : std::string(kCsvSeparators)) {
+  for (const char separator : declared ? std::string(1, *declared) : std::string(separators)) {
     const std::optional<LayoutCandidate> candidate =
         best_candidate(sample_rows(lines, start, separator), separator, likely);
     if (candidate && (!best || candidate->beats(*best))) best = candidate;

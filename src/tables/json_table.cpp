@@ -10,6 +10,16 @@
 namespace ommat {
 namespace {
 
+// `first` is the value's first character in the file.
+CellType json_cell_type(char first, std::string_view cell) {
+  if (first == '"') return CellType::text;
+  if (first == '[' || first == '{') return CellType::json;
+  if (first == 't' || first == 'f') return CellType::boolean;
+  if (cell.find_first_of(".eE") != std::string_view::npos) return CellType::real;
+  const std::uint64_t size = ascii::to_number(cell.substr(first == '-' ? 1 : 0)).value_or(UINT64_MAX);
+  return size <= INT64_MAX ? CellType::integer : CellType::text;
+}
+
 // Objects one after another, or in one array. The rows are tokenized here, since nlohmann's parser cannot pause after
 // a row, and refuses NaN, a comma before '}' and a tab in a string.
 class JsonTable final : public Table {
@@ -120,6 +130,17 @@ class JsonTable final : public Table {
     return by_name_[key] = column;
   }
 
+  void widen_type(std::size_t column, CellType type) {
+    types_.resize(columns_.size(), CellType::text);
+    is_typed_.resize(columns_.size());
+    const auto is_number = [](CellType one) { return one == CellType::integer || one == CellType::real; };
+    CellType& known = types_[column];
+    if (is_typed_[column] && known != type)
+      type = is_number(known) && is_number(type) ? CellType::real : CellType::text;
+    known = type;
+    is_typed_[column] = true;
+  }
+
   // After its opening brace. False if it is empty.
   bool take_members(TableRow& row) {
     row.cells.assign(columns_.size(), std::nullopt);
@@ -139,7 +160,9 @@ class JsonTable final : public Table {
       filled.resize(columns_.size());
       if (filled[column]) throw malformed(fmt::format("has the key '{}' twice; remove one", ascii::printable(key)));
       filled[column] = true;
+      const char first = peek();
       row.cells[column] = take_value();
+      if (row.cells[column]) widen_type(column, json_cell_type(first, *row.cells[column]));
       any = true;
       if (!take(',') && peek() != '}') throw unexpected("a comma or its closing brace");
     }
@@ -172,6 +195,7 @@ class JsonTable final : public Table {
   bool in_array_ = false;
   bool has_plain_value_ = false;
   std::uint64_t objects_ = 0;
+  std::vector<bool> is_typed_;  // whether a column has had a value
   std::map<std::string, std::size_t> by_name_;
   std::map<std::string, std::size_t> by_key_;
 };

@@ -12,19 +12,30 @@ namespace ommat {
 
 inline constexpr std::uint64_t kMaxTableRowBytes = 64 * kMiB;
 
+// The lines of a table, in UTF-8.
+class LineReader {
+ public:
+  virtual ~LineReader() = default;
+
+  // Without its ending. False at the end.
+  virtual bool next(std::string& line) = 0;
+  virtual void rewind() = 0;
+
+  // Of the last line, from 1.
+  [[nodiscard]] virtual std::uint64_t number() const = 0;
+  // What was assumed about the lines so far, if anything.
+  [[nodiscard]] virtual std::string note() const { return ""; }
+};
+
 // The lines of a text file in UTF-8, whether it is saved as that, as UTF-16 or as Windows-1252, and however they end.
-class TableLines {
+class TableLines final : public LineReader {
  public:
   TableLines(SharedSource source, std::string name, std::stop_token stop);
 
-  // Without its ending. False at the end.
-  bool next(std::string& line);
-  void rewind();
-
-  // Of the last line, from 1.
-  [[nodiscard]] std::uint64_t number() const { return number_; }
-  // Empty unless a line was read as Windows-1252.
-  [[nodiscard]] const std::string& note() const { return note_; }
+  bool next(std::string& line) override;
+  void rewind() override;
+  [[nodiscard]] std::uint64_t number() const override { return number_; }
+  [[nodiscard]] std::string note() const override { return note_; }
 
  private:
   bool read_block();

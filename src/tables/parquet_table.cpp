@@ -1,9 +1,10 @@
 #include <arrow/array/array_binary.h>
+#include <arrow/extension_type.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
 #include <arrow/type.h>
-#include <arrow/util/base64.h>
+#include <arrow/type_traits.h>
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/exception.h>
@@ -16,6 +17,7 @@
 #include <utility>
 
 #include "base/ascii.h"
+#include "base/base64.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/utf8.h"
@@ -25,12 +27,13 @@
 namespace ommat {
 namespace {
 
-constexpr std::int64_t kTableBatchRows = 128;  // A row may hold a picture.
+constexpr std::int64_t kTableBatchRows = 128;
+constexpr auto kTableBatchBytes = static_cast<std::int64_t>(4 * kMiB);  // A row may hold a picture.
 constexpr auto kTableColumnBufferBytes = static_cast<std::int64_t>(256 * kKiB);
 
 std::string text_or_data_url(std::string_view bytes) {
   if (is_utf8(bytes) && bytes.find('\0') == std::string_view::npos) return std::string(bytes);
-  return "data:application/octet-stream;base64," + arrow::util::base64_encode(bytes);
+  return to_base64(as_bytes(bytes), "data:application/octet-stream;base64,");
 }
 
 // Arrow would write 12345678901, as pandas keeps it in a column with gaps, with an exponent.
@@ -50,6 +53,27 @@ const Json* class_names_of(const Json& description, const std::string& column) {
   return at->is_array() && std::ranges::all_of(*at, &Json::is_string) ? at : nullptr;
 }
 
+CellType cell_type_of(const arrow::DataType& type, int depth = 0) {
+  if (depth > kMaxJsonDepth) return CellType::json;
+  if (const auto* coded = dynamic_cast<const arrow::DictionaryType*>(&type)) {
+    return cell_type_of(*coded->value_type(), depth + 1);
+  }
+  if (const auto* wrapped = dynamic_cast<const arrow::ExtensionType*>(&type)) {
+    return cell_type_of(*wrapped->storage_type(), depth + 1);
+  }
+  const arrow::Type::type id = type.id();
+  if (arrow::is_binary(id) || id == arrow::Type::BINARY_VIEW || id == arrow::Type::FIXED_SIZE_BINARY) {
+    return CellType::binary;
+  }
+  if (arrow::is_integer(id)) return id == arrow::Type::UINT64 ? CellType::text : CellType::integer;
+  if (arrow::is_floating(id)) return CellType::real;
+  if (type.num_fields() == 0) return id == arrow::Type::BOOL ? CellType::boolean : CellType::text;
+  const auto holds_bytes = [depth](const auto& field) {
+    return cell_type_of(*field->type(), depth + 1) == CellType::binary;
+  };
+  return std::ranges::any_of(type.fields(), holds_bytes) ? CellType::binary : CellType::json;
+}
+
 class ParquetTable final : public Table {
  public:
   ParquetTable(SharedSource source, std::string name, std::stop_token stop) : stop_(std::move(stop)) {
@@ -61,51 +85,94 @@ class ParquetTable final : public Table {
     streamed.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties in_batches(/*use_threads=*/false);
     in_batches.set_pre_buffer(false);
-    in_batches.set_batch_size(kTableBatchRows);
 
     parquet::arrow::FileReaderBuilder builder;
     require(builder.Open(arrow_file(std::move(source)), streamed));
     file_ = value_of(builder.properties(in_batches)->Build());
-    batches_ = value_of(file_->GetRecordBatchReader());
-    columns_ = batches_->schema()->field_names();
+    footer_ = file_->parquet_reader()->metadata();
+    require(file_->GetSchema(&schema_));
+    columns_ = schema_->field_names();
     if (columns_.size() > kMaxTableColumns) {
       throw bad_input("{}: has {} columns, and the limit is {}", name_, columns_.size(), kMaxTableColumns);
     }
-    row_count_ = static_cast<std::uint64_t>(file_->parquet_reader()->metadata()->num_rows());
+    for (const auto& field : schema_->fields()) types_.push_back(cell_type_of(*field->type()));
+    row_count_ = static_cast<std::uint64_t>(footer_->num_rows());
+    is_read_.assign(columns_.size(), true);
+    paths_start_at_ = footer_value("ommat.paths_start_at");
     read_class_names();
   }
 
   bool next(TableRow& row) override {
-    while (!batch_ || used_ == batch_->num_rows()) {
-      if (stop_.stop_requested()) throw cancelled();
-      used_ = 0;
-      try {
-        require(batches_->ReadNext(&batch_));
-      } catch (const parquet::ParquetException& error) {
-        throw damaged(error.what());
-      }
-      if (!batch_ && rows_read_ != row_count_) throw damaged(fmt::format("{} of {} rows", rows_read_, row_count_));
-      if (!batch_) return false;
-      require(batch_->ValidateFull());
+    if (!reach_next_row()) return false;
+    const auto index = static_cast<std::int64_t>(next_row_ - batch_start_);
+    row.line = ++next_row_;
+    row.cells.assign(columns_.size(), std::nullopt);
+    int read = 0;
+    for (std::size_t column = 0; column < columns_.size(); ++column) {
+      if (is_read_[column]) row.cells[column] = cell_of(*batch_->column(read++), index);
     }
-    row.line = ++rows_read_;
-    row.cells.clear();
-    row.cells.reserve(columns_.size());
-    for (const std::shared_ptr<arrow::Array>& column : batch_->columns()) row.cells.push_back(cell_of(*column, used_));
     for (const auto& [column, names] : class_names_) name_class(row, column, names);
-    ++used_;
     return true;
   }
 
+  void skip(std::uint64_t rows) override { next_row_ += std::min(rows, row_count_ - next_row_); }
+  [[nodiscard]] bool is_columnar() const override { return true; }
+
+  void read_only(const std::vector<std::size_t>& columns) override {
+    is_read_.assign(columns_.size(), false);
+    for (const std::size_t column : columns) is_read_.at(column) = true;
+  }
+
  private:
+  bool reach_next_row() try {
+    if (next_row_ >= row_count_) return false;
+    if (next_row_ >= group_end_) open_row_group();
+    while (next_row_ >= batch_end_) {
+      if (stop_.stop_requested()) throw cancelled();
+      require(batches_->ReadNext(&batch_));
+      if (!batch_) throw damaged(fmt::format("{} of {} rows", batch_end_, row_count_));
+      require(batch_->ValidateFull());
+      batch_start_ = std::exchange(batch_end_, batch_end_ + static_cast<std::uint64_t>(batch_->num_rows()));
+    }
+    return true;
+  } catch (const parquet::ParquetException& error) {
+    throw damaged(error.what());
+  }
+
+  void open_row_group() {
+    std::unique_ptr<parquet::RowGroupMetaData> group;
+    do {
+      if (++group_ >= footer_->num_row_groups()) throw damaged(fmt::format("{} of {} rows", group_end_, row_count_));
+      group = footer_->RowGroup(group_);
+      batch_end_ = std::exchange(group_end_, group_end_ + static_cast<std::uint64_t>(group->num_rows()));
+    } while (next_row_ >= group_end_);
+
+    const parquet::SchemaDescriptor& stored = *footer_->schema();
+    std::vector<int> leaves;
+    for (int leaf = 0; leaf < stored.num_columns(); ++leaf) {
+      const int column = stored.group_node()->FieldIndex(*stored.GetColumnRoot(leaf));
+      if (is_read_.at(static_cast<std::size_t>(column))) leaves.push_back(leaf);
+    }
+    const std::int64_t row_bytes = group->total_byte_size() / std::max<std::int64_t>(group->num_rows(), 1);
+    file_->set_batch_size(
+        std::clamp<std::int64_t>(kTableBatchBytes / std::max<std::int64_t>(row_bytes, 1), 1, kTableBatchRows));
+    batches_ = value_of(file_->GetRecordBatchReader({group_}, leaves));
+    if (batches_->schema()->num_fields() != std::ranges::count(is_read_, true)) throw damaged("a column is missing");
+  }
+
+  [[nodiscard]] std::string footer_value(std::string_view key) const {
+    const auto& values = footer_->key_value_metadata();
+    return values ? values->Get(key).ValueOr("") : "";
+  }
+
   void read_class_names() {
-    const auto footer = file_->parquet_reader()->metadata()->key_value_metadata();
-    const std::string text = footer ? footer->Get("huggingface").ValueOr("") : "";
+    const std::string text = footer_value("huggingface");
     if (text.empty()) return;
     const Json description = parse_json(text, name_ + ": its description of the columns");
     for (std::size_t column = 0; column < columns_.size(); ++column) {
       const Json* names = class_names_of(description, columns_[column]);
-      if (names == nullptr || !arrow::is_integer(*batches_->schema()->fields()[column]->type())) continue;
+      if (names == nullptr || !arrow::is_integer(*schema_->fields()[column]->type())) continue;
+      types_[column] = CellType::text;
       class_names_[column] = names->get<std::vector<std::string>>();
       notes_.push_back(fmt::format("{}: the numbers in '{}' are read as the names of their classes", name_,
                                    ascii::printable(columns_[column])));
@@ -181,11 +248,17 @@ class ParquetTable final : public Table {
 
   std::stop_token stop_;
   std::unique_ptr<parquet::arrow::FileReader> file_;
+  std::shared_ptr<parquet::FileMetaData> footer_;
+  std::shared_ptr<arrow::Schema> schema_;
   std::unique_ptr<arrow::RecordBatchReader> batches_;
   std::shared_ptr<arrow::RecordBatch> batch_;
   std::map<std::size_t, std::vector<std::string>> class_names_;  // by column
-  std::int64_t used_ = 0;
-  std::uint64_t rows_read_ = 0;
+  std::vector<bool> is_read_;                                    // for each column
+  int group_ = -1;
+  std::uint64_t next_row_ = 0;  // this and the next three count the file's rows from 0
+  std::uint64_t batch_start_ = 0;
+  std::uint64_t batch_end_ = 0;
+  std::uint64_t group_end_ = 0;
 };
 
 }  // namespace

@@ -22,9 +22,8 @@ void refuse_other_formats(std::string_view start, const std::string& name) {
     std::string_view magic;
     std::string_view advice;
   };
-  static constexpr std::array<OtherFormat, 10> kOtherFormats = {{
-      {"PK\x03\x04", "is a spreadsheet (.xlsx, .ods) or a zip archive; save the sheet as CSV, or unpack the archive"},
-      {"\xD0\xCF\x11\xE0", "is an Excel workbook (.xls); save the sheet as CSV"},
+  static constexpr std::array<OtherFormat, 9> kOtherFormats = {{
+      {"\xD0\xCF\x11\xE0", "is an old Excel workbook (.xls), or one with a password; save the sheet as .xlsx or CSV"},
       {"\x1F\x8B", "is packed with gzip; unpack it first"},
       {"\x28\xB5\x2F\xFD", "is packed with zstd; unpack it first"},
       {"\xFD\x37zXZ", "is packed with xz; unpack it first"},
@@ -78,16 +77,8 @@ std::string_view trim_whitespace(std::string_view text) {
 }
 
 std::string column_key(std::string_view name) {
-  std::string key = ascii::lower(name);
-  // The no-break and the zero-width space count as whitespace.
-  for (const std::string_view ignored : {" ", "\t", "\n", "_", "-", "\xC2\xA0", "\xE2\x80\x8B"}) {
-    for (std::size_t at = 0; (at = key.find(ignored, at)) != std::string::npos;) key.erase(at, ignored.size());
-  }
-  // À to Þ, but not the multiplication sign among them.
-  for (std::size_t i = 1; i < key.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(key[i]);
-    if (key[i - 1] == '\xC3' && byte <= 0x9E && byte != 0x97) key[i] = static_cast<char>(byte + 0x20);
-  }
+  std::string key = fold_text(name);
+  std::erase_if(key, [](char c) { return std::string_view(" \t\n_-").find(c) != std::string_view::npos; });
   return key;
 }
 
@@ -104,6 +95,11 @@ std::vector<std::size_t> matching_columns(std::span<const std::string> columns, 
   if (found.empty()) search_by(column_key);
   if (found.empty() && match == NameMatch::loose && !compact_text(wanted).empty()) search_by(compact_text);
   return found;
+}
+
+void Table::skip(std::uint64_t rows) {
+  TableRow row;
+  while (rows > 0 && next(row)) --rows;
 }
 
 std::optional<std::size_t> Table::find_column(std::string_view wanted, NameMatch match) const {
@@ -134,7 +130,7 @@ bool has_common_media_suffix(std::string_view name) {
 
 bool has_table_suffix(std::string_view location) {
   return ends_with_any(location, {".csv", ".tsv", ".tab", ".psv", ".txt", ".jsonl", ".ndjson", ".json", ".parquet",
-                                  ".pq", ".xlsx", ".xls", ".ods"});
+                                  ".pq", ".xlsx", ".xlsm", ".xls", ".ods"});
 }
 
 std::unique_ptr<Table> open_table(SharedSource source, std::string name, const TableOptions& options) {
@@ -146,6 +142,7 @@ std::unique_ptr<Table> open_table(SharedSource source, std::string name, const T
   if (as_text(start).starts_with("PAR1") && (start.size() == 4 || (start[4] < ' ' && start[4] != '\t'))) {
     return open_parquet_table(std::move(source), std::move(name), options);
   }
+  if (as_text(start).starts_with("PK\3\4")) return open_xlsx_table(std::move(source), name, options);
   refuse_other_formats(as_text(start), name);
 
   TableLines lines(std::move(source), name, options.stop);

@@ -7,6 +7,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/byte_source.h"
@@ -20,9 +21,12 @@ struct TableRow {
   std::uint64_t line = 0;  // where the row starts, from 1; in Parquet and a JSON array, the row's own number
 };
 
+// What a column's cells were before they became text. `binary` also stands for lists and structs that hold bytes.
+enum class CellType { text, integer, real, boolean, json, binary };
+
 enum class NameMatch {
-  close,  // may differ in whitespace, '_', '-' and the case of Latin-1 letters
-  loose,  // may also differ in punctuation, Unicode form and the case of any letter
+  close,  // may differ in whitespace, '_', '-', letter case and Unicode form
+  loose,  // may also differ in punctuation
 };
 
 // The columns with exactly this name; if there are none, those that match closely; and only then those that do loosely.
@@ -38,7 +42,8 @@ struct TableOptions {
   std::stop_token stop;
 };
 
-// The rows of a CSV, TSV, JSON Lines, JSON or Parquet file, in flat memory. Empty rows are left out. For one thread.
+// The rows of a CSV, TSV, JSON Lines, JSON, .xlsx or Parquet file, in flat memory. Empty rows are left out. For one
+// thread.
 class Table {
  public:
   virtual ~Table() = default;
@@ -46,11 +51,28 @@ class Table {
   // False at the end.
   virtual bool next(TableRow& row) = 0;
 
+  // Passes over that many rows.
+  virtual void skip(std::uint64_t rows);
+  // Whether skip() and read_only() save the reading of what they leave out.
+  [[nodiscard]] virtual bool is_columnar() const { return false; }
+  // Before the first row: the cells of other columns may then be null.
+  virtual void read_only(const std::vector<std::size_t>& /*columns*/) {}
+
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const std::vector<std::string>& columns() const { return columns_; }
+  [[nodiscard]] CellType type_of(std::size_t column) const {
+    return column < types_.size() ? types_[column] : CellType::text;
+  }
   [[nodiscard]] std::uint64_t row_count() const { return row_count_; }
   // What was assumed about the file, such as its encoding or a skipped title. Show these to the user.
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+  void add_note(std::string note) { notes_.push_back(std::move(note)); }
+  // Whether pictures were pasted into a workbook. They are no cell's value, and are not read.
+  [[nodiscard]] bool has_loose_pictures() const { return has_loose_pictures_; }
+  void set_has_loose_pictures() { has_loose_pictures_ = true; }
+
+  // The folder where its relative paths start, if it names one. A table that Python saved for a job does.
+  [[nodiscard]] const std::string& paths_start_at() const { return paths_start_at_; }
 
   // See matching_columns(). Throws if two columns match.
   [[nodiscard]] std::optional<std::size_t> find_column(std::string_view wanted,
@@ -64,13 +86,16 @@ class Table {
  protected:
   std::string name_;
   std::vector<std::string> columns_;
+  std::vector<CellType> types_;  // empty if all are text
   std::uint64_t row_count_ = 0;
   std::vector<std::string> notes_;
   std::string_view row_noun_ = "line";
+  std::string paths_start_at_;
+  bool has_loose_pictures_ = false;
 };
 
-// Whether a path or URL ends as a table's does. Spreadsheets and packed tables count, so that open_table can say what
-// to do with them.
+// Whether a path or URL ends as a table's does. Other spreadsheets and packed tables count, so that open_table can say
+// what to do with them.
 bool has_table_suffix(std::string_view location);
 
 // The content decides the format; `name` is for messages. A text file is read through once here, so that a malformed

@@ -18,7 +18,7 @@ std::string format_seconds(double seconds) {
 }
 
 void note_skipped(const Source::Skipped& skipped) {
-  if (skipped.count > 0) print_note(skipped.note());
+  for (const std::string& note : skipped.notes()) print_note(note);
 }
 
 void JobBar::warn_of_stall(Duration silence) {

@@ -13,6 +13,7 @@ import pydicom
 import pytest
 from labelling import write_photos, write_picture
 from manual import BLOCK, PAGES
+from published import write_shard, write_tar, write_zip
 from recordings import wav
 from robot_datasets import Camera, Spec, write_dataset
 from servers import Server
@@ -60,6 +61,9 @@ def home(tmp_path_factory):
     for number, name in enumerate([*pictures.split(), "clothing/dress/1.png", "clothing/shirt/1.png"]):
         write_picture(home / name, number)
     write_photos(home / "photos", 3)
+    write_shard(home / "garments/data/train-00000-of-00001.parquet", range(2))
+    write_tar(home / "shards/000000.tar", {"0.png": 0, "0.json": '{"caption": "a shirt"}'})
+    write_zip(home / "pets.zip", {"train/cat/0.png": 0, "train/dog/1.png": 1})
     write_video(home / "walk.mp4", 45, fps=1)
     write_video(home / "match.mkv", 64, fps=1, times=range(0, 640_000, 10_000))
     write_dicom(home / "chest.dcm", 1)
@@ -86,6 +90,7 @@ def server(build, home):
 def made_local(example, home, server):
     parcel = "data:image/jpeg;base64," + base64.b64encode((home / "parcel.jpg").read_bytes()).decode()
     for pattern, local in [
+        (r"hf://datasets/owner/garments", "garments"),
         (r"(hf://datasets|s3:/|~/datasets)/[\w/-]+", "robot"),
         (r'(?<=")https://example.com/parcel.jpg', parcel),
         (r"https://example.com/", ""),

@@ -2,7 +2,9 @@
 
 import json
 import sys
+import tarfile
 import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ from icc_profiles import GREY, INKS, PROPHOTO
 from media.pictures import HEIC_FOLDER, bmp, deep_png, exif, jxl, noise, picture, saved, tiff
 from media.test_dicom import dataset, floating, item, segmented, table
 from media.test_dicom import saved as saved_dicom
+from published import write_tar, write_zip
 from pydicom import uid
 from pydicom.encaps import encapsulate
 from recordings import KINDS, recording, wav
@@ -124,10 +127,34 @@ def tables():
     yield from (b"image,n\na.jpg,1\nb.jpg,\n", b"sep=|\nimage|n\na.jpg|1\n", b"image\tn\na.jpg\t1")
     rows = [{"image": "a.jpg", "n": 1.5}, {"image": "é.jpg", "tags": ["x", {"y": None}]}]
     yield from (json.dumps(rows).encode(), "\n".join(map(json.dumps, rows)).encode())
+    kinds = {"a": "worksheet", "b": "sharedStrings", "c": "styles"}
+    links = "".join(f'<Relationship Id="{name}" Type="/{kind}" Target="{name}.xml"/>' for name, kind in kinds.items())
+    parts = [
+        '<w><workbookPr date1904="0"/><sheets><sheet name="S" r:id="a"/></sheets></w>',
+        f"<r>{links}</r>",
+        '<w><row r="1"><c r="A1" t="s"><v>0</v></c><c t="inlineStr"><is><t>n</t></is></c></row>'
+        '<row><c t="str"><f>x</f><v>a.jpg</v></c><c r="B2" s="0"><v>45000.5</v></c><c t="b"><v>1</v></c></row>'
+        '<row><c s="1"><v>7</v></c></row><mergeCell ref="B2:B3"/></w>',
+        "<s><si><r><t>image_x000A_&amp;</t></r></si></s>",
+        '<s><numFmts><numFmt numFmtId="164" formatCode="[h]0\\-_ 00;"/></numFmts>'
+        '<cellXfs><xf numFmtId="14"/><xf numFmtId="164"/></cellXfs></s>',
+    ]
+    yield "\1".join(["#", *parts]).encode()
+
+
+def archives():
+    files = {"a/é.txt": "text " * 20, "b" * 120: ""}
+    with tempfile.TemporaryDirectory() as folder:
+        for form in (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT):
+            yield write_tar(Path(folder, "a.tar"), files, form).read_bytes()
+        for limit in (10, zipfile.ZIP64_LIMIT):
+            zipfile.ZIP64_LIMIT = limit
+            for compression in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                yield write_zip(Path(folder, "a.zip"), files, compression).read_bytes()
 
 
 if __name__ == "__main__":
-    for seeds in (pictures, recordings, manifests, safetensors, event_stream, tables):
+    for seeds in (pictures, recordings, manifests, safetensors, event_stream, tables, archives):
         corpus = Path(sys.argv[1]) / seeds.__name__
         corpus.mkdir(parents=True, exist_ok=True)
         for index, data in enumerate(seeds()):

@@ -127,7 +127,7 @@ def test_exports_keep_text_as_text(job, photos):
     ] == job.table().to_pylist()
     guarded = ["'" + text if text.startswith(("=", "-", "@")) else text for text in texts]
     assert [row["answer"] for row in read_csv(job.out / "labels.csv")] == guarded
-    assert '"000.png","007","stop",,"model"\r\n' in (job.out / "labels.csv").read_bytes().decode()
+    assert '"000.png","007","stop",,"model","/' in (job.out / "labels.csv").read_bytes().decode()
 
 
 def test_answers_that_were_cut_short_are_counted(job, photos):

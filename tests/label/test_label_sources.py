@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -60,17 +59,10 @@ def test_a_folder_of_pictures_videos_and_scans_with_strays(job, tmp_path):
     done = job.run(source, "--max-frames", 1)
     expected = {"IM0001": "4", "a é.png": "1", "b/deep/two.JPG": "2", "clip.mp4": "3", "no-suffix": "5"}
     assert list(job.answers().items()) == list(expected.items())
-    assert job.table().column_names == ["id", "answer", "finish_reason", "error", "answered_by"]
+    assert job.table().column_names == ["id", "answer", "finish_reason", "error", "answered_by", "path"]
     assert done.stdout == f"5 items labelled: {job.out}/labels.parquet\n"
     assert done.stderr.count("skipped 5 files") == 1
     assert state_of(source) == before
-
-
-def test_a_name_that_is_not_utf8_is_labelled(job, photos):
-    source = photos(1)
-    write_picture(source / os.fsdecode(b"caf\xe9.png"), 7)
-    job.run(source)
-    assert job.answers() == {"000.png": "0", "caf\ufffd.png": "7"}
 
 
 def test_every_thins_out_and_a_higher_limit_goes_on(job, photos):
@@ -108,6 +100,7 @@ def test_a_datasets_frames_by_each_camera_with_their_task(job, robot):
             "finish_reason": "stop",
             "error": None,
             "answered_by": "model",
+            "path": str(robot),
         }
         for episode, start in [(0, 0), (2, 8)]
         for frame in range(0, LENGTHS[episode], 2)

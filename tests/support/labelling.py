@@ -122,7 +122,7 @@ class Job:
 
     def assert_whole(self, count):
         """The result for `write_photos`."""
-        assert self.table().to_pylist() == [
+        assert self.table().drop_columns("path").to_pylist() == [
             {
                 "id": f"{number:03}.png",
                 "answer": str(number),

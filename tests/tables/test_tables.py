@@ -6,7 +6,6 @@ import gzip
 import io
 import json
 import random
-import subprocess
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -24,35 +23,6 @@ def saved(rows=(HEADER, *ROWS), **dialect):
 
 
 CLEAN = saved()
-
-
-class Table:
-    def __init__(self, whole):
-        rows = whole["rows"]
-        self.columns, self.notes = whole["columns"], " ".join(whole["notes"])
-        self.lines, self.rows = [row[0] for row in rows], [row[1:] for row in rows]
-        assert whole["count"] == len(rows)
-
-
-@pytest.fixture(scope="module")
-def tool(build):
-    with subprocess.Popen([build / "table_tool"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        yield process
-    assert process.returncode == 0
-
-
-@pytest.fixture
-def read(tool, tmp_path):
-    """The table in `content`, or with `refused` the message."""
-
-    def run(content, *columns, name="t.csv", refused=False, location=None):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        print(json.dumps([location or str(tmp_path / name), *columns]), file=tool.stdin, flush=True)
-        answer = json.loads(tool.stdout.readline())
-        assert ("error" in answer) == refused, answer
-        return answer["error"] if refused else Table(answer)
-
-    return run
 
 
 SAVED_FORMS = {
@@ -176,7 +146,7 @@ def test_columns_are_found_whatever_their_case_and_whitespace(read):
         (CLEAN.encode("utf-32"), "UTF-32"),
         (b"label\na\0\0\0", "zero bytes"),
         (gzip.compress(CLEAN.encode(), mtime=0), "gzip; unpack it"),
-        (b"PK\x03\x04\x14\0", "save the sheet as CSV"),
+        (b"\xd0\xcf\x11\xe0", "save the sheet as .xlsx or CSV"),
         ("<!DOCTYPE html>\n<p>Sign in", "web page"),
         ('{"a": 1}\n{"a": \n', "line 2"),
         ('{"a": 1}\n{"a": 2\n{"a": 3}\n', "line 2: the object here lacks"),
@@ -193,6 +163,20 @@ def test_columns_are_found_whatever_their_case_and_whitespace(read):
 )
 def test_what_would_be_misread_is_refused(read, content, message):
     assert message in read(content, refused=True)
+
+
+@pytest.mark.parametrize("units", [",,kg", ",,-", "file,-,[кг]", "(path),(text),", "Unit:,,€"])
+def test_a_row_of_units_is_not_data(read, units):
+    table = read(f"image,label,mass\n{units}\na.jpg,cat,4.5\nb.jpg,dog,20\n")
+    assert [row[0] for row in table.rows] == [
+        "a.jpg",
+        "b.jpg",
+    ] and "line 2: is taken to be a row of units" in table.notes
+
+
+@pytest.mark.parametrize("first", ["c.jpg,cat,kg", ",cat,", ",,NA", "c,cat,heavy", "Which unit?,,kg", ",,3"])
+def test_an_odd_first_row_is_still_data(read, first):
+    assert len(read(f"image,label,mass\n{first}\na.jpg,cat,4.5\nb.jpg,dog,20\n").rows) == 3
 
 
 def test_json_rows_keep_numbers_as_written_and_gain_late_keys(read):

@@ -1,0 +1,56 @@
+#include "sources/source_columns.h"
+
+#include <charconv>
+#include <set>
+#include <utility>
+
+#include "base/ascii.h"
+#include "base/json.h"
+#include "base/unicode.h"
+
+namespace ommat {
+namespace {
+
+template <typename Number>
+OutputCell number_cell(const std::string& text) {
+  Number number{};
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, number);
+  return error == std::errc() && end == last ? OutputCell(number) : OutputCell();
+}
+
+// A table gives its cells as text. This gives them their type back.
+OutputCell typed_cell(const std::string& text, OutputColumn::Type type) {
+  using Type = OutputColumn::Type;
+  if (type == Type::integer) return number_cell<std::int64_t>(text);
+  if (type == Type::real) return number_cell<double>(text);
+  if (type == Type::boolean) return text == "true" || text == "false" ? OutputCell(text == "true") : OutputCell();
+  return type == Type::json && !Json::accept(text) ? to_text(Json(text)) : repair_utf8(text);
+}
+
+}  // namespace
+
+SourceColumns::SourceColumns(const Source& source, const std::vector<OutputColumn>& earlier,
+                             const std::function<bool(std::string_view)>& is_reserved)
+    : source_(source), kept_(source.kept_columns()) {
+  std::set<std::string> used = {"path"};
+  for (const OutputColumn& column : earlier) used.insert(ascii::lower(column.name));  // SQL ignores case
+  for (OutputColumn column : kept_) {
+    while (is_reserved(ascii::lower(column.name)) || !used.insert(ascii::lower(column.name)).second) {
+      column.name.insert(0, "source_");
+    }
+    column.name = repair_utf8(column.name);
+    columns_.push_back(std::move(column));
+  }
+}
+
+void SourceColumns::add_cells(const JobItem& item, OutputRow& row) const {
+  const std::optional<std::string> path = source_.path_of(item);
+  row.push_back(path ? OutputCell(repair_utf8(*path)) : OutputCell());
+  for (const OutputColumn& column : kept_) {
+    const auto value = item.fields.find(column.name);
+    row.push_back(value == item.fields.end() ? OutputCell() : typed_cell(value->second, column.type));
+  }
+}
+
+}  // namespace ommat
