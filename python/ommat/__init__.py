@@ -7,6 +7,7 @@ import importlib
 from types import ModuleType
 
 from ommat._core import VERSION
+from ommat.embedding import Embedder, Embeddings, embed
 from ommat.errors import BadInputError, ContextExceededError, Error, FailedError, OverloadedError
 from ommat.exporting import Export, export
 from ommat.labelling import Labels, label
@@ -19,6 +20,8 @@ __all__ = [
     "AnswerStream",
     "BadInputError",
     "ContextExceededError",
+    "Embedder",
+    "Embeddings",
     "Error",
     "Export",
     "FailedError",
@@ -27,6 +30,7 @@ __all__ = [
     "Model",
     "OverloadedError",
     "Usage",
+    "embed",
     "export",
     "label",
 ]

@@ -62,6 +62,19 @@ def open_label_job(model: ModelOptions, opened: OpenModel | None, asking: Asking
 # export.cpp
 def export(**given: Any) -> dict[str, Any]: ...
 
+# embed.cpp
+MAX_EMBEDDING_INPUTS: int
+
+class OpenEmbedder:
+    def __init__(self, options: ModelOptions, /) -> None: ...
+    def name(self) -> str: ...
+    def dimension(self) -> int: ...
+    def embed(
+        self, inputs: Sequence[str | tuple[str, bool, bytes, tuple[int, int] | None]], /
+    ) -> tuple[bytes, list[str]]: ...
+
+def open_embed_job(model: ModelOptions, asking: Asking, given: dict[str, Any], /) -> Job: ...
+
 # stream.cpp
 MAX_POOL_SIZE: int
 MAX_RESIZE_SIDE: int

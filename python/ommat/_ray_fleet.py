@@ -18,7 +18,7 @@ _log = logging.getLogger("ommat")
 _NOTE_WAIT_AFTER_SECONDS = 60
 
 
-class LabelWorker:
+class JobWorker:
     """Loads the model once, and reads its own items."""
 
     def start(self, spec: JobSpec, uses_flags: bool) -> None:
@@ -35,7 +35,7 @@ class Fleet:
     def __init__(self, spec: JobSpec, workers: int, actor_options: dict[str, Any]) -> None:
         self._spec = spec
         self._size = workers
-        self._actor_class: Any = ray.remote(LabelWorker).options(**actor_options)
+        self._actor_class: Any = ray.remote(JobWorker).options(**actor_options)
         self._idle: list[Any] = []
         self._calls: dict[Any, tuple[Any, str | None]] = {}  # each with its worker, and its task unless it is starting
         self._deaths = 0  # since an item was last finished

@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Unpack
+from typing import Any, ClassVar, Literal, Self, Unpack
 
 from ommat import _checks, _core, _tables
 from ommat.errors import BadInputError
@@ -33,8 +33,10 @@ class LabelOptions(AskOptions, ModelOptions, total=False):
 
 
 @dataclass(frozen=True)
-class Labels:
-    """A job's outcome. It can be used as the path of labels.parquet, and as an Arrow table of it."""
+class Outcome:
+    """A job's outcome. It can be used as the path of the job's table, and as an Arrow table of it."""
+
+    TABLE: ClassVar[str]
 
     path: str | None  # None for a shard while others are unfinished
     items: int
@@ -43,13 +45,24 @@ class Labels:
     summary: str
     notices: tuple[str, ...] = ()  # what was skipped, scaled or assumed
 
+    @classmethod
+    def of(cls, outcome: dict[str, Any], out: str) -> Self:
+        """From what the core returned, whose notes and warnings it passes on."""
+        for note in outcome["notes"]:
+            _log.info("%s", note)
+        for warning in outcome["notices"] + outcome["warnings"]:
+            warnings.warn(warning, stacklevel=3)
+        path = os.path.join(out, cls.TABLE) if outcome["is_written"] else None
+        notices = (*outcome["notes"], *outcome["notices"])
+        return cls(path, outcome["items"], outcome["answered"], outcome["failed"], outcome["summary"], notices)
+
     def __fspath__(self) -> str:
         if self.path is None:
             raise BadInputError(self.summary)
         return self.path
 
     def to_arrow(self) -> Any:
-        """labels.parquet as it is now, as a `pyarrow.Table`."""
+        """The table as it is now, as a `pyarrow.Table`."""
         with open(self, "rb") as file:
             return _tables.arrow().parquet.ParquetFile(file).read()
 
@@ -58,6 +71,12 @@ class Labels:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+
+class Labels(Outcome):
+    """The outcome of a job that wrote labels.parquet."""
+
+    TABLE = "labels.parquet"
 
 
 def label(
@@ -81,7 +100,7 @@ def label(
         if shard is not None:
             spec.job["shard"] = _checks.text("shard", shard)
         with contextlib.closing(spec.open(model if isinstance(model, Model) else None)) as job:
-            return labels_of(job.run(), spec.out)
+            return Labels.of(job.run(), spec.out)
 
 
 @dataclass
@@ -123,16 +142,6 @@ class JobSpec:
             raise BadInputError(f"{next(iter(self.model))} is given beside an open model; give it to ommat.Model")
         options = core_model_options(self.model_name, self.model)
         return _core.open_label_job(options, model._open if model else None, _core.Asking(**self.asking), self.job)
-
-
-def labels_of(outcome: dict[str, Any], out: str) -> Labels:
-    for note in outcome["notes"]:
-        _log.info("%s", note)
-    for warning in outcome["notices"] + outcome["warnings"]:
-        warnings.warn(warning, stacklevel=3)
-    path = os.path.join(out, "labels.parquet") if outcome["is_written"] else None
-    notices = (*outcome["notes"], *outcome["notices"])
-    return Labels(path, outcome["items"], outcome["answered"], outcome["failed"], outcome["summary"], notices)
 
 
 _JOB_CHECKS: _checks.Checks = {

@@ -9,8 +9,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ommat import _checks, _core
+from ommat.embedding import Embeddings, EmbedOptions, embed_spec
 from ommat.errors import BadInputError, Error, FailedError
-from ommat.labelling import JobSpec, LabelOptions, Labels, labels_of
+from ommat.labelling import JobSpec, LabelOptions, Labels
 from ommat.stream import StreamOptions
 
 try:
@@ -44,9 +45,31 @@ def label(
     Each of `workers` has `threads` CPUs and its own copy of the model; by default they fill the cluster. The same call
     again resumes, with any number of workers. `actor_options` go to Ray.
     """
-    if model is not None and os.path.isdir(_checks.location("model", model)):
-        model = os.path.realpath(model)
     spec = JobSpec.of(source, prompt, out, model, options)
+    return Labels.of(_spread(spec, address, workers, actor_options), spec.out)
+
+
+def embed(
+    source: _checks.Location,
+    *,
+    out: _checks.Location,
+    embedder: _checks.Location | None = None,
+    model: _checks.Location | None = None,
+    address: str | None = None,
+    workers: int | None = None,
+    actor_options: Mapping[str, Any] | None = None,
+    **options: Unpack[EmbedOptions],
+) -> Embeddings:
+    """`ommat.embed` on a cluster, as `label` is."""
+    spec = embed_spec(source, out, embedder, model, options)
+    return Embeddings.of(_spread(spec, address, workers, actor_options), spec.out)
+
+
+def _spread(
+    spec: JobSpec, address: str | None, workers: int | None, actor_options: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    if spec.model_name is not None and os.path.isdir(_checks.location("model", spec.model_name)):
+        spec.model_name = os.path.realpath(spec.model_name)
     spec.job |= {name: _from_anywhere(spec.job[name]) for name in ("source", "out")}
     workers = None if workers is None else _checks.whole("workers", workers, 1, MAX_WORKERS)
 
@@ -60,7 +83,7 @@ def label(
         job.start_dispatch(os.fsencode(folder))
         workers, threads = _layout(workers, spec.model.get("threads", 1 if spec.model.get("upstream") else None))
         spec = dataclasses.replace(
-            spec, model_name=job.pinned_model() or model, model=spec.model | {"threads": threads}
+            spec, model_name=job.pinned_model() or spec.model_name, model=spec.model | {"threads": threads}
         )
         try:
             with contextlib.closing(Fleet(spec, workers, {"num_cpus": threads, **(actor_options or {})})) as fleet:
@@ -70,7 +93,7 @@ def label(
             done = kept["answered"] + kept["failed"]
             halt.add_note(f"{done:,} of {kept['items']:,} items are finished and kept; run the same again to go on")
             raise
-        return labels_of(job.finish_dispatch(False), spec.out)
+        return job.finish_dispatch(False)
 
 
 def read_frames(

@@ -12,6 +12,7 @@ namespace ommat {
 
 namespace nb = nanobind;
 
+void bind_embed(nb::module_& module);
 void bind_errors();
 void bind_job(nb::module_& module);
 void bind_export(nb::module_& module);

@@ -49,9 +49,7 @@ void PythonJob::start_dispatch(const nb::bytes& folder) {
   run_step([&](const std::stop_token& stop) { dispatch_.emplace(job(), out_, plan_, stop); });
 }
 
-std::optional<std::string> PythonJob::pinned_model() {
-  return pinned_model_name(option::kModel, dispatch_->settings());
-}
+std::optional<std::string> PythonJob::pinned_model() { return pinned_model_name(model_role(), dispatch_->settings()); }
 
 nb::object PythonJob::next_task(std::size_t workers) {
   std::optional<JobTask> task;

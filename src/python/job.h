@@ -48,6 +48,7 @@ class PythonJob {
 
   virtual Job& job() = 0;
   virtual void close_model() = 0;
+  [[nodiscard]] virtual Option model_role() const { return option::kModel; }
   [[nodiscard]] virtual Messages messages(const JobOutcome& outcome) const = 0;
 
   // Sets the window and the patience that suit this model, unless they were given.

@@ -18,12 +18,10 @@
 #include "base/notice.h"
 #include "hub/fingerprint.h"
 #include "kernels/compute.h"
-#include "media/part.h"
 #include "media/picture/picture.h"
 #include "policy/sampler.h"
 #include "python/binding.h"
-#include "storage/fetch.h"
-#include "storage/store.h"
+#include "python/media_input.h"
 #include "terminal/terminal.h"
 
 namespace ommat {
@@ -100,41 +98,6 @@ class PendingAnswer {
   std::size_t read_ = 0;
   std::uint64_t generation_ = fork_generation();
 };
-
-// Its name for errors; whether the bytes are content and not a location; those bytes; and, if they are RGB pixels and
-// not a file, the width and the height.
-using GivenMedia = std::tuple<std::string, bool, nb::bytes, std::optional<std::tuple<std::int64_t, std::int64_t>>>;
-
-struct MediaInput {
-  std::string name;
-  std::string location;
-  std::shared_ptr<const Bytes> content;
-  std::shared_ptr<const Image> pixels;
-
-  [[nodiscard]] Part open(const Asking& asking, const std::stop_token& stop) const {
-    if (pixels) return Pixels{name, pixels, asking.detail};
-    if (content) return media_part(name, source_of(content), asking.detail, asking.frames);
-    const SharedSource source = is_data_url(location)
-                                    ? source_of(std::make_shared<const Bytes>(fetch(location, kMaxPictureBytes, stop)))
-                                    : open_source(location, {.stop = stop});
-    return media_part(source_name(location), source, asking.detail, asking.frames);
-  }
-};
-
-MediaInput input_of(const GivenMedia& given) {
-  const auto& [name, is_content, value, size] = given;
-  const ByteView bytes = as_bytes({value.c_str(), value.size()});
-  if (!is_content) return {.name = name, .location = string_of(value)};
-  if (!size) return {.name = name, .content = std::make_shared<const Bytes>(bytes.begin(), bytes.end())};
-
-  const auto [width, height] = *size;
-  check_picture_size(name, width, height);
-  Image image({static_cast<int>(width), static_cast<int>(height)});
-  if (bytes.size() != image.pixels.size())
-    throw bad_input("{} bytes are no {}x{} picture", bytes.size(), width, height);
-  std::ranges::copy(bytes, image.pixels.begin());
-  return {.name = name, .pixels = std::make_shared<const Image>(std::move(image))};
-}
 
 // A role, and its text and media in their order.
 using GivenTurn = std::tuple<std::string, std::vector<std::variant<std::string, GivenMedia>>>;

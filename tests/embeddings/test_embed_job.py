@@ -101,13 +101,13 @@ def test_a_video_is_the_mean_of_its_frames(embed, tmp_path):
 
 
 def test_fast_decodes_a_large_jpeg_at_a_fraction_of_its_size(embed, root, tmp_path):
-    """The model takes 44 pixels, so each side keeps 88. Pillow's draft mode is the same reduction."""
+    """The model takes 44 pixels, so each side keeps 132. Pillow's draft mode is the same reduction."""
     scene = Image.open(root / "docs" / "example.png").convert("RGB")
     turned = Image.Exif()
     turned[0x0112] = 6
     for name in ("jpeg", "reduced"):
         (tmp_path / name).mkdir()
-    for size, reduction in [((175, 400), 1), ((177, 401), 2), ((603, 355), 4), ((1500, 1411), 8)]:
+    for size, reduction in [((263, 400), 1), ((265, 401), 2), ((803, 531), 4), ((1500, 1411), 8)]:
         file = tmp_path / "jpeg" / f"{reduction}.jpg"
         scene.resize(size).save(file, exif=turned)
         small = Image.open(file)

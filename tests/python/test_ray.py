@@ -66,6 +66,16 @@ def test_a_dataset_is_labelled_as_on_one_machine_and_read_as_rows(cluster, ommat
 
 
 @pytest.mark.extras
+def test_a_dataset_is_embedded_as_on_one_machine(cluster, ommat, tiny_model, tmp_path):
+    command = ["embed", write_dataset(tmp_path / "dataset", Spec(lengths=(5, 3, 6))), "--model", tiny_model("siglip")]
+    ommat(*command, "--out", tmp_path / "alone")
+    said = ommat(*command, "--out", tmp_path / "spread", "--ray", cluster.address, env=cluster.variables).stdout
+    assert "14 items embedded" in said
+    alone, spread = (pq.read_table(tmp_path / name / "embeddings.parquet") for name in ("alone", "spread"))
+    assert spread.equals(alone)
+
+
+@pytest.mark.extras
 def test_a_workers_error_names_options_as_its_driver_does(cluster, ommat, tiny_model, tmp_path):
     dataset = write_dataset(tmp_path / "dataset", Spec(lengths=(1,)))
     flags = ["--prompt", "What?", "--model", tiny_model("vision"), "--media-memory", 1, "--ray", cluster.address]

@@ -85,7 +85,7 @@ class Cluster:
 
     def workers(self, node: int) -> list[int]:
         """The processes on that node which are asking about items."""
-        return self._processes_of(node, "ray::LabelWorker.run")
+        return self._processes_of(node, "ray::JobWorker.run")
 
     def kill_node(self, node: int) -> None:
         for pid in self._processes_of(node):

@@ -1,0 +1,37 @@
+#include "python/media_input.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "media/part.h"
+#include "media/picture/picture.h"
+#include "storage/fetch.h"
+#include "storage/store.h"
+
+namespace ommat {
+
+Part MediaInput::open(const Asking& asking, const std::stop_token& stop) const {
+  if (pixels) return Pixels{name, pixels, asking.detail};
+  if (content) return media_part(name, source_of(content), asking.detail, asking.frames);
+  const SharedSource source = is_data_url(location)
+                                  ? source_of(std::make_shared<const Bytes>(fetch(location, kMaxPictureBytes, stop)))
+                                  : open_source(location, {.stop = stop});
+  return media_part(source_name(location), source, asking.detail, asking.frames);
+}
+
+MediaInput input_of(const GivenMedia& given) {
+  const auto& [name, is_content, value, size] = given;
+  const ByteView bytes = as_bytes({value.c_str(), value.size()});
+  if (!is_content) return {.name = name, .location = string_of(value)};
+  if (!size) return {.name = name, .content = std::make_shared<const Bytes>(bytes.begin(), bytes.end())};
+
+  const auto [width, height] = *size;
+  check_picture_size(name, width, height);
+  Image image({static_cast<int>(width), static_cast<int>(height)});
+  if (bytes.size() != image.pixels.size())
+    throw bad_input("{} bytes are no {}x{} picture", bytes.size(), width, height);
+  std::ranges::copy(bytes, image.pixels.begin());
+  return {.name = name, .pixels = std::make_shared<const Image>(std::move(image))};
+}
+
+}  // namespace ommat
