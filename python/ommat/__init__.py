@@ -10,7 +10,7 @@ from ommat._core import VERSION
 from ommat.embedding import Embedder, Embeddings, embed
 from ommat.errors import BadInputError, ContextExceededError, Error, FailedError, OverloadedError
 from ommat.exporting import Export, export
-from ommat.labelling import Labels, label
+from ommat.labelling import Labels, Prompt, label
 from ommat.model import Answer, AnswerStream, Model, Usage
 from ommat.stream import FrameStream
 
@@ -29,6 +29,7 @@ __all__ = [
     "Labels",
     "Model",
     "OverloadedError",
+    "Prompt",
     "Usage",
     "embed",
     "export",

@@ -6,13 +6,24 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self, Unpack
+from typing import Any, ClassVar, Literal, Required, Self, TypedDict, Unpack
 
 from ommat import _checks, _core, _tables
 from ommat.errors import BadInputError
 from ommat.model import AskOptions, Model, ModelOptions, checked_ask_options, core_model_options
 
 _log = logging.getLogger("ommat")
+
+
+class Prompt(TypedDict, total=False):
+    """A prompt whose `choices` or `schema` take the place of the job's."""
+
+    text: Required[str]
+    choices: Sequence[str] | None
+    schema: Any
+
+
+type Prompts = str | Prompt | Sequence[str | Prompt]
 
 
 class LabelOptions(AskOptions, ModelOptions, total=False):
@@ -82,7 +93,7 @@ class Labels(Outcome):
 def label(
     source: _tables.Source,
     *,
-    prompt: str | Sequence[str],
+    prompt: Prompts,
     out: _checks.Location,
     model: _checks.Location | Model | None = None,
     shard: str | None = None,
@@ -126,7 +137,10 @@ class JobSpec:
         asking = checked_ask_options(among(AskOptions.__annotations__))
         job = _checks.options(rest, _JOB_CHECKS, [*AskOptions.__annotations__, *ModelOptions.__annotations__])
         job |= {"source": _checks.location("source", source), "out": _checks.location("out", out)}
-        job["prompt"] = _checks.texts("prompt", prompt)
+        given = _checks.items("prompt", [prompt] if isinstance(prompt, str | Mapping) else prompt)
+        prompts = [_checked_prompt(one) for one in given]
+        job["prompt"] = [text for text, _ in prompts]
+        job["formats"] = [own or asking for _, own in prompts]
         if "seed" in asking:
             job["seed"] = asking["seed"]
         return JobSpec(model, model_options, asking, job)
@@ -142,6 +156,14 @@ class JobSpec:
             raise BadInputError(f"{next(iter(self.model))} is given beside an open model; give it to ommat.Model")
         options = core_model_options(self.model_name, self.model)
         return _core.open_label_job(options, model._open if model else None, _core.Asking(**self.asking), self.job)
+
+
+def _checked_prompt(prompt: object) -> tuple[str, dict[str, Any]]:
+    """Its text, and its own choices or schema."""
+    if not isinstance(prompt, Mapping):
+        return _checks.text("prompt", prompt), {}
+    own = _checks.options(prompt, dict.fromkeys(Prompt.__annotations__, lambda _, value: value))
+    return _checks.text("a prompt's text", own.pop("text", None)), checked_ask_options(own)
 
 
 _JOB_CHECKS: _checks.Checks = {

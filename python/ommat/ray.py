@@ -5,13 +5,13 @@ import dataclasses
 import logging
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ommat import _checks, _core
 from ommat.embedding import Embeddings, EmbedOptions, embed_spec
 from ommat.errors import BadInputError, Error, FailedError
-from ommat.labelling import JobSpec, LabelOptions, Labels
+from ommat.labelling import JobSpec, LabelOptions, Labels, Prompts
 from ommat.stream import StreamOptions
 
 try:
@@ -32,7 +32,7 @@ _USUAL_THREADS = 8
 def label(
     source: _checks.Location,
     *,
-    prompt: str | Sequence[str],
+    prompt: Prompts,
     out: _checks.Location,
     model: _checks.Location | None = None,
     address: str | None = None,

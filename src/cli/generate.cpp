@@ -11,6 +11,7 @@
 #include "cli/options.h"
 #include "media/part.h"
 #include "media/picture/png_writer.h"
+#include "reports/low_mass.h"
 #include "reports/text.h"
 #include "reports/writer.h"
 #include "storage/fetch.h"
@@ -108,12 +109,11 @@ void print_probabilities(std::span<const std::string> choices, const ChoiceScore
     fmt::println(stderr, "{:5.1f}%  {}", 100 * choice_scores.probabilities[i], choices[i]);
 }
 
-void warn_of_low_mass(const ChoiceScores& choice_scores) {
+void warn_of_low_mass(const ChoiceScores& choice_scores, const Request& request) {
   if (choice_scores.mass >= kLowChoicesMass) return;
   print_note(
-      fmt::format("the choices hold only {:.2g}% of the probability mass, so the model prefers another answer; "
-                  "name them in the prompt, or ask without --choices to see it",
-                  100 * choice_scores.mass));
+      fmt::format("the choices hold only {:.2g}% of the probability mass, so the model prefers another answer; {}",
+                  100 * choice_scores.mass, low_mass_advice(names_choices(request))));
 }
 
 Answer stream_answer(AnswerReader& reader, StatusLine& status) {
@@ -135,6 +135,10 @@ Answer stream_answer(AnswerReader& reader, StatusLine& status) {
 
 int generate(const GenerateOptions& options, const std::stop_token& stop) {
   if (options.model.media_memory) media_budget().set_budget(*options.model.media_memory);
+  if (std::error_code absent; options.media.empty() && std::filesystem::is_regular_file(options.prompt, absent)) {
+    print_note(fmt::format("warning: {} is the question, and the model gets no file; give one after --image or --file",
+                           in_quotes(options.prompt)));
+  }
   NoticeCollector notices;
   Request request = make_request(options, stop);
   // Broken media should show before a model loads, and a damaged picture before a long download.
@@ -169,7 +173,7 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
   } else if (answer.choices.front().reason == FinishReason::length && !request.max_tokens) {
     print_note(fmt::format("the answer was cut after {} tokens; --max-tokens sets another limit", max_tokens));
   }
-  if (choice_scores) warn_of_low_mass(*choice_scores);
+  if (choice_scores) warn_of_low_mass(*choice_scores, request);
   check_content_filter(answer);
   std::ranges::for_each(notices.take(), print_note);
   return 0;

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "base/ascii.h"
+#include "cli/answer_formats.h"
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "label/estimate.h"
@@ -55,7 +56,8 @@ int run_label_command(const LabelCommand& command, const std::stop_token& stop) 
   const Labeller labeller({.source = command.job.source_options(command.ask),
                            .prompts = command.prompts,
                            .request = command.ask.make_request(),
-                           .seed = command.ask.seed},
+                           .seed = command.ask.seed,
+                           .formats = command.formats},
                           stop);
   for (const std::string& note : labeller.source().notes()) print_note(note);
   if (command.dry_run) return print_label_estimate(labeller, command, stop);
@@ -115,6 +117,7 @@ Command add_label(CLI::App& app) {
   add_label_output_options(parser, command);
   add_model_options(parser, command.model);
   add_ask_options(parser, command.ask);
+  add_answer_format_options(parser, command.ask, command.formats);
   parser.get_option("--threads")->each([&command](const std::string&) { command.cluster.has_threads = true; });
   parser.footer(
       "Example:\n  ommat label photos/ --prompt \"Which garment is this?\" --choices dress,pants,shirt --out labels/");

@@ -16,6 +16,7 @@ struct LabelCommand {
   AskOptions ask;
   JobOptions job;
   std::vector<std::string> prompts;
+  std::vector<AnswerFormat> formats;
   std::set<LabelExport> exports;
   ClusterOptions cluster;
   bool dry_run = false;

@@ -8,7 +8,7 @@ void label_on_ray(const LabelCommand& command) {
   const auto add = [&given](const char* name, const auto& value) {
     if (value) given[name] = *value;
   };
-  given["prompt"] = command.prompts;
+  given["prompt"] = stored_prompts(command.prompts, command.formats);
   for (const LabelExport format : command.exports) given["export"] += format == LabelExport::csv ? "csv" : "jsonl";
 
   const ModelOptions& model = command.model;

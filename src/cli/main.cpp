@@ -1,9 +1,11 @@
 #include <CLI/CLI.hpp>
 #include <array>
+#include <cstdlib>
 
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "cli/interrupt.h"
+#include "cli/usage_error.h"
 #include "kernels/cpu.h"
 #include "media/video/ffmpeg.h"
 #include "terminal/terminal.h"
@@ -29,11 +31,11 @@ int run(int argc, char** argv) {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
-    const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name() + " ";
-    throw bad_input("{}; see 'ommat {}--help'", error.what(), command);
+    throw usage_error(app, error);
   }
 
-  kernels_in_use();  // a wrong OMMAT_KERNELS stops every command before its work
+  // A wrong name stops every command before its work. With none, AMX is tested only once a model needs it.
+  if (std::getenv("OMMAT_KERNELS") != nullptr) kernels_in_use();
   for (const Command& command : commands) {
     if (command.parser->parsed()) return command.run(stop);
   }

@@ -14,21 +14,6 @@
 namespace ommat {
 namespace {
 
-std::vector<std::string> split_choices(std::string_view text) {
-  std::vector<std::string> choices(1);
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == ',') {
-      choices.emplace_back();
-    } else {
-      choices.back() += text.substr(at).starts_with("\\,") ? text[++at] : text[at];
-    }
-  }
-  for (std::string& choice : choices) choice = std::string(ascii::trim(choice));
-  std::erase(choices, "");
-  if (choices.size() < 2) throw bad_input("--choices is '{}'; give two or more, with commas between them", text);
-  return choices;
-}
-
 void add_precision(CLI::App& command, ModelOptions& model) {
   add_choice(command, "--precision", model.precision, {{"fast", Precision::fast}, {"f32", Precision::f32}},
              "fast (the default) quantises to integers; f32 gives the answers of transformers");
@@ -53,6 +38,25 @@ void add_video_options(CLI::App& command, FrameChoice& frames) {
              "The most frames to take from a video (default: the model's own)");
   add_number(command, "--start", frames.start, 0.0, kLongestSeconds, "Leave out a video before this second");
   add_number(command, "--end", frames.end, 0.0, kLongestSeconds, "Leave out a video from this second on");
+}
+
+std::vector<std::string> split_choices(std::string_view text) {
+  std::vector<std::string> choices(1);
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == ',') {
+      choices.emplace_back();
+    } else {
+      choices.back() += text.substr(at).starts_with("\\,") ? text[++at] : text[at];
+    }
+  }
+  for (std::string& choice : choices) choice = std::string(ascii::trim(choice));
+  std::erase(choices, "");
+  if (choices.size() < 2) throw bad_input("--choices is '{}'; give two or more, with commas between them", text);
+  return choices;
+}
+
+std::string read_schema(const std::filesystem::path& file) {
+  return to_text(parse_json(as_text(read_file(file, kMaxPromptBytes)), file.string()));
 }
 
 void add_argument(CLI::App& command, const std::string& name, std::string& value, const std::string& help) {
@@ -129,7 +133,7 @@ void add_ask_options(CLI::App& command, AskOptions& ask) {
 Request AskOptions::make_request() const {
   Request made = request;
   made.sampling.seed = seed ? *seed : std::random_device()();
-  if (schema) made.schema = to_text(parse_json(as_text(read_file(*schema, kMaxPromptBytes)), schema->string()));
+  if (schema) made.schema = read_schema(*schema);
   if (system) made.messages.push_back({"system", {*system}});
   return made;
 }

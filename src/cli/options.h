@@ -34,6 +34,10 @@ void add_embedder_options(CLI::App& command, ModelOptions& model);
 void add_ask_options(CLI::App& command, AskOptions& ask);
 void add_video_options(CLI::App& command, FrameChoice& frames);
 
+// The values of --choices and --schema.
+std::vector<std::string> split_choices(std::string_view text);
+std::string read_schema(const std::filesystem::path& file);
+
 // open_with_progress(), in a process whose allocator is tuned to give memory back.
 std::unique_ptr<Backend> open_model(const ModelOptions& model, BackendOptions options, const std::stop_token& stop);
 std::unique_ptr<Embedder> open_embedding_model(const ModelOptions& model, const std::stop_token& stop);

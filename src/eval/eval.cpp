@@ -6,6 +6,7 @@
 #include "base/content_filter.h"
 #include "base/json.h"
 #include "journal/rows.h"
+#include "reports/low_mass.h"
 #include "reports/notices.h"
 #include "reports/text.h"
 
@@ -70,7 +71,10 @@ class CaseTotals {
       // A journal holds only the latest attempt.
       rates_.record(number_, run.run, /*attempt=*/0, run.outcome);
       if (run.is_cut) ++summary_.cut;
-      if (run.choice_scores && run.choice_scores->mass < kLowChoicesMass) ++summary_.low_mass;
+      if (run.choice_scores && run.choice_scores->mass < kLowChoicesMass) {
+        ++summary_.low_mass;
+        summary_.are_choices_named &= names_choices(cases_.request(), result.asked.prompt);
+      }
       if (run.error && !summary_.first_error) summary_.first_error = in_quotes(result.asked.name) + ": " + *run.error;
       if (run.answer) ++answers_;
       prompt_tokens_ += run.prompt_tokens;

@@ -89,6 +89,7 @@ struct EvalSummary {
   std::size_t unfinished = 0;  // this and the next two count runs
   std::size_t cut = 0;
   std::size_t low_mass = 0;
+  bool are_choices_named = true;  // in the prompts of those
   PassRates::Summary rates;
   std::vector<std::string> flaky;
   std::optional<std::string> first_error;

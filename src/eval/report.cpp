@@ -187,7 +187,7 @@ std::vector<std::string> eval_warnings(const EvalSummary& summary) {
   if (summary.cut > 0) {
     warnings.push_back(fmt::format("{} cut {} of the answers short.", option::kMaxTokens, with_commas(summary.cut)));
   }
-  if (summary.low_mass > 0) warnings.push_back(low_mass_note(summary.low_mass));
+  if (summary.low_mass > 0) warnings.push_back(low_mass_note(summary.low_mass, summary.are_choices_named));
   return warnings;
 }
 

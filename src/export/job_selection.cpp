@@ -48,7 +48,7 @@ double probability_of(const Label& label) {
 
 }  // namespace
 
-const std::vector<std::string>& choices_of(const StoredLabelJob& job) { return job.questions().request.answer_choices; }
+const std::vector<std::string>& choices_of(const StoredLabelJob& job) { return job.questions().choices(0); }
 
 JobSelection::JobSelection(const StoredLabelJob& job, const ExportOptions& options,
                            const std::filesystem::path& scratch_folder, std::stop_token stop)

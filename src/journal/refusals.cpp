@@ -9,21 +9,22 @@ namespace {
 
 // `request` with its own settings and system prompt, about something that no server has reason to refuse.
 Request control_request(Request request, Control control) {
-  constexpr Size kPlainPicture = {96, 96};
   std::vector<Part>& parts = request.messages.back().parts;
   const bool has_media =
       !std::ranges::all_of(parts, [](const Part& part) { return std::holds_alternative<std::string>(part); });
   parts.clear();
-  if (has_media && control == Control::picture) {
-    Image white(kPlainPicture);
-    std::ranges::fill(white.pixels, UINT8_MAX);
-    parts.emplace_back(Pixels{"a plain picture", std::make_shared<const Image>(std::move(white)), Detail::low});
-  }
+  if (has_media && control == Control::picture) parts.push_back(plain_picture("a plain picture"));
   parts.emplace_back(std::string("Hello"));
   return request;
 }
 
 }  // namespace
+
+Part plain_picture(std::string name) {
+  Image white({96, 96});
+  std::ranges::fill(white.pixels, UINT8_MAX);
+  return Pixels{std::move(name), std::make_shared<const Image>(std::move(white)), Detail::low};
+}
 
 std::uint64_t HeldRefusals::start_item() {
   const std::scoped_lock lock(mutex_);

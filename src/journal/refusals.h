@@ -4,12 +4,16 @@
 #include <mutex>
 #include <optional>
 #include <stop_token>
+#include <string>
 #include <vector>
 
 #include "journal/asker.h"
 #include "policy/blame.h"
 
 namespace ommat {
+
+// One that no vision model has reason to refuse.
+Part plain_picture(std::string name);
 
 // Keeps the errors that may not be their items' fault out of the journal, until an answer or a control shows that they
 // are. Any thread may use it.

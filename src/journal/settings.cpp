@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/hash.h"
+#include "base/json.h"
 #include "base/unicode.h"
 
 namespace ommat {
@@ -93,7 +94,8 @@ Settings settings_of(const Request& request) {
           {option::kTopK.flag, std::to_string(sampling.top_k)},
           {option::kTopP.flag, fmt::format("{}", sampling.top_p)},
           {option::kSchema.flag, request.schema.value_or("")},
-          {option::kChoices.flag, choices}};
+          {option::kChoices.flag, choices},
+          {"stop", request.stop.empty() ? "" : to_text(Json(request.stop))}};
 }
 
 std::uint64_t item_seed(std::uint64_t job_seed, std::string_view id) {

@@ -1,5 +1,7 @@
 #include "journal/stored_settings.h"
 
+#include "base/json.h"
+
 namespace ommat {
 
 std::optional<std::string> stored_text(const Settings& settings, Option name) {
@@ -28,6 +30,7 @@ Request stored_request(const Settings& settings) {
                   .schema = stored_text(settings, option::kSchema),
                   .answer_choices = stored_list(settings, option::kChoices)};
   if (const auto system = stored_text(settings, option::kSystem)) request.messages.push_back({"system", {*system}});
+  if (const auto stop = stored_text(settings, {"stop"})) parse_json(*stop, "the journal's stop").get_to(request.stop);
   Sampling& sampling = request.sampling;
   sampling.temperature = stored_number<double>(settings, option::kTemperature).value_or(sampling.temperature);
   sampling.top_k = stored_number<int>(settings, option::kTopK).value_or(sampling.top_k);

@@ -7,8 +7,8 @@
 #include "base/content_filter.h"
 #include "base/hash.h"
 #include "base/json.h"
-#include "base/option.h"
 #include "base/utf8.h"
+#include "journal/refusals.h"
 #include "journal/rows.h"
 
 namespace ommat {
@@ -75,6 +75,7 @@ Labeller::Labeller(LabelQuestions questions, const std::stop_token& stop) : ques
   if (prompts.empty() || prompts.size() > kMaxLabelPrompts) {
     throw bad_input("{} prompts are given; give 1 to {}", prompts.size(), kMaxLabelPrompts);
   }
+  questions_.share_equal_formats();
   questions_.source.likely_columns = braced_names(prompts);
   source_ = open_source(questions_.source, stop);
   for (const std::string& prompt : prompts) {
@@ -113,26 +114,24 @@ Source::Skipped Labeller::scan(const ItemVisitor& visit, const std::stop_token& 
 void Labeller::agree(Journal& journal, Settings model, bool is_shared) const {
   Settings settings = std::move(model);
   settings.merge(source_->settings());
-  settings.merge(settings_of(questions_.request));
-  const std::vector<std::string>& prompts = questions_.prompts;
-  settings[option::kPrompt.flag] = prompts.size() == 1 ? prompts.front() : to_text(Json(prompts));
-  settings["the number of prompts"] = std::to_string(prompts.size());
+  settings.merge(questions_.settings());
   journal.agree(settings, is_shared);
   if (is_sampled()) journal.agree_on_seed(questions_.seed, is_shared);
 }
 
 void Labeller::check(Backend& backend) const {
-  for (const PromptTemplate& prompt : templates_) {
-    Request request = questions_.request;
-    request.messages.push_back({"user", {prompt.fill({}) + "?"}});
+  for (std::size_t i = 0; i < templates_.size(); ++i) {
+    Request request = questions_.request_for(i);
+    request.messages.push_back({"user", {plain_picture(source_->name()), templates_[i].fill({}) + "?"}});
     static_cast<void>(backend.validate(std::move(request)));
   }
 }
 
 std::vector<Request> Labeller::ask(const JobItem& item, std::uint64_t seed, const std::stop_token& stop) const {
   const std::vector<Part> media = source_->media(item, stop);
-  std::vector<Request> requests(templates_.size(), questions_.request);
+  std::vector<Request> requests(templates_.size());
   for (std::size_t i = 0; i < requests.size(); ++i) {
+    requests[i] = questions_.request_for(i);
     requests[i].sampling.seed = is_sampled() ? item_seed(seed + i, item.id) : 0;
     requests[i].messages.push_back({"user", media});
     requests[i].messages.back().parts.emplace_back(templates_[i].fill(item.fields));

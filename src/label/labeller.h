@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "journal/runner.h"
+#include "label/questions.h"
 #include "sources/prompt_template.h"
 #include "sources/source.h"
 
@@ -15,14 +16,6 @@ namespace ommat {
 
 inline constexpr std::size_t kMaxLabelPrompts = 32;
 inline constexpr const char* kLabelJournalKind = "label";
-
-// What is asked, and about what.
-struct LabelQuestions {
-  SourceOptions source;
-  std::vector<std::string> prompts;
-  Request request;  // all but the user's message and the seed
-  std::optional<std::uint64_t> seed;
-};
 
 enum class AnsweredBy { model, embedding, person };
 
@@ -56,7 +49,7 @@ class Labeller {
   // Checks the journal's settings against these and the `model`'s, and stores the seed of a sampled job.
   void agree(Journal& journal, Settings model, bool is_shared = false) const;
 
-  // Throws if the backend would refuse every item, for example because of the schema.
+  // Throws if the backend would refuse every item, for example because of a schema, or because it cannot see.
   void check(Backend& backend) const;
 
   // A request for each prompt. The media come first, so that all share one prefix.

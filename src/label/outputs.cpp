@@ -27,10 +27,11 @@ std::vector<std::unique_ptr<RowWriter>> open_label_writers(const LabelTable& tab
 ReportHeading label_heading(const Labeller& labeller, Settings settings, std::int64_t unfinished) {
   ReportHeading heading{.source = labeller.source().name(),
                         .settings = {{"Model", settings[option::kModel.flag]}},
+                        .are_choices_named = labeller.questions().names_all_choices(),
                         .unfinished = static_cast<std::size_t>(unfinished)};
   const LabelQuestions& questions = labeller.questions();
   for (std::size_t i = 0; i < questions.prompts.size(); ++i) {
-    heading.questions.push_back({questions.prompts[i], questions.request.answer_choices});
+    heading.questions.push_back({questions.prompts[i], questions.choices(i)});
     heading.settings.emplace_back(questions.prompts.size() > 1 ? fmt::format("Prompt {}", i + 1) : "Prompt",
                                   questions.prompts[i]);
   }

@@ -9,9 +9,6 @@
 
 namespace ommat {
 
-// The reverse of Labeller::agree().
-LabelQuestions stored_questions(const Settings& settings);
-
 // A labelling job, finished or not, opened from its folder alone. No run can use the folder meanwhile.
 class StoredLabelJob {
  public:

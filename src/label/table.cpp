@@ -107,12 +107,7 @@ Json json_answer_or_null(const std::string& answer) {
 }  // namespace
 
 LabelTable::LabelTable(const LabelQuestions& questions, const Source& source)
-    : prompts_(questions.prompts.size()),
-      choices_(questions.request.answer_choices),
-      ids_(source),
-      columns_(ids_.columns()) {
-  if (questions.request.schema) fields_ = schema_fields(*questions.request.schema);
-
+    : prompts_(questions.prompts.size()), ids_(source), columns_(ids_.columns()) {
   // A schema field's column must differ from every fixed name, used here or not, even to SQL, which ignores case.
   const auto suffix = [](std::size_t prompt) { return prompt == 0 ? "" : fmt::format("_{}", prompt + 1); };
   std::set<std::string> taken = {"",          "id",    "path", "error", "index", "episode_index", "frame_index",
@@ -121,14 +116,17 @@ LabelTable::LabelTable(const LabelQuestions& questions, const Source& source)
     for (const char* name : kAnswerColumnNames) taken.insert(name + suffix(prompt));
   }
   for (std::size_t prompt = 0; prompt < prompts_; ++prompt) {
+    const std::vector<std::string>& choices = questions.choices(prompt);
+    const std::optional<std::string>& schema = questions.schema(prompt);
+    answers_.push_back({choices.size(), schema ? schema_fields(*schema) : std::vector<OutputColumn>()});
     columns_.push_back({"answer" + suffix(prompt)});
     columns_.push_back({"finish_reason" + suffix(prompt)});
-    if (!choices_.empty()) {
+    if (!choices.empty()) {
       columns_.push_back({"probability" + suffix(prompt), ColumnType::real});
-      columns_.push_back({"probabilities" + suffix(prompt), ColumnType::reals, choices_});
+      columns_.push_back({"probabilities" + suffix(prompt), ColumnType::reals, choices});
       columns_.push_back({"choices_mass" + suffix(prompt), ColumnType::real});
     }
-    for (const OutputColumn& field : fields_) {
+    for (const OutputColumn& field : answers_.back().fields) {
       std::string name = field.name + suffix(prompt);
       while (!taken.insert(ascii::lower(name)).second) name.insert(0, "answer_");
       columns_.push_back({std::move(name), field.type});
@@ -144,7 +142,7 @@ OutputRow LabelTable::row(const JobItem& item, const std::vector<Label>& labels,
                           const std::optional<std::string>& error) const {
   OutputRow row = ids_.row(item);
   row.reserve(columns_.size());
-  for (const Label& label : labels) add_label_cells(label, row);
+  for (std::size_t i = 0; i < labels.size(); ++i) answers_.at(i).add_cells(labels[i], row);
   const std::size_t answers_end = columns_.size() - source_columns_->columns().size();
   row.resize(answers_end - prompts_ - 1);
   row.push_back(cell_or_null(error));
@@ -154,20 +152,20 @@ OutputRow LabelTable::row(const JobItem& item, const std::vector<Label>& labels,
   return row;
 }
 
-void LabelTable::add_label_cells(const Label& label, OutputRow& row) const {
+void LabelTable::AnswerColumns::add_cells(const Label& label, OutputRow& row) const {
   row.emplace_back(label.answer);
   row.emplace_back(std::string(name_of(label.reason)));
-  if (label.choice_scores && label.choice_scores->probabilities.size() == choices_.size() && !choices_.empty()) {
+  if (label.choice_scores && label.choice_scores->probabilities.size() == choices && choices > 0) {
     const std::vector<double>& probabilities = label.choice_scores->probabilities;
     row.emplace_back(std::ranges::max(probabilities));
     row.emplace_back(probabilities);
     row.push_back(label.answered_by == AnsweredBy::model ? OutputCell(label.choice_scores->mass) : OutputCell());
-  } else if (!choices_.empty()) {
+  } else if (choices > 0) {
     row.resize(row.size() + 3);
   }
-  if (fields_.empty()) return;
+  if (fields.empty()) return;
   const Json object = json_answer_or_null(label.answer);
-  for (const OutputColumn& field : fields_) {
+  for (const OutputColumn& field : fields) {
     row.push_back(object.contains(field.name) ? field_cell(object.at(field.name), field.type) : OutputCell());
   }
 }

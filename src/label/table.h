@@ -24,11 +24,15 @@ class LabelTable {
                               const std::optional<std::string>& error) const;
 
  private:
-  void add_label_cells(const Label& label, OutputRow& row) const;
+  struct AnswerColumns {
+    std::size_t choices = 0;
+    std::vector<OutputColumn> fields;  // of the schema, under their own names
+
+    void add_cells(const Label& label, OutputRow& row) const;
+  };
 
   std::size_t prompts_;
-  std::vector<std::string> choices_;
-  std::vector<OutputColumn> fields_;  // of the schema, under their own names
+  std::vector<AnswerColumns> answers_;  // of each prompt
   IdColumns ids_;
   std::vector<OutputColumn> columns_;
   std::optional<SourceColumns> source_columns_;

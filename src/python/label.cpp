@@ -15,6 +15,12 @@ LabelQuestions questions_of(const Asking& asking, const nb::kwargs& given) {
   LabelQuestions questions{.source = source_options_of(asking, given), .request = asking.request};
   take(given, "prompt", questions.prompts);
   take(given, "seed", questions.seed);
+  for (const nb::handle format : given["formats"]) {
+    auto& [choices, schema] = questions.formats.emplace_back();
+    take(nb::borrow<nb::kwargs>(format), "choices", choices);
+    take(nb::borrow<nb::kwargs>(format), "schema", schema);
+    if (schema) schema = to_text(parse_json(*schema, "schema"));
+  }
   return questions;
 }
 

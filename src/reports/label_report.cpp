@@ -117,7 +117,7 @@ void LabelReport::write(const std::filesystem::path& path, const ThumbnailSource
     page.figures.push_back({"Still to do", with_commas(left)});
     page.notes.emplace_back("The job is unfinished. The same command carries on with it.");
   }
-  if (totals_.low_mass > 0) page.notes.push_back(low_mass_note(totals_.low_mass));
+  if (totals_.low_mass > 0) page.notes.push_back(low_mass_note(totals_.low_mass, writer_.heading().are_choices_named));
   if (totals_.cut > 0)
     page.figures.push_back({"Cut short", with_commas(totals_.cut), fmt::format("by {}", option::kMaxTokens)});
   writer_.write(path, page, thumbnails, stop);

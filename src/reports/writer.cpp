@@ -11,6 +11,7 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "media/picture/jpeg_writer.h"
+#include "reports/low_mass.h"
 #include "reports/page/files.h"
 #include "reports/text.h"
 #include "resize/fit.h"
@@ -233,11 +234,9 @@ std::string certainty_band_name(std::size_t band) {
   return fmt::format("{}% to {}%", 100 * band / kCertaintyBands, 100 * (band + 1) / kCertaintyBands);
 }
 
-std::string low_mass_note(std::size_t answers) {
-  return fmt::format(
-      "For {} of the answers, the choices hold under {:.0f}% of the probability mass: the model prefers another "
-      "answer. Name the choices in the prompt, or add the one that is missing.",
-      with_commas(answers), 100 * kLowChoicesMass);
+std::string low_mass_note(std::size_t answers, bool are_choices_named) {
+  return fmt::format("For {} of the answers, the choices hold under {:.0f}% of the probability mass; {}.",
+                     with_commas(answers), 100 * kLowChoicesMass, low_mass_advice(are_choices_named));
 }
 
 }  // namespace ommat

@@ -35,6 +35,7 @@ struct ReportHeading {
   std::string source;                                         // a path or a URL, of which only the end is shown
   std::vector<std::pair<std::string, std::string>> settings;  // such as {"Model", ...} and {"Prompt", ...}
   std::vector<ReportQuestion> questions;                      // one at least
+  bool are_choices_named = false;                             // in the prompts
   std::size_t unfinished = 0;                                 // items that an interrupted job has yet to ask about
 };
 
@@ -144,6 +145,6 @@ std::size_t certainty_band(const ChoiceScores& choice_scores);
 std::string certainty_band_name(std::size_t band);
 
 // For answers whose choices held less than kLowChoicesMass.
-std::string low_mass_note(std::size_t answers);
+std::string low_mass_note(std::size_t answers, bool are_choices_named);
 
 }  // namespace ommat

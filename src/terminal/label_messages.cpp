@@ -1,6 +1,7 @@
 #include "terminal/label_messages.h"
 
 #include "base/option.h"
+#include "reports/low_mass.h"
 #include "reports/text.h"
 #include "terminal/job_messages.h"
 
@@ -12,9 +13,9 @@ std::vector<std::string> label_warnings(const LabelOutcome& outcome, const Label
   std::vector<std::string> warnings;
   if (tally.answers.low_mass > 0) {
     warnings.push_back(
-        fmt::format("in {} of {} the choices hold under {:.0f}% of the probability mass (see choices_mass); name the "
-                    "choices in the prompt, or add one that is missing",
-                    tally.answers.low_mass, count_of(tally.answers.scored, "answer"), 100 * kLowChoicesMass));
+        fmt::format("in {} of {} the choices hold under {:.0f}% of the probability mass (see choices_mass); {}",
+                    tally.answers.low_mass, count_of(tally.answers.scored, "answer"), 100 * kLowChoicesMass,
+                    low_mass_advice(questions.names_all_choices())));
   }
   if (tally.answers.cut > 0 && !questions.request.max_tokens) {
     warnings.push_back(fmt::format("{} stopped at the limit of {} tokens; {} sets another",

@@ -51,3 +51,22 @@ def test_fish_completes(build, tmp_path, typed, offered):
     script = 'set -p PATH $argv[1]; ommat completion fish | source; complete -C "ommat $argv[2]"'
     done = subprocess.run(["fish", "-Nc", script, build, typed], cwd=tmp_path, capture_output=True, text=True)
     assert (done.stdout.split(), done.stderr) == (offered.split(), "")
+
+
+@pytest.mark.parametrize(
+    ("typed", "said"),
+    [
+        ("lable photos", "there is no command 'lable' (did you mean 'label'?); see 'ommat --help'"),
+        ("gen", "there is no command 'gen' (did you mean 'generate'?); see 'ommat --help'"),
+        ("frobnicate", "there is no command 'frobnicate'; see 'ommat --help'"),
+        ("plan memroy", "there is no command 'memroy' (did you mean 'memory'?); see 'ommat plan --help'"),
+        ("label a --promt=b", "there is no option '--promt' (did you mean '--prompt'?); see 'ommat label --help'"),
+        ("generate photo.png Total?", "'photo.png' has no option before it; give each file after --image"),
+        ("generate Total? photo.png", "'photo.png' has no option before it; give each file after --image"),
+        ("generate What is this?", "'is this?' was not expected; put quotes round a question"),
+        ("check", "is required; see 'ommat check --help'"),
+    ],
+)
+def test_a_slip_is_named_with_what_was_meant(ommat, typed, said):
+    error = ommat(*typed.split(), code=2).stderr
+    assert said in error and "ommat: ommat" not in error

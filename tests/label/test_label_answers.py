@@ -190,3 +190,66 @@ def test_the_report_has_a_chart_and_a_filter_for_each_prompt(job, photos):
         page.get_by_label("Answer 1: Even?").select_option("no")
         assert listed(page) == ["001.png"] and page.locator("#rows .said").all_text_contents() == ["no", "yes"]
     assert str(source) not in (job.out / "report.html").read_text()
+
+
+def obey(call):
+    """Takes the last choice, or fills in the schema."""
+    if choices := call.body.get("answer_choices"):
+        probabilities = dict.fromkeys(choices, 0.0) | {choices[-1]: 1.0}
+        return say(call, choices[-1], ommat_choices={"probabilities": probabilities, "choices_mass": 0.0625})
+    say(call, '{"count": 3}' if "response_format" in call.body else "anything")
+
+
+@pytest.fixture
+def counting(tmp_path):
+    (tmp_path / "count.json").write_text('{"type": "object", "properties": {"count": {"type": "integer"}}}')
+    return tmp_path / "count.json"
+
+
+def test_each_prompt_may_have_its_own_choices_or_schema(ommat, job, photos, counting, tmp_path):
+    job.mock.script, source = obey, photos(2)
+    flags = ["--prompt", "Colour?", "--choices", "red,blue", "--prompt", "Describe.", "--free-text"]
+    flags += ["--prompt", "How many?", "--schema", counting, "--prompt", "Size?", "--choices", "S,M,L"]
+    job.run(source, *flags, "--limit", 1)
+    assert "--prompt was" in job.run(source, *flags[:-1], "S,M", code=2).stderr
+    job.run(source, *flags)
+
+    row = job.table().to_pylist()[1]
+    assert {name: value for name, value in row.items() if name.startswith(("answer", "probabilities", "count"))} == {
+        "answer": "blue",
+        "probabilities": {"red": 0, "blue": 1},
+        "answer_2": "anything",
+        "answer_3": '{"count": 3}',
+        "count_3": 3,
+        "answer_4": "L",
+        "probabilities_4": {"S": 0, "M": 0, "L": 1},
+    } | {f"answered_by{suffix}": "model" for suffix in ("", "_2", "_3", "_4")}
+
+    ommat("export", job.out, "--to", tmp_path / "classes", "--format", "folders", "--only", "blue")
+    assert len(list((tmp_path / "classes" / "blue").iterdir())) == 2
+
+
+def test_choices_are_given_once_for_all_prompts_or_once_for_each(job, photos):
+    job.mock.script, source = obey, photos(1)
+    assert "is for every prompt" in job.run(source, "--prompt", "A?", "--choices", "x,y", "--prompt", "B?").stderr
+    assert job.column("answer") == job.column("answer_2") == ["y"]
+    assert "every prompt" not in job.run(source, "--prompt", "A?", "--prompt", "B?", "--choices", "x,y").stderr
+    job.run(source, "--prompt", "A?", "--choices", "x,y", "--prompt", "B?", "--choices", "x,y")
+    assert len(job.mock.calls) == 2
+    assert "2 times for 1 prompt" in job.run(source, "--choices", "x,y", "--free-text", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("prompt", "is_named"), [("A Cat, or a dog?", True), ("A cat?", False), ("Which category of dogma?", False)]
+)
+def test_only_those_who_have_not_named_the_choices_are_told_to(ommat, job, photos, tmp_path, prompt, is_named):
+    job.mock.script, source = obey, photos(1)
+    (tmp_path / "cases.csv").write_text("image,expected\nphotos/000.png,dog\n")
+    flags = ["--choices", "cat,dog", "--upstream", job.mock.url]
+    for said in [
+        job.run(source, "--prompt", prompt, "--choices", "cat,dog").stderr,
+        (job.out / "report.html").read_text(),
+        ommat("eval", tmp_path / "cases.csv", "--prompt", prompt, *flags, "--out", tmp_path / "eval").stderr,
+        ommat("generate", prompt, *flags).stderr,
+    ]:
+        assert ("name the choices" in said, "with the choice alone" in said) == (not is_named, is_named)

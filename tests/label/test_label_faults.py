@@ -42,6 +42,11 @@ def test_a_long_run_of_items_that_are_refused_for_their_own_sake_does_not_halt(j
     assert "1 item labelled, 39 failed" in job.run(photos(40), code=1).stdout
 
 
+def test_a_model_that_cannot_see_is_refused_before_any_item(job, photos, tiny_model):
+    assert "reads only text" in job.run(photos(2), "--model", tiny_model("llama3"), "--threads", 1, code=2).stderr
+    assert not (job.out / "labels.parquet").exists()
+
+
 @pytest.mark.parametrize("count", [4, 40])
 @pytest.mark.parametrize("kind", ["folder", "table"])
 def test_a_source_that_vanishes_blames_no_item(job, photos, tmp_path, kind, count):
@@ -121,3 +126,23 @@ def test_a_picture_over_the_memory_budget_is_not_decoded_for_its_thumbnail(job, 
     usual = peak_bytes(write_picture(tmp_path / "small.png", 0), 0)
     write_flat_png(tmp_path / "map.png", 14_000)
     assert peak_bytes(tmp_path / "map.png", 1) < usual + 14_000 * 14_000
+
+
+def test_a_file_replaced_before_its_turn_is_stored_under_the_version_that_was_read(job, photos, tmp_path):
+    source = photos(2)
+    file, old = source / "001.png", tmp_path / "old.png"
+
+    def replace(call):
+        if number_of(call) == 0:
+            file.rename(old)
+            os.utime(write_picture(file, 7), (1, 1))
+        read_numbers(call)
+
+    job.mock.script = replace
+    job.run(source, "--in-flight", 1)
+    job.mock.script = read_numbers
+    job.run(source)
+    assert job.column("answer") == ["0", "7"] and job.asked() == {0: 1, 7: 1}
+    old.rename(file)
+    job.run(source)
+    assert job.column("answer") == ["0", "1"]

@@ -11,7 +11,7 @@ import ommat as package
 import pyarrow.parquet as pq
 import pytest
 from robot_datasets import Spec, write_dataset
-from upstreams import MockUpstream, answer, frames, png
+from upstreams import MockUpstream, answer, chunk, frames, png
 
 
 @pytest.fixture
@@ -111,3 +111,30 @@ def test_the_engines_errors_name_arguments_too(tiny_model, photos):
     call = [sys.executable, "-c", script, tiny_model("vision"), photos / "0.png"]
     done = subprocess.run(call, capture_output=True, text=True, env=environment, check=False)
     assert done.stderr.endswith("or raise media_memory\n")
+
+
+def test_prompts_with_their_own_choices_are_the_commands_job(ommat, photos, tmp_path):
+    (tmp_path / "schema.json").write_text('{"type": "object"}')
+    prompts = [package.Prompt(text="A?", choices=["x", "y"]), "B?", {"text": "C?", "schema": {"type": "object"}}]
+    flags = ["--prompt", "A?", "--choices", "x,y", "--prompt", "B?", "--choices", "y,z"]
+    flags += ["--prompt", "C?", "--schema", tmp_path / "schema.json"]
+    with MockUpstream(owned_by="ommat") as upstream:
+        upstream.script = lambda call: call.stream(*frames(answer(call.body.get("answer_choices", ["{}"])[-1])))
+        options = {"upstream": upstream.url, "out": tmp_path / "out"}
+        package.label(photos, prompt=prompts, choices=["y", "z"], limit=1, **options)
+        ommat("label", photos, *flags, "--upstream", upstream.url, "--out", tmp_path / "out")
+        assert len(upstream.calls) == 3 * 5
+        with pytest.raises(package.BadInputError, match="stop was not given"):
+            package.label(photos, prompt=prompts, choices=["y", "z"], stop=".", **options)
+        with pytest.raises(TypeError, match="try 'choices'"):
+            package.label(photos, prompt={"text": "A?", "choice": ["x", "y"]}, **options)
+    answers = pq.read_table(tmp_path / "out" / "labels.parquet", columns=["answer", "answer_2", "answer_3"])
+    assert answers.to_pylist() == [{"answer": "y", "answer_2": "z", "answer_3": "{}"}] * 5
+
+
+def test_notices_are_warnings_and_are_kept_with_the_outcome(photos, tmp_path):
+    with MockUpstream() as upstream:
+        upstream.script = lambda call: call.stream(*frames([chunk({"content": "Half"}, "content_filter"), "[DONE]"]))
+        with pytest.warns(UserWarning, match=r"content filter \(5 items, such as '0.png'\)") as warned:
+            labels = package.label(photos, prompt="Which?", upstream=upstream.url, out=tmp_path / "out")
+    assert labels.notices == tuple(str(warning.message) for warning in warned)
