@@ -152,6 +152,15 @@ TEST(Intake, MakesDoWithWhatOthersLeaveAndThrowsTheFirstError) {
   EXPECT_EQ(memory_budget.stats().held, 1100);
 }
 
+TEST(Intake, TrimsTheHeapsWhichAReleaseOnTheEnginesThreadMustNot) {
+  MemoryBudget memory_budget(kGiB);
+  static_cast<void>(take(memory_budget, 64 * kMiB));
+  EXPECT_EQ(memory_budget.stats().untrimmed, 64 * kMiB);
+  const std::vector<Asset> assets = four_assets();
+  Intake(assets, Lane::interactive, {}, memory_budget).run([](std::size_t, const Deadline&) {});
+  EXPECT_EQ(memory_budget.stats().untrimmed, 0);
+}
+
 TEST(Tiling, TilesHoldTheirOwnBytesAndEqualOnesShareThem) {
   constexpr std::uint64_t kTileBytes = std::uint64_t{42} * 42 * 3;
   Image image({168, 168});

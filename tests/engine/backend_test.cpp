@@ -1,3 +1,7 @@
+#include <new>
+#include <utility>
+
+#include "engine/engine.h"
 #include "engine/fixture.h"
 #include "engine/local_backend.h"
 #include "engine/stop_strings.h"
@@ -16,6 +20,26 @@ AnswerReader start(Backend& backend, const Request& request, const std::stop_tok
   AnswerReader reader;
   ticket->start(ticket->max_tokens(), reader.sink(), stop);
   return reader;
+}
+
+TEST(Engine, AnArrivalBehindOneThatRanOutOfMemoryStillGetsItsLastEvent) {
+  const ModelFiles files(tiny_model("vision"));
+  std::vector<AnswerReader> readers(2);
+  std::vector<std::unique_ptr<Sequence>> arrivals;
+  Engine engine(files, {.kv_bytes = kMiB}, {});
+  const Request request = asking({"Hi"});
+  for (AnswerReader& reader : readers) {
+    Prompt prompt = engine.maker().validate(request);
+    prompt.tokens.back() = static_cast<TokenId>(engine.vocabulary());  // so the scheduler calls the sink at once
+    const auto sink = [read = reader.sink(), fails = std::make_shared<bool>(arrivals.empty())](Event event) {
+      if (std::exchange(*fails, false)) throw std::bad_alloc();
+      read(std::move(event));
+    };
+    arrivals.push_back(
+        std::make_unique<Sequence>(request, 0, std::move(prompt), engine.maker().format(), sink, std::stop_token()));
+  }
+  engine.submit(std::move(arrivals));
+  for (AnswerReader& reader : readers) EXPECT_THAT([&] { reader.read(); }, fails_with("memory"));
 }
 
 TEST(LocalBackend, EachChoiceIsTheAnswerOfItsSeedAndThePromptIsReadOnce) {
