@@ -177,11 +177,22 @@ TEST_F(GrammarTest, LimitsSize) {
   EXPECT_THAT(compiling(std::string(kMaxSchemaBytes, ' ') + "{}"), fails_with("limit of 256"));
 }
 
+TEST_F(GrammarTest, EveryPropertyUpToTheLimitMayBeOptional) {
+  for (const bool is_closed : {true, false}) {
+    Json schema = {{"type", "object"}, {"additionalProperties", !is_closed}};
+    for (std::size_t i = 0; i < kMaxSchemaProperties; ++i) {
+      schema["properties"][fmt::format("p{}", i)] = {{"type", i % 2 == 0 ? "string" : "integer"}};
+    }
+    EXPECT_TRUE(admitted(to_text(schema), R"({"p0": "a", "p1": 12, "p550": "b", "p999": 3})"));
+    EXPECT_FALSE(admitted(to_text(schema), R"({"p0": "a", "p999": "b"})"));
+  }
+}
+
 TEST_F(GrammarTest, ThrowsWhenAMaskIsTooMuchWork) {
   std::string source = R"(start: "a" "b" "c" ("d")";
-  for (int branch = 0; branch < 2100; ++branch) source += fmt::format(R"( | "d" "{}")", branch);
+  for (int branch = 0; branch < 10100; ++branch) source += fmt::format(R"( | "d" "{}")", branch);
   const Grammar wide = grammars.lark(source + ")");
-  EXPECT_THAT([&] { admits(wide, tokenizer, "abcd", kEnd); }, fails_with("cannot be kept", "2000"));
+  EXPECT_THAT([&] { admits(wide, tokenizer, "abcd", kEnd); }, fails_with("cannot be kept", "10000"));
 }
 
 TEST_F(GrammarTest, ThreadsGetTheSameWalks) {

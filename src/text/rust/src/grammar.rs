@@ -13,6 +13,10 @@ use crate::vocabulary::Vocabulary;
 /// llguidance recurses once for each property and each link of a chain of references. Untouched pages cost nothing.
 const COMPILER_STACK_BYTES: usize = 256 << 20;
 
+/// Each optional property that may come next costs about four parser items, and a schema may have 1,000 properties.
+const MAX_ITEMS_IN_ROW: usize = 10_000;
+const MAX_ITEMS_IN_STEP: usize = 25 * MAX_ITEMS_IN_ROW;
+
 pub struct Compiler {
     factory: ParserFactory,
 }
@@ -33,7 +37,12 @@ impl Compiler {
         let trie = TokTrie::from(&TokRxInfo::new(size.cast_unsigned() + 1, size.cast_unsigned()), &words);
         let tokens: TokEnv = Arc::new(ApproximateTokEnv::new(trie));
         let mut factory = ParserFactory::new_simple(&tokens)?;
-        *factory.quiet().limits_mut() = ParserLimits { verbose_errors: false, ..ParserLimits::default() };
+        *factory.quiet().limits_mut() = ParserLimits {
+            max_items_in_row: MAX_ITEMS_IN_ROW,
+            step_max_items: MAX_ITEMS_IN_STEP,
+            verbose_errors: false,
+            ..ParserLimits::default()
+        };
         Ok(Self { factory })
     }
 
