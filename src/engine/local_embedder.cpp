@@ -134,14 +134,15 @@ class LocalEmbedder final : public Embedder {
     return vectors;
   }
 
-  // With three times the model's pixels left to a side, the resizing filter still decides what the model sees.
+  // SigLIP notices a photo's grain. With three times its pixels left to a side, some cosines fell under 0.995; with six
+  // times, none under 0.997.
   void decode(const Asset& asset, const std::function<void(Image)>& on_frame, const Deadline& deadline) const {
     const auto* picture = std::get_if<Picture>(&asset.part);
     if (precision_ == Precision::f32 || picture == nullptr || asset.kind != Asset::Kind::picture) {
       return decode_frames(asset, on_frame, deadline);
     }
     deadline.check(asset.name);
-    on_frame(decode_reduced_picture(*picture->file, asset.name, 3 * model_.shape().picture.width));
+    on_frame(decode_reduced_picture(*picture->file, asset.name, 6 * model_.shape().picture.width));
   }
 
   std::vector<Embedding> run_batch(std::span<const EmbeddingInput* const> batch) {

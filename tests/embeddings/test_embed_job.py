@@ -101,18 +101,18 @@ def test_a_video_is_the_mean_of_its_frames(embed, tmp_path):
 
 
 def test_fast_decodes_a_large_jpeg_at_a_fraction_of_its_size(embed, root, tmp_path):
-    """The model takes 44 pixels, so each side keeps 132. Pillow's draft mode is the same reduction."""
+    """The model takes 44 pixels, so each side keeps 264. Pillow's draft mode is the same reduction."""
     scene = Image.open(root / "docs" / "example.png").convert("RGB")
     turned = Image.Exif()
     turned[0x0112] = 6
     for name in ("jpeg", "reduced"):
         (tmp_path / name).mkdir()
-    for size, reduction in [((263, 400), 1), ((265, 401), 2), ((803, 531), 4), ((1500, 1411), 8)]:
-        file = tmp_path / "jpeg" / f"{reduction}.jpg"
+    for size, reduction in [((526, 600), 1), ((600, 529), 1), ((528, 600), 2), ((1058, 1100), 2), ((2112, 2120), 8)]:
+        file = tmp_path / "jpeg" / f"{size}.jpg"
         scene.resize(size).save(file, exif=turned)
         small = Image.open(file)
         small.draft("RGB", (size[0] // reduction, size[1] // reduction))
-        small.transpose(Image.Transpose.ROTATE_270).save(tmp_path / "reduced" / f"{reduction}.png", exif=b"")
+        small.transpose(Image.Transpose.ROTATE_270).save(tmp_path / "reduced" / f"{size}.png", exif=b"")
     fast = vectors_in(embed(tmp_path / "jpeg").table)
     np.testing.assert_array_equal(fast, vectors_in(embed(tmp_path / "reduced", out="png").table))
 

@@ -69,11 +69,13 @@ PictureInfo info_of(const PictureFile& file) {
   return {file.format, size, header.frames, bytes, header.deep && header.colour.model == ColourModel::grey};
 }
 
+// An odd side would end in half a pixel, which shifts the whole picture when it is resized.
 void reduce_jpeg(PictureHeader& header, int least_side) {
   constexpr int kMostReduction = 8;
-  while (header.reduction < kMostReduction && std::min(header.size.width, header.size.height) / 2 >= least_side) {
+  const auto can_halve = [least_side](int side) { return side % 2 == 0 && side / 2 >= least_side; };
+  while (header.reduction < kMostReduction && can_halve(header.size.width) && can_halve(header.size.height)) {
     header.reduction *= 2;
-    header.size = {(header.size.width + 1) / 2, (header.size.height + 1) / 2};
+    header.size = {header.size.width / 2, header.size.height / 2};
   }
 }
 

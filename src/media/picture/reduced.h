@@ -8,7 +8,7 @@
 namespace ommat {
 
 // decode_picture() for a picture that is about to be shrunk. A JPEG comes at a half, a quarter or an eighth of its
-// size, which is much quicker, as long as both sides keep `least_side` pixels.
+// size, which is quicker, if both sides divide evenly and keep `least_side` pixels.
 Image decode_reduced_picture(ByteView bytes, std::string_view name, int least_side);
 
 }  // namespace ommat
