@@ -10,7 +10,7 @@ set(OMMAT_LAYERS
     "cascade,similar"
     "engine,eval,label,upstream"
     "backends,export"
-    "server,terminal"
+    "review,server,terminal"
     "cli,python")
 string(REPLACE "," ";" OMMAT_MODULES "${OMMAT_LAYERS}")
 

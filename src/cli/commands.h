@@ -19,6 +19,7 @@ Command add_generate(CLI::App& app);
 Command add_serve(CLI::App& app);
 Command add_label(CLI::App& app);
 Command add_eval(CLI::App& app);
+Command add_review(CLI::App& app);
 Command add_export(CLI::App& app);
 Command add_embed(CLI::App& app);
 Command add_check(CLI::App& app);

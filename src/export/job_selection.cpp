@@ -78,13 +78,14 @@ std::optional<Omission> JobSelection::judge(const JobItem& item, const Label& la
 
 void JobSelection::for_each(const Visitor& visit) const {
   const Journal& journal = job_.journal();
-  for_each_final_label(journal, [&](const JobItem& item, const std::vector<Label>& labels, const auto& error) {
-    if (stop_.stop_requested()) throw cancelled();
-    visit(item, labels,
-          !is_chosen(item) ? Omission::not_chosen
-          : error          ? Omission::failed
-                           : judge(item, labels.front()));
-  });
+  for_each_final_label(job_.labeller(), journal,
+                       [&](const JobItem& item, const std::vector<Label>& labels, const auto& error) {
+                         if (stop_.stop_requested()) throw cancelled();
+                         visit(item, labels,
+                               !is_chosen(item) ? Omission::not_chosen
+                               : error          ? Omission::failed
+                                                : judge(item, labels.front()));
+                       });
   constexpr std::size_t kPage = 4096;
   for (auto items = journal.pending(0, kPage); !items.empty();
        items = journal.pending(items.back().position + 1, kPage)) {

@@ -100,6 +100,9 @@ class Journal {
   void absorb(const Journal& part);
 
  private:
+  friend class CheckReader;
+  friend class CheckWriter;
+
   void store(const Settings& settings);
 
   std::filesystem::path file_;

@@ -28,6 +28,13 @@ constexpr const char* kToVersion1 = R"(
 
 constexpr const char* kToVersion2 = R"(
   ALTER TABLE results ADD COLUMN notices TEXT;
+  CREATE TABLE checks (
+    action INTEGER NOT NULL, item TEXT NOT NULL, prompt INTEGER NOT NULL, item_stamp TEXT NOT NULL,
+    digest TEXT NOT NULL, kind TEXT NOT NULL, answer TEXT, PRIMARY KEY (item, prompt, action)) WITHOUT ROWID;
+  CREATE INDEX checks_by_action ON checks (action);
+  CREATE TABLE revisions (
+    item TEXT NOT NULL, prompt INTEGER NOT NULL, item_stamp TEXT NOT NULL, probabilities BLOB NOT NULL,
+    PRIMARY KEY (item, prompt)) WITHOUT ROWID;
 )";
 
 // A new journal goes through them all, so it cannot differ from an old one that was brought up to date.

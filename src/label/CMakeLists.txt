@@ -1,1 +1,1 @@
-ommat_module(label USES admission base journal reports sources tables)
+ommat_module(label USES admission base journal reports sources storage tables)

@@ -52,6 +52,11 @@ class Labeller {
   // Throws if the backend would refuse every item, for example because of a schema, or because it cannot see.
   void check(Backend& backend) const;
 
+  // That prompt, with the item's values for its placeholders.
+  [[nodiscard]] std::string question(const JobItem& item, std::size_t prompt) const {
+    return templates_.at(prompt).fill(item.fields);
+  }
+
   // A request for each prompt. The media come first, so that all share one prefix.
   [[nodiscard]] std::vector<Request> ask(const JobItem& item, std::uint64_t seed, const std::stop_token& stop) const;
 

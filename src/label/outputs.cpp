@@ -3,6 +3,7 @@
 #include "admission/preview.h"
 #include "base/option.h"
 #include "journal/job.h"
+#include "label/final_labels.h"
 #include "label/table.h"
 #include "reports/notices.h"
 
@@ -56,16 +57,19 @@ LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal,
   for (const std::string& note : skipped_notes(journal)) report.add_note(note);
   for (const std::string& notice : tally.notices) report.add_note(notice);
 
-  journal.for_each_result([&](const JobItem& item, const ItemResult& result) {
-    const std::vector<Label> labels = result.error ? std::vector<Label>() : read_labels(result.text);
-    const OutputRow row = table.row(item, labels, result.error);
+  const auto add_row = [&](const JobItem& item, const std::vector<Label>& labels,
+                           const std::optional<std::string>& error) {
+    const OutputRow row = table.row(item, labels, error);
     for (const std::unique_ptr<RowWriter>& writer : writers) writer->add(row);
 
-    if (!tally.first_error) tally.first_error = result.error;
-    ReportRow shown{.key = static_cast<std::uint64_t>(item.position), .id = item.id, .error = result.error};
+    if (!tally.first_error) tally.first_error = error;
+    ReportRow shown{.key = static_cast<std::uint64_t>(item.position), .id = item.id, .error = error};
     for (const Label& label : labels) shown.answers.push_back({label.answer, label.reason, label.choice_scores});
     report.add(shown);
-  });
+  };
+  if (const std::size_t outdated = for_each_final_label(labeller, journal, add_row); outdated > 0) {
+    report.add_note(tally.notices.emplace_back(note_on_outdated_checks(outdated)));
+  }
   for (const std::unique_ptr<RowWriter>& writer : writers) writer->finish();
   tally.answers = report.totals();
   const auto thumbnail = [&](std::uint64_t position) {

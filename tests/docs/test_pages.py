@@ -12,6 +12,7 @@ PAGES_OF_COMMAND = {
     "generate": ["generate"],
     "serve": ["server"],
     "label": ["label", "ray", "generate"],
+    "review": ["review"],
     "eval": ["eval", "generate"],
     "export": ["export"],
     "embed": ["embeddings"],

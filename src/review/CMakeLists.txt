@@ -1,0 +1,1 @@
+ommat_module(review USES base journal label policy reports sources storage tables)

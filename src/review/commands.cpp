@@ -1,0 +1,104 @@
+#include "review/commands.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "reports/text.h"
+#include "review/corrections.h"
+
+namespace ommat {
+namespace {
+
+// Items that a person picked would make the estimate wrong. A few may have been passed over.
+void require_random_sample(const Review& review, const std::vector<ItemVerdict>& verdicts) {
+  for (std::size_t prompt = 0; prompt < review.items().prompts(); ++prompt) {
+    review.with_sheet(prompt, [&](const Sheet& sheet) {
+      std::set<std::int64_t> undrawn;
+      for (const ItemVerdict& verdict : verdicts) {
+        if (verdict.prompt == prompt && !sheet[verdict.position].is_checked()) undrawn.insert(verdict.position);
+      }
+      for (const std::int64_t drawn : sheet.audit_sample(undrawn.size() + undrawn.size() / 4)) undrawn.erase(drawn);
+      if (undrawn.empty()) return;
+      throw bad_input("{} is not next in the random sample; check the items that {} with {} gives, or leave {} out",
+                      in_quotes(review.items().item(*undrawn.begin()).id), option::kNext, kAuditOption, kAuditOption);
+    });
+  }
+}
+
+CheckKind kind_of_table(const Review& review, const std::vector<ItemVerdict>& verdicts) {
+  std::set<std::int64_t> items;
+  for (const ItemVerdict& verdict : verdicts) items.insert(verdict.position);
+  const std::size_t finished = static_cast<std::size_t>(review.items().size()) - review.items().pending();
+  return 10 * items.size() >= 9 * finished ? CheckKind::import : CheckKind::look;
+}
+
+void take_corrections(Review& review, const ReviewSteps& steps, const std::stop_token& stop) {
+  Corrections table = read_corrections(steps.corrections.value(), review, stop);
+  for (const std::string& note : table.notes) review.options().on_note(note);
+  if (steps.audit) require_random_sample(review, table.verdicts);
+  const CheckKind kind = steps.audit ? CheckKind::audit : kind_of_table(review, table.verdicts);
+  // People add rows to one table and give it again. Only a second look at an imported label is news.
+  std::erase_if(table.verdicts, [&](const ItemVerdict& verdict) {
+    return review.with_sheet(verdict.prompt, [&](const Sheet& sheet) {
+      const SheetRow& row = sheet[verdict.position];
+      const bool is_second_look = row.kind == CheckKind::import && kind != CheckKind::import;
+      return row.is_checked() && sheet.text_of(row.check) == verdict.answer && !is_second_look;
+    });
+  });
+  review.check(table.verdicts, kind, stop);
+}
+
+}  // namespace
+
+void require_prompt(const Review& review, std::size_t prompt) {
+  if (prompt < review.items().prompts()) return;
+  throw bad_input("{} is {}, and the job has {}; count them from 1", option::kPrompt, prompt + 1,
+                  count_of(review.items().prompts(), "prompt"));
+}
+
+ReviewOutcome run_review(Review& review, const ReviewSteps& steps, const std::stop_token& stop) {
+  require_prompt(review, steps.prompt);
+  for (const std::string& note : review.items().notes()) review.options().on_note(note);
+  if (steps.undo) review.options().on_note(fmt::format("took back {}", count_of(review.undo().size(), "check")));
+  if (steps.corrections) take_corrections(review, steps, stop);
+  review.write_outputs(stop);
+
+  return review.with_sheet(steps.prompt, [&](const Sheet& sheet) {
+    ReviewOutcome outcome{.totals = sheet.totals()};
+    if (!steps.next) return outcome;
+    for (const std::int64_t at : steps.audit ? sheet.audit_sample(*steps.next) : sheet.worth_a_look(*steps.next)) {
+      outcome.next.push_back(review.items().item(at).id);
+    }
+    return outcome;
+  });
+}
+
+std::string ReviewOutcome::summary() const {
+  const Audit& audit = totals.audit;
+  std::string text = fmt::format("{} of {} checked, {} corrected", with_commas(totals.checked),
+                                 count_of(audit.items, "item"), with_commas(totals.corrected));
+  if (totals.relearned > 0) text += fmt::format("; that changed {}", count_of(totals.relearned, "other answer"));
+  if (audit.sampled == 0) return text;
+  return text + fmt::format("\nabout {} of the answers are right ({} at 95% confidence), by {} of {}",
+                            percent_text(audit.share().value), interval_text(audit.share()),
+                            with_commas(audit.sampled_matches), count_of(audit.sampled, "random check"));
+}
+
+Json totals_json(const SheetTotals& totals) {
+  const Audit& audit = totals.audit;
+  const Rate share = audit.share();
+  const Json estimate = {{"sampled", audit.sampled},
+                         {"right", audit.sampled_matches},
+                         {"accuracy", share.value},
+                         {"low", share.low},
+                         {"high", share.high}};
+  return {{"items", audit.items},
+          {"checked", totals.checked},
+          {"corrected", totals.corrected},
+          {"relearned", totals.relearned},
+          {"audit", audit.sampled > 0 ? estimate : Json()}};
+}
+
+}  // namespace ommat

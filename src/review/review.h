@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "review/job_answers.h"
+#include "review/options.h"
+
+namespace ommat {
+
+// What a person says of one item.
+struct ItemVerdict {
+  std::int64_t position = 0;
+  std::size_t prompt = 0;
+  std::optional<std::string> answer;  // none withdraws the item's check
+};
+
+// A labelling job while a person checks it. No run can use its folder meanwhile. Any number of threads may call it.
+class Review {
+ public:
+  Review(ReviewOptions options, const std::stop_token& stop);
+
+  [[nodiscard]] const ReviewOptions& options() const { return options_; }
+  [[nodiscard]] const StoredLabelJob& job() const { return job_; }
+  // For all but the sheets, which change.
+  [[nodiscard]] const JobAnswers& items() const { return answers_; }
+
+  // Gives what `read` makes of a prompt's sheet, which does not change meanwhile.
+  template <typename Read>
+  auto with_sheet(std::size_t prompt, const Read& read) const {
+    const std::scoped_lock lock(mutex_);
+    return read(answers_.sheet(prompt));
+  }
+
+  // Stores all as one action, or throws and stores none. They are on disk when it returns.
+  void check(std::span<const ItemVerdict> verdicts, CheckKind kind, const std::stop_token& stop);
+
+  // How many actions the journal has, and so could be undone.
+  [[nodiscard]] std::int64_t actions() const;
+  // Takes back the last action, and gives the items that it was about, without answers. Throws if there is none.
+  std::vector<ItemVerdict> undo();
+
+  // Writes labels.parquet and the other outputs if they are out of date. Returns whether
+  // they were.
+  bool write_outputs(const std::stop_token& stop);
+
+ private:
+  ReviewOptions options_;
+  StoredLabelJob job_;
+  JobAnswers answers_;
+
+  // Each is taken before those that follow it, and before the journal's own.
+  mutable std::mutex change_mutex_;  // keeps the sheets' checks the same as the journal's
+  mutable std::mutex mutex_;
+};
+
+}  // namespace ommat
