@@ -2,6 +2,7 @@
 // that falls as i rises, and fails if i % 50 is 7. TEXT goes into every place that holds users' text.
 
 #include <algorithm>
+#include <random>
 #include <string>
 
 #include "reports/label_report.h"
@@ -29,6 +30,11 @@ int main(int count, char** arguments) {
 
   const auto thumbnail = [](std::uint64_t key) -> std::optional<ommat::Image> {
     if (key % 50 == 7) throw ommat::bad_input("is cut short");
+    if (key >= 109'960) {  // noise, which soon uses up the room for large thumbnails
+      ommat::Image noise({640, 640});
+      std::ranges::generate(noise.pixels, [random = std::minstd_rand(key)]() mutable { return random() >> 8; });
+      return noise;
+    }
     ommat::Image image(key == 99 ? ommat::Size{1280, 640} : ommat::Size{40, 20});
     std::ranges::fill(image.pixels, static_cast<std::uint8_t>(key));
     return image;

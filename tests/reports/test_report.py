@@ -145,7 +145,9 @@ def test_a_long_job_is_counted_in_full_and_listed_up_to_the_cap(browser, report)
         limits = page.locator("#limits").text_content()
         assert "100,000 of 110,000 items" in limits and "only the 600" in limits
         assert page.evaluate("document.querySelectorAll('*').length") < 3000
-        page.get_by_label("Search").fill("0109999")
-        assert listed(page) == names([109_999])
+        for number, side in [(109_999, 640), (109_960, 192)]:
+            page.get_by_label("Search").fill(f"0{number}")
+            assert listed(page) == names([number])
+            assert page.locator("#rows img").evaluate("i => i.decode().then(() => i.naturalWidth)") == side
         page.get_by_label("Search").fill("/000000")
         assert listed(page) == names([7])

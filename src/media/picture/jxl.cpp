@@ -134,7 +134,7 @@ class JxlReader {
   std::uint64_t peak_ = 0;
   bool is_over_limit_ = false;
   bool is_hdr_ = false;
-  JxlBasicInfo info_{};
+  JxlBasicInfo info_{};  // NOLINT(bugprone-invalid-enum-default-initialization): libjxl fills it in
   Owned<JxlDecoder, JxlDecoderDestroy> decoder_;
 };
 
