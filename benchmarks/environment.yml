@@ -8,6 +8,7 @@ dependencies:
   - pytorch-cpu
   - torchvision
   - pillow
+  - pyarrow
   - onednn
   - pip
   - pip:

@@ -12,6 +12,7 @@ from ommat.errors import BadInputError, ContextExceededError, Error, FailedError
 from ommat.exporting import Export, export
 from ommat.labelling import Labels, Prompt, label
 from ommat.model import Answer, AnswerStream, Model, Usage
+from ommat.similar import Hit, duplicates, search
 from ommat.stream import FrameStream
 
 __version__ = VERSION
@@ -26,14 +27,17 @@ __all__ = [
     "Export",
     "FailedError",
     "FrameStream",
+    "Hit",
     "Labels",
     "Model",
     "OverloadedError",
     "Prompt",
     "Usage",
+    "duplicates",
     "embed",
     "export",
     "label",
+    "search",
 ]
 
 _LAZY_MODULES = ("ray", "torch")

@@ -59,6 +59,14 @@ class Job:
 # label.cpp
 def open_label_job(model: ModelOptions, opened: OpenModel | None, asking: Asking, given: dict[str, Any], /) -> Job: ...
 
+# similar.cpp
+MAX_SEARCH_RESULTS: int
+
+def search(
+    folder: bytes, text: str | None, image: tuple[str, bool, bytes, tuple[int, int] | None] | None, /, **given: Any
+) -> tuple[list[tuple[str, float, float | None]], list[str]]: ...
+def duplicates(folder: bytes, /, **given: Any) -> tuple[list[list[str]], list[str]]: ...
+
 # export.cpp
 def export(**given: Any) -> dict[str, Any]: ...
 

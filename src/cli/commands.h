@@ -19,6 +19,8 @@ Command add_generate(CLI::App& app);
 Command add_serve(CLI::App& app);
 Command add_label(CLI::App& app);
 Command add_eval(CLI::App& app);
+Command add_search(CLI::App& app);
+Command add_duplicates(CLI::App& app);
 Command add_review(CLI::App& app);
 Command add_export(CLI::App& app);
 Command add_embed(CLI::App& app);

@@ -19,9 +19,10 @@ int run(int argc, char** argv) {
   CLI::App app("Runs vision-language models on ordinary CPUs.", "ommat");
   app.set_version_flag("--version", "ommat " OMMAT_VERSION);
   app.require_subcommand(0, 1);
-  const std::array commands = {add_generate(app), add_serve(app),  add_label(app),  add_eval(app),
-                               add_embed(app),    add_review(app), add_export(app), add_check(app),
-                               add_stream(app),   add_plan(app),   add_doctor(app), add_completion(app)};
+  const std::array commands = {add_generate(app), add_serve(app),     add_label(app),      add_eval(app),
+                               add_embed(app),    add_search(app),    add_duplicates(app), add_review(app),
+                               add_export(app),   add_check(app),     add_stream(app),     add_plan(app),
+                               add_doctor(app),   add_completion(app)};
   app.footer(
       "Examples:\n  ommat generate --image photo.jpg \"What is this?\"\n"
       "  ommat label photos/ --prompt \"Which garment is this?\" --choices dress,pants,shirt --out labels/\n"

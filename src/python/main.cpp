@@ -18,5 +18,6 @@ NB_MODULE(_core, module) {
   ommat::bind_label(module);
   ommat::bind_export(module);
   ommat::bind_embed(module);
+  ommat::bind_similar(module);
   ommat::bind_stream(module);
 }

@@ -1,1 +1,1 @@
-ommat_module(terminal USES backends base embeddings journal label reports sources)
+ommat_module(terminal USES backends base embeddings journal label reports similar sources)

@@ -16,6 +16,8 @@ PAGES_OF_COMMAND = {
     "eval": ["eval", "generate"],
     "export": ["export"],
     "embed": ["embeddings"],
+    "search": ["search"],
+    "duplicates": ["search"],
     "check": ["datasets"],
     "stream": ["streaming"],
     "plan": ["planning"],

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "kernels/compute.h"
+#include "similar/near_pairs.h"
+
+namespace ommat {
+
+// Rows of an index. The first is the one to keep.
+using RowGroup = std::vector<std::uint32_t>;
+
+// Makes the test of whether a row is a copy of `kept`. Each test stays on one thread.
+using CopyTest = std::function<std::function<bool(std::uint32_t row)>(std::uint32_t kept)>;
+
+// Groups the rows that `candidates` connect. Every member is tested against the row that is kept, so a chain of small
+// changes, such as a slow video, does not end in one group. Rows of a greater `worth` are kept, and then earlier ones.
+std::vector<RowGroup> group_copies(Compute& compute, std::span<const NearPair> candidates,
+                                   const std::function<std::int64_t(std::uint32_t)>& worth, const CopyTest& test_for);
+
+// A group for each `found` row, with those of its `query` rows that are copies of it. The two are of different indexes.
+std::vector<RowGroup> group_copies_across(Compute& compute, std::span<const NearPair> candidates,
+                                          const CopyTest& test_for);
+
+}  // namespace ommat
