@@ -30,7 +30,7 @@ class LabelOptions(AskOptions, ModelOptions, total=False):
     """The options of `ommat label`, under the same names. None is the same as leaving one out."""
 
     column: str | None
-    every: int | None
+    every: int | str | None  # or a time, such as "2s"
     limit: int | None
     cameras: str | Sequence[str] | None
     episodes: str | Iterable[int] | None  # or "0,3-7"
@@ -168,7 +168,9 @@ def _checked_prompt(prompt: object) -> tuple[str, dict[str, Any]]:
 
 _JOB_CHECKS: _checks.Checks = {
     "column": _checks.text,
-    "every": lambda name, value: _checks.whole(name, value, 1),
+    "every": lambda name, value: (
+        _checks.text(name, value) if isinstance(value, str) else str(_checks.whole(name, value, 1))
+    ),
     "limit": lambda name, value: _checks.whole(name, value, 1),
     "cameras": _checks.texts,
     "episodes": _checks.episodes,

@@ -54,7 +54,7 @@ Json ray_job_arguments(const JobOptions& job, const FrameChoice& frames, const M
   add("in_flight", job.in_flight);
   add("stall_timeout", job.stall_seconds);
   add("column", source.column);
-  add("every", source.every);
+  if (source.every || source.every_seconds) given["every"] = source.every_text();
   add("episodes", source.episodes);
   add("limit", source.limit);
   if (source.unit) given["unit"] = source.unit == ItemUnit::frame ? "frame" : "episode";

@@ -17,7 +17,11 @@ void add_job_options(CLI::App& command, JobOptions& job) {
   command.add_option("--out", job.out, "The folder for the results; the same command again resumes")->type_name("DIR");
   command.add_option("--column", job.source.column, "A table's column of paths or URLs (default: detected)")
       ->type_name("NAME");
-  add_number(command, "--every", job.source.every, kOne, kMost, "Take every Nth file, row or frame");
+  const auto set_every = [&job](const std::string& given) { job.source.set_every(given); };
+  command
+      .add_option_function<std::string>("--every", set_every,
+                                        "Take every Nth file, row or frame; or a frame of video so often, as in 2s")
+      ->type_name("N|TIME");
   add_number(command, "--limit", job.source.limit, kOne, kMost, "Take only the first N items");
   command.add_flag("--retry-failed", job.retry_failed, "Ask again about the items that failed before");
   add_number(command, "--in-flight", job.in_flight, std::size_t{1}, kMaxWindow,

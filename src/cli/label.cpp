@@ -44,6 +44,7 @@ int report_label_outcome(const LabelOutcome& outcome, const LabelQuestions& ques
     print_note(label_summary(outcome, out));
     return exit_code(outcome.halt->fault());
   }
+  if (outcome.tally) std::ranges::for_each(outcome.tally->spans, print_note);
   print_result(label_summary(outcome, out) + "\n");
   return outcome.counts.failed > 0 ? kExitFailed : 0;
 }

@@ -5,6 +5,7 @@
 
 #include "admission/memory_budget.h"
 #include "base/ascii.h"
+#include "base/clock_time.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "kernels/compute.h"
@@ -28,16 +29,30 @@ void add_media_memory(CLI::App& command, ModelOptions& model) {
            "The most memory that decoded media may take at once (default: 1GiB)");
 }
 
+void add_time(CLI::App& command, const std::string& flag, std::optional<double>& time, const std::string& help) {
+  const auto set = [&time, flag](const std::string& given) {
+    constexpr double kLongestSeconds = 1e7;
+    double seconds = 0;
+    const auto [end, error] = std::from_chars(given.data(), given.data() + given.size(), seconds);
+    if (error != std::errc() || end != given.data() + given.size()) seconds = parse_duration(given).value_or(-1);
+    if (!(seconds >= 0 && seconds <= kLongestSeconds)) {
+      throw bad_input("{} is '{}'; give seconds from 0 to {}, with a point for decimals, or a time such as 3:30", flag,
+                      given, kLongestSeconds);
+    }
+    time = seconds;
+  };
+  command.add_option_function<std::string>(flag, set, help)->type_name("TIME");
+}
+
 }  // namespace
 
 void add_video_options(CLI::App& command, FrameChoice& frames) {
-  constexpr double kLongestSeconds = 1e7;
   add_number(command, "--fps", frames.fps, 0.001, 1000.0,
              "Frames to take from each second of video (default: the model's own)");
   add_number(command, "--max-frames", frames.max_frames, 1, kMaxVideoFrames,
              "The most frames to take from a video (default: the model's own)");
-  add_number(command, "--start", frames.start, 0.0, kLongestSeconds, "Leave out a video before this second");
-  add_number(command, "--end", frames.end, 0.0, kLongestSeconds, "Leave out a video from this second on");
+  add_time(command, "--start", frames.start, "Leave out a video before this second, or a time such as 3:30");
+  add_time(command, "--end", frames.end, "Leave out a video from this second or time on");
 }
 
 std::vector<std::string> split_choices(std::string_view text) {

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <utility>
 
 #include "base/ascii.h"
 #include "export/formats.h"
+#include "label/spans.h"
 #include "label/table.h"
 #include "lerobot/dataset.h"
 #include "reports/text.h"
@@ -79,6 +81,18 @@ class AnswerColumns {
   const std::vector<Camera>& cameras_;
 };
 
+// Answers among choices have spans, whose boundaries lie between the frames that were asked about.
+void take_subtasks_from_spans(const StoredLabelJob& job, const std::string& camera,
+                              std::map<std::int64_t, EpisodeAnswers>& episodes) {
+  std::optional<std::int64_t> episode;
+  for_each_span(job.labeller(), job.journal(), [&](const Span& span) {
+    if (span.prompt != 0 || span.camera != camera) return;
+    std::vector<Subtask>& subtasks = episodes.at(span.episode_index.value()).subtasks;
+    if (std::exchange(episode, span.episode_index) != span.episode_index) subtasks.clear();
+    subtasks.push_back({span.start, span.answer});
+  });
+}
+
 }  // namespace
 
 EpisodeChoice choose_episodes(const JobSelection& selection, const Dataset& asked, ExportOutcome& outcome) {
@@ -99,6 +113,7 @@ EpisodeChoice choose_episodes(const JobSelection& selection, const Dataset& aske
       episode.subtasks.push_back({item.timestamp.value_or(0), labels[0].answer});
     }
   });
+  take_subtasks_from_spans(selection.job(), leading, episodes);
   if (const auto cut = selection.changes().cut_episode()) ++episodes[*cut].omissions[Omission::pending];
 
   EpisodeChoice choice;

@@ -49,12 +49,26 @@ JobDispatch::JobDispatch(Job& job, const std::string& out, JobPlan plan, const s
   if (is_remote_) parts_.absorb_all(journal, /*and_remove=*/false);
   if (plan_.retry_failed) journal.retry_failed();
 
-  for (const WorkUnit& unit : journal.units()) {
-    if (unit.pending > 0) waiting_.push_back(unit);
-  }
   progress_.counts = journal.counts();
-  items_waiting_ = progress_.counts.pending();
+  queue_pending();
+  queue_follow_ups();
   started_ = Clock::now();
+}
+
+void JobDispatch::queue_pending() {
+  for (const WorkUnit& unit : active().units()) {
+    if (unit.pending > 0) waiting_.push_back(unit);
+    items_waiting_ += unit.pending;
+  }
+}
+
+void JobDispatch::queue_follow_ups() {
+  if (progress_.counts.pending() > 0 || !handed_out_.empty()) return;
+  const std::vector<JobItem> items = job_.follow_ups(shared_.journal());
+  if (items.empty()) return;
+  annex_ = shared_.journal().annex(items);
+  progress_.counts.items += std::ssize(items);
+  queue_pending();
 }
 
 void JobDispatch::agree_with_remote_job() {
@@ -76,7 +90,7 @@ void JobDispatch::agree_with_remote_job() {
 WorkUnit JobDispatch::take_waiting(std::int64_t most) {
   if (job_.layout().reads_runs) most = std::max(most, kFewestFramesInATask);
   WorkUnit& rest = waiting_.front();
-  const WorkUnit taken = rest.pending <= most ? rest : shared_.journal().units(rest.first, rest.first + most).at(0);
+  const WorkUnit taken = rest.pending <= most ? rest : active().units(rest.first, rest.first + most).at(0);
   rest.first += taken.items;
   rest.items -= taken.items;
   rest.pending -= taken.pending;
@@ -98,14 +112,14 @@ std::optional<JobTask> JobDispatch::next(std::size_t workers) {
     items_waiting_ -= unit.pending;
   }
   Journal part;
-  shared_.journal().hand_out(units, part);
+  active().hand_out(units, part);
   JobTask task{random_id(""), part.image()};
   handed_out_[task.name] = std::move(units);
   return task;
 }
 
 void JobDispatch::settle(const std::string& name, std::optional<ByteView> image) {
-  Journal& journal = shared_.journal();
+  Journal& journal = active();
   if (image) {
     journal.absorb(Journal(*image, name));
   } else {
@@ -122,6 +136,7 @@ void JobDispatch::settle(const std::string& name, std::optional<ByteView> image)
     items_waiting_ += now.pending;
   }
   handed_out_.erase(name);
+  queue_follow_ups();
   progress_.elapsed = Clock::now() - started_;
 }
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,6 +38,9 @@ class JobDispatch {
 
  private:
   void agree_with_remote_job();
+  void queue_pending();
+  void queue_follow_ups();
+  [[nodiscard]] Journal& active() { return annex_ ? *annex_ : shared_.journal(); }
   WorkUnit take_waiting(std::int64_t most);
 
   Job& job_;
@@ -46,6 +50,7 @@ class JobDispatch {
   bool is_remote_;
   JobParts parts_;
   SharedJournal shared_;
+  std::unique_ptr<Journal> annex_;  // of the present round of follow-ups
   std::deque<WorkUnit> waiting_;
   std::int64_t items_waiting_ = 0;
   std::map<std::string, std::vector<WorkUnit>> handed_out_;

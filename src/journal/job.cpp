@@ -50,6 +50,29 @@ std::optional<Error> run_until_halt(Job& job, Journal& journal, const JobPlan& p
   }
 }
 
+// The progress runs on from that of the job's own items.
+std::optional<Error> run_follow_ups(Job& job, Journal& journal, JobPlan plan, const std::stop_token& stop) {
+  JobCounts done = journal.counts();
+  if (plan.run.on_progress) {
+    plan.run.on_progress = [&done, show = plan.run.on_progress](JobProgress progress) {
+      progress.counts = {done.items + progress.counts.items, done.answered + progress.counts.finished(), done.failed};
+      show(progress);
+    };
+  }
+  for (std::vector<JobItem> items; !(items = job.follow_ups(journal)).empty();) {
+    if (std::optional<Error> halt = run_until_halt(job, *journal.annex(items), plan, stop)) return halt;
+    done.items += std::ssize(items);
+    done.answered += std::ssize(items);
+  }
+  return std::nullopt;
+}
+
+// For a journal with nothing pending. Failed follow-ups are in no count.
+bool has_follow_ups(const Job& job, Journal& journal, const JobPlan& plan) {
+  if (plan.retry_failed && journal.counts().failed == 0) journal.retry_failed();
+  return !job.follow_ups(journal).empty();
+}
+
 JobOutcome run_alone(Job& job, const JobPlan& plan, const std::stop_token& stop) {
   SharedJournal shared = open_shared_journal(job, plan, stop);
   shared.take_exclusively();
@@ -59,12 +82,14 @@ JobOutcome run_alone(Job& job, const JobPlan& plan, const std::stop_token& stop)
   list_items(job, journal, plan, stop);
 
   std::optional<Error> halt;
-  if (const JobCounts counts = journal.counts(); counts.pending() > 0 || (plan.retry_failed && counts.failed > 0)) {
+  if (const JobCounts counts = journal.counts();
+      counts.pending() > 0 || (plan.retry_failed && counts.failed > 0) || has_follow_ups(job, journal, plan)) {
     job.identify_model(journal.settings(), ModelLookup::download);
     job.agree(journal, /*is_shared=*/false);
     job.open_model();
     if (plan.retry_failed) journal.retry_failed();
     halt = run_until_halt(job, journal, plan, stop);
+    if (!halt) halt = run_follow_ups(job, journal, plan, stop);
   }
   return conclude_job(job, journal, plan.out, std::move(halt), stop);
 }
@@ -95,6 +120,12 @@ JobOutcome run_as_shard(Job& job, const JobPlan& plan, const std::stop_token& st
   SharedJournal shared = open_shared_journal(job, plan, stop);
   outcome.unfinished = shared.unfinished();
   if (!outcome.unfinished.empty()) return outcome;
+  if (has_follow_ups(job, shared.journal(), plan)) {
+    job.open_model();
+    if (std::optional<Error> halt = run_follow_ups(job, shared.journal(), plan, stop)) {
+      return conclude_job(job, shared.journal(), plan.out, std::move(halt), stop);
+    }
+  }
   job.write_outputs(shared.journal(), plan.out, stop);
   return {.counts = shared.journal().counts(), .is_written = true};
 }

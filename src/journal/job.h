@@ -46,6 +46,10 @@ class Job {
   // Works through the pending items of a journal that it has agreed with, or of a part that one handed out.
   virtual void run(Journal& journal, const RunOptions& options, const std::stop_token& stop) = 0;
 
+  // Further items that the results call for once none is pending, and that have no result yet. They go through run()
+  // in an annex of the journal, round after round, and are no items of the job.
+  [[nodiscard]] virtual std::vector<JobItem> follow_ups(const Journal&) const { return {}; }
+
   // From the journal's results, however many it has. `stop` only skips what is optional.
   virtual void write_outputs(const Journal& journal, const std::filesystem::path& out, const std::stop_token& stop) = 0;
 };

@@ -187,7 +187,29 @@ std::optional<JobItem> Journal::first_answered() const {
   return row.with(journal_rows::kAnswered).next() ? std::optional(journal_rows::read_item(row)) : std::nullopt;
 }
 
+std::optional<ItemResult> Journal::result_of(const JobItem& item) const {
+  const std::scoped_lock lock(mutex_);
+  Statement row(*database_, "SELECT result, error FROM results WHERE item = ? AND item_stamp = ?");
+  if (!row.with(item.id, item.content_version).next()) return std::nullopt;
+  return ItemResult{.text = row.text(0), .error = row.has(1) ? std::optional(row.text(1)) : std::nullopt};
+}
+
+std::unique_ptr<Journal> Journal::annex(const std::vector<JobItem>& items) {
+  auto annex = std::make_unique<Journal>();
+  annex->agree(settings());
+  annex->list([&items](const ItemVisitor& visit) { std::ranges::for_each(items, std::cref(visit)); });
+  annex->owner_ = this;
+  return annex;
+}
+
 void Journal::record(std::span<const Entry> entries) {
+  if (owner_ != nullptr) {
+    const std::scoped_lock lock(owner_->mutex_);
+    owner_->database_->transact([&] {
+      journal_rows::ResultInserter inserter(*owner_->database_);
+      for (const auto& [item, result] : entries) inserter.add(item, result);
+    });
+  }
   const std::scoped_lock lock(mutex_);
   database_->transact([&] {
     journal_rows::ResultInserter inserter(*database_);
@@ -254,6 +276,7 @@ void Journal::hand_out(std::span<const WorkUnit> units, Journal& part, bool with
 }
 
 void Journal::absorb(const Journal& part) {
+  if (owner_ != nullptr) owner_->absorb(part);
   const std::scoped_lock lock(mutex_, part.mutex_);
   Settings all = settings();
   if (const std::string changes = describe_changes(all, part.settings()); !changes.empty()) {

@@ -80,6 +80,13 @@ class Journal {
   [[nodiscard]] std::optional<JobItem> item_at(std::int64_t position) const;
   [[nodiscard]] std::optional<JobItem> first_answered() const;
 
+  // The result under that id and content version, whether or not the item is listed. It has no notices.
+  [[nodiscard]] std::optional<ItemResult> result_of(const JobItem& item) const;
+
+  // An in-memory journal of items beside the listed ones, with these settings. What it records or absorbs is committed
+  // here too, for result_of(). It must not outlive this one.
+  [[nodiscard]] std::unique_ptr<Journal> annex(const std::vector<JobItem>& items);
+
   // In one transaction.
   void record(std::span<const Entry> entries);
 
@@ -109,6 +116,7 @@ class Journal {
   std::unique_ptr<FileLock> lock_;
   mutable std::recursive_mutex mutex_;
   std::unique_ptr<Database> database_;
+  Journal* owner_ = nullptr;  // of an annex
 };
 
 }  // namespace ommat

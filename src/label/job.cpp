@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "label/spans.h"
+
 namespace ommat {
 namespace {
 
@@ -13,7 +15,7 @@ JobPlan plan_of(const LabelOptions& options) {
 
 Job::Layout LabellingJob::layout() const {
   return {.kind = kLabelJournalKind,
-          .outputs = {"labels.parquet", "labels.csv", "labels.jsonl", "report.html"},
+          .outputs = {"labels.parquet", "labels.csv", "labels.jsonl", "report.html", kSpansFile},
           .source_name = labeller_.source().name(),
           .reads_runs = labeller_.source().kind() == Source::Kind::frames};
 }
@@ -24,6 +26,10 @@ std::vector<std::string> LabellingJob::scan(const ItemVisitor& visit, const std:
 
 void LabellingJob::run(Journal& journal, const RunOptions& options, const std::stop_token& stop) {
   labeller_.run(journal, options_.backend(), options, stop);
+}
+
+std::vector<JobItem> LabellingJob::follow_ups(const Journal& journal) const {
+  return boundary_questions(labeller_, journal);
 }
 
 void LabellingJob::write_outputs(const Journal& journal, const std::filesystem::path& out,

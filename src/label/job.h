@@ -47,6 +47,7 @@ class LabellingJob final : public Job {
   void agree(Journal& journal, bool is_shared) const override { labeller_.agree(journal, model_, is_shared); }
   void open_model() override { labeller_.check(options_.backend()); }
   void run(Journal& journal, const RunOptions& options, const std::stop_token& stop) override;
+  [[nodiscard]] std::vector<JobItem> follow_ups(const Journal& journal) const override;
   void write_outputs(const Journal& journal, const std::filesystem::path& out, const std::stop_token& stop) override;
 
   // With the tally of what write_outputs() wrote.

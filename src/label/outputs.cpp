@@ -1,6 +1,7 @@
 #include "label/outputs.h"
 
 #include "admission/preview.h"
+#include "base/clock_time.h"
 #include "base/option.h"
 #include "journal/job.h"
 #include "label/final_labels.h"
@@ -50,6 +51,9 @@ LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal,
                                const std::set<LabelExport>& exports, const std::stop_token& stop) {
   const LabelTable table(labeller.questions(), labeller.source());
   LabelTally tally{.counts = journal.counts(), .notices = notice_lines(journal)};
+  SpanTally spans = write_spans(labeller, journal, out);
+  tally.spans = std::move(spans.lines);
+  if (spans.notice) tally.notices.push_back(*spans.notice);
   const std::vector<std::unique_ptr<RowWriter>> writers =
       open_label_writers(table, out, exports, tally.counts.pending());
   LabelReport report(label_heading(labeller, journal.settings(), tally.counts.pending()));
@@ -64,6 +68,7 @@ LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal,
 
     if (!tally.first_error) tally.first_error = error;
     ReportRow shown{.key = static_cast<std::uint64_t>(item.position), .id = item.id, .error = error};
+    if (item.timestamp) shown.id += " at " + format_clock(*item.timestamp);
     for (const Label& label : labels) shown.answers.push_back({label.answer, label.reason, label.choice_scores});
     report.add(shown);
   };

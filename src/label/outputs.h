@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "label/labeller.h"
+#include "label/span_outputs.h"
 #include "reports/label_report.h"
 
 namespace ommat {
@@ -20,10 +21,11 @@ struct LabelTally {
   LabelTotals answers;
   std::optional<std::string> first_error;
   std::vector<std::string> notices;  // counted
+  std::vector<std::string> spans;    // as SpanTally::lines
 };
 
-// Writes labels.parquet, the exports and report.html from the journal's results, however many it has. An export that
-// is already in `out` is written again. `stop` only skips the thumbnails.
+// Writes labels.parquet, any spans, the exports and report.html from the journal's results, however many it has. An
+// export that is already in `out` is written again. `stop` only skips the thumbnails.
 LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal, const std::filesystem::path& out,
                                const std::set<LabelExport>& exports, const std::stop_token& stop);
 

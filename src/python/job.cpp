@@ -15,7 +15,7 @@ SourceOptions source_options_of(const Asking& asking, const nb::kwargs& given) {
   source.frames = asking.frames;
   if (given.contains("unit")) source.unit = is_given_as(given, "unit", "frame") ? ItemUnit::frame : ItemUnit::episode;
   take(given, "column", source.column);
-  take(given, "every", source.every);
+  if (given.contains("every")) source.set_every(nb::cast<std::string>(given["every"]));
   take(given, "cameras", source.cameras);
   take(given, "episodes", source.episodes);
   take(given, "limit", source.limit);

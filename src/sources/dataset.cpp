@@ -11,6 +11,7 @@
 #include "lerobot/dataset.h"
 #include "lerobot/episode.h"
 #include "media/part.h"
+#include "sources/frame_items.h"
 #include "sources/kinds.h"
 
 namespace ommat {
@@ -50,7 +51,7 @@ class DatasetSource final : public Source {
 
   void read_in_order(JobItem& item, const std::stop_token&) const override {
     const std::size_t camera = camera_of(item);
-    if (kind() != Kind::frames || !dataset_.cameras()[camera].is_video) return;
+    if (kind() != Kind::frames || is_moment(item) || !dataset_.cameras()[camera].is_video) return;
     const std::scoped_lock lock(decoding_);
     DecodedFrames& ahead = ahead_[camera];
     const std::int64_t row = std::stoll(item.location);
@@ -62,7 +63,11 @@ class DatasetSource final : public Source {
     if (item.frame) return {Pixels{item.id, item.frame, options().detail}};
     const std::shared_ptr<const Episode> episode = episode_of(item);
     const CameraFrames& camera_frames = *episode->cameras[camera_of(item)];
-    if (kind() == Kind::frames) return {frame_at(camera_frames, std::stoll(item.location), item.id)};
+    if (kind() == Kind::frames) {
+      const std::int64_t row = is_moment(item) ? steps_in(episode.get(), episode->length()).frame_at(*item.timestamp)
+                                               : std::stoll(item.location);
+      return {frame_at(camera_frames, row, item.id)};
+    }
 
     const std::optional<VideoSpan> span = camera_frames.video();
     if (!span) return evenly_spaced_pictures(*episode, camera_frames, item.id);
@@ -88,13 +93,17 @@ class DatasetSource final : public Source {
       // A damaged episode's items are still listed, and each fails when it is read.
       const std::shared_ptr<const Episode> rows =
           by_frame || !fields.empty() ? unless_bad_input([&] { return rows_only.load(position); }) : nullptr;
-      for (std::int64_t row = 0; row < entry.length; row += by_frame ? every() : entry.length) {
+      if (entry.length == 0) continue;
+      const FrameSteps steps = steps_in(rows.get(), entry.length);
+      for (auto row = by_frame ? steps.first() : std::optional<std::int64_t>(0); row;
+           row = by_frame ? steps.after(*row) : std::nullopt) {
         JobItem item{.id = std::to_string(entry.index),
                      .content_version = std::to_string(entry.length),
-                     .location = std::to_string(row),
+                     .location = std::to_string(*row),
                      .episode_index = entry.index};
-        if (rows && !fields.empty()) item.fields[kTaskField] = rows->task(row);
-        if (by_frame) set_frame_position(item, rows.get(), row);
+        if (rows && !fields.empty()) item.fields[kTaskField] = rows->task(*row);
+        if (by_frame) set_frame_position(item, rows.get(), *row);
+        if (by_frame) set_until(item, steps.until(*row));
         for (const Camera& camera : dataset_.cameras()) {
           JobItem view = item;
           view.id += "/" + camera.key;
@@ -104,6 +113,15 @@ class DatasetSource final : public Source {
       }
     }
     return {};
+  }
+
+  // An episode whose rows cannot be read is taken to keep its rate.
+  [[nodiscard]] FrameSteps steps_in(const Episode* rows, std::int64_t length) const {
+    const auto time_of = [rows, length, period = 1 / dataset_.fps()](std::int64_t row) {
+      if (rows == nullptr) return static_cast<double>(row) * period;
+      return row < length ? rows->timestamps[static_cast<std::size_t>(row)] : rows->timestamps.back() + period;
+    };
+    return {options(), length, time_of};
   }
 
   static void set_frame_position(JobItem& item, const Episode* rows, std::int64_t row) {
@@ -149,9 +167,10 @@ class DatasetSource final : public Source {
           kDecodedAheadBytes / std::max<std::uint64_t>(pixels * Image::kChannels * ahead_.size(), 1), 1,
           kMostFramesDecodedAhead);
       std::vector<std::int64_t> rows;
-      for (std::int64_t row = first; row < episode->length() && rows.size() < most; row += every()) {
-        rows.push_back(row);
-        decoded.frames[row] = nullptr;
+      const FrameSteps steps = steps_in(episode.get(), episode->length());
+      for (std::optional<std::int64_t> row = first; row && rows.size() < most; row = steps.after(*row)) {
+        rows.push_back(*row);
+        decoded.frames[*row] = nullptr;
       }
       std::vector<Image> images = camera_frames.images(rows);
       for (std::size_t i = 0; i < rows.size(); ++i)

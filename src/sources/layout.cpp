@@ -113,6 +113,7 @@ std::unique_ptr<Source> open_archives(const SourceOptions& options, FileSet arch
   // A zip's directory is quick to read, while a tar would have to be read through.
   const bool stops_early = is_tar && (archives.paths.size() > 1 || is_remote(archives.root));
   const SharedTree tree = archive_tree(std::move(archives));
+  if (options.wants_frames()) return open_video_frames_source(options, tree);
   if (std::unique_ptr<Source> samples = is_tar ? open_webdataset_source(options, tree, stop) : nullptr) return samples;
   const Survey survey = survey_of(*tree, stops_early, stop);
   if (!survey.metadata.empty()) return open_metadata_source(options, tree, survey.metadata, stop);
@@ -181,6 +182,7 @@ std::unique_ptr<Source> open_shards(const SourceOptions& options, const SharedSt
 std::unique_ptr<Source> open_folder_source(const SourceOptions& options, const SharedStore& store,
                                            const std::stop_token& stop) {
   const SharedTree tree = folder_tree(options.location, store);
+  if (options.wants_frames()) return open_video_frames_source(options, tree);
   const Survey survey = survey_of(*tree, /*stops_early=*/true, stop);
   if (std::unique_ptr<Source> shards = survey.is_whole() ? open_shards(options, store, survey, stop) : nullptr) {
     return shards;

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <set>
 
 #include "base/ascii.h"
 #include "base/byte_reading.h"
+#include "base/clock_time.h"
 #include "base/error.h"
 #include "base/option.h"
 #include "lerobot/dataset.h"
@@ -22,8 +24,9 @@ namespace ommat {
 namespace {
 
 // The tables module leaves these out, since a header such as "scan.dicom" must not be taken for a file's name.
-constexpr std::array kRareMediaSuffixes = {".jpe", ".jfif", ".heif", ".dicom", ".m4v", ".jxl",
-                                           ".pbm", ".pgm",  ".ppm",  ".pnm",   ".pam", ".pfm"};
+constexpr std::array kRareMediaSuffixes = {".jpe",  ".jfif", ".heif", ".dicom", ".jxl", ".pbm",  ".pgm",
+                                           ".ppm",  ".pnm",  ".pam",  ".pfm",   ".m4v", ".m2ts", ".mpg",
+                                           ".mpeg", ".vob",  ".wmv",  ".flv",   ".3gp", ".mxf",  ".ogv"};
 
 std::filesystem::path local_path_of(const std::string& location) { return full_location(location); }
 
@@ -46,8 +49,8 @@ std::unique_ptr<Source> open_single_file(const SourceOptions& options, SharedSou
     return open_archive_source(options, std::move(file), stop);
   }
   const MediaKind kind = sniff_media(*file);
-  if (kind == MediaKind::video && (options.unit ? options.unit == ItemUnit::frame : options.every.has_value())) {
-    return open_video_frames_source(options, std::move(file));
+  if (kind == MediaKind::video && (options.wants_frames() || (options.every && !options.unit))) {
+    return open_video_frames_source(options, std::move(file), stop);
   }
   if (kind == MediaKind::unknown || kind == MediaKind::pdf) {
     refuse_media(*file, shown_location(options.location), "a picture, a video or a table");
@@ -100,7 +103,9 @@ void refuse_inapplicable_options(const Source& source) {
   refuse(!options.cameras.empty() && !is_dataset, option::kCamera, "a LeRobot dataset");
   refuse(options.episodes && !is_dataset, option::kEpisodes, "a LeRobot dataset");
   refuse(options.unit && !is_dataset && !by_frame && (kind != Kind::file || options.unit == ItemUnit::frame),
-         option::kUnit, "a LeRobot dataset or one video");
+         option::kUnit, "a LeRobot dataset or videos");
+  refuse(options.every_seconds && !by_frame, option::kEvery.with(options.every_text()),
+         "videos, a folder of them or a LeRobot dataset");
   refuse(options.frames.fps && by_frame, option::kFps,
          fmt::format("whole videos, while {} thins out frames", option::kEvery));
   refuse(options.frames.max_frames && by_frame, option::kMaxFrames,
@@ -129,6 +134,23 @@ std::string file_version(std::uint64_t size, std::string_view version) { return 
 void require_few_files(const JobItem& item, std::size_t count) {
   if (count > kMaxPictures)
     throw bad_input("{}: has more files than the limit of {}; give fewer", item.id, kMaxPictures);
+}
+
+void SourceOptions::set_every(std::string_view text) {
+  constexpr std::uint64_t kMostItems = std::numeric_limits<std::int64_t>::max();
+  constexpr double kLeastSeconds = 0.001;
+  constexpr double kMostSeconds = 1000.0 * 3600;
+  const std::uint64_t count = ascii::to_number(text).value_or(0);
+  const double seconds = parse_duration(text).value_or(0);
+  every = count >= 1 && count <= kMostItems ? std::optional(static_cast<std::int64_t>(count)) : std::nullopt;
+  every_seconds = seconds >= kLeastSeconds && seconds <= kMostSeconds ? std::optional(seconds) : std::nullopt;
+  if (every || every_seconds) return;
+  throw bad_input("{} is '{}'; give a whole number from 1, or a time with its unit from 1ms to 1000h, such as 2s",
+                  option::kEvery, ascii::printable(text));
+}
+
+std::string SourceOptions::every_text() const {
+  return every_seconds ? fmt::format("{}s", *every_seconds) : std::to_string(every.value_or(1));
 }
 
 std::vector<std::string> Source::Skipped::notes() const {
@@ -168,7 +190,7 @@ Source::Source(SourceOptions options) : options_(std::move(options)), name_(full
 Settings Source::settings() const {
   return {{option::kSource.flag, name()},
           {option::kColumn.flag, options_.column.value_or("")},
-          {option::kEvery.flag, std::to_string(every())},
+          {option::kEvery.flag, options_.every_text()},
           {option::kCamera.flag, fmt::format("{}", fmt::join(sorted_unique(options_.cameras), ","))},
           {option::kEpisodes.flag, options_.episodes ? format_episode_list(sorted_unique(*options_.episodes)) : ""},
           {option::kUnit.flag, is_by_frame() ? "frame" : (kind() == Kind::episodes ? "episode" : "")},
@@ -200,6 +222,10 @@ std::unique_ptr<Source> open_source(const SourceOptions& options, const std::sto
   if (options.location.empty()) throw bad_input("the source is empty; give a path or a URL");
   if (options.every.value_or(1) < 1 || options.limit.value_or(1) < 1)
     throw bad_input("{} and {} start at 1", option::kEvery, option::kLimit);
+  if (options.every_seconds && options.unit == ItemUnit::episode) {
+    throw bad_input("{} makes an item of each frame; leave out {}, or thin out an episode's frames with {}",
+                    option::kEvery.with(options.every_text()), option::kUnit, option::kFps);
+  }
   std::unique_ptr<Source> source = open_by_content(options, stop);
   refuse_inapplicable_options(*source);
   return source;

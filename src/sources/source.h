@@ -6,6 +6,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -21,10 +22,11 @@ namespace ommat {
 enum class ItemUnit { frame, episode };
 
 struct SourceOptions {
-  std::string location;               // a path or a URL
-  std::optional<std::string> column;  // with the files, or several with commas between; detected if not given
-  std::optional<std::int64_t> every;  // every Nth file, row or episode, or every Nth frame of each episode
-  std::vector<std::string> cameras;   // with none, all
+  std::string location;                 // a path or a URL
+  std::optional<std::string> column;    // with the files, or several with commas between; detected if not given
+  std::optional<std::int64_t> every;    // every Nth file, row or episode, or every Nth frame of each episode
+  std::optional<double> every_seconds;  // in place of that: a frame of each video or episode so often
+  std::vector<std::string> cameras;     // with none, all
   std::optional<std::vector<std::int64_t>> episodes;
   std::optional<ItemUnit> unit;  // by default a dataset's frames, and a video whole unless `every` is given
   std::optional<std::int64_t> limit;
@@ -32,6 +34,13 @@ struct SourceOptions {
   FrameChoice frames;
   std::vector<std::string> likely_columns;  // help to tell a table's header from a title above it
   bool allows_text_only = false;            // a table may then lack a column of media
+
+  // Takes a count, such as "30", or a time, such as "2s".
+  void set_every(std::string_view text);
+  [[nodiscard]] std::string every_text() const;
+
+  // Whether videos are to be taken apart, wherever they lie.
+  [[nodiscard]] bool wants_frames() const { return unit ? unit == ItemUnit::frame : every_seconds.has_value(); }
 };
 
 // A folder or an archive, a file, a table or a dataset, as a sequence of items. It is only ever read.

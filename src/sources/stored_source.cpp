@@ -20,7 +20,7 @@ SourceOptions stored_source_options(const Settings& settings) {
   }
   options.column = text(option::kColumn);
   // Every job stores a step, but one video is taken by frame only where a step was given.
-  if (text(option::kEvery) != "1") options.every = stored_number<std::int64_t>(settings, option::kEvery);
+  if (const auto every = text(option::kEvery); every && every != "1") options.set_every(*every);
   options.cameras = stored_list(settings, option::kCamera);
   if (const auto episodes = text(option::kEpisodes)) options.episodes = parse_episode_list(*episodes);
   if (const auto unit = text(option::kUnit)) options.unit = unit == "frame" ? ItemUnit::frame : ItemUnit::episode;
