@@ -66,6 +66,7 @@ Command add_embed(CLI::App& app) {
   add_argument(parser, "SOURCE", command.job.source.location, "Whatever label takes; a path or URL");
   add_job_options(parser, command.job);
   parser.remove_option(parser.get_option(option::kStallTimeout.flag));  // an embedder is local, and cannot go silent
+  parser.get_option("--in-flight")->description("Items being worked on at once (default: two of the model's batches)");
   add_selection_options(parser, command.job.source);
   add_unit(parser, command.job.source.unit);
   add_video_options(parser, command.job.source.frames);

@@ -146,11 +146,12 @@ Siglip::Shape siglip_shape(const Config& config, const Config& settings) {
 
 }  // namespace
 
+// On smooth pictures, nine tenths of int8's error came from the first attention's output, so that keeps 16 bits.
 class Siglip::VisionTower {
  public:
   VisionTower(const Siglip& model, const std::stop_token& stop)
       : loader_(model.folder_, model.precision_, WeightBits::eight, model.compute_, stop),
-        layers_(loader_, model.config_.section("vision_config"), "vision_model.", {}),
+        layers_(loader_, model.config_.section("vision_config"), "vision_model.", {.first_out_role = Role::bridge}),
         patches_(loader_, "vision_model.", patch_geometry(model.config_.section("vision_config")), layers_.width,
                  pixel_levels(image_settings(model.folder_))),
         pooling_(loader_, "vision_model.head.", layers_) {}

@@ -20,7 +20,7 @@ SiglipLayers::SiglipLayers(Loader& loader, const Config& config, const std::stri
         .attention_norm = loader.layer_norm(at + "layer_norm1", width, epsilon),
         .qkv =
             loader.linear(role, {square("self_attn.q_proj"), square("self_attn.k_proj"), square("self_attn.v_proj")}),
-        .out = loader.linear(role, {square("self_attn.out_proj")}),
+        .out = loader.linear(layer == 0 ? variant.first_out_role : role, {square("self_attn.out_proj")}),
         .mlp_norm = loader.layer_norm(at + "layer_norm2", width, epsilon),
         .up = loader.linear(role, {{at + "mlp.fc1", {hidden_width, width}, true}}),
         .down = loader.linear(role, {{at + "mlp.fc2", {width, hidden_width}, true}}),

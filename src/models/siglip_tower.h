@@ -18,6 +18,7 @@ struct SiglipLayers {
     std::size_t default_heads = 12;
     const char* final_norm = "post_layernorm";
     Role role = Role::encoder;
+    Role first_out_role = role;  // of the first layer's attention output
   };
 
   SiglipLayers(Loader& loader, const Config& config, const std::string& prefix, const Variant& variant);

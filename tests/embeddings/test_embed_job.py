@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import os
 import shutil
 import sqlite3
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +19,7 @@ from tiny_models import write_model
 from videos import write_video
 
 DIMENSION = 24
+VERSION_2 = Path(__file__).parent / "embed-version-2.sql"
 
 
 @pytest.fixture
@@ -117,6 +120,16 @@ def test_fast_decodes_a_large_jpeg_at_a_fraction_of_its_size(embed, root, tmp_pa
     np.testing.assert_array_equal(fast, vectors_in(embed(tmp_path / "reduced", out="png").table))
 
 
+def test_int8_keeps_a_blank_picture_close_to_float32(ommat, real_models, tmp_path):
+    """It is the hardest kind for the format that VNNI and AMX use."""
+    Image.new("RGB", (99, 99), "white").save(tmp_path / "white.png")
+    vectors = []
+    for precision, env in [("f32", {}), ("fast", {"OMMAT_KERNELS": "amx-emulated"})]:
+        ommat("embed", tmp_path / "white.png", "--precision", precision, "--out", tmp_path / precision, env=env)
+        vectors.extend(vectors_in(pq.read_table(tmp_path / precision / "embeddings.parquet")))
+    assert vectors[0] @ vectors[1] > 0.999
+
+
 def test_vectors_of_two_models_are_never_mixed(embed, photos, tmp_path):
     model = write_model(tmp_path / "model", "siglip")
     first = embed(photos, "--embedder", model).table
@@ -141,3 +154,16 @@ def test_each_kind_of_model_is_refused_in_the_others_place(embed, ommat, tiny_mo
     assert "embeddings need a model of type siglip" in embed(photos, "--embedder", tiny_model("vision"), code=2).stderr
     assert "embedding model" in ommat("generate", "--model", tiny_model("siglip"), "Hello", code=2).stderr
     assert embed(photos, "--model", tiny_model("siglip"), "--embedder", "other", code=2).table is None
+
+
+def test_a_stored_journal_gives_its_table_without_the_model(ommat, tmp_path):
+    source = write_picture(tmp_path / "photos" / "0.bmp", 0).parent
+    os.utime(source / "0.bmp", (1_700_000_000, 1_700_000_000))
+    (tmp_path / "out" / "embeddings").mkdir(parents=True)
+    with contextlib.closing(sqlite3.connect(tmp_path / "out" / "embeddings" / "journal.sqlite")) as journal:
+        journal.executescript(VERSION_2.read_text().replace("/data/photos", str(source)))
+    ommat(
+        "embed", source, "--out", tmp_path / "out", env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "none")}
+    )
+    rows = pq.read_table(tmp_path / "out" / "embeddings.parquet").to_pylist()
+    assert rows == [{"id": "0.bmp", "embedding": [0.5, -0.5, 0.5, 0.5], "error": None}]
