@@ -17,7 +17,8 @@ def spelled(vectors: torch.Tensor) -> list[str]:
     return [" ".join(f"{value:.6f}" for value in vector) for vector in vectors.tolist()]
 
 
-def record(name: str, pictures: list[str], texts: list[str], scratch: Path) -> dict[str, Any]:
+def record(name: str, scratch: Path) -> dict[str, Any]:
+    pictures, texts = embedding_cases.CASES[name]
     source = tiny_models.write_model(scratch / name, name) if name in tiny_models.CONFIGS else name
     model = transformers.AutoModel.from_pretrained(source, dtype=torch.float32)
     processor = transformers.AutoImageProcessor.from_pretrained(source, backend="pil")
@@ -37,5 +38,5 @@ def record(name: str, pictures: list[str], texts: list[str], scratch: Path) -> d
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        recorded = {name: record(name, *case, Path(scratch)) for name, case in embedding_cases.CASES.items()}
+        recorded = {name: record(name, Path(scratch)) for name in embedding_cases.CASES}
     (ROOT / "tests" / "models" / "embedding_references.json").write_text(json.dumps(recorded, indent=1) + "\n")

@@ -12,7 +12,7 @@ from harness.setting import MODEL, PEERS, model_folder
 # OpenVINO reports its use unless this import fails.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
-import openvino  # noqa: E402
+import openvino as openvino  # noqa: E402
 
 TILE = (1, 3, 512, 512)
 

@@ -142,7 +142,8 @@ def embed_spec(
     chosen = model if embedder is None else embedder
     options = _known(options, EmbedOptions.__annotations__)
     if isinstance(chosen, Embedder):
-        chosen, options = chosen.name, chosen._options | options
+        options = chosen._options | options
+        chosen = chosen.name
     return EmbedSpec(**vars(JobSpec.of(source, [], out, chosen, options)))
 
 
