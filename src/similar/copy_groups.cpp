@@ -48,13 +48,14 @@ std::vector<RowGroup> connected_rows(const CandidateGraph& graph) {
 }  // namespace
 
 std::vector<RowGroup> group_copies(Compute& compute, std::span<const NearPair> candidates,
-                                   const std::function<std::int64_t(std::uint32_t)>& worth, const CopyTest& test_for) {
+                                   const std::function<Quality(std::uint32_t)>& quality_of, const CopyTest& test_for) {
   const CandidateGraph graph(candidates);
   std::vector<RowGroup> components = connected_rows(graph);
   std::vector<std::vector<RowGroup>> found(components.size());
   compute.for_each(components.size(), [&](std::size_t task, Scratch&) {
     RowGroup& rows = components[task];
-    std::ranges::sort(rows, {}, [&](std::uint32_t row) { return std::pair(-worth(row), row); });
+    std::ranges::sort(rows);
+    std::ranges::stable_sort(rows, std::greater(), quality_of);
     std::set<std::uint32_t> unsettled(rows.begin(), rows.end());
     for (const std::uint32_t kept : rows) {
       if (unsettled.erase(kept) == 0 || unsettled.empty()) continue;

@@ -120,11 +120,7 @@ std::vector<RowGroup> group_by_pixels(Compute& compute, std::vector<NearPair> pa
     };
   };
   if (&ours != &theirs) return group_copies_across(compute, pairs, test_for);
-  const auto pixels = [&](std::uint32_t row) {
-    const Size size = ours.sketch(row)->original;
-    return std::int64_t{size.width} * size.height;
-  };
-  return group_copies(compute, pairs, pixels, test_for);
+  return group_copies(compute, pairs, std::bind_front(&ItemPictures::quality, &ours), test_for);
 }
 
 std::vector<RowGroup> group_by_vectors(Compute& compute, std::span<const NearPair> pairs, const VectorIndex& ours,
@@ -135,7 +131,7 @@ std::vector<RowGroup> group_by_vectors(Compute& compute, std::span<const NearPai
     };
   };
   if (&ours != &theirs) return group_copies_across(compute, pairs, test_for);
-  return group_copies(compute, pairs, [](std::uint32_t) { return 0; }, test_for);
+  return group_copies(compute, pairs, [](std::uint32_t) { return Quality(); }, test_for);
 }
 
 }  // namespace

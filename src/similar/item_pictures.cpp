@@ -16,7 +16,11 @@ constexpr std::array kComparedFrames = {0.1, 0.3, 0.5, 0.7, 0.9};  // as shares 
 }  // namespace
 
 ItemPictures::ItemPictures(const VectorIndex& index, std::stop_token stop)
-    : index_(index), stop_(std::move(stop)), stored_(index.folder(), stop_), sketches_(index.rows()) {
+    : index_(index),
+      stop_(std::move(stop)),
+      stored_(index.folder(), stop_),
+      sketches_(index.rows()),
+      qualities_(index.rows()) {
   if (const JobCounts counts = stored_.journal().counts(); counts.pending() > 0) {
     throw bad_input("{}: {} of its {} items are not embedded yet; run embed again to finish it",
                     index.folder().string(), counts.pending(), counts.items);
@@ -24,7 +28,7 @@ ItemPictures::ItemPictures(const VectorIndex& index, std::stop_token stop)
   source_ = open_stored_source(stored_.journal().settings(), stop_);
 }
 
-bool ItemPictures::read(std::uint32_t row, const std::function<void(Image)>& on_picture) {
+std::optional<std::size_t> ItemPictures::read(std::uint32_t row, const std::function<void(Image)>& on_picture) {
   const std::optional<JobItem> item = stored_.journal().item_at(index_.position(row));
   if (!item || item->id != index_.id(row)) {
     throw bad_input("{}: its {} has other rows than the job that made it; run embed again, which rewrites it",
@@ -35,14 +39,18 @@ bool ItemPictures::read(std::uint32_t row, const std::function<void(Image)>& on_
     if (item->media_version.value_or(item->content_version) != item->content_version) {
       throw bad_input("{}: has changed", item->id);
     }
-    for (const Part& part : media) decode_samples(part, kComparedFrames, Thumbnail::kMaxSide, on_picture, stop_);
-    return true;
+    std::size_t file_bytes = 0;
+    for (const Part& part : media) {
+      decode_samples(part, kComparedFrames, Thumbnail::kMaxSide, on_picture, stop_);
+      if (const auto* picture = std::get_if<Picture>(&part)) file_bytes += picture->file->size();
+    }
+    return file_bytes;
   } catch (const Error& error) {
     if (error.fault() != Fault::bad_input) throw;
     const std::scoped_lock lock(mutex_);
     if (unread_.empty() || row < *unread_.begin()) first_unread_ = error.what();
     unread_.insert(row);
-    return false;
+    return std::nullopt;
   }
 }
 
@@ -51,7 +59,10 @@ void ItemPictures::make_sketch(std::uint32_t row) {
   const auto keep_first = [&first](Image picture) {
     if (!first) first = std::make_unique<Sketch>(std::move(picture));
   };
-  if (read(row, keep_first)) sketches_[row] = std::move(first);
+  const std::optional<std::size_t> file_bytes = read(row, keep_first);
+  if (!file_bytes || !first) return;
+  qualities_[row] = {std::int64_t{first->original.width} * first->original.height, *file_bytes};
+  sketches_[row] = std::move(first);
 }
 
 std::vector<Thumbnail> ItemPictures::thumbnails(std::uint32_t row) {

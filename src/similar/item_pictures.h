@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "embeddings/embeddings.h"
+#include "similar/copy_groups.h"
 #include "similar/same_picture.h"
 #include "similar/vector_index.h"
 
@@ -27,6 +28,8 @@ class ItemPictures {
   void make_sketch(std::uint32_t row);
   // Null if it was not made, or could not be read.
   [[nodiscard]] const Sketch* sketch(std::uint32_t row) const { return sketches_[row].get(); }
+  // Of a row that has a sketch.
+  [[nodiscard]] Quality quality(std::uint32_t row) const { return qualities_[row]; }
 
   // Of all the row's pictures, which are read again. Empty if they could not be read.
   [[nodiscard]] std::vector<Thumbnail> thumbnails(std::uint32_t row);
@@ -35,14 +38,15 @@ class ItemPictures {
   [[nodiscard]] std::optional<std::string> note_on_unread() const;
 
  private:
-  // False if the item is broken or has changed.
-  bool read(std::uint32_t row, const std::function<void(Image)>& on_picture);
+  // Gives the bytes of its picture files, or nothing if the item is broken or has changed.
+  std::optional<std::size_t> read(std::uint32_t row, const std::function<void(Image)>& on_picture);
 
   const VectorIndex& index_;
   std::stop_token stop_;
   StoredEmbeddings stored_;
   std::unique_ptr<Source> source_;
   std::vector<std::unique_ptr<Sketch>> sketches_;
+  std::vector<Quality> qualities_;
 
   std::mutex mutex_;
   std::set<std::uint32_t> unread_;

@@ -15,7 +15,7 @@ ANY_COSINE = ("--threshold", -1)
 def save_copies(picture, folder, stem):
     width, height = picture.size
     picture.resize((width // 2, height // 2), Image.Resampling.LANCZOS).save(folder / f"{stem}-half.png")
-    picture.resize((width - 1, height - 1)).save(folder / f"{stem}-lossy.jpg", quality=40)
+    picture.save(folder / f"{stem}-lossy.jpg", quality=40)
     picture.crop((width // 20, height // 16, width - width // 25, height)).save(folder / f"{stem}-trimmed.png")
     return [f"{stem}-half.png", f"{stem}-lossy.jpg", f"{stem}-trimmed.png"]
 
@@ -47,9 +47,9 @@ def test_pages_that_differ_in_one_figure_stay_apart(answer, embed, tmp_path):
         lines = [f"Item {line} of the order, delivered in good time" for line in range(30)] + [f"Total {total}"]
         ImageDraw.Draw(page).multiline_text((100, 100), "\n".join(lines), "black", font_size=20, spacing=20)
         page.save(pages / f"{total}.png")
-        page.save(pages / f"{total}.x.jpg", quality=75)
+        page.save(pages / f"{total}.jpg", quality=75)
     groups = answer("duplicates", embed(pages, tmp_path / "index"), *ANY_COSINE)
-    assert groups == [["103.png", "103.x.jpg"], ["108.png", "108.x.jpg"]]
+    assert list(map(sorted, groups)) == [["103.jpg", "103.png"], ["108.jpg", "108.png"]]
 
 
 def test_more_copies_than_neighbours_make_one_group(answer, embed, photos, tmp_path):
