@@ -105,7 +105,8 @@ def test_both_rates_flaky_cases_and_errors_apart(evaluate, table, mock):
 
     mock.script = lambda call: say(call, "yes")
     summary = evaluate(cases, "--runs", 4, "--temperature", 1, "--retry-failed").summary
-    assert (len(mock.calls), summary["errors"], summary["flaky"]) == (15, 0, ["flaky", "bad"])
+    asked = [call for call in mock.calls if call.prompt != "Hello"]  # which checks that refusals are the cases' own
+    assert (len(asked), summary["errors"], summary["flaky"]) == (15, 0, ["flaky", "bad"])
 
 
 def test_a_runs_seed_rests_on_the_seed_the_case_and_the_run(evaluate, table, mock):

@@ -18,8 +18,6 @@ from file_servers import RangeServer
 from labelling import number_of, question_of, read_numbers, say, write_picture
 from servers import PATIENCE, wait_for
 
-VERSION_1 = Path(__file__).parent / "label-version-1.sql"
-
 
 def once_each(numbers):
     return dict.fromkeys(numbers, 1)
@@ -265,20 +263,33 @@ def test_a_terminal_gets_a_bar_and_a_pipe_does_not(job, photos):
     os.close(screen)
 
 
-def test_a_journal_of_version_1_is_carried_on(job, tmp_path):
+def carry_on(job, tmp_path, sample):
     for number in range(4):
         os.utime(write_picture(tmp_path / f"{number}.bmp", number), (1_700_000_000, 1_700_000_000))
     table = tmp_path / "pets.csv"
     table.write_text("image,name\n0.bmp,Tom\n1.bmp,Rex\n2.bmp,Zoë\n3.bmp,Bo\n")
     job.out.mkdir()
     with contextlib.closing(sqlite3.connect(job.out / "journal.sqlite")) as journal:
-        journal.executescript(VERSION_1.read_text().replace("/data/pets.csv", str(table)))
+        journal.executescript(Path(__file__).with_name(sample).read_text().replace("/data/pets.csv", str(table)))
 
     job.mock.script = lambda call: say(call, "dog")
-    job.run(table, "--prompt", "What is {name}?", "--choices", "cat,dog", code=1)
+    done = job.run(table, "--prompt", "What is {name}?", "--choices", "cat,dog", code=1)
     assert job.asked() == {3: 1}
+    return done
+
+
+def test_a_journal_of_version_1_is_carried_on(job, tmp_path):
+    carry_on(job, tmp_path, "label-version-1.sql")
     assert job.column("answer") == ["cat", None, "dog", "dog"]
     assert job.column("probability") == [0.75, None, 0.875, None] and job.column("error")[1] == "too dark"
+
+
+def test_a_journal_of_version_2_is_carried_on(job, tmp_path):
+    said = carry_on(job, tmp_path, "label-version-2.sql").stderr
+    assert "converted (1 item: '0.bmp')" in said and "scaled (2 items, such as '0.bmp')" in said
+    assert job.column("answer") == ["dog", None, "cat", "dog"]
+    assert job.column("answered_by") == ["embedding", None, "person", "model"]
+    assert job.column("probability") == [0.625, None, 1, None]
 
 
 def test_other_files_in_the_journals_place_are_left_alone(ommat, job, photos, tmp_path):
