@@ -79,6 +79,7 @@ class VideoFrames final : public CameraFrames {
 
   [[nodiscard]] Size size() const override { return index_.track().size; }
   [[nodiscard]] bool is_depth() const override { return video_.depth.has_value(); }
+  [[nodiscard]] std::uint64_t working_bytes() const override { return decoder_and_image_bytes(index_.track()); }
   [[nodiscard]] std::int64_t longest_gop() const override { return static_cast<std::int64_t>(longest_gop_); }
   [[nodiscard]] std::int64_t gop_of(std::int64_t row) const override { return index_.keyframe_of(frame_of(row)); }
 

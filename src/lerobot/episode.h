@@ -56,6 +56,9 @@ class CameraFrames {
   // Interleaved and at their own size, in the order of `rows`; also in one pass.
   [[nodiscard]] virtual std::vector<Image> images(std::span<const std::int64_t> rows) const = 0;
 
+  // For a video only: the memory that images() takes, besides the images of its other rows.
+  [[nodiscard]] virtual std::uint64_t working_bytes() const { return 0; }
+
   // The most frames that must be decoded to get one. Pictures have 1.
   [[nodiscard]] virtual std::int64_t longest_gop() const = 0;
 

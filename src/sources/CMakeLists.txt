@@ -1,1 +1,1 @@
-ommat_module(sources USES base journal lerobot media storage tables)
+ommat_module(sources USES admission base journal lerobot media storage tables)

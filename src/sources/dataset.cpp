@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 
+#include "admission/decode_room.h"
 #include "base/error.h"
 #include "base/frame_spacing.h"
 #include "base/option.h"
@@ -49,28 +50,28 @@ class DatasetSource final : public Source {
   }
   [[nodiscard]] std::vector<std::string> field_names() const override { return {kTaskField}; }
 
-  void read_in_order(JobItem& item, const std::stop_token&) const override {
+  void read_in_order(JobItem& item, const std::stop_token& stop) const override {
     const std::size_t camera = camera_of(item);
     if (kind() != Kind::frames || is_moment(item) || !dataset_.cameras()[camera].is_video) return;
     const std::scoped_lock lock(decoding_);
     DecodedFrames& ahead = ahead_[camera];
     const std::int64_t row = std::stoll(item.location);
-    if (ahead.episode != item.episode_index || !ahead.frames.contains(row)) ahead = decode_from(item, row);
+    if (ahead.episode != item.episode_index || !ahead.frames.contains(row)) ahead = decode_from(item, row, stop);
     item.frame = std::move(ahead.frames[row]);
   }
 
-  [[nodiscard]] std::vector<Part> media(const JobItem& item, const std::stop_token&) const override {
+  [[nodiscard]] std::vector<Part> media(const JobItem& item, const std::stop_token& stop) const override {
     if (item.frame) return {Pixels{item.id, item.frame, options().detail}};
     const std::shared_ptr<const Episode> episode = episode_of(item);
     const CameraFrames& camera_frames = *episode->cameras[camera_of(item)];
     if (kind() == Kind::frames) {
       const std::int64_t row = is_moment(item) ? steps_in(episode.get(), episode->length()).frame_at(*item.timestamp)
                                                : std::stoll(item.location);
-      return {frame_at(camera_frames, row, item.id)};
+      return {frame_at(camera_frames, row, item.id, stop)};
     }
 
     const std::optional<VideoSpan> span = camera_frames.video();
-    if (!span) return evenly_spaced_pictures(*episode, camera_frames, item.id);
+    if (!span) return evenly_spaced_pictures(*episode, camera_frames, item.id, stop);
     FrameChoice frames = options().frames;
     frames.start = std::max(span->start + frames.start.value_or(0), 0.0);
     frames.end = frames.end ? std::min(span->start + *frames.end, span->end) : span->end;
@@ -156,22 +157,22 @@ class DatasetSource final : public Source {
   }
 
   // Frames that cannot be decoded together are left null, and media() then tries each alone.
-  [[nodiscard]] DecodedFrames decode_from(const JobItem& item, std::int64_t first) const {
+  [[nodiscard]] DecodedFrames decode_from(const JobItem& item, std::int64_t first, const std::stop_token& stop) const {
     DecodedFrames decoded{.episode = item.episode_index};
     try {
       const std::shared_ptr<const Episode> episode = episode_of(item);
       const CameraFrames& camera_frames = *episode->cameras[camera_of(item)];
-      const Size size = camera_frames.size();
-      const auto pixels = static_cast<std::uint64_t>(size.width) * static_cast<std::uint64_t>(size.height);
-      const std::uint64_t most = std::clamp<std::uint64_t>(
-          kDecodedAheadBytes / std::max<std::uint64_t>(pixels * Image::kChannels * ahead_.size(), 1), 1,
-          kMostFramesDecodedAhead);
+      const std::uint64_t each = std::max<std::uint64_t>(frame_bytes(camera_frames.size(), /*is_depth=*/false), 1);
+      const std::uint64_t ahead = std::min(kDecodedAheadBytes, media_budget().stats().budget / 4) / ahead_.size();
+      const std::uint64_t most = std::clamp<std::uint64_t>(ahead / each, 1, kMostFramesDecodedAhead);
       std::vector<std::int64_t> rows;
       const FrameSteps steps = steps_in(episode.get(), episode->length());
       for (std::optional<std::int64_t> row = first; row && rows.size() < most; row = steps.after(*row)) {
         rows.push_back(*row);
         decoded.frames[*row] = nullptr;
       }
+      const Reservation room =
+          reserve_for_decoding(item.id, camera_frames.working_bytes() + (rows.size() - 1) * each, stop);
       std::vector<Image> images = camera_frames.images(rows);
       for (std::size_t i = 0; i < rows.size(); ++i)
         decoded.frames[rows[i]] = std::make_shared<const Image>(std::move(images[i]));
@@ -181,16 +182,18 @@ class DatasetSource final : public Source {
     return decoded;
   }
 
-  [[nodiscard]] Part frame_at(const CameraFrames& camera_frames, std::int64_t row, const std::string& name) const {
+  [[nodiscard]] Part frame_at(const CameraFrames& camera_frames, std::int64_t row, const std::string& name,
+                              const std::stop_token& stop) const {
     const ByteView file = camera_frames.picture(row);
     if (!file.empty()) return Picture{name, std::make_shared<const Bytes>(file.begin(), file.end()), options().detail};
+    const Reservation room = reserve_for_decoding(name, camera_frames.working_bytes(), stop);
     return Pixels{name, std::make_shared<const Image>(std::move(camera_frames.images({&row, 1}).front())),
                   options().detail};
   }
 
   // Evenly spaced, with the first and the last.
   [[nodiscard]] std::vector<Part> evenly_spaced_pictures(const Episode& episode, const CameraFrames& camera_frames,
-                                                         const std::string& name) const {
+                                                         const std::string& name, const std::stop_token& stop) const {
     const FrameChoice& choice = options().frames;
     const auto row_at = [&](double seconds) {
       return std::min<std::int64_t>(std::llround(seconds * dataset_.fps()), episode.length());
@@ -203,11 +206,11 @@ class DatasetSource final : public Source {
     const std::int64_t count = std::min<std::int64_t>(
         {std::max<std::int64_t>(by_rate, 2), rows, choice.max_frames.value_or(kMostEpisodePictures)});
     // A lone picture is the first, where spread_frames() would take the middle one.
-    if (count == 1) return {frame_at(camera_frames, first, name)};
+    if (count == 1) return {frame_at(camera_frames, first, name, stop)};
     std::vector<Part> pictures;
     pictures.reserve(static_cast<std::size_t>(count));
     for (const std::int64_t row : spread_frames(rows, count))
-      pictures.push_back(frame_at(camera_frames, first + row, name));
+      pictures.push_back(frame_at(camera_frames, first + row, name, stop));
     return pictures;
   }
 

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "admission/decode_room.h"
 #include "base/error.h"
 #include "media/part.h"
 #include "media/video/decoder.h"
@@ -132,6 +133,7 @@ class VideoFramesSource final : public Source {
       image = std::make_shared<const Image>(decoded.image());
     };
     const std::scoped_lock lock(decoding_);
+    const Reservation room = reserve_for_decoding(item.id, decoder_and_image_bytes(video.index->track()), stop);
     decoder_.decode(video.index, *video.opened.file, std::array{frame}, keep, {stop});
     return image;
   }

@@ -10,7 +10,9 @@ import pytest
 from labelling import number_of, read_numbers, write_picture
 from PIL import Image
 from reports import chromium, opened
+from robot_datasets import Camera, Spec, write_dataset
 from upstreams import chunk, frames
+from videos import write_video
 
 
 def is_control(call):
@@ -126,6 +128,19 @@ def test_a_picture_over_the_memory_budget_is_not_decoded_for_its_thumbnail(job, 
     usual = peak_bytes(write_picture(tmp_path / "small.png", 0), 0)
     write_flat_png(tmp_path / "map.png", 14_000)
     assert peak_bytes(tmp_path / "map.png", 1) < usual + 14_000 * 14_000
+
+
+@pytest.mark.parametrize("kind", ["video", "dataset"])
+def test_frames_are_decoded_within_the_memory_budget(job, tmp_path, kind):
+    """A frame is 2.6 MiB, but a decoder may keep twenty."""
+    size, source = (1280, 720), tmp_path / ("clip.mp4" if kind == "video" else "robot")
+    if kind == "video":
+        write_video(source, 2, size=size)
+    else:
+        write_dataset(source, Spec([2], cameras=[Camera(size=size)]))
+    job.run(source, "--every", 1, "--media-memory", "32MiB", code=1)
+    assert all("raise --media-memory" in error for error in job.column("error")) and job.mock.calls == []
+    assert "2 items labelled" in job.run(source, "--every", 1, "--media-memory", "128MiB", "--retry-failed").stdout
 
 
 def test_a_file_replaced_before_its_turn_is_stored_under_the_version_that_was_read(job, photos, tmp_path):

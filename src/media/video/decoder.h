@@ -7,6 +7,7 @@
 
 #include "base/byte_source.h"
 #include "media/deadline.h"
+#include "media/planes.h"
 #include "media/video/frame.h"
 #include "media/video/index.h"
 
@@ -44,5 +45,10 @@ class VideoDecoder {
 
 // An upper bound on what a decoder holds for this track, without the caller's own pixels.
 std::uint64_t decoder_bytes(const VideoTrack& track);
+
+// The same, with a frame as it becomes an Image. That is copied once as it is turned: in 16 bits, if it is HDR.
+inline std::uint64_t decoder_and_image_bytes(const VideoTrack& track) {
+  return decoder_bytes(track) + 9 * pixels_in(track.shown_size);
+}
 
 }  // namespace ommat
