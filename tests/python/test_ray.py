@@ -78,13 +78,13 @@ def test_a_dataset_is_embedded_as_on_one_machine(cluster, ommat, tiny_model, tmp
 @pytest.mark.extras
 def test_a_workers_error_names_options_as_its_driver_does(cluster, ommat, tiny_model, tmp_path):
     dataset = write_dataset(tmp_path / "dataset", Spec(lengths=(1,)))
-    flags = ["--prompt", "What?", "--model", tiny_model("vision"), "--media-memory", 1, "--ray", cluster.address]
+    flags = ["--prompt", "What?", "--model", tiny_model("vision"), "--media-memory", "4MiB", "--ray", cluster.address]
     said = ommat("label", dataset, *flags, "--out", tmp_path / "command", env=cluster.variables, code=1).stderr
     assert "and --retry-failed." in said and "or raise --media-memory" in said
     script = """if True:
         import json, sys, ommat, pyarrow.parquet as pq
         address, dataset, model, out = sys.argv[1:]
-        labels = ommat.ray.label(dataset, prompt="What?", model=model, media_memory=1, out=out, address=address)
+        labels = ommat.ray.label(dataset, prompt="What?", model=model, media_memory="4MiB", out=out, address=address)
         print(json.dumps(pq.read_table(labels.path)["error"][0].as_py()))
     """
     error = run_driver(cluster, script, dataset, tiny_model("vision"), tmp_path / "python")
