@@ -10,8 +10,8 @@ set(OMMAT_LAYERS
     "embeddings"
     "cascade,similar"
     "engine,eval,label,upstream"
-    "backends,export"
-    "review,server,terminal"
+    "backends"
+    "export,review,server,terminal"
     "cli,python")
 string(REPLACE "," ";" OMMAT_MODULES "${OMMAT_LAYERS}")
 

@@ -149,7 +149,8 @@ def check_cuts() -> None:
         source = robot_datasets.write_dataset(Path(tempfile.mkdtemp()), spec)
         out = export(source, "lerobot", "--episodes", ",".join(map(str, episodes)))
         indices = [index for episode in episodes for index in range(spec.start(episode), spec.start(episode + 1))]
-        for backend in BACKENDS:
+        # After HEVC's B-frames TorchCodec misses some seeks backwards, in the source as in its export.
+        for backend in ("pyav",) if spec.cameras[0].codec == "hevc" else BACKENDS:
             dataset = open_lerobot(out, video_backend=backend)
             assert len(dataset) == len(indices)
             for place in np.random.default_rng(0).permutation(len(indices)).tolist():
@@ -185,7 +186,7 @@ def check_pictures() -> None:
     from torchvision.datasets import ImageFolder
 
     photos, animals = Path(tempfile.mkdtemp()), ["dog", "cat", "owl"]
-    for number, suffix in enumerate(("png", "jpg", "webp", "gif", "bmp", "tiff", "avif")):
+    for number, suffix in enumerate(("png", "jpg", "webp", "gif", "bmp", "tiff", "ppm")):
         labelling.write_picture(photos / f"{number}.{suffix}", number)
     job = label(photos, animals, lambda number: animals[number % 3])
     expected = [(number, animals[number % 3]) for number in range(7)]
@@ -211,7 +212,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as tempfile.tempdir:
         # The libraries read these as they are imported.
         os.environ.update(HF_HOME=tempfile.gettempdir(), HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
-        os.environ.update(HF_DATASETS_DISABLE_PROGRESS_BARS="1")
+        os.environ.update(TQDM_DISABLE="1")
         for name in sys.argv[1:] or checks:
             if name in cases.SAMPLES and not (SAMPLES / name).is_dir():
                 sys.exit(f"{SAMPLES / name}: no such folder; set OMMAT_SAMPLES to the folder of the sample datasets")

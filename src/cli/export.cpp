@@ -1,6 +1,7 @@
 #include "export/export.h"
 
 #include <csignal>
+#include <functional>
 
 #include "base/json.h"
 #include "cli/commands.h"
@@ -25,7 +26,8 @@ std::string export_json(const ExportOutcome& outcome, const std::string& to) {
 int run_export_command(ExportCommand command, const std::stop_token& stop) {
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then a failed write, like a full disk
   ExportBar bar;
-  command.options.on_progress = [&bar](std::int64_t done, std::int64_t total) { bar.update(done, total); };
+  command.options.on_progress = std::bind_front(&ExportBar::update, &bar);
+  command.options.open_embedder = [&stop](const ModelOptions& model) { return open_embedding_model(model, stop); };
   const ExportOutcome outcome = run_export(command.options, stop);
   bar.clear();
   for (const std::string& note : outcome.notes) print_note(note);
@@ -50,6 +52,10 @@ Command add_export(CLI::App& app) {
       ->required();
   add_repeated(command, "--only", options.only, "ANSWER", "Take only items with this answer; repeat it for several");
   add_number(command, "--min-probability", options.min_probability, 0.0, 1.0, "Take only answers at least this likely");
+  command.add_flag("--drop-duplicates", options.drops_duplicates, "Take one of each group of copies and near copies");
+  command.add_option("--embedder", options.embedder.name, "Find those with this model")->type_name("NAME_OR_FOLDER");
+  add_number(command, "--threads", options.embedder.threads, 1, kMaxThreads,
+             "Threads to find them on (default: one a core)");
   add_selection_options(command, options.selection);
   command.add_flag("--json", owner->json, "Print the counts as JSON");
   command.footer(

@@ -1,5 +1,5 @@
 find_package(Arrow REQUIRED)
 find_package(Parquet REQUIRED)
 
-ommat_module(export USES base journal label lerobot media reports sources storage tables)
+ommat_module(export USES backends base embeddings journal label lerobot media reports similar sources storage tables)
 target_link_libraries(ommat_export PRIVATE Arrow::arrow_shared Parquet::parquet_shared)

@@ -108,7 +108,8 @@ ExportOutcome export_job(const ExportOptions& options, const std::stop_token& st
   DraftFolder draft(options.to);
   ExportOutcome outcome;
   {
-    const JobSelection selection(job, options, draft.path(), stop);
+    JobSelection selection(job, options, draft.path(), stop);
+    if (options.drops_duplicates) selection.drop_duplicates(outcome.notes);
     if (options.format == ExportFormat::folders) write_class_folders(selection, draft.path(), outcome, stop);
     if (options.format == ExportFormat::parquet) write_image_dataset(selection, draft.path(), outcome, stop);
     if (options.format == ExportFormat::lerobot) write_job_episodes(selection, draft, options, outcome, stop);
@@ -124,6 +125,9 @@ ExportOutcome run_export(const ExportOptions& options, const std::stop_token& st
   if (options.source.empty()) throw bad_input("the source is empty; give a job's folder or a LeRobot dataset");
   if (options.to.empty() || options.to.string().find("://") != std::string::npos) {
     throw bad_input("{} is '{}'; give a folder on this machine", option::kTo, shown_location(options.to.string()));
+  }
+  if (options.embedder.name && !options.drops_duplicates) {
+    throw bad_input("{} serves only {}; add that, or leave it out", option::kEmbedder, option::kDropDuplicates);
   }
   std::error_code unreadable;
   const bool is_job = std::filesystem::exists(std::filesystem::path(options.source) / kJournalName, unreadable);

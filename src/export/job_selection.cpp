@@ -3,10 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <ranges>
+#include <unordered_map>
 
 #include "base/ascii.h"
 #include "base/unicode.h"
+#include "export/copies.h"
 #include "label/final_labels.h"
 #include "reports/text.h"
 
@@ -73,7 +74,47 @@ std::optional<Omission> JobSelection::judge(const JobItem& item, const Label& la
   if (const std::optional<Omission> change = changes_->of(item)) return change;
   if (!answers_.empty() && !answers_.contains(label.answer)) return Omission::other_answer;
   if (probability_of(label) < options_.min_probability.value_or(0)) return Omission::low_probability;
-  return std::nullopt;
+  return duplicates_.contains(item.position) ? std::optional(Omission::duplicate) : std::nullopt;
+}
+
+// Of the copies that are selected, one that a person checked stays, or else the first of their group.
+void JobSelection::drop_duplicates(std::vector<std::string>& notes) {
+  struct Copy {
+    std::int64_t position = 0;
+    std::string answer;
+    bool is_checked = false;
+  };
+  if (job_.journal().counts().answered == 0) return;
+  const std::vector<DuplicateGroup> groups = find_copies(job_, changes_->reach(), options_, notes, stop_);
+  // By id, since the source may have gained or lost items after the job.
+  std::unordered_map<std::string_view, std::optional<Copy>> selected;
+  for (const DuplicateGroup& group : groups) {
+    for (const Duplicate& item : group) selected[item.id];
+  }
+  for_each([&](const JobItem& item, const std::vector<Label>& labels, std::optional<Omission> omission) {
+    const auto found = selected.find(item.id);
+    if (omission || found == selected.end()) return;
+    found->second = Copy{item.position, labels.front().answer, labels.front().answered_by == AnsweredBy::person};
+  });
+
+  std::int64_t differing = 0;
+  std::string_view example;
+  for (const DuplicateGroup& group : groups) {
+    const Copy* kept = nullptr;
+    for (const Duplicate& item : group) {
+      const std::optional<Copy>& copy = selected[item.id];
+      if (copy && (kept == nullptr || (copy->is_checked && !kept->is_checked))) kept = &*copy;
+    }
+    for (const Duplicate& item : group) {
+      const std::optional<Copy>& copy = selected[item.id];
+      if (!copy || &*copy == kept) continue;
+      duplicates_.insert(copy->position);
+      if (copy->answer != kept->answer && differing++ == 0) example = item.id;
+    }
+  }
+  if (differing == 0) return;
+  notes.push_back(fmt::format("{} had another answer than the copy that stays, such as {}",
+                              count_of(differing, "duplicate"), in_quotes(example)));
 }
 
 void JobSelection::for_each(const Visitor& visit) const {
@@ -98,7 +139,7 @@ void JobSelection::for_each_taken(ExportOutcome& outcome,
   const std::int64_t total = job_.journal().counts().items;
   for_each([&](const JobItem& item, const std::vector<Label>& labels, std::optional<Omission> omission) {
     if (omission) return outcome.leave_out(*omission, item.id);
-    if (options_.on_progress) options_.on_progress(item.position, total);
+    options_.on_progress("writing", item.position, total);
     visit(item, labels);
   });
 }

@@ -27,6 +27,9 @@ class JobSelection {
   [[nodiscard]] const StoredLabelJob& job() const { return job_; }
   [[nodiscard]] const SourceChanges& changes() const { return *changes_; }
 
+  // Leaves one of each group of copies selected.
+  void drop_duplicates(std::vector<std::string>& notes);
+
   // Every item: the finished ones in order, and then the others.
   void for_each(const Visitor& visit) const;
 
@@ -43,6 +46,7 @@ class JobSelection {
   std::stop_token stop_;
   std::set<std::string> answers_;
   std::set<std::int64_t> episodes_;
+  std::set<std::int64_t> duplicates_;  // by position
   std::optional<SourceChanges> changes_;
 };
 

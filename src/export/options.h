@@ -5,8 +5,10 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "backends/open_embedder.h"
 #include "base/option.h"
 #include "lerobot/selection.h"
 
@@ -22,7 +24,10 @@ struct ExportOptions {
   std::optional<double> min_probability;
   bool drops_duplicates = false;
   Selection selection;
-  std::function<void(std::int64_t done, std::int64_t total)> on_progress;
+  ModelOptions embedder;  // for duplicates; without a name, that of the job's embeddings or the default
+  JobEmbedder::Opener open_embedder;
+  // On any thread, one call at a time.
+  std::function<void(std::string_view stage, std::int64_t done, std::int64_t total)> on_progress = [](auto...) {};
 };
 
 }  // namespace ommat

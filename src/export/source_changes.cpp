@@ -35,7 +35,10 @@ SourceChanges::SourceChanges(const StoredLabelJob& job, const std::filesystem::p
   std::int64_t unconfirmed = (*files_).integer_of("SELECT count(*) FROM files");
   Statement mark(*files_,
                  "UPDATE files SET state = iif(version = ?2, ?3, ?4) WHERE place = ?1 AND state != ?3 RETURNING state");
+  Statement has_place(*files_, "SELECT 1 FROM files WHERE place = ?");
+  reach_ = job.journal().counts().finished();
   const auto compare = [&](const JobItem& item) {
+    if (!has_place.with(place_of(item)).next()) ++reach_;
     for (mark.with(place_of(item), item.content_version, kSeenUnchanged, kSeenChanged); mark.next();) {
       unconfirmed -= mark.integer(0) == kSeenUnchanged ? 1 : 0;
     }

@@ -22,12 +22,16 @@ class SourceChanges {
   // The episode in whose middle a limit ended the job.
   [[nodiscard]] std::optional<std::int64_t> cut_episode() const { return cut_episode_; }
 
+  // How many of the source's first items take in all the finished ones, though others may have come between them.
+  [[nodiscard]] std::int64_t reach() const { return reach_; }
+
  private:
   [[nodiscard]] static std::string place_of(const JobItem& item);
 
   ScratchDatabase files_;
   mutable Statement state_of_;
   std::optional<std::int64_t> cut_episode_;
+  std::int64_t reach_ = 0;
 };
 
 // Whether the file that Source::media has just opened is another than the one that was answered.

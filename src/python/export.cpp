@@ -4,6 +4,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <functional>
+
 #include "python/binding.h"
 #include "terminal/export_bar.h"
 
@@ -17,6 +19,9 @@ ExportOptions export_options_of(const nb::kwargs& given) {
   if (is_given_as(given, "format", "lerobot")) options.format = ExportFormat::lerobot;
   take(given, "only", options.only);
   take(given, "min_probability", options.min_probability);
+  take(given, "drop_duplicates", options.drops_duplicates);
+  if (given.contains("embedder")) options.embedder.name = string_of(nb::cast<nb::bytes>(given["embedder"]));
+  take(given, "threads", options.embedder.threads);
   take(given, "cameras", options.selection.cameras);
   take(given, "episodes", options.selection.episodes);
   return options;
@@ -27,9 +32,12 @@ nb::dict export_from_python(const nb::kwargs& given) {
   bool shows_progress = true;
   take(given, "progress", shows_progress);
   ExportBar bar;
-  if (shows_progress) options.on_progress = [&bar](std::int64_t done, std::int64_t total) { bar.update(done, total); };
+  if (shows_progress) options.on_progress = std::bind_front(&ExportBar::update, &bar);
   ExportOutcome outcome;
-  run_in_python([&](const std::stop_token& stop) { outcome = run_export(options, stop); });
+  run_in_python([&](const std::stop_token& stop) {
+    options.open_embedder = [&stop](const ModelOptions& model) { return open_embedder_with_progress(model, stop); };
+    outcome = run_export(options, stop);
+  });
 
   nb::list notes;
   for (const std::string& note : outcome.notes) notes.append(python_text(note));

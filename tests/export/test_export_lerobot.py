@@ -213,6 +213,14 @@ def test_a_damaged_episode_is_named_and_nothing_is_left(export, out, tmp_path):
     assert export(source, "lerobot", "--episodes", "0-1").exported == 2
 
 
-@pytest.mark.parametrize("flags", [["folders"], ["lerobot", "--only", "yes"], ["lerobot", "--min-probability", "0.5"]])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["folders"],
+        ["lerobot", "--only", "yes"],
+        ["lerobot", "--min-probability", "0.5"],
+        ["lerobot", "--drop-duplicates"],
+    ],
+)
 def test_what_needs_answers_needs_a_job(flags, export):
     assert "needs a job's answers" in export(RECORDING / "dataset", *flags, code=2).stderr

@@ -10,6 +10,7 @@ import pytest
 from exports import answering, choosing, files_in, packets_in
 from labelling import SIZE, number_of, read_numbers, write_picture
 from PIL import Image
+from published import write_folder, write_shard, write_tar, write_zip
 from robot_datasets import Camera, Spec, draw_index, read_index, write_dataset
 from videos import read_video, write_video
 
@@ -125,6 +126,48 @@ def test_files_of_one_name_all_arrive_with_a_true_suffix(job, export, out, tmp_p
     assert len({path.lower() for path in numbers_in(out)}) == len(names) + 2
     for path in out.glob("all/*"):
         assert Image.open(path).format == Image.registered_extensions()[path.suffix.lower()] != "GIF"
+
+
+PUBLISHED = {
+    "shards": lambda at: [write_shard(at / f"train-0000{n}-of-00002.parquet", [n], note=["ab"[n]]) for n in (0, 1)],
+    "webdataset": lambda at: [
+        write_tar(at / f"00000{n}.tar", {"x.png": n, "x.json": f'{{"note": "{"ab"[n]}"}}'}) for n in (0, 1)
+    ],
+    "zip": lambda at: write_zip(
+        at / "all.zip", {"0.png": 0, "1.png": 1, "metadata.csv": "file_name,note\n0.png,a\n1.png,b"}
+    ),
+    "metadata": lambda at: write_folder(
+        at, {"0.png": 0, "1.png": 1, "metadata.csv": "file_name,note\n0.png,a\n1.png,b"}
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", PUBLISHED)
+def test_published_datasets_keep_their_columns(layout, job, export, out, tmp_path):
+    PUBLISHED[layout](tmp_path / "source")
+    job.mock.script = choosing(ANIMALS, ANIMALS.__getitem__)
+    job.run(tmp_path / "source", "--prompt", "Which is {note}?", "--choices", ",".join(ANIMALS))
+    export(job.out, "parquet")
+    rows = pq.read_table(out / "data").to_pylist()
+    assert [(number_in(row["image"]["bytes"]), row["label"], row["note"]) for row in rows] == [(0, 0, "a"), (1, 1, "b")]
+    assert ("other_label" in rows[0]) == (layout == "shards")
+
+
+def test_results_and_exports_lead_to_further_jobs(job, animals, export, out, tmp_path):
+    export(job.out, "parquet")
+    for name, source in {"results": job.out / "labels.parquet", "export": out}.items():
+        job.out = tmp_path / name
+        job.run(source, "--choices", ",".join(ANIMALS))
+        export(job.out, "folders", to=out.with_name(name))
+        found = [(number, os.path.dirname(path)) for path, number in numbers_in(out.with_name(name)).items()]
+        assert sorted(found) == [(number, ANIMALS[number % 2]) for number in range(6)]
+
+
+def test_a_persons_answer_wins_and_is_certain(job, animals, ommat, export, out, tmp_path):
+    (tmp_path / "checks.csv").write_text("id,answer\n000.png,owl\n")
+    ommat("review", job.out, "--corrections", tmp_path / "checks.csv", "--no-embed")
+    export(job.out, "folders", "--min-probability", 0.8)
+    assert numbers_in(out) == {"owl/000.png": 0, "cat/005.png": 5}
 
 
 @pytest.mark.parametrize("form", ["folders", "parquet"])

@@ -359,7 +359,7 @@ void write_lerobot_dataset(const Dataset& dataset, const EpisodeChoice& choice, 
   LerobotWriter writer(dataset.reader(), choice, folder, stop);
   for (std::size_t number = 0; number < choice.positions.size(); ++number) {
     if (stop.stop_requested()) throw cancelled();
-    if (options.on_progress) options.on_progress(static_cast<std::int64_t>(number), std::ssize(choice.positions));
+    options.on_progress("writing", static_cast<std::int64_t>(number), std::ssize(choice.positions));
     writer.add_episode(number);
   }
   writer.finish(outcome);

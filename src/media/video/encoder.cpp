@@ -11,6 +11,7 @@ extern "C" {
 #include "base/error.h"
 #include "media/memory.h"
 #include "media/video/demuxer.h"
+#include "media/video/ffmpeg.h"
 #include "media/video/frame.h"
 #include "media/video/index.h"
 
@@ -55,6 +56,7 @@ VideoEncoder::VideoEncoder(const VideoTrack& track, const VideoFrame& first, dou
   }
   codec_.reset(allocated(avcodec_alloc_context3(kind)), Releaser<avcodec_free_context>());
   AVCodecContext& codec = *codec_;
+  mute(codec);
   codec.width = frame.width;
   codec.height = frame.height;
   codec.pix_fmt = encodable_format(frame);

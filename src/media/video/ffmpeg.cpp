@@ -39,6 +39,7 @@ void claim_ffmpeg_for_process() {
   av_max_alloc(kMaxFfmpegBlock);
 }
 
+void mute(AVCodecContext& context) { context.log_level_offset = kMutingOffset; }
 void mute(AVFormatContext& context) { mute_by_class(context); }
 void mute(SwsContext& context) { mute_by_class(context); }
 
@@ -51,7 +52,7 @@ CodecContext new_decoder(const AVCodecParameters& parameters) {
   CodecContext codec(allocated(avcodec_alloc_context3(kind)));
   if (avcodec_parameters_to_context(codec.get(), &parameters) < 0) throw std::bad_alloc();
   codec->thread_count = 1;
-  codec->log_level_offset = kMutingOffset;
+  mute(*codec);
   return codec;
 }
 

@@ -15,6 +15,7 @@ namespace ommat {
 void claim_ffmpeg_for_process();
 
 // Keeps one context's messages out of the log. Errors reach users as exceptions.
+void mute(AVCodecContext& context);
 void mute(AVFormatContext& context);
 void mute(SwsContext& context);
 

@@ -14,6 +14,7 @@ extern "C" {
 #include "base/descriptor.h"
 #include "media/memory.h"
 #include "media/video/decoder.h"
+#include "media/video/ffmpeg.h"
 
 namespace ommat {
 namespace {
@@ -150,6 +151,7 @@ void Mp4Writer::start(const AVCodecParameters& parameters, int reorder_depth) {
   AVFormatContext* format = nullptr;
   require(avformat_alloc_output_context2(&format, nullptr, "mp4", url.c_str()));
   format_.reset(format, close_output);
+  mute(*format);
   reorder_depth_ = reorder_depth;
 
   AVStream& stream = *allocated(avformat_new_stream(format, nullptr));
