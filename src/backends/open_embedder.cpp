@@ -5,7 +5,6 @@
 
 #include "admission/memory_budget.h"
 #include "base/option.h"
-#include "engine/local_embedder.h"
 #include "models/family.h"
 #include "models/siglip.h"
 
@@ -32,12 +31,12 @@ bool is_embedding_model(const ModelOptions& model, const std::stop_token& stop) 
 
 std::unique_ptr<Embedder> open_embedder(const ModelOptions& model,
                                         const std::function<void(const DownloadProgress&)>& on_download,
-                                        const std::stop_token& stop) {
+                                        const std::stop_token& stop, FirstTower first) {
   if (model.media_memory) media_budget().set_budget(*model.media_memory);
   const std::string name = model.name.value_or(kDefaultEmbedder);
   const HubOptions hub{.on_progress = on_download, .on_config = Siglip::read_config, .stop = stop};
   return open_local_embedder(model.folder ? *model.folder : resolve_model(name, hub), name, model.precision,
-                             model.threads, stop);
+                             model.threads, first, stop);
 }
 
 ModelOptions embedder_of(const Settings& settings, ModelOptions model, const std::stop_token& stop) {

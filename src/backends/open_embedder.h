@@ -9,6 +9,7 @@
 #include "backends/open_backend.h"
 #include "base/embedder.h"
 #include "embeddings/embeddings.h"
+#include "engine/local_embedder.h"
 
 // Of ModelOptions an embedder reads the name, the precision, the threads and the media memory.
 namespace ommat {
@@ -21,7 +22,7 @@ bool is_embedding_model(const ModelOptions& model, const std::stop_token& stop);
 
 std::unique_ptr<Embedder> open_embedder(const ModelOptions& model,
                                         const std::function<void(const DownloadProgress&)>& on_download,
-                                        const std::stop_token& stop);
+                                        const std::stop_token& stop, FirstTower first = FirstTower::vision);
 
 // `model` as it opens the embedder that made the vectors of a job with these settings, whose name it takes unless it
 // has one. Throws if that has other weights by now, since vectors of two models cannot be compared.

@@ -24,11 +24,9 @@ Embedding stored_vector(const ItemResult& result, std::size_t dimension) {
 }
 
 std::size_t stored_dimension(const Journal& journal) {
-  std::size_t bytes = 0;
-  journal.for_each_result([&bytes](const JobItem&, const ItemResult& result) {
-    if (!result.error) bytes = result.text.size();
-  });
-  return bytes / sizeof(float);
+  const std::optional<JobItem> item = journal.first_answered();
+  const std::optional<ItemResult> result = item ? journal.result_of(*item) : std::nullopt;
+  return result ? result->text.size() / sizeof(float) : 0;
 }
 
 }  // namespace ommat

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <future>
 #include <mutex>
 #include <optional>
 
@@ -21,6 +22,7 @@ std::vector<std::int64_t> frames_to_embed(const Clip& clip, const FrameChoice& c
   const double wanted = choice.fps ? std::clamp(std::round(*choice.fps * clip.seconds), 1.0, most) : most;
   const std::int64_t count = std::min(static_cast<std::int64_t>(wanted), clip.frames);
   std::vector<std::int64_t> frames;
+  frames.reserve(static_cast<std::size_t>(count));
   for (std::int64_t i = 0; i < count; ++i) frames.push_back((2 * i + 1) * clip.frames / (2 * count));
   return frames;
 }
@@ -36,13 +38,22 @@ std::vector<const Kind*> all_as(std::span<const EmbeddingInput* const> batch) {
 class LocalEmbedder final : public Embedder {
  public:
   LocalEmbedder(const std::filesystem::path& folder, std::string name, Precision precision, int threads,
-                const std::stop_token& stop)
+                FirstTower first, const std::stop_token& stop)
       : folder_(folder),
         name_(std::move(name)),
         precision_(precision),
         compute_(threads),
-        model_(folder, precision, compute_, stop),
-        queue_(embedding_batch(threads), [this](auto batch) { return run_batch(batch); }) {}
+        model_(folder, precision, compute_),
+        queue_(embedding_batch(threads), [this](auto batch) { return run_batch(batch); }) {
+    if (first == FirstTower::vision) {
+      model_.load_vision_tower(stop);
+      return;
+    }
+    // A tokenizer of 256,000 tokens takes longer to read than the tower.
+    std::future<void> tokenizer_read = std::async([this] { tokenizer(); });
+    model_.load_text_tower(stop);
+    tokenizer_read.get();
+  }
 
   [[nodiscard]] std::string model_name() const override { return name_; }
   [[nodiscard]] std::size_t dimension() const override { return model_.shape().dimension; }
@@ -174,8 +185,9 @@ class LocalEmbedder final : public Embedder {
 }  // namespace
 
 std::unique_ptr<Embedder> open_local_embedder(const std::filesystem::path& folder, std::string name,
-                                              Precision precision, int threads, const std::stop_token& stop) {
-  return std::make_unique<LocalEmbedder>(folder, std::move(name), precision, threads, stop);
+                                              Precision precision, int threads, FirstTower first,
+                                              const std::stop_token& stop) {
+  return std::make_unique<LocalEmbedder>(folder, std::move(name), precision, threads, first, stop);
 }
 
 }  // namespace ommat

@@ -156,8 +156,6 @@ class Siglip::VisionTower {
                  pixel_levels(image_settings(model.folder_))),
         pooling_(loader_, "vision_model.head.", layers_) {}
 
-  [[nodiscard]] const Loader& loader() const { return loader_; }
-
   ConstMatrix embed(Compute& compute, std::span<const Image* const> pictures, std::size_t patches) {
     const Matrix x = tokens_.padded_matrix(pictures.size() * patches, layers_.width);
     for (std::size_t i = 0; i < pictures.size(); ++i) {
@@ -182,8 +180,8 @@ class Siglip::VisionTower {
 // Texts are few beside pictures, and one is compared with them all, so this tower keeps 16 bits in `fast`.
 class Siglip::TextTower {
  public:
-  explicit TextTower(const Siglip& model)
-      : loader_(model.folder_, model.precision_, WeightBits::eight, model.compute_, {}),
+  TextTower(const Siglip& model, const std::stop_token& stop)
+      : loader_(model.folder_, model.precision_, WeightBits::eight, model.compute_, stop),
         layers_(loader_, model.config_.section("text_config"), "text_model.",
                 {.final_norm = "final_layer_norm", .role = Role::bridge}),
         length_(model.shape_.text_tokens),
@@ -225,25 +223,33 @@ Config Siglip::read_config(const std::filesystem::path& folder) {
   throw config.wrong("model_type", "embeddings need a model of type siglip: SigLIP, or SigLIP 2 of a fixed size");
 }
 
-Siglip::Siglip(std::filesystem::path folder, Precision precision, Compute& compute, const std::stop_token& stop)
+Siglip::Siglip(std::filesystem::path folder, Precision precision, Compute& compute)
     : folder_(std::move(folder)),
       config_(read_config(folder_)),
       precision_(precision),
       compute_(compute),
       shape_(siglip_shape(config_, image_settings(folder_))) {
-  vision_ = std::make_unique<VisionTower>(*this, stop);
-  const Loader& loader = vision_->loader();
+  const Loader loader(folder_, precision_, WeightBits::eight, compute_, {});
   logit_scale_ = {std::exp(loader.floats("logit_scale", {1}).front()), loader.floats("logit_bias", {1}).front()};
 }
 
 Siglip::~Siglip() = default;
 
+void Siglip::load_vision_tower(const std::stop_token& stop) {
+  if (!vision_) vision_ = std::make_unique<VisionTower>(*this, stop);
+}
+
+void Siglip::load_text_tower(const std::stop_token& stop) {
+  if (!text_) text_ = std::make_unique<TextTower>(*this, stop);
+}
+
 ConstMatrix Siglip::embed(std::span<const Image* const> pictures) {
+  load_vision_tower({});
   return vision_->embed(compute_, pictures, shape_.patches);
 }
 
 ConstMatrix Siglip::embed(std::span<const std::vector<TokenId>* const> texts) {
-  if (!text_) text_ = std::make_unique<TextTower>(*this);
+  load_text_tower({});
   return text_->embed(compute_, texts);
 }
 

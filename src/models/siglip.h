@@ -16,8 +16,8 @@
 
 namespace ommat {
 
-// SigLIP, and SigLIP 2 at a fixed size: a tower for pictures and one for texts. The second is loaded on first use.
-// One thread at a time may call embed(), and any thread the rest.
+// SigLIP, and SigLIP 2 at a fixed size: a tower for pictures and one for texts. Each is loaded on first use.
+// One thread at a time may call embed() or load a tower, and any thread the rest.
 class Siglip {
  public:
   struct Shape {
@@ -33,9 +33,12 @@ class Siglip {
   // Throws if the folder's config.json is not of such a model.
   static Config read_config(const std::filesystem::path& folder);
 
-  // `stop` interrupts only this call.
-  Siglip(std::filesystem::path folder, Precision precision, Compute& compute, const std::stop_token& stop);
+  Siglip(std::filesystem::path folder, Precision precision, Compute& compute);
   ~Siglip();
+
+  // Ahead of its first use, so that a damaged checkpoint is not taken for a bad input.
+  void load_vision_tower(const std::stop_token& stop);
+  void load_text_tower(const std::stop_token& stop);
 
   [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] LogitScale logit_scale() const { return logit_scale_; }

@@ -1,6 +1,7 @@
 #include "terminal/search.h"
 
 #include <cmath>
+#include <thread>
 
 #include "base/ascii.h"
 #include "base/error.h"
@@ -25,8 +26,10 @@ std::vector<FoundItem> search_folder(const std::filesystem::path& folder, const 
     options.on_note(fmt::format("{}: does not say which model made its vectors, so {} is assumed; name another with {}",
                                 folder.string(), kDefaultEmbedder, option::kEmbedder));
   }
-  const Embedding wanted =
-      open_embedder_with_progress(model, stop)->embed({&query, 1}, Lane::interactive, stop).front();
+  const FirstTower tower = std::holds_alternative<std::string>(query) ? FirstTower::text : FirstTower::vision;
+  std::unique_ptr<Embedder> embedder = open_embedder_with_progress(model, stop, tower);
+  const Embedding wanted = embedder->embed({&query, 1}, Lane::interactive, stop).front();
+  const std::jthread closer([&embedder] { embedder.reset(); });  // freeing its tokenizer takes a while too
 
   std::vector<FoundItem> found;
   for (const SearchHit& hit : search_vectors(index, wanted, options.top, options.threads, stop)) {

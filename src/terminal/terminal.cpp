@@ -95,9 +95,10 @@ std::unique_ptr<Backend> open_with_progress(const ModelOptions& model, BackendOp
   return open_backend(model, std::move(options), stop);
 }
 
-std::unique_ptr<Embedder> open_embedder_with_progress(const ModelOptions& model, const std::stop_token& stop) {
+std::unique_ptr<Embedder> open_embedder_with_progress(const ModelOptions& model, const std::stop_token& stop,
+                                                      FirstTower first) {
   DownloadBar bar;
-  return open_embedder(model, [&bar](const DownloadProgress& progress) { bar.update(progress); }, stop);
+  return open_embedder(model, [&bar](const DownloadProgress& progress) { bar.update(progress); }, stop, first);
 }
 
 }  // namespace ommat

@@ -38,6 +38,7 @@ std::unique_ptr<Backend> open_with_progress(const ModelOptions& model, BackendOp
                                             const std::stop_token& stop);
 
 // open_embedder(), likewise.
-std::unique_ptr<Embedder> open_embedder_with_progress(const ModelOptions& model, const std::stop_token& stop);
+std::unique_ptr<Embedder> open_embedder_with_progress(const ModelOptions& model, const std::stop_token& stop,
+                                                      FirstTower first = FirstTower::vision);
 
 }  // namespace ommat

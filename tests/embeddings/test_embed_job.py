@@ -97,6 +97,9 @@ def test_shards_give_the_same_table(embed, tmp_path):
 def test_a_video_is_the_mean_of_its_frames(embed, tmp_path):
     write_video(tmp_path / "walk.mp4", 6, fps=2)
     frames = vectors_in(embed(tmp_path / "walk.mp4", "--every", 1, out="frames").table)
+    timed = embed(tmp_path / "walk.mp4", "--every", "1s", out="timed").table
+    assert timed["timestamp"].to_pylist() == [0, 1, 2]
+    np.testing.assert_array_equal(vectors_in(timed), frames[::2])
     for flags, taken in [((), range(6)), (("--max-frames", 2), [1, 4]), (("--start", 2), [4, 5])]:
         total = frames[list(taken)].sum(0)
         whole = vectors_in(embed(tmp_path / "walk.mp4", *flags, out=f"whole{flags[:1]}").table)
