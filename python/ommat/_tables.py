@@ -36,11 +36,11 @@ def arrow() -> Any:
 @contextlib.contextmanager
 def saved(source: Source, out: _checks.Location) -> Iterator[_checks.Location]:
     """The location of `source`. If the job is refused, its folder gets the earlier table back."""
-    if isinstance(source, str | bytes | os.PathLike):
+    if isinstance(source, str | os.PathLike):
         yield source
         return
     folder = os.fsdecode(_checks.location("out", out))
-    if not folder or "://" in folder:
+    if "://" in folder:
         raise _checks.wrong("out", folder, "a folder on this machine, where the list or table can be saved")
     table = _table_of(source)
     if table.num_rows == 0:
@@ -93,11 +93,10 @@ def _table_of(source: Any) -> Any:
         return source.with_format("arrow")[:]
     if isinstance(source, Mapping):
         return _table_of_columns((name, _checks.items(f"source[{name!r}]", cells)) for name, cells in source.items())
-    if hasattr(source, "__arrow_c_stream__") and hasattr(
-        source, "columns" if isinstance(source, Iterable) else "schema"
-    ):
+    # A single column has the stream too.
+    if hasattr(source, "__arrow_c_stream__") and (hasattr(source, "columns") or hasattr(source, "schema")):
         return arrow().table(source)
-    if not isinstance(source, Iterable) or getattr(source, "ndim", 1) not in (1, 4):
+    if isinstance(source, bytes) or not isinstance(source, Iterable) or getattr(source, "ndim", 1) not in (1, 4):
         raise _checks.wrong("source", source, "a path, a URL, a list of files or pictures, or a DataFrame")
 
     items = [item.as_py() if isinstance(item, arrow().Scalar) else item for item in source]

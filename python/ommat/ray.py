@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
-from ommat import _checks, _core
+from ommat import _checks, _core, _tables
 from ommat.embedding import Embeddings, EmbedOptions, embed_spec
 from ommat.errors import BadInputError, Error, FailedError
 from ommat.labelling import JobSpec, LabelOptions, Labels, Prompts
@@ -30,7 +30,7 @@ _USUAL_THREADS = 8
 
 
 def label(
-    source: _checks.Location,
+    source: _tables.Source,
     *,
     prompt: Prompts,
     out: _checks.Location,
@@ -45,12 +45,13 @@ def label(
     Each of `workers` has `threads` CPUs and its own copy of the model; by default they fill the cluster. The same call
     again resumes, with any number of workers. `actor_options` go to Ray.
     """
-    spec = JobSpec.of(source, prompt, out, model, options)
-    return Labels.of(_spread(spec, address, workers, actor_options), spec.out)
+    with _tables.saved(source, out) as location:
+        spec = JobSpec.of(location, prompt, out, model, options)
+        return Labels.of(_spread(spec, address, workers, actor_options), spec.out)
 
 
 def embed(
-    source: _checks.Location,
+    source: _tables.Source,
     *,
     out: _checks.Location,
     embedder: _checks.Location | None = None,
@@ -61,8 +62,9 @@ def embed(
     **options: Unpack[EmbedOptions],
 ) -> Embeddings:
     """`ommat.embed` on a cluster, as `label` is."""
-    spec = embed_spec(source, out, embedder, model, options)
-    return Embeddings.of(_spread(spec, address, workers, actor_options), spec.out)
+    with _tables.saved(source, out) as location:
+        spec = embed_spec(location, out, embedder, model, options)
+        return Embeddings.of(_spread(spec, address, workers, actor_options), spec.out)
 
 
 def _spread(

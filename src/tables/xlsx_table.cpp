@@ -111,7 +111,8 @@ class SheetLines final : public LineReader {
   void put(std::size_t column, const std::string& text) {
     if (text.empty()) return;
     if (column >= kMaxTableColumns) throw too_large("columns", kMaxTableColumns);
-    if ((bytes_ += text.size()) > kMaxTableRowBytes) throw too_large("bytes in a row", kMaxTableRowBytes);
+    bytes_ += text.size();
+    if (bytes_ > kMaxTableRowBytes) throw too_large("bytes in a row", kMaxTableRowBytes);
     cells_.resize(std::max(cells_.size(), column + 1));
     cells_[column] = text;
   }

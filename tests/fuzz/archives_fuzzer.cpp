@@ -4,6 +4,9 @@
 #include "fuzzer.h"
 #include "storage/archive.h"
 
+// libarchive loses a few bytes at some damaged pax headers.
+extern "C" const char* __lsan_default_suppressions() { return "leak:archive_string_ensure"; }  // NOLINT
+
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace ommat;
   const SharedSource archive = with_read_ahead(source_of(std::make_shared<const Bytes>(data, data + size)), 100);
