@@ -78,7 +78,8 @@ def _is_saved_source(file: Path) -> bool:
 
 
 def _write(table: Any, file: Path) -> None:
-    table = table.replace_schema_metadata((table.schema.metadata or {}) | {_FOLDER_KEY: os.getcwdb()})
+    own = {b"ommat.version": b"1", _FOLDER_KEY: os.getcwdb()}
+    table = table.replace_schema_metadata((table.schema.metadata or {}) | own)
     # One row is read by reading its group from the start, and a row may hold a picture.
     rows = min(max(table.num_rows * 2**22 // max(table.nbytes, 1), 1), 2**16)
     with file.open("wb") as stream:

@@ -4,6 +4,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "sources/kinds.h"
 #include "storage/store.h"
 
 namespace ommat {
@@ -35,8 +36,11 @@ void ResultFrames::mark_frame(JobItem& item, const Table& table, const TableRow&
   // episode ends in its number or its camera.
   const std::optional<std::string> camera = result_cell(table, row, "camera");
   const std::optional<std::string> frame = result_cell(table, row, "frame_index");
-  const std::string last = item.id.substr(item.id.rfind('/') + 1);
-  const bool is_of_dataset = camera && item.id.ends_with("/" + *camera);
+  std::string id = item.id;
+  while (id.rfind('#') != id.npos && ascii::to_number(id.substr(id.rfind('#') + 1)))
+    id.erase(id.rfind('#'));  // a repeat
+  const std::string last = id.substr(id.rfind('/') + 1);
+  const bool is_of_dataset = camera && id.ends_with("/" + *camera);
   const bool is_of_video =
       frame && (*frame == last || *frame == last + ".0") && item.location.find("#row=") == std::string::npos;
   if (!is_of_dataset && !is_of_video) return;
@@ -69,7 +73,14 @@ std::shared_ptr<const ResultFrames::Recording> ResultFrames::recording_of(const 
       .location = path, .unit = is_by_frame ? ItemUnit::frame : ItemUnit::episode, .detail = options.detail};
   if (item.episode_index) inner.episodes = std::vector{*item.episode_index};
   if (!is_by_frame) inner.frames = options.frames;
-  auto recording = std::make_shared<Recording>(path, item.episode_index, is_by_frame, open_source(inner, stop));
+  auto recording = std::make_shared<Recording>(path, item.episode_index, is_by_frame);
+  if (const std::optional<MemberAddress> member = MemberAddress::parse(path)) {
+    inner.location = member->member;
+    recording->source =
+        open_video_frames_source(inner, members_.open(options.location, path, item.id, stop).front().file, stop);
+  } else {
+    recording->source = open_source(inner, stop);
+  }
   const auto keep = [&recording](JobItem found) {
     const std::pair key(found.frame_index, found.camera);
     recording->items.emplace(key, std::move(found));

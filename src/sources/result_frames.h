@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "sources/references.h"
 #include "sources/source.h"
 #include "tables/table.h"
 
@@ -45,6 +46,7 @@ class ResultFrames {
   std::shared_ptr<const Recording> recording_of(const JobItem& item, const std::string& path,
                                                 const SourceOptions& options, const std::stop_token& stop);
 
+  References members_;  // opens the videos in archives
   std::mutex mutex_;
   std::deque<std::shared_ptr<const Recording>> open_;
 };

@@ -119,6 +119,10 @@ def write_clip(folder):
     return write_video(folder / "clip.mp4", [draw_index(n, 0, SIZE) for n in range(9)], fps=10, size=SIZE)
 
 
+def write_zipped_clip(folder):
+    return write_zip(folder / "clips.zip", {"a/clip.mp4": write_clip(folder).read_bytes()})
+
+
 def write_robot(folder):
     write_dataset(folder / "robot", Spec(lengths=(5, 4)))
     return folder / "robot"
@@ -126,13 +130,36 @@ def write_robot(folder):
 
 @pytest.mark.parametrize(
     ("write", "flags"),
-    [(write_clip, ["--every", 4]), (write_robot, ["--every", 4]), (write_robot, ["--unit", "episode"])],
+    [
+        (write_clip, ["--every", 4]),
+        (write_zipped_clip, ["--every", "0.4s"]),
+        (write_robot, ["--every", 4]),
+        (write_robot, ["--unit", "episode"]),
+    ],
 )
 def test_frames_and_episodes_are_found_again_by_every_later_job(job, tmp_path, write, flags):
     job.mock.script = lambda call: say(call, str(sorted(shown(call))))
     source = write(tmp_path)
     job.run(source, *flags)
     seen = job.column("answer")
-    assert len(set(seen)) == len(seen) > 1 and set(job.column("path")) == {str(source)}
+    assert len(set(seen)) == len(seen) > 1 and {path.split("::")[-1] for path in job.column("path")} == {str(source)}
     for out in ("second", "third"):
         assert run_again(job, job.out / "labels.parquet", out) == seen
+
+
+def test_a_repeated_frame_stays_a_frame(job, tmp_path):
+    job.run(write_clip(tmp_path), "--every", 4)
+    pq.write_table(pa.concat_tables([job.table().slice(1, 1)] * 2), tmp_path / "twice.parquet")
+    job.out = tmp_path / "second"
+    job.run(tmp_path / "twice.parquet")
+    assert job.column("id") == ["clip.mp4/4", "clip.mp4/4#2"]
+    assert run_again(job, job.out / "labels.parquet", "third") == ["[(4, 0)]"] * 2
+
+
+def test_version_1_of_a_table_saved_by_python(job, photos, tmp_path):
+    metadata = {"ommat.version": "1", "ommat.paths_start_at": str(photos(2))}
+    pq.write_table(
+        pa.table({"image": [{"bytes": None, "path": "001.png"}]}, metadata=metadata), tmp_path / "source.parquet"
+    )
+    job.run(tmp_path / "source.parquet")
+    assert job.answers() == {"001.png": "1"}
