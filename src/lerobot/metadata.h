@@ -113,8 +113,10 @@ void read_tasks(const Store& store, Metadata& meta);
 // The paths of a v3.0 dataset's meta/episodes.
 std::vector<std::string> episode_table_files(const Store& store);
 
-// The statistics as JSON text, or "null". Those of depth are in the unit of its frames.
-std::string read_statistics(const Store& store, const Metadata& meta);
+enum class DepthUnit { of_frames, as_recorded };
+
+// The statistics as JSON text, or "null".
+std::string read_statistics(const Store& store, const Metadata& meta, DepthUnit unit = DepthUnit::of_frames);
 
 // Some writers store every number as a float.
 inline std::optional<std::int64_t> as_count(std::optional<double> number) {

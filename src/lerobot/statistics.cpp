@@ -164,7 +164,7 @@ void convert_to_millimetres(Json& statistics, const DepthScale& scale) {
 
 }  // namespace
 
-std::string read_statistics(const Store& store, const Metadata& meta) {
+std::string read_statistics(const Store& store, const Metadata& meta, DepthUnit unit) {
   Json statistics;
   if (meta.version == "v2.1") statistics = sum_statistics_lines(store);
   if (statistics.is_null()) read_meta_json(store, "meta/stats.json", statistics);
@@ -172,6 +172,7 @@ std::string read_statistics(const Store& store, const Metadata& meta) {
   if (!statistics.is_null() && !statistics.is_object()) {
     throw Damage(flaw::kMetadata, "{}: holds no object of features; get a new copy", store.name_of("meta/stats.json"));
   }
+  if (unit == DepthUnit::as_recorded) return to_text(statistics);
   for (const auto& [key, scale] : meta.depth_scales) {
     if (statistics.contains(key) && statistics[key].is_object()) convert_to_millimetres(statistics[key], scale);
   }

@@ -31,6 +31,7 @@ function(ommat_fuzzer name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY bin)
 endfunction()
 
+ommat_fuzzer(durations)
 ommat_fuzzer(event_stream policy/event_stream.cpp)
 ommat_fuzzer(manifests admission/manifest_json.cpp policy/memory_plan.cpp)
 ommat_fuzzer(safetensors models/safetensors.cpp)

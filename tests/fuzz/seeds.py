@@ -153,8 +153,12 @@ def archives():
                 yield write_zip(Path(folder, "a.zip"), files, compression).read_bytes()
 
 
+def durations():
+    yield from (b"2s", b" 0.5 s", b"250ms", b"1.5min", b"1h", b"3:30", b"1:02:03.5")
+
+
 if __name__ == "__main__":
-    for seeds in (pictures, recordings, manifests, safetensors, event_stream, tables, archives):
+    for seeds in (pictures, recordings, manifests, safetensors, event_stream, tables, archives, durations):
         corpus = Path(sys.argv[1]) / seeds.__name__
         corpus.mkdir(parents=True, exist_ok=True)
         for index, data in enumerate(seeds()):

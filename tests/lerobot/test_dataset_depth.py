@@ -81,6 +81,14 @@ def test_depth_pictures_are_millimetres(read, findings, tmp_path, values, kind, 
     assert not errors and oddity in oddities and bool(oddity) == bool(oddities)
 
 
+def test_an_export_keeps_the_unit_of_depth_pictures(read, ommat, tmp_path):
+    root = depth_pictures(tmp_path / "source", METRES, "TIFF", is_depth_map=True, depth_unit="m")
+    ommat("export", root, "--to", tmp_path / "copy", "--format", "lerobot")
+    reading = read(tmp_path / "copy")
+    assert reading.items[0]["depth"] == pytest.approx(MILLIMETRES[None])
+    assert_in_millimetres(reading.about["stats"]["depth"])
+
+
 @pytest.mark.parametrize("cameras", [[DEPTH], []])
 @pytest.mark.parametrize(("values", "unit"), [(METRES, "m"), (MILLIMETRES, "mm"), (METRES, None), (MILLIMETRES, None)])
 def test_the_statistics_of_depth_video_are_millimetres(read, tmp_path, values, unit, cameras):

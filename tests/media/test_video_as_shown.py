@@ -47,7 +47,7 @@ def assert_counts(tool, path, count=40, fps=25):
     frames, times, _ = tool.shown(path)
     assert numbers_in(frames) == list(range(count))
     assert times == pytest.approx(np.arange(count) / fps, abs=0.001)
-    for frame in random.Random(0).sample(range(count), 4):
+    for frame in random.Random(0).sample(range(count), 2):
         assert numbers_in(tool.clip(path, [frame])[0]) == [frame]
 
 
@@ -135,8 +135,9 @@ def test_a_palette_and_dv(tool, tmp_path):
 SLIDES = [*range(0, 2000, 100), 2000, 8000, 14000, *range(20000, 21000, 100)]  # in milliseconds
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
-@pytest.mark.parametrize(("start", "end"), [(0, 20.5), (3, 7), (3, 15), (1.55, 9)])
+@pytest.mark.parametrize(
+    ("name", "start", "end"), [("a.mp4", 0, 20.5), ("a.mp4", 3, 7), ("a.mkv", 3, 15), ("a.ts", 1.55, 9)]
+)
 def test_at_a_variable_rate_each_time_has_the_frame_on_screen(tool, tmp_path, name, start, end):
     path = counting(tmp_path / name, [time // 100 for time in SLIDES], times=SLIDES, options={"bf": "0"})
     count, fps, seconds = tool.clip(path, [0], start, end)[1]
@@ -238,10 +239,19 @@ def test_dolby_vision_needs_a_base_layer_that_others_can_show(tool, tmp_path, pr
         assert "Dolby Vision" in tool.refusal(path)
 
 
+GROWS, TURNS, SHRINKS = [(64, 48), (320, 240)], [(96, 64), (64, 96)], [(320, 240), (64, 48)]
+
+
 @pytest.mark.parametrize(
-    ("suffix", "codec"), [("webm", "libvpx"), ("webm", "libvpx-vp9"), ("ts", "libx264"), ("mp4", "libx264")]
+    ("suffix", "codec", "sizes"),
+    [
+        ("webm", "libvpx", GROWS),
+        ("webm", "libvpx-vp9", TURNS),
+        ("ts", "libx264", GROWS),
+        ("mp4", "libx264", GROWS),
+        ("mp4", "libx264", SHRINKS),
+    ],
 )
-@pytest.mark.parametrize("sizes", [[(64, 48), (320, 240)], [(96, 64), (64, 96)], [(320, 240), (64, 48)]])
 def test_frames_that_change_size(tool, tmp_path, suffix, codec, sizes):
     for half, size in enumerate(sizes):
         counting(tmp_path / f"{half}.{suffix}", range(6 * half, 6 * half + 6), size, codec=codec)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from labelling import number_of, say
 from ray_cluster import Cluster
 from robot_datasets import Spec, task_of, write_dataset
 from s3_server import s3_server  # noqa: F401
@@ -63,6 +64,19 @@ def test_a_dataset_is_labelled_as_on_one_machine_and_read_as_rows(cluster, ommat
     assert shown == [[index, index, task_of(index)] for index in range(18)]
     # The job is the same one for either way of running it.
     assert "18 items labelled" in ommat("label", dataset, *flags, "--out", tmp_path / "spread").stdout
+
+
+@pytest.mark.extras
+def test_the_workers_narrow_the_boundaries_between_spans(cluster, ommat, tmp_path):
+    dataset = write_dataset(tmp_path / "dataset", Spec(lengths=(20, 9), fps=2))
+    with MockUpstream(owned_by="ommat") as mock:
+        mock.script = lambda call: say(call, "b" if (number_of(call) or 0) >= 11 else "a")
+        flags = ["--every", "4s", "--prompt", "Which?", "--choices", "a,b", "--upstream", mock.url]
+        for _ in range(2):
+            ommat("label", dataset, *flags, "--out", tmp_path / "out", "--ray", cluster.address, env=cluster.variables)
+        assert sorted(map(number_of, mock.calls)) == [0, 8, 10, 12, 16, 20, 28]
+    spans = pq.read_table(tmp_path / "out/spans.parquet").to_pydict()
+    assert (spans["answer"], spans["start"]) == (["a", "b", "b"], [0, 6, 0])
 
 
 @pytest.mark.extras

@@ -159,7 +159,8 @@ void write_meta_files(const EpisodeReader& source, std::span<const std::size_t> 
   copy_companions(source.store(), folder);
 
   const SharedStore written = open_store(folder.string());
-  write_json_file(folder / "meta/stats.json", Json::parse(read_statistics(*written, read_metadata(*written))));
+  write_json_file(folder / "meta/stats.json",
+                  Json::parse(read_statistics(*written, read_metadata(*written), DepthUnit::as_recorded)));
 }
 
 std::vector<std::string> foreign_episode_columns(const EpisodeReader& source) {
