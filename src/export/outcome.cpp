@@ -30,7 +30,7 @@ std::string cause_of(Omission reason, const std::string& example) {
     case Omission::missing:
       return fmt::format("that the source no longer has{}", such_as);
     case Omission::duplicate:
-      return fmt::format("as duplicates{}", such_as);
+      return fmt::format("of which another copy stays{}", such_as);
     case Omission::empty_answer:
       return fmt::format("with an empty answer{}", such_as);
     case Omission::not_a_picture:

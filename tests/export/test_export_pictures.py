@@ -212,6 +212,16 @@ def test_a_videos_frames_become_pictures_and_a_whole_video_stays_one(job, export
     assert files_in(out.with_name("videos")) == {"walk/walk.mp4": video.read_bytes()}
 
 
+def test_frames_by_time_go_without_those_that_only_narrowed_a_span(job, export, out, tmp_path):
+    (tmp_path / "clips").mkdir()
+    for name, first in (("a.mp4", 0), ("b.mp4", 8)):
+        write_video(tmp_path / "clips" / name, [draw_index(first + n, 0, SIZE) for n in range(8)], fps=1)
+    job.mock.script = choosing(ANIMALS, lambda number: "dog" if number < 3 else "cat")
+    job.run(tmp_path / "clips", "--every", "4s", "--choices", ",".join(ANIMALS))
+    assert export(job.out, "folders").left_out == {}
+    assert numbers_in(out) == {"dog/a.mp4_0.png": 0, "cat/a.mp4_4.png": 4, "cat/b.mp4_0.png": 8, "cat/b.mp4_4.png": 12}
+
+
 def test_a_datasets_frames_and_episodes_go_into_folders(job, export, out, tmp_path):
     spec = Spec((4, 4), cameras=[Camera("top", gop=50, one_take=True), Camera("hand", codec="jpeg")])
     source = write_dataset(tmp_path / "source", spec)
