@@ -22,11 +22,12 @@ struct EpisodeAnswers {
 };
 
 // Whether it is an answer, its probability, who gave it, or a field of its schema.
-bool is_answer_column(std::string_view name) {
+bool is_answer_column(const LabelTable& table, std::string_view name) {
+  if (name == table.path_column()) return false;
   const std::size_t underscore = name.rfind('_');
   if (underscore != name.npos && ascii::to_number(name.substr(underscore + 1))) name = name.substr(0, underscore);
-  constexpr std::array kOthers{"id",    "episode_index", "camera",        "path",
-                               "error", "finish_reason", "probabilities", "choices_mass"};
+  constexpr std::array kOthers{"id",          "episode_index", "camera", "error", "finish_reason", "probabilities",
+                               "choices_mass"};
   return std::ranges::count(kOthers, name) == 0;
 }
 
@@ -53,7 +54,7 @@ class AnswerColumns {
     std::vector<OutputColumn> all;
     for (const Camera& camera : cameras_) {
       for (OutputColumn column : table_.columns()) {
-        if (!is_answer_column(column.name)) continue;
+        if (!is_answer_column(table_, column.name)) continue;
         if (cameras_.size() > 1) column.name += "." + camera.key;
         all.push_back(std::move(column));
       }
@@ -65,7 +66,7 @@ class AnswerColumns {
     OutputRow all = table_.row(item, labels, std::nullopt);
     OutputRow cells;
     for (std::size_t i = 0; i < all.size(); ++i) {
-      if (is_answer_column(table_.columns()[i].name)) cells.push_back(std::move(all[i]));
+      if (is_answer_column(table_, table_.columns()[i].name)) cells.push_back(std::move(all[i]));
     }
     return cells;
   }

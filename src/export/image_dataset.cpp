@@ -37,7 +37,7 @@ class ImageDatasetWriter {
     for (const OutputColumn& column : columns) {
       std::string name = column.name;
       // No row has an error, and a path tells only of the machine that ran the job.
-      if (name == "error" || name == "path") name.clear();
+      if (name == "error" || name == table_.path_column()) name.clear();
       while (features.contains(name) ||
              (name != column.name && std::ranges::count(columns, name, &OutputColumn::name))) {
         name.insert(0, "other_");

@@ -108,12 +108,13 @@ Json json_answer_or_null(const std::string& answer) {
 
 LabelTable::LabelTable(const LabelQuestions& questions, const Source& source)
     : prompts_(questions.prompts.size()), ids_(source), columns_(ids_.columns()) {
-  // A schema field's column must differ from every fixed name, used here or not, even to SQL, which ignores case.
+  // A schema field's column must differ from the fixed names, used here or not, even to SQL, which ignores case.
+  // `path` and `answered_by` give way to it instead.
   const auto suffix = [](std::size_t prompt) { return prompt == 0 ? "" : fmt::format("_{}", prompt + 1); };
-  std::set<std::string> taken = {"",          "id",    "path", "error", "index", "episode_index", "frame_index",
-                                 "timestamp", "camera"};
+  std::set<std::string> taken = {"", "id", "error", "index", "episode_index", "frame_index", "timestamp", "camera"};
   for (std::size_t prompt = 0; prompt < prompts_; ++prompt) {
     for (const char* name : kAnswerColumnNames) taken.insert(name + suffix(prompt));
+    taken.erase("answered_by" + suffix(prompt));
   }
   for (std::size_t prompt = 0; prompt < prompts_; ++prompt) {
     const std::vector<std::string>& choices = questions.choices(prompt);
@@ -133,7 +134,9 @@ LabelTable::LabelTable(const LabelQuestions& questions, const Source& source)
     }
   }
   columns_.push_back({"error"});
-  for (std::size_t prompt = 0; prompt < prompts_; ++prompt) columns_.push_back({"answered_by" + suffix(prompt)});
+  for (std::size_t prompt = 0; prompt < prompts_; ++prompt) {
+    columns_.push_back({unclaimed_column_name("answered_by" + suffix(prompt), columns_)});
+  }
   source_columns_.emplace(source, columns_, is_answer_column_name);
   columns_.insert(columns_.end(), source_columns_->columns().begin(), source_columns_->columns().end());
 }

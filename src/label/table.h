@@ -19,6 +19,9 @@ class LabelTable {
 
   [[nodiscard]] const std::vector<OutputColumn>& columns() const { return columns_; }
 
+  // `path`, unless a schema has a property of that name.
+  [[nodiscard]] const std::string& path_column() const { return source_columns_->columns().front().name; }
+
   // A failed item has no labels.
   [[nodiscard]] OutputRow row(const JobItem& item, const std::vector<Label>& labels,
                               const std::optional<std::string>& error) const;

@@ -114,7 +114,8 @@ class MediaColumnSearch {
       table_.read_only(result_.columns);
     }
     sample();
-    if (!options_.column) result_.columns = is_table_of_results(table_) ? Columns{table_.column("path")} : detect();
+    const std::optional<std::string> paths = path_column_of_results(table_);
+    if (!options_.column) result_.columns = paths ? Columns{table_.column(*paths)} : detect();
     result_.is_stored = std::ranges::any_of(result_.columns, [this](std::size_t column) {
       const ColumnEvidence& seen = evidence_[column];
       return seen.stored > 0 || (seen.filled == 0 && table_.type_of(column) == CellType::binary);
@@ -265,9 +266,13 @@ std::vector<std::string> references_in(std::string_view cell) {
   return {reference_of(cell)};
 }
 
-bool is_table_of_results(const Table& table) {
+std::optional<std::string> path_column_of_results(const Table& table) {
   const auto has = [&table](const char* name) { return std::ranges::count(table.columns(), name) == 1; };
-  return has("id") && has("path") && (has("finish_reason") || has("answered_by"));
+  if (!has("id") || !(has("finish_reason") || has("answered_by"))) return std::nullopt;
+  // A schema's properties, which may have either name, come first.
+  const auto last = std::find_if(table.columns().rbegin(), table.columns().rend(),
+                                 [](const std::string& name) { return name == "path" || name == "item_path"; });
+  return last == table.columns().rend() ? std::nullopt : std::optional(*last);
 }
 
 MediaColumns find_media_columns(Table& table, const SourceOptions& options) {

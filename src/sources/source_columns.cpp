@@ -1,5 +1,6 @@
 #include "sources/source_columns.h"
 
+#include <algorithm>
 #include <charconv>
 #include <set>
 #include <utility>
@@ -30,10 +31,16 @@ OutputCell typed_cell(const std::string& text, OutputColumn::Type type) {
 
 }  // namespace
 
+std::string unclaimed_column_name(std::string name, const std::vector<OutputColumn>& earlier) {
+  const auto has_name = [&name](const OutputColumn& column) { return ascii::lower(column.name) == name; };
+  while (std::ranges::any_of(earlier, has_name)) name.insert(0, "item_");
+  return name;
+}
+
 SourceColumns::SourceColumns(const Source& source, const std::vector<OutputColumn>& earlier,
                              const std::function<bool(std::string_view)>& is_reserved)
-    : source_(source), kept_(source.kept_columns()) {
-  std::set<std::string> used = {"path"};
+    : source_(source), kept_(source.kept_columns()), columns_{{unclaimed_column_name("path", earlier)}} {
+  std::set<std::string> used = {"path", "item_path", columns_.front().name};
   for (const OutputColumn& column : earlier) used.insert(ascii::lower(column.name));  // SQL ignores case
   for (OutputColumn column : kept_) {
     while (is_reserved(ascii::lower(column.name)) || !used.insert(ascii::lower(column.name)).second) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -8,6 +9,10 @@
 #include "tables/row_writer.h"
 
 namespace ommat {
+
+// `name`, with "item_" before it if one of the `earlier` columns has it. A schema's property keeps a name such as
+// `path`, since users' programs rely on that.
+std::string unclaimed_column_name(std::string name, const std::vector<OutputColumn>& earlier);
 
 // The last columns of a job's table: `path`, and the source's own.
 class SourceColumns {
@@ -25,7 +30,7 @@ class SourceColumns {
  private:
   const Source& source_;
   std::vector<OutputColumn> kept_;  // under the source's names
-  std::vector<OutputColumn> columns_{{"path"}};
+  std::vector<OutputColumn> columns_;
 };
 
 }  // namespace ommat

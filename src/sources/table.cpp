@@ -206,10 +206,11 @@ class TableSource final : public Source {
 
   // Shards may be far too large to read twice, so their stored files take the version of the whole shard.
   [[nodiscard]] Listing start_listing(Table& table, const std::vector<std::string>& fields) const {
-    Listing listing{.reader = columns_.reader(table, fields),
-                    .leaves_media_unread = is_sharded_ && is_stored_,
-                    .is_columnar = table.is_columnar(),
-                    .is_results = is_table_of_results(table) && columns_.media() == std::vector<std::string>{"path"}};
+    Listing listing{
+        .reader = columns_.reader(table, fields),
+        .leaves_media_unread = is_sharded_ && is_stored_,
+        .is_columnar = table.is_columnar(),
+        .is_results = columns_.media().size() == 1 && columns_.media().front() == path_column_of_results(table)};
     if (listing.is_results || options().allows_text_only) listing.id_column = table.find_column("id");
     if (listing.leaves_media_unread) {
       std::vector<std::size_t> columns;

@@ -65,7 +65,7 @@ void TableColumns::add(const Table& table) {
   const std::vector<std::string> earlier = names_;
   const std::size_t earlier_kept = kept_.size();
   const std::vector<std::string> distinct = numbered_where_shared(table.columns());
-  const bool is_results = is_table_of_results(table) && media_ == std::vector<std::string>{"path"};
+  const bool is_results = media_.size() == 1 && media_.front() == path_column_of_results(table);
   for (std::size_t column = 0; column < distinct.size(); ++column) {
     const std::string& name = table.columns()[column];
     const OutputColumn::Type type = output_type_of(table.type_of(column));

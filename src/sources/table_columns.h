@@ -19,8 +19,8 @@ TableOptions table_options_of(const SourceOptions& options, const std::stop_toke
 // The paths, URLs and data: URLs in a cell: itself, or those in a list or an object. Bare base64 becomes a data: URL.
 std::vector<std::string> references_in(std::string_view cell);
 
-// Whether it is what a job wrote, and so has its items' `id` and `path`.
-bool is_table_of_results(const Table& table);
+// If it is what a job wrote, the name of the column with its items' paths.
+std::optional<std::string> path_column_of_results(const Table& table);
 
 struct MediaColumns {
   std::vector<std::size_t> columns;  // none in a table of text

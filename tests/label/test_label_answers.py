@@ -54,6 +54,22 @@ def test_an_upstream_that_cannot_score_is_constrained(job, photos):
     assert [row[name] for name in ("answer", "probability", "probabilities", "choices_mass")] == ["dog", *[None] * 3]
 
 
+def test_properties_keep_the_names_path_and_answered_by(job, photos, tmp_path):
+    answer = {"path": "gravel", "answered_by": "a sign"}
+    schema = {"type": "object", "properties": dict.fromkeys(answer, {"type": "string"})}
+    (tmp_path / "schema.json").write_text(json.dumps(schema))
+    job.mock.script = lambda call: say(call, json.dumps(answer))
+    folder = photos(1)
+    job.run(folder, "--schema", tmp_path / "schema.json")
+    paths = [str(file) for file in folder.iterdir()]
+    assert job.table().select([*answer, "item_answered_by", "item_path"]).to_pylist() == [
+        answer | {"item_answered_by": "model", "item_path": paths[0]}
+    ]
+    first, job.out = job.out, tmp_path / "second"
+    job.run(first / "labels.parquet")
+    assert job.column("path") == paths and job.column("error") == [None]
+
+
 def test_a_schemas_fields_become_typed_columns(job, photos, tmp_path):
     properties = {
         "colour": {"$ref": "#/$defs/colour"},
