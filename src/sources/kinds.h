@@ -19,7 +19,7 @@ std::unique_ptr<Source> open_folder_source(const SourceOptions& options, const S
 std::unique_ptr<Source> open_archive_source(const SourceOptions& options, SharedSource file,
                                             const std::stop_token& stop);
 std::unique_ptr<Source> open_file_source(SourceOptions options, SharedSource file);
-std::unique_ptr<Source> open_video_frames_source(const SourceOptions& options, SharedSource file,
+std::unique_ptr<Source> open_video_frames_source(const SourceOptions& options, const SharedSource& file,
                                                  const std::stop_token& stop);
 std::unique_ptr<Source> open_video_frames_source(SourceOptions options, SharedTree videos);
 std::unique_ptr<Source> open_table_source(const SourceOptions& options, SharedSource file, const std::stop_token& stop);

@@ -50,7 +50,7 @@ std::unique_ptr<Source> open_single_file(const SourceOptions& options, SharedSou
   }
   const MediaKind kind = sniff_media(*file);
   if (kind == MediaKind::video && (options.wants_frames() || (options.every && !options.unit))) {
-    return open_video_frames_source(options, std::move(file), stop);
+    return open_video_frames_source(options, file, stop);
   }
   if (kind == MediaKind::unknown || kind == MediaKind::pdf) {
     refuse_media(*file, shown_location(options.location), "a picture, a video or a table");

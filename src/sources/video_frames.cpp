@@ -21,7 +21,7 @@ constexpr std::size_t kVideosKeptOpen = 2;
 // A source that is one file.
 class LoneFile final : public FileTree {
  public:
-  LoneFile(const std::string& location, SharedSource file)
+  LoneFile(const std::string& location, const SharedSource& file)
       : address_(address_of_location(full_location(location))),
         opened_{file_name_of(location), file, file_version(file->size(), version_of(*file))} {}
 
@@ -151,10 +151,9 @@ std::unique_ptr<Source> open_video_frames_source(SourceOptions options, SharedTr
   return std::make_unique<VideoFramesSource>(std::move(options), std::move(videos));
 }
 
-std::unique_ptr<Source> open_video_frames_source(const SourceOptions& options, SharedSource file,
+std::unique_ptr<Source> open_video_frames_source(const SourceOptions& options, const SharedSource& file,
                                                  const std::stop_token& stop) {
-  auto source =
-      std::make_unique<VideoFramesSource>(options, std::make_shared<LoneFile>(options.location, std::move(file)));
+  auto source = std::make_unique<VideoFramesSource>(options, std::make_shared<LoneFile>(options.location, file));
   // With no other video to go on with, its damage is the whole job's error.
   static_cast<void>(source->video_at("", stop));
   return source;

@@ -29,12 +29,12 @@ class PacketFilter {
   }
 
   // The packet itself, if the filter does not apply.
-  const AVPacket& apply(const AVPacket& packet) {
+  const AVPacket* apply(const AVPacket* packet) {
     av_packet_unref(filtered_.get());
-    const bool applies = context_ && av_packet_ref(filtered_.get(), &packet) >= 0 &&
+    const bool applies = context_ && av_packet_ref(filtered_.get(), packet) >= 0 &&
                          av_bsf_send_packet(context_.get(), filtered_.get()) >= 0 &&
                          av_bsf_receive_packet(context_.get(), filtered_.get()) >= 0;
-    return applies ? *filtered_ : packet;
+    return applies ? filtered_.get() : packet;
   }
 
  private:
@@ -149,7 +149,7 @@ PictureFacts PictureParser::read(const AVPacket& packet, bool is_key) {
   constexpr int kStartCodeBytes = 4;
   constexpr int kUncodedPictureBytes = 7;  // at most, in MPEG-4 part 2
   if (!state_->headers.parser) return {.is_key = is_key};
-  const AVPacket& coded = state_->unpacker.apply(packet);
+  const AVPacket& coded = *state_->unpacker.apply(&packet);
   state_->headers.parse(coded);
   const AVCodecParserContext& parser = *state_->headers.parser;
   const AVCodecID codec = state_->headers.codec->codec_id;
@@ -179,7 +179,7 @@ void adopt_parameter_sets(const AVPacket& keyframe, AVCodecParameters& parameter
   if (parameters.extradata_size > 0 || !PictureParser::knows_order(parameters)) return;
   PacketFilter extractor("extract_extradata", parameters);
   std::size_t size = 0;
-  const std::uint8_t* sets = av_packet_get_side_data(&extractor.apply(keyframe), AV_PKT_DATA_NEW_EXTRADATA, &size);
+  const std::uint8_t* sets = av_packet_get_side_data(extractor.apply(&keyframe), AV_PKT_DATA_NEW_EXTRADATA, &size);
   if (sets == nullptr || size == 0) return;
   av_freep(static_cast<void*>(&parameters.extradata));
   parameters.extradata = static_cast<std::uint8_t*>(allocated(av_mallocz(size + AV_INPUT_BUFFER_PADDING_SIZE)));

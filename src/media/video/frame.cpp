@@ -109,9 +109,8 @@ struct ScaledRows {
     convert_frame(frame, size, format, {row(0)}, stride);
   }
 
-  template <typename Sample = std::uint8_t>
-  [[nodiscard]] Sample* row(int y) const {
-    return static_cast<Sample*>(memory.get()) + static_cast<std::size_t>(y) * stride / sizeof(Sample);
+  [[nodiscard]] std::uint8_t* row(int y) const {
+    return static_cast<std::uint8_t*>(memory.get()) + static_cast<std::size_t>(y) * stride;
   }
 
   std::size_t stride;
@@ -140,7 +139,7 @@ Image tone_mapped(const AVFrame& frame, Size stored, Orientation orientation, co
   const std::size_t samples = static_cast<std::size_t>(stored.width) * Image::kChannels;
   Bytes mapped(samples);
   for (int y = 0; y < stored.height; ++y) {
-    to_srgb.apply(std::span<const std::uint16_t>(rows.row<std::uint16_t>(y), samples), mapped.data());
+    to_srgb.apply(std::span(reinterpret_cast<const std::uint16_t*>(rows.row(y)), samples), mapped.data());
     std::ranges::copy(mapped, rows.row(y));
   }
   Canvas canvas(stored, orientation);

@@ -102,7 +102,8 @@ void interpolate_times(std::span<VideoPacket> packets, std::span<const std::uint
     if (from + 1 != anchors.end() && from[1].place <= place) ++from;
     const bool is_between = from->place <= place && from + 1 != anchors.end();
     const double ticks = from->ticks + (place - from->place) * (is_between ? slope(*from, from[1]) : period);
-    packets[order[i]].ticks = std::llround(std::clamp<double>(ticks, -kMaxTicks, kMaxTicks));
+    constexpr auto kFarthest = static_cast<double>(kMaxTicks);
+    packets[order[i]].ticks = std::llround(std::clamp(ticks, -kFarthest, kFarthest));
   }
 }
 
