@@ -8,9 +8,10 @@ set(OMMAT_LAYERS
     "admission,stream"
     "sources"
     "embeddings"
-    "cascade,similar"
+    "similar"
     "engine,eval,label,upstream"
     "backends"
+    "cascade"
     "export,review,server,terminal"
     "cli,python")
 string(REPLACE "," ";" OMMAT_MODULES "${OMMAT_LAYERS}")

@@ -42,6 +42,7 @@ def shown_pixels(name: str, file: bytes, /) -> tuple[bytes, tuple[int, int]]: ..
 
 # job.cpp
 MAX_IN_FLIGHT: int
+AGREEMENT_RANGE: tuple[float, float]
 STALL_SECONDS_RANGE: tuple[float, float]
 
 class Job:

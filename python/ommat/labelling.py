@@ -41,6 +41,12 @@ class LabelOptions(AskOptions, ModelOptions, total=False):
     stall_timeout: float | None
     api_key: str | None
     progress: bool | None
+    cascade: bool | None
+    ask: int | str | None  # or "15%"
+    agreement: float | None
+    examples: _checks.Location | None
+    expected_column: str | None
+    embedder: _checks.Location | None
 
 
 @dataclass(frozen=True)
@@ -93,7 +99,7 @@ class Labels(Outcome):
 def label(
     source: _tables.Source,
     *,
-    prompt: Prompts,
+    prompt: Prompts = (),
     out: _checks.Location,
     model: _checks.Location | Model | None = None,
     shard: str | None = None,
@@ -181,4 +187,12 @@ _JOB_CHECKS: _checks.Checks = {
     "stall_timeout": lambda name, value: _checks.real(name, value, *_core.STALL_SECONDS_RANGE),
     "api_key": _checks.text,
     "progress": _checks.flag,
+    "cascade": _checks.flag,
+    "ask": lambda name, value: (
+        _checks.text(name, value) if isinstance(value, str) else str(_checks.whole(name, value, 1))
+    ),
+    "agreement": lambda name, value: _checks.real(name, value, *_core.AGREEMENT_RANGE),
+    "examples": _checks.location,
+    "expected_column": _checks.text,
+    "embedder": _checks.location,
 }

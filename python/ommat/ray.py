@@ -47,6 +47,7 @@ def label(
     """
     with _tables.saved(source, out) as location:
         spec = JobSpec.of(location, prompt, out, model, options)
+        spec.job["is_on_ray"] = True
         return Labels.of(_spread(spec, address, workers, actor_options), spec.out)
 
 

@@ -43,6 +43,13 @@ JobModel::JobModel(ModelOptions options, Opener open, std::stop_token stop)
 }
 
 Settings JobModel::settings(const Settings& stored, ModelLookup lookup) {
+  Settings settings = own_settings(stored, lookup);
+  // Only what both sides have is compared, and the model's answers must not join those from embeddings.
+  if (stored.contains(option::kEmbedder.flag)) settings[option::kEmbedder.flag] = "";
+  return settings;
+}
+
+Settings JobModel::own_settings(const Settings& stored, ModelLookup lookup) {
   if (!options_.upstreams.empty()) {
     if (options_.name) return {{option::kModel.flag, *options_.name}};
     return lookup == ModelLookup::at_hand ? Settings() : Settings{{option::kModel.flag, backend().model_name()}};

@@ -36,6 +36,8 @@ class JobModel {
   void use(Backend& backend) { backend_ = &backend; }
 
  private:
+  [[nodiscard]] Settings own_settings(const Settings& stored, ModelLookup lookup);
+
   ModelOptions options_;
   Opener open_;
   std::stop_token stop_;

@@ -5,6 +5,8 @@
 #include <functional>
 
 #include "base/option.h"
+#include "cascade/jobs.h"
+#include "cli/cascade_options.h"
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "cli/job_options.h"
@@ -21,6 +23,7 @@ struct EvalOptions {
   AskOptions ask;
   JobOptions job;
   CaseOptions cases;
+  CascadeOptions cascade;
   std::optional<std::filesystem::path> compare;
   std::optional<double> min_pass_rate;
 };
@@ -136,6 +139,10 @@ int evaluate(const EvalOptions& options, const std::stop_token& stop) {
   source_options.allows_text_only = true;
   CaseOptions case_options = options.cases;
   case_options.request = options.ask.make_request();
+  CascadeOptions cascade_options = options.cascade;
+  cascade_options.label_column = case_options.expected_column;
+  const std::unique_ptr<Cascade> cascade =
+      open_cascade(cascade_options, options.model, options.ask, case_options.request, stop);
   case_options.limit = std::exchange(source_options.limit, std::nullopt);
   if (case_options.expected_column) source_options.likely_columns.push_back(*case_options.expected_column);
 
@@ -148,13 +155,19 @@ int evaluate(const EvalOptions& options, const std::stop_token& stop) {
   for (const std::string& note : cases.notes()) print_note(note);
   note_skipped(cases.skipped());
 
+  std::optional<CascadeWork> cascade_work;
+  if (cascade) cascade_work.emplace(cascade_work_of(cases, stop));
+
   Journal journal(out / kJournalName, "eval");
   JobModel model = options.job.job_model(options.model, stop);
   const auto agree = [&](ModelLookup lookup) {
+    const auto of_model = std::bind_front(&JobModel::settings, &model);
+    const Settings stored = journal.settings();
     Settings settings = cases.settings();
-    settings.merge(model.settings(journal.settings(), lookup));
+    settings.merge(cascade ? cascade->settings(stored, lookup, of_model) : of_model(stored, lookup));
     journal.agree(settings);
   };
+  if (cascade) Cascade::mark_plain_job(journal);
   agree(ModelLookup::at_hand);
   const std::uint64_t seed = journal.agree_on_seed(options.ask.seed);
   journal.list([&](const ItemVisitor& visit) { cases.scan(visit, stop); });
@@ -162,14 +175,19 @@ int evaluate(const EvalOptions& options, const std::stop_token& stop) {
 
   // The answers so far are written out even if the run halts. Scoring alone needs no model.
   std::exception_ptr ended_early;
-  if (journal.counts().pending() > 0) {
+  if (cascade ? options.job.retry_failed || !cascade->is_finished(journal) : journal.counts().pending() > 0) {
     agree(ModelLookup::download);
-    Backend& backend = model.backend();
     JobBar bar;
     RunOptions run = options.job.run_options(options.model);
     run.on_progress = [&](const JobProgress& progress) { bar.update(progress); };
     try {
-      ask_cases(journal, cases, seed, submit_to(backend), run, stop);
+      if (cascade_work) {
+        cascade_work->question.backend = std::bind_front(&JobModel::backend, &model);
+        cascade->run(journal, *cascade_work,
+                     {.out = out, .retry_failed = options.job.retry_failed, .run = run, .on_note = print_note}, stop);
+      } else {
+        ask_cases(journal, cases, seed, submit_to(model.backend()), run, stop);
+      }
     } catch (const Error&) {
       if (journal.counts().finished() == 0) throw;
       ended_early = std::current_exception();
@@ -179,6 +197,10 @@ int evaluate(const EvalOptions& options, const std::stop_token& stop) {
   const EvalSummary summary = write_evaluation(out, journal, cases, baseline, stop);
   print_eval_summary(summary, out);
   std::ranges::for_each(summary.notices, print_note);
+  if (summary.cascade) {
+    std::ranges::for_each(summary.cascade->lines(), print_note);
+    for (const std::string& warning : summary.cascade->warnings()) print_note("warning: " + warning);
+  }
   for (const std::string& warning : eval_warnings(summary)) print_note(warning);
   if (ended_early) std::rethrow_exception(ended_early);
   return eval_exit_code(summary, options.min_pass_rate);
@@ -211,6 +233,7 @@ Command add_eval(CLI::App& app) {
       ->type_name("DIR");
   add_number(command, "--min-pass-rate", options.min_pass_rate, 0.0, 1.0,
              "Exit with 1 if the pass rate over cases is below this, such as 0.9");
+  add_cascade_options(command, options.cascade);
   add_model_options(command, options.model);
   add_ask_options(command, options.ask);
   command.footer(

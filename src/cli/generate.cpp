@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdio>
+#include <utility>
 
 #include "admission/intake.h"
 #include "base/answer.h"
@@ -7,10 +8,12 @@
 #include "base/content_filter.h"
 #include "base/file.h"
 #include "base/notice.h"
+#include "cascade/zero_shot.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "media/part.h"
 #include "media/picture/png_writer.h"
+#include "policy/request_check.h"
 #include "reports/low_mass.h"
 #include "reports/text.h"
 #include "reports/writer.h"
@@ -31,7 +34,7 @@ struct MediaArgument {
 struct GenerateOptions {
   ModelOptions model;
   AskOptions ask;
-  std::string prompt;
+  std::optional<std::string> prompt;
   std::vector<MediaArgument> media;  // in the order given
   bool json = false;
   std::optional<std::filesystem::path> save_inputs;
@@ -67,7 +70,7 @@ Request make_request(const GenerateOptions& options, const std::stop_token& stop
   std::vector<Part>& parts = request.messages.emplace_back(Message{"user"}).parts;
   parts.reserve(options.media.size() + 1);
   for (const MediaArgument& argument : options.media) parts.push_back(read_argument(argument, options.ask, stop));
-  parts.emplace_back(options.prompt);
+  if (options.prompt) parts.emplace_back(*options.prompt);
   return request;
 }
 
@@ -133,11 +136,36 @@ Answer stream_answer(AnswerReader& reader, StatusLine& status) {
   }
 }
 
+int generate_zero_shot(GenerateOptions options, const std::stop_token& stop) {
+  const std::vector<std::string>& choices = options.ask.request.answer_choices;
+  if (choices.empty()) throw bad_input("an embedding model can only choose among answers; give --choices");
+  if (options.media.empty()) throw bad_input("an embedding model has nothing to look at; give --image or --video");
+  if (options.save_inputs) throw bad_input("an embedding model has no tiles; leave out --save-inputs");
+  if (std::exchange(options.prompt, std::nullopt)) print_note(kUnreadPromptNote);
+  NoticeCollector notices;
+  const Request request = make_request(options, stop);
+  check_request(request, /*vocabulary=*/0);
+  const std::unique_ptr<Embedder> embedder = open_embedding_model(options.model, stop);
+  const ChoiceScores scores = answer_zero_shot(*embedder, request.messages.back().parts, choices, stop);
+  std::ranges::for_each(notices.take(), print_note);
+
+  const Answer answer{.choices = {{.text = choices[likeliest_first(scores.probabilities).front()]}},
+                      .end = {.choice_scores = scores}};
+  print_result((options.json ? to_text(completion_json(embedder->model_name(), answer, false, choices))
+                             : answer.choices.front().text) +
+               "\n");
+  if (!options.json) print_probabilities(choices, scores);
+  return 0;
+}
+
 int generate(const GenerateOptions& options, const std::stop_token& stop) {
+  const bool may_embed = !options.prompt || !options.ask.request.answer_choices.empty();
+  if (may_embed && is_embedding_model(options.model, stop)) return generate_zero_shot(options, stop);
+  if (!options.prompt) throw bad_input("PROMPT is required; see 'ommat generate --help'");
   if (options.model.media_memory) media_budget().set_budget(*options.model.media_memory);
-  if (std::error_code absent; options.media.empty() && std::filesystem::is_regular_file(options.prompt, absent)) {
+  if (std::error_code absent; options.media.empty() && std::filesystem::is_regular_file(*options.prompt, absent)) {
     print_note(fmt::format("warning: {} is the question, and the model gets no file; give one after --image or --file",
-                           in_quotes(options.prompt)));
+                           in_quotes(*options.prompt)));
   }
   NoticeCollector notices;
   Request request = make_request(options, stop);
@@ -197,7 +225,7 @@ Command add_generate(CLI::App& app) {
   GenerateOptions& options = *owner;
   CLI::App& command =
       *app.add_subcommand("generate", "Ask a model, about pictures or video if you like, and stream its answer");
-  add_argument(command, "PROMPT", options.prompt, "The question, in quotes");
+  command.add_option("PROMPT", options.prompt, "The question, in quotes; an embedding model needs none")->type_name("");
   add_media_options(command, options.media);
   add_model_options(command, options.model);
   add_ask_options(command, options.ask);

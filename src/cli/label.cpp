@@ -4,7 +4,10 @@
 #include <csignal>
 
 #include "base/ascii.h"
+#include "cascade/jobs.h"
+#include "cascade/zero_shot.h"
 #include "cli/answer_formats.h"
+#include "cli/cascade_options.h"
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "label/estimate.h"
@@ -26,6 +29,7 @@ int print_label_estimate(const Labeller& labeller, const LabelCommand& command, 
   if (estimate.unreadable > 0) {
     print_note(fmt::format("{} of a sample of {} would fail", estimate.unreadable, count_of(estimate.sampled, "item")));
   }
+  std::ranges::for_each(estimate.savings, print_note);
   const bool is_exact = estimate.sampled == estimate.items && command.model.upstreams.empty();
   print_result(fmt::format("items:         {}\nprompt tokens: {}{}\n", estimate.items, is_exact ? "" : "about ",
                            estimate.prompt_tokens));
@@ -38,6 +42,7 @@ int print_label_estimate(const Labeller& labeller, const LabelCommand& command, 
 
 int report_label_outcome(const LabelOutcome& outcome, const LabelQuestions& questions, const std::string& out) {
   if (outcome.tally) std::ranges::for_each(outcome.tally->notices, print_note);
+  if (outcome.tally && outcome.tally->cascade) std::ranges::for_each(outcome.tally->cascade->lines(), print_note);
   for (const std::string& warning : label_warnings(outcome, questions)) print_note("warning: " + warning);
   if (outcome.halt) {
     print_note(outcome.halt->what());
@@ -51,12 +56,20 @@ int report_label_outcome(const LabelOutcome& outcome, const LabelQuestions& ques
 
 int run_label_command(const LabelCommand& command, const std::stop_token& stop) {
   if (command.job.out.empty() && !command.dry_run) throw bad_input("--out is required; see 'ommat label --help'");
+  Request request = command.ask.make_request();
+  const std::unique_ptr<Cascade> cascade = open_cascade(command.cascade, command.model, command.ask, request, stop);
+  std::vector<std::string> prompts = job_prompts(command.prompts, cascade.get(), request);
+  if (cascade && !cascade->asks_model() && !command.prompts.empty()) print_note(kUnreadPromptNote);
+  if (cascade && (command.cluster.ray || command.cluster.shard || command.cluster.merge)) throw cannot_be_spread();
+  if (cascade && command.dry_run) {
+    throw bad_input("--dry-run times a model that is asked about every item; to try embeddings, give a small --limit");
+  }
   if (command.cluster.ray && !command.dry_run) label_on_ray(command);
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then a failed write, like a full disk
 
   const Labeller labeller({.source = command.job.source_options(command.ask),
-                           .prompts = command.prompts,
-                           .request = command.ask.make_request(),
+                           .prompts = std::move(prompts),
+                           .request = std::move(request),
                            .seed = command.ask.seed,
                            .formats = command.formats},
                           stop);
@@ -67,14 +80,15 @@ int run_label_command(const LabelCommand& command, const std::stop_token& stop) 
   JobModel model = command.job.job_model(command.model, stop);
   RunOptions run = command.job.run_options(command.model);
   run.on_progress = [&bar](const JobProgress& progress) { bar.update(progress); };
-  const LabelOptions options{.out = command.job.out,
-                             .exports = command.exports,
-                             .retry_failed = command.job.retry_failed,
-                             .shard = command.cluster.shard,
-                             .run = run,
-                             .backend = std::bind_front(&JobModel::backend, &model),
-                             .model = std::bind_front(&JobModel::settings, &model),
-                             .on_note = print_note};
+  LabelOptions options{.out = command.job.out,
+                       .exports = command.exports,
+                       .retry_failed = command.job.retry_failed,
+                       .shard = command.cluster.shard,
+                       .run = run,
+                       .backend = std::bind_front(&JobModel::backend, &model),
+                       .model = std::bind_front(&JobModel::settings, &model),
+                       .on_note = print_note};
+  if (cascade) label_by_cascade(*cascade, labeller, options);
   const LabelOutcome outcome = (command.cluster.merge ? merge_label_job : run_label_job)(labeller, options, stop);
   bar.clear();
   return report_label_outcome(outcome, labeller.questions(), command.job.out.string());
@@ -110,18 +124,22 @@ Command add_label(CLI::App& app) {
       ->required()
       ->type_name("");
   add_repeated(parser, "--prompt", command.prompts, "TEXT",
-               "The question, with {column} or {task} if you like; repeat it for several")
-      ->required();
+               "The question, with {column} or {task} if you like; repeat it for several");
   add_job_options(parser, command.job);
   add_selection_options(parser, command.job.source);
   add_unit(parser, command.job.source.unit);
   add_label_output_options(parser, command);
+  add_cascade_options(parser, command.cascade);
+  parser.add_option("--expected-column", command.cascade.label_column, "The column of labels in a table of --examples")
+      ->type_name("NAME")
+      ->needs("--examples");
   add_model_options(parser, command.model);
   add_ask_options(parser, command.ask);
   add_answer_format_options(parser, command.ask, command.formats);
   parser.get_option("--threads")->each([&command](const std::string&) { command.cluster.has_threads = true; });
   parser.footer(
-      "Example:\n  ommat label photos/ --prompt \"Which garment is this?\" --choices dress,pants,shirt --out labels/");
+      "Examples:\n  ommat label photos/ --prompt \"Which garment is this?\" --choices dress,pants,shirt --out labels/\n"
+      "  ommat label photos/ --choices dress,pants,shirt --cascade --out labels/");
   return {&parser, [owner](const std::stop_token& stop) { return run_label_command(*owner, stop); }};
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cascade/cascade.h"
 #include "cli/cluster.h"
 #include "cli/job_options.h"
 #include "label/job.h"
@@ -15,6 +16,7 @@ struct LabelCommand {
   ModelOptions model;
   AskOptions ask;
   JobOptions job;
+  CascadeOptions cascade;
   std::vector<std::string> prompts;
   std::vector<AnswerFormat> formats;
   std::set<LabelExport> exports;

@@ -22,6 +22,7 @@ struct EmbedOptions {
   std::filesystem::path out;
   bool retry_failed = false;
   RunOptions run;
+  ItemScan scan;  // some of the source's items, if not all are wanted
 
   // Called only if something is left to embed. It may be called again, and must give the same embedder.
   std::function<Embedder&()> embedder;

@@ -344,6 +344,11 @@ void EvalCases::scan(const ItemVisitor& visit, const std::stop_token& stop) cons
   for_each_case(visit_runs, stop);
 }
 
+void EvalCases::scan_cases(const std::function<void(const JobItem&, const EvalCase&)>& visit,
+                           const std::stop_token& stop) const {
+  for_each_case([&](const JobItem& item) { visit(item, read_case(item)); }, stop);
+}
+
 Settings EvalCases::settings() const {
   Settings settings = settings_of(options_.request);
   settings.merge(source_.settings());

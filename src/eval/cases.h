@@ -57,6 +57,9 @@ class EvalCases {
   // Visits an item for each run of each case. Its answer stays valid while its media and its prompt are the same.
   void scan(const ItemVisitor& visit, const std::stop_token& stop) const;
 
+  // Visits each case once, with its item as the source gives it.
+  void scan_cases(const std::function<void(const JobItem&, const EvalCase&)>& visit, const std::stop_token& stop) const;
+
   [[nodiscard]] const Source& source() const { return source_; }
   [[nodiscard]] const Request& request() const { return options_.request; }
   [[nodiscard]] std::size_t runs() const { return options_.runs; }

@@ -31,12 +31,11 @@ EvalTiming stored_timing(const Journal& journal) {
 std::string answer_as_result(const Answer& answer) {
   check_content_filter(answer);
   const Answer::Choice& choice = answer.choices.front();
-  Json json = {{"answer", choice.text},
-               {"cut", choice.reason == FinishReason::length},
-               {"prompt_tokens", answer.end.usage.prompt_tokens},
-               {"completion_tokens", answer.end.usage.completion_tokens}};
-  journal_rows::store_choice_scores(answer.end.choice_scores, json);
-  return to_text(json);
+  return run_as_result({.answer = choice.text,
+                        .choice_scores = answer.end.choice_scores,
+                        .is_cut = choice.reason == FinishReason::length,
+                        .prompt_tokens = answer.end.usage.prompt_tokens,
+                        .completion_tokens = answer.end.usage.completion_tokens});
 }
 
 RunResult judge_run(std::size_t run, const ItemResult& kept, const Scorer& scorer) {
@@ -47,6 +46,7 @@ RunResult judge_run(std::size_t run, const ItemResult& kept, const Scorer& score
   result.is_cut = json.at("cut").get<bool>();
   result.prompt_tokens = json.at("prompt_tokens").get<std::size_t>();
   result.completion_tokens = json.at("completion_tokens").get<std::size_t>();
+  result.is_by_embedding = json.value("by", "") == "embedding";
   result.choice_scores = journal_rows::stored_choice_scores(json);
   try {
     Verdict verdict = scorer(*result.answer);
@@ -149,6 +149,16 @@ class CaseTotals {
 
 }  // namespace
 
+std::string run_as_result(const RunResult& run) {
+  Json json = {{"answer", run.answer.value_or("")},
+               {"cut", run.is_cut},
+               {"prompt_tokens", run.prompt_tokens},
+               {"completion_tokens", run.completion_tokens}};
+  journal_rows::store_choice_scores(run.choice_scores, json);
+  if (run.is_by_embedding) json["by"] = "embedding";
+  return to_text(json);
+}
+
 void MeanRate::add(const Tally& tally) {
   if (const std::optional<Rate> own = tally.rate()) {
     sum += own->value;
@@ -231,6 +241,7 @@ EvalSummary score_cases(const Journal& journal, const EvalCases& cases, const st
 
   EvalSummary summary = totals.finish(stored_timing(journal));
   summary.settings = journal.settings();
+  summary.cascade = stored_cascade_summary(journal);
   summary.unfinished = static_cast<std::size_t>(journal.counts().pending());
   return summary;
 }

@@ -12,6 +12,7 @@
 #include "eval/cases.h"
 #include "journal/runner.h"
 #include "policy/pass_rates.h"
+#include "reports/cascade_summary.h"
 
 namespace ommat {
 
@@ -25,7 +26,11 @@ struct RunResult {
   bool is_cut = false;
   std::size_t prompt_tokens = 0;
   std::size_t completion_tokens = 0;
+  bool is_by_embedding = false;
 };
+
+// What a journal keeps of a run that has an answer.
+std::string run_as_result(const RunResult& run);
 
 enum class Change { none, fixed, broken };
 
@@ -94,6 +99,7 @@ struct EvalSummary {
   std::vector<std::string> flaky;
   std::optional<std::string> first_error;
   std::vector<std::string> notices;  // counted
+  std::optional<CascadeSummary> cascade;
   std::vector<ClassResult> classes;  // empty unless a case is scored by choice
   CaseCost cost;
   std::optional<Comparison> comparison;

@@ -36,7 +36,8 @@ std::vector<OutputColumn> run_columns() {
           {"prompt"},
           {"scorer"},
           {"prompt_tokens", Type::integer},
-          {"completion_tokens", Type::integer}};
+          {"completion_tokens", Type::integer},
+          {"answered_by"}};
 }
 
 OutputRow run_row(const EvalCase& asked, const RunResult& run) {
@@ -50,11 +51,12 @@ OutputRow run_row(const EvalCase& asked, const RunResult& run) {
           cell_or_null(run.read),
           cell_or_null(run.error),
           scores ? certainty_of(*scores) : OutputCell(),
-          scores ? scores->mass : OutputCell(),
+          scores && !run.is_by_embedding ? scores->mass : OutputCell(),
           asked.prompt,
           asked.scorer,
           integer(run.prompt_tokens),
-          integer(run.completion_tokens)};
+          integer(run.completion_tokens),
+          run.answer ? OutputCell(std::string(run.is_by_embedding ? "embedding" : "model")) : OutputCell()};
 }
 
 Json classes_json(const std::vector<ClassResult>& classes) {
@@ -92,6 +94,11 @@ Json comparison_json(const Comparison& comparison) {
   return json;
 }
 
+bool is_local_detail(const std::string& setting) {
+  return setting == ModelSettingNames(option::kModel.flag).files ||
+         setting == ModelSettingNames(option::kEmbedder.flag).files;
+}
+
 Json eval_summary_json(const EvalSummary& summary) {
   const PassRates::Summary& rates = summary.rates;
   Json json = {{"format", kEvalFormat}, {"version", kEvalVersion}};
@@ -114,7 +121,7 @@ Json eval_summary_json(const EvalSummary& summary) {
   json["comparison"] = summary.comparison ? comparison_json(*summary.comparison) : Json();
   json["settings"] = Json::object();
   for (const auto& [name, value] : summary.settings) {
-    if (!value.empty() && name != ModelSettingNames(option::kModel.flag).files) json["settings"][name] = value;
+    if (!value.empty() && !is_local_detail(name)) json["settings"][name] = value;
   }
   return json;
 }

@@ -19,6 +19,7 @@ ReportHeading eval_heading(const EvalCases& cases, const Settings& settings) {
   ReportHeading heading{.source = cases.source().name(), .questions = {{.choices = cases.request().answer_choices}}};
   const auto given = [&](const char* flag) { return settings.contains(flag) ? settings.at(flag) : std::string(); };
   heading.settings = {{"Model", given(option::kModel.flag)},
+                      {"Embedder", given(option::kEmbedder.flag)},
                       {"Precision", given(option::kPrecision.flag)},
                       {"Detail", given(option::kDetail.flag)},
                       {"Temperature", cases.request().sampling.temperature > 0 ? given(option::kTemperature.flag) : ""},
@@ -168,6 +169,7 @@ void EvalReport::write(const std::filesystem::path& path, const EvalSummary& sum
                     .charts = {classes_chart(summary.classes)},
                     .matrix = confusion_matrix(summary.classes)};
   if (summary.runs_per_case > 1 || summary.classes.empty()) page.charts.push_back(rates_chart(summary.rates));
+  if (summary.cascade) summary.cascade->add_to(page);
   if (summary.comparison) page.charts.push_back(comparison_chart(*summary.comparison));
   PageChart& certainty = page.charts.emplace_back(
       PageChart{"Pass rate by certainty", "By the probability of the answer among the choices, with 95% intervals."});
@@ -186,6 +188,10 @@ std::vector<std::string> eval_warnings(const EvalSummary& summary) {
   }
   if (summary.cut > 0) {
     warnings.push_back(fmt::format("{} cut {} of the answers short.", option::kMaxTokens, with_commas(summary.cut)));
+  }
+  if (summary.cascade && summary.cascade->copies > 0) {
+    warnings.push_back(fmt::format("{} of the cases are among the examples, which flatters the pass rate.",
+                                   with_commas(summary.cascade->copies)));
   }
   if (summary.low_mass > 0) warnings.push_back(low_mass_note(summary.low_mass, summary.are_choices_named));
   return warnings;

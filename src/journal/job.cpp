@@ -82,8 +82,8 @@ JobOutcome run_alone(Job& job, const JobPlan& plan, const std::stop_token& stop)
   list_items(job, journal, plan, stop);
 
   std::optional<Error> halt;
-  if (const JobCounts counts = journal.counts();
-      counts.pending() > 0 || (plan.retry_failed && counts.failed > 0) || has_follow_ups(job, journal, plan)) {
+  if (const JobCounts counts = journal.counts(); counts.pending() > 0 || (plan.retry_failed && counts.failed > 0) ||
+                                                 job.is_outdated(journal) || has_follow_ups(job, journal, plan)) {
     job.identify_model(journal.settings(), ModelLookup::download);
     job.agree(journal, /*is_shared=*/false);
     job.open_model();

@@ -40,6 +40,9 @@ class Job {
   // Checks the journal's settings against the job's, as far as those are known.
   virtual void agree(Journal& journal, bool is_shared) const = 0;
 
+  // Whether it is to run though no item is pending, since its results depend on more than their own items.
+  [[nodiscard]] virtual bool is_outdated(const Journal&) const { return false; }
+
   // Opens the model, and throws if it would refuse every item.
   virtual void open_model() = 0;
 

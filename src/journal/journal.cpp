@@ -175,6 +175,14 @@ std::vector<JobItem> Journal::pending(std::int64_t first, std::size_t most) cons
   return items;
 }
 
+std::vector<JobItem> Journal::items(std::int64_t first, std::size_t most) const {
+  const std::scoped_lock lock(mutex_);
+  Statement row(*database_, items_where("position >= ? ORDER BY position"));
+  std::vector<JobItem> items;
+  for (row.with(first); items.size() < most && row.next();) items.push_back(journal_rows::read_item(row));
+  return items;
+}
+
 std::optional<JobItem> Journal::item_at(std::int64_t position) const {
   const std::scoped_lock lock(mutex_);
   Statement row(*database_, items_where("position = ?"));

@@ -77,6 +77,8 @@ class Journal {
 
   // Up to `most` items without a result, in order, from position `first` on.
   [[nodiscard]] std::vector<JobItem> pending(std::int64_t first, std::size_t most) const;
+  // Likewise, with a result or not.
+  [[nodiscard]] std::vector<JobItem> items(std::int64_t first, std::size_t most) const;
   [[nodiscard]] std::optional<JobItem> item_at(std::int64_t position) const;
   [[nodiscard]] std::optional<JobItem> first_answered() const;
 

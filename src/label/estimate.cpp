@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/random.h"
+#include "label/savings.h"
 
 namespace ommat {
 namespace {
@@ -75,6 +76,8 @@ LabelEstimate estimate_label_job(const Labeller& labeller, Backend& backend, std
   const double scale = static_cast<double>(estimate.items) / static_cast<double>(estimate.sampled);
   estimate.prompt_tokens = std::llround(static_cast<double>(prompt_tokens) * scale);
   if (readable.empty()) return estimate;
+  const auto few = std::span(readable).first(std::min(readable.size(), kSavingsSample));
+  estimate.savings = savings_notes(labeller, estimate.items, few, backend, stop);
 
   // One item tells how many more there is time for. Those run together, as a job's do.
   LabelTrial trial = run_trial(labeller, std::span(readable).first(1), backend, stop);

@@ -17,6 +17,7 @@ struct LabelEstimate {
   std::int64_t timed = 0;       // items that were really answered
   std::int64_t prompt_tokens = 0;
   std::int64_t answer_tokens = 0;
+  std::vector<std::string> savings;
   std::optional<double> seconds;  // none if no item of the sample could be answered
 };
 

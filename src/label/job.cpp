@@ -1,8 +1,11 @@
 #include "label/job.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "label/savings.h"
 #include "label/spans.h"
+#include "sources/frame_items.h"
 
 namespace ommat {
 namespace {
@@ -24,12 +27,31 @@ std::vector<std::string> LabellingJob::scan(const ItemVisitor& visit, const std:
   return labeller_.scan(visit, stop).notes();
 }
 
+void LabellingJob::agree(Journal& journal, bool is_shared) const {
+  if (options_.answerer) options_.answerer->before_agreeing(journal);
+  labeller_.agree(journal, model_, is_shared);
+}
+
+bool LabellingJob::is_outdated(const Journal& journal) const {
+  return options_.answerer && !options_.answerer->is_finished(journal);
+}
+
+void LabellingJob::open_model() {
+  if (!options_.answerer || options_.answerer->asks_model) labeller_.check(options_.backend());
+}
+
 void LabellingJob::run(Journal& journal, const RunOptions& options, const std::stop_token& stop) {
+  if (options_.answerer) return options_.answerer->run(journal, options, stop);
+  const std::vector<JobItem> sample = journal.pending(0, kSavingsSample);
+  if (options_.on_note && !options_.shard && !sample.empty() && !is_moment(sample.front())) {
+    std::ranges::for_each(savings_notes(labeller_, journal.counts().pending(), sample, options_.backend(), stop),
+                          options_.on_note);
+  }
   labeller_.run(journal, options_.backend(), options, stop);
 }
 
 std::vector<JobItem> LabellingJob::follow_ups(const Journal& journal) const {
-  return boundary_questions(labeller_, journal);
+  return options_.answerer ? std::vector<JobItem>() : boundary_questions(labeller_, journal);
 }
 
 void LabellingJob::write_outputs(const Journal& journal, const std::filesystem::path& out,

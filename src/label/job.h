@@ -13,6 +13,14 @@
 
 namespace ommat {
 
+// Answers a job's items in place of asking the model about each.
+struct Answerer {
+  bool asks_model = false;
+  std::function<void(Journal&)> before_agreeing;
+  std::function<bool(const Journal&)> is_finished;
+  std::function<void(Journal&, const RunOptions&, const std::stop_token&)> run;
+};
+
 struct LabelOptions {
   std::filesystem::path out;
   std::set<LabelExport> exports;
@@ -26,6 +34,7 @@ struct LabelOptions {
   std::function<Settings(const Settings& stored, ModelLookup)> model;
 
   std::function<void(const std::string&)> on_note;  // what users should know, though nothing is wrong
+  std::optional<Answerer> answerer;
 };
 
 struct LabelOutcome {
@@ -44,8 +53,9 @@ class LabellingJob final : public Job {
   void check_output(const std::filesystem::path& out) const override { labeller_.source().check_output(out); }
   std::vector<std::string> scan(const ItemVisitor& visit, const std::stop_token& stop) const override;
   void identify_model(const Settings& stored, ModelLookup lookup) override { model_ = options_.model(stored, lookup); }
-  void agree(Journal& journal, bool is_shared) const override { labeller_.agree(journal, model_, is_shared); }
-  void open_model() override { labeller_.check(options_.backend()); }
+  void agree(Journal& journal, bool is_shared) const override;
+  [[nodiscard]] bool is_outdated(const Journal& journal) const override;
+  void open_model() override;
   void run(Journal& journal, const RunOptions& options, const std::stop_token& stop) override;
   [[nodiscard]] std::vector<JobItem> follow_ups(const Journal& journal) const override;
   void write_outputs(const Journal& journal, const std::filesystem::path& out, const std::stop_token& stop) override;

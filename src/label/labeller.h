@@ -42,6 +42,9 @@ class Labeller {
   [[nodiscard]] const LabelQuestions& questions() const { return questions_; }
   [[nodiscard]] const Source& source() const { return *source_; }
 
+  // Whether there is one prompt, which is the same for every item.
+  [[nodiscard]] bool asks_one_question() const { return templates_.size() == 1 && fields_.empty(); }
+
   // The items, with the columns that the results keep, and the values of their placeholders. Only those become part of
   // their content versions.
   Source::Skipped scan(const ItemVisitor& visit, const std::stop_token& stop) const;

@@ -27,10 +27,11 @@ std::vector<std::unique_ptr<RowWriter>> open_label_writers(const LabelTable& tab
 }
 
 ReportHeading label_heading(const Labeller& labeller, Settings settings, std::int64_t unfinished) {
-  ReportHeading heading{.source = labeller.source().name(),
-                        .settings = {{"Model", settings[option::kModel.flag]}},
-                        .are_choices_named = labeller.questions().names_all_choices(),
-                        .unfinished = static_cast<std::size_t>(unfinished)};
+  ReportHeading heading{
+      .source = labeller.source().name(),
+      .settings = {{"Model", settings[option::kModel.flag]}, {"Embedder", settings[option::kEmbedder.flag]}},
+      .are_choices_named = labeller.questions().names_all_choices(),
+      .unfinished = static_cast<std::size_t>(unfinished)};
   const LabelQuestions& questions = labeller.questions();
   for (std::size_t i = 0; i < questions.prompts.size(); ++i) {
     heading.questions.push_back({questions.prompts[i], questions.choices(i)});
@@ -50,13 +51,15 @@ ReportHeading label_heading(const Labeller& labeller, Settings settings, std::in
 LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal, const std::filesystem::path& out,
                                const std::set<LabelExport>& exports, const std::stop_token& stop) {
   const LabelTable table(labeller.questions(), labeller.source());
-  LabelTally tally{.counts = journal.counts(), .notices = notice_lines(journal)};
+  LabelTally tally{
+      .counts = journal.counts(), .notices = notice_lines(journal), .cascade = stored_cascade_summary(journal)};
   SpanTally spans = write_spans(labeller, journal, out);
   tally.spans = std::move(spans.lines);
   if (spans.notice) tally.notices.push_back(*spans.notice);
   const std::vector<std::unique_ptr<RowWriter>> writers =
       open_label_writers(table, out, exports, tally.counts.pending());
   LabelReport report(label_heading(labeller, journal.settings(), tally.counts.pending()));
+  report.set_cascade(tally.cascade);
   for (const std::string& note : labeller.source().notes()) report.add_note(note);
   for (const std::string& note : skipped_notes(journal)) report.add_note(note);
   for (const std::string& notice : tally.notices) report.add_note(notice);
@@ -69,7 +72,10 @@ LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal,
     if (!tally.first_error) tally.first_error = error;
     ReportRow shown{.key = static_cast<std::uint64_t>(item.position), .id = item.id, .error = error};
     if (item.timestamp) shown.id += " at " + format_clock(*item.timestamp);
-    for (const Label& label : labels) shown.answers.push_back({label.answer, label.reason, label.choice_scores});
+    for (const Label& label : labels) {
+      shown.answers.push_back(
+          {label.answer, label.reason, label.choice_scores, label.answered_by == AnsweredBy::model});
+    }
     report.add(shown);
   };
   if (const std::size_t outdated = for_each_final_label(labeller, journal, add_row); outdated > 0) {

@@ -22,6 +22,7 @@ struct LabelTally {
   std::optional<std::string> first_error;
   std::vector<std::string> notices;  // counted
   std::vector<std::string> spans;    // as SpanTally::lines
+  std::optional<CascadeSummary> cascade;
 };
 
 // Writes labels.parquet, any spans, the exports and report.html from the journal's results, however many it has. An

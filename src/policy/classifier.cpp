@@ -15,6 +15,13 @@ std::vector<float> LinearClassifier::logits(Rows vectors) const {
   return result;
 }
 
+LinearClassifier LinearClassifier::plus(float factor, const LinearClassifier& other) const {
+  LinearClassifier sum = *this;
+  matrices::of(sum.weights, 1) += factor * matrices::of(other.weights, 1);
+  matrices::of(sum.biases, 1) += factor * matrices::of(other.biases, 1);
+  return sum;
+}
+
 std::vector<float> softmax_rows(std::vector<float> logits, std::size_t classes) {
   for (std::size_t first = 0; first < logits.size(); first += classes) {
     const std::span<float> row(&logits[first], classes);

@@ -26,6 +26,9 @@ struct LinearClassifier {
   // A row of classes() for each vector. A large collection goes through a block at a time.
   [[nodiscard]] std::vector<float> logits(Rows vectors) const;
 
+  // One whose logits are these plus `factor` times those of `other`.
+  [[nodiscard]] LinearClassifier plus(float factor, const LinearClassifier& other) const;
+
   bool operator==(const LinearClassifier&) const = default;
 };
 

@@ -82,6 +82,17 @@ class PenalisedLoss {
   Vector weights_;
 };
 
+// The factor of the logits that best explains the targets. It stays near 1 while they are few.
+float best_factor(const Matrix& logits, const Matrix& targets, const Vector& weights) {
+  const auto loss = [&](const Vector& change, Vector& gradient) {
+    Matrix scaled = (1 + change[0]) * logits;
+    const double value = matrices::cross_entropy(scaled, targets, weights);
+    gradient[0] = scaled.cwiseProduct(logits).sum() + kTemperaturePenalty * change[0];
+    return value + kTemperaturePenalty / 2 * change.squaredNorm();
+  };
+  return 1 + matrices::minimise(loss, 1)[0];
+}
+
 std::vector<const Example*> addresses_of(std::span<const Example> examples) {
   std::vector<const Example*> addresses;
   addresses.reserve(examples.size());
@@ -103,6 +114,18 @@ std::vector<float> prior_of(std::span<const float> probabilities) {
   prior.reserve(probabilities.size());
   for (const float probability : probabilities) prior.push_back(std::log(probability + kFloor));
   return prior;
+}
+
+float trust_in_prior(std::span<const Example> examples) {
+  if (examples.empty()) return 1;
+  const std::size_t classes = examples.front().target.size();
+  Matrix priors(std::ssize(examples), static_cast<Eigen::Index>(classes));
+  Matrix targets(priors.rows(), priors.cols());
+  for (Eigen::Index i = 0; i < priors.rows(); ++i) {
+    priors.row(i) = matrices::of(examples[static_cast<std::size_t>(i)].priors, classes);
+    targets.row(i) = matrices::of(examples[static_cast<std::size_t>(i)].target, classes);
+  }
+  return std::clamp(best_factor(priors, targets, Vector::Ones(priors.rows())), 0.0F, 1.0F);
 }
 
 std::vector<float> LearnedClassifier::logits(Rows vectors, Rows priors) const {
@@ -139,14 +162,8 @@ LearnedClassifier CrossValidation::calibrate(LearnedClassifier classifier, std::
     // Without its only example a class is hardly ever answered, which says nothing about the whole fit.
     weights[i] = counts[likeliest(example.target)] > 1 ? example.weight : 0;
   }
-  const auto loss = [&](const Vector& change, Vector& gradient) {
-    Matrix logits = (1 + change[0]) * held_out;
-    const double value = matrices::cross_entropy(logits, targets, weights);
-    gradient[0] = logits.cwiseProduct(held_out).sum() + kTemperaturePenalty * change[0];
-    return value + kTemperaturePenalty / 2 * change.squaredNorm();
-  };
   constexpr float kLeastFactor = 0.05F;  // a negative one would change the answers
-  const float factor = std::max(kLeastFactor, 1 + matrices::minimise(loss, 1)[0]);
+  const float factor = std::max(kLeastFactor, best_factor(held_out, targets, weights));
   for (std::vector<float>* part : {&classifier.trust, &classifier.correction.weights, &classifier.correction.biases}) {
     matrices::of(*part, 1) *= factor;
   }

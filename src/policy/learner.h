@@ -30,6 +30,9 @@ std::vector<float> certain_target(std::size_t choice, std::size_t classes);
 // A prior from an answer's probabilities. It is bounded, so that examples can overrule even a certain answer.
 std::vector<float> prior_of(std::span<const float> probabilities);
 
+// The factor, from 0 to 1, with which a lone prior best explains the targets. It is near 0 for a prior that is noise.
+float trust_in_prior(std::span<const Example> examples);
+
 struct LearnedClassifier {
   std::vector<float> trust;  // the factor of each prior
   LinearClassifier correction;

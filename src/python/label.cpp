@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "backends/job_model.h"
+#include "cascade/jobs.h"
 #include "label/job.h"
 #include "python/job.h"
 #include "terminal/label_messages.h"
@@ -22,6 +23,19 @@ LabelQuestions questions_of(const Asking& asking, const nb::kwargs& given) {
     if (schema) schema = to_text(parse_json(*schema, "schema"));
   }
   return questions;
+}
+
+CascadeOptions cascade_options_of(const nb::kwargs& given) {
+  const auto location = [&given](const char* key) {
+    return given.contains(key) ? std::optional(string_of(nb::cast<nb::bytes>(given[key]))) : std::nullopt;
+  };
+  CascadeOptions options{.examples = location("examples"), .embedder = location("embedder")};
+  take(given, "cascade", options.asks_model);
+  take(given, "agreement", options.agreement);
+  take(given, "expected_column", options.label_column);
+  take(given, "seed", options.seed);
+  if (given.contains("ask")) options.ask = QuestionLimit::parse(nb::cast<std::string>(given["ask"]));
+  return options;
 }
 
 class PythonLabelJob final : public PythonJob {
@@ -43,18 +57,39 @@ class PythonLabelJob final : public PythonJob {
     plan_for(chosen);
 
     LabelQuestions questions = questions_of(asking, given);
-    run_step([&](const std::stop_token& stop) { labeller_.emplace(std::move(questions), stop); });
+    questions.share_equal_formats();
+    const CascadeOptions cascade = cascade_options_of(given);
+    const bool is_spread = plan_.shard || given.contains("is_on_ray");
+    run_step([&](const std::stop_token& stop) {
+      const auto open_embedder = [stop](const ModelOptions& found) { return open_embedder_with_progress(found, stop); };
+      cascade_ = Cascade::open(cascade, chosen, questions.request, open_embedder, stop);
+      if (cascade_ && is_spread) throw cannot_be_spread();
+      questions.prompts = job_prompts(std::move(questions.prompts), cascade_.get(), questions.request);
+      labeller_.emplace(std::move(questions), stop);
+    });
+    options_.out = out_;
+    options_.retry_failed = plan_.retry_failed;
+    if (!is_spread) options_.on_note = plan_.on_note;
+    if (cascade_) label_by_cascade(*cascade_, *labeller_, options_);
     job_.emplace(*labeller_, options_);
     notes_ = labeller_->source().notes();
+    if (cascade_) std::ranges::for_each(cascade_->notes(), plan_.on_note);
   }
 
  private:
   Job& job() override { return *job_; }
-  void close_model() override { model_.reset(); }
+  void close_model() override {
+    cascade_.reset();
+    model_.reset();
+  }
 
   [[nodiscard]] Messages messages(const JobOutcome& outcome) const override {
     const LabelOutcome labelled = job_->labelled(outcome);
-    return {label_summary(labelled, out_), label_warnings(labelled, labeller_->questions()),
+    std::string summary = label_summary(labelled, out_);
+    if (labelled.tally && labelled.tally->cascade && !labelled.halt) {
+      for (const std::string& line : labelled.tally->cascade->lines()) summary += "\n" + line;
+    }
+    return {summary, label_warnings(labelled, labeller_->questions()),
             labelled.tally ? labelled.tally->notices : std::vector<std::string>()};
   }
 
@@ -67,6 +102,7 @@ class PythonLabelJob final : public PythonJob {
   std::string api_key_;
   LabelOptions options_;
   std::optional<JobModel> model_;
+  std::unique_ptr<Cascade> cascade_;
   std::optional<Labeller> labeller_;
   std::optional<LabellingJob> job_;
 };
@@ -79,6 +115,7 @@ void bind_label(nb::module_& module) {
     const OpenModel* opened = open.is_none() ? nullptr : nb::cast<const OpenModel*>(open);
     return std::make_unique<PythonLabelJob>(model, opened, asking, nb::borrow<nb::kwargs>(given));
   };
+  module.attr("AGREEMENT_RANGE") = nb::make_tuple(kLeastAgreement, kMostAgreement);
   module.def("open_label_job", make, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::keep_alive<0, 2>());
 }
 

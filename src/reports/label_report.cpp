@@ -58,10 +58,12 @@ void LabelReport::describe_answers(std::size_t prompt, PageOverview& page) const
   }
   const AnswerCounts& counts = counts_[prompt];
   if (counts.scored == 0) return;
-  const auto mean = [&](double sum) { return percent_text(sum / static_cast<double>(counts.scored)); };
-  page.figures.push_back({"Mean certainty" + which, mean(counts.certainty_sum), "the answer's probability"});
+  const auto mean = [](double sum, std::size_t count) { return percent_text(sum / static_cast<double>(count)); };
   page.figures.push_back(
-      {"Probability mass of the choices" + which, mean(counts.mass_sum), "the rest went to other words"});
+      {"Mean certainty" + which, mean(counts.certainty_sum, counts.scored), "the answer's probability"});
+  if (counts.with_mass == 0) return;
+  page.figures.push_back({"Probability mass of the choices" + which, mean(counts.mass_sum, counts.with_mass),
+                          "the rest went to other words"});
 }
 
 LabelReport::LabelReport(ReportHeading heading) : writer_(std::move(heading)) {
@@ -81,7 +83,8 @@ PageReply LabelReport::count(const ReportAnswer& answer, AnswerCounts& counts) {
     ++counts.scored;
     ++counts.by_certainty.at(certainty_band(*scores));
     counts.certainty_sum += certainty_of(*scores);
-    counts.mass_sum += scores->mass;
+    counts.with_mass += answer.is_by_model ? 1 : 0;
+    counts.mass_sum += answer.is_by_model ? scores->mass : 0;
     if (scores->mass < kLowChoicesMass) ++totals_.low_mass;
   }
   return {.answers = {{std::string(text), std::move(group)}}, .choice_scores = answer.choice_scores};
@@ -113,6 +116,7 @@ void LabelReport::write(const std::filesystem::path& path, const ThumbnailSource
   PageOverview page{.kind = "Labels", .noun = "items", .assumed = assumed_};
   page.figures = {{"Answered", with_commas(answered_)}, {"Failed", with_commas(failed_)}};
   for (std::size_t prompt = 0; prompt < counts_.size(); ++prompt) describe_answers(prompt, page);
+  if (cascade_) cascade_->add_to(page);
   if (const std::size_t left = writer_.heading().unfinished; left > 0) {
     page.figures.push_back({"Still to do", with_commas(left)});
     page.notes.emplace_back("The job is unfinished. The same command carries on with it.");

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "reports/cascade_summary.h"
 #include "reports/writer.h"
 
 namespace ommat {
@@ -14,6 +15,7 @@ struct ReportAnswer {
   std::string text;
   FinishReason reason = FinishReason::stop;
   std::optional<ChoiceScores> choice_scores;
+  bool is_by_model = true;  // no other has a probability mass
 };
 
 struct ReportRow {
@@ -41,6 +43,8 @@ class LabelReport {
   // Something that was skipped, scaled or assumed.
   void add_note(std::string note) { assumed_.push_back(std::move(note)); }
 
+  void set_cascade(std::optional<CascadeSummary> summary) { cascade_ = std::move(summary); }
+
   // Call it once. It replaces the file atomically. Stopping `stop` ends only the making of thumbnails: the page is
   // still written.
   void write(const std::filesystem::path& path, const ThumbnailSource& thumbnails, const std::stop_token& stop);
@@ -54,6 +58,7 @@ class LabelReport {
     std::array<std::size_t, kCertaintyBands> by_certainty{};
     std::size_t scored = 0;
     double certainty_sum = 0;
+    std::size_t with_mass = 0;
     double mass_sum = 0;
   };
 
@@ -66,6 +71,7 @@ class LabelReport {
   std::size_t answered_ = 0;  // items
   std::size_t failed_ = 0;
   LabelTotals totals_;
+  std::optional<CascadeSummary> cascade_;
   std::vector<std::string> assumed_;
   std::vector<AnswerCounts> counts_;  // by prompt
 };

@@ -10,7 +10,7 @@ namespace ommat {
 std::vector<std::string> label_warnings(const LabelOutcome& outcome, const LabelQuestions& questions) {
   if (!outcome.tally) return {};
   const LabelTally& tally = *outcome.tally;
-  std::vector<std::string> warnings;
+  std::vector<std::string> warnings = tally.cascade ? tally.cascade->warnings() : std::vector<std::string>();
   if (tally.answers.low_mass > 0) {
     warnings.push_back(
         fmt::format("in {} of {} the choices hold under {:.0f}% of the probability mass (see choices_mass); {}",

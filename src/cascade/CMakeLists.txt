@@ -1,0 +1,1 @@
+ommat_module(cascade USES backends base embeddings eval journal label policy reports sources)

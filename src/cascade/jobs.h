@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+
+#include "cascade/cascade.h"
+#include "eval/cases.h"
+#include "label/job.h"
+
+// How `label` and `eval` hand their items to a cascade.
+namespace ommat {
+
+// The prompts of a job, which needs none with a cascade. `cascade` may be null.
+std::vector<std::string> job_prompts(std::vector<std::string> given, const Cascade* cascade, const Request& request);
+
+// For a cascade that is given a shard or a cluster.
+[[nodiscard]] Error cannot_be_spread();
+
+// Makes a job with these options answer through `cascade`. All three must outlive the job.
+void label_by_cascade(Cascade& cascade, const Labeller& labeller, LabelOptions& options);
+
+// For Cascade::run(). It lacks the backend. Throws for cases that embeddings
+// cannot answer.
+CascadeWork cascade_work_of(const EvalCases& cases, const std::stop_token& stop);
+
+}  // namespace ommat
