@@ -23,12 +23,12 @@ struct EpisodeAnswers {
 
 // Whether it is an answer, its probability, who gave it, or a field of its schema.
 bool is_answer_column(const LabelTable& table, std::string_view name) {
-  if (name == table.path_column()) return false;
+  constexpr std::array kOfItem{"id", "episode_index", "camera", "error"};
+  if (name == table.path_column() || std::ranges::count(kOfItem, name) > 0) return false;
   const std::size_t underscore = name.rfind('_');
   if (underscore != name.npos && ascii::to_number(name.substr(underscore + 1))) name = name.substr(0, underscore);
-  constexpr std::array kOthers{"id",          "episode_index", "camera", "error", "finish_reason", "probabilities",
-                               "choices_mass"};
-  return std::ranges::count(kOthers, name) == 0;
+  constexpr std::array kOfPrompt{"finish_reason", "probabilities", "choices_mass"};
+  return std::ranges::count(kOfPrompt, name) == 0;
 }
 
 // An episode needs all its answers. Then each camera's must be selected, or in a job by frame any one frame's.

@@ -97,3 +97,14 @@ def test_an_episode_that_was_recorded_twice_goes_once(job, samples, embedder, ex
     job.run(source, "--unit", "episode")
     assert export(job.out, "lerobot", "--drop-duplicates", *embedder).left_out == {"duplicate": 1}
     assert [row["source_episode_index"] for row in table_in(out / "meta/episodes")] == [0, 1]
+
+
+def test_a_zero_shot_job_has_its_embeddings_already(source, tiny_model, ommat, export, out, tmp_path):
+    job = tmp_path / "zero-shot"
+    ommat("label", source, "--model", tiny_model("siglip"), "--choices", "cat,cup", "--out", job)
+    answers = {row["id"]: row["answer"] for row in pq.read_table(job / "labels.parquet").to_pylist()}
+    export(job, "parquet", "--drop-duplicates", "--min-probability", 0.5)
+    rows = pq.read_table(out / "data").to_pylist()
+    assert [(row["id"], ["cat", "cup"][row["label"]], row["answered_by"]) for row in rows] == [
+        (name, answers[name], "embedding") for name in ("chelsea.png", "coffee.png", "rocket.jpg")
+    ]

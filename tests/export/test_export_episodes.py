@@ -51,13 +51,14 @@ def test_every_camera_must_agree_and_has_its_own_columns(job, source, export, ou
 
 def test_a_schemas_fields_take_no_name_that_a_policy_reads(job, source, export, out, tmp_path):
     fields = {"action": {"type": "string"}, "done": {"type": "boolean"}, "cubes": {"type": ["integer", "null"]}}
+    fields["camera_1"] = {"type": "string"}
     (tmp_path / "schema.json").write_text(json.dumps({"type": "object", "properties": fields}))
     job.mock.script = answering(lambda n: json.dumps({"action": "pick", "done": n < 6, "cubes": n // 6 or None}))
     job.run(source, "--unit", "episode", "--camera", TOP, "--schema", tmp_path / "schema.json")
     export(job.out, "lerobot")
     first, second, _ = read_lerobot(out)[::6]
     assert (second["action"][0], second["answer_action"], second["done"], second["cubes"]) == (-6, "pick", False, 1)
-    assert math.isnan(first["cubes"])
+    assert math.isnan(first["cubes"]) and first["camera_1"] == ""
 
 
 def test_spans_become_subtasks_that_start_on_a_row(job, source, export, out):
