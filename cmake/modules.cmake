@@ -13,6 +13,7 @@ set(OMMAT_LAYERS
     "backends"
     "cascade"
     "export,review,server,terminal"
+    "review_page"
     "cli,python")
 string(REPLACE "," ";" OMMAT_MODULES "${OMMAT_LAYERS}")
 

@@ -12,6 +12,7 @@ from ommat.errors import BadInputError, ContextExceededError, Error, FailedError
 from ommat.exporting import Export, export
 from ommat.labelling import Labels, Prompt, label
 from ommat.model import Answer, AnswerStream, Model, Usage
+from ommat.reviewing import Audit, Review, review
 from ommat.similar import Hit, duplicates, search
 from ommat.stream import FrameStream
 
@@ -19,6 +20,7 @@ __version__ = VERSION
 __all__ = [
     "Answer",
     "AnswerStream",
+    "Audit",
     "BadInputError",
     "ContextExceededError",
     "Embedder",
@@ -32,11 +34,13 @@ __all__ = [
     "Model",
     "OverloadedError",
     "Prompt",
+    "Review",
     "Usage",
     "duplicates",
     "embed",
     "export",
     "label",
+    "review",
     "search",
 ]
 

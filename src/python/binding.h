@@ -18,6 +18,7 @@ void bind_job(nb::module_& module);
 void bind_export(nb::module_& module);
 void bind_label(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_review(nb::module_& module);
 void bind_similar(nb::module_& module);
 void bind_stream(nb::module_& module);
 

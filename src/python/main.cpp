@@ -16,6 +16,7 @@ NB_MODULE(_core, module) {
   ommat::bind_model(module);
   ommat::bind_job(module);
   ommat::bind_label(module);
+  ommat::bind_review(module);
   ommat::bind_export(module);
   ommat::bind_embed(module);
   ommat::bind_similar(module);

@@ -1,1 +1,1 @@
-ommat_module(review USES base journal label policy reports sources storage tables)
+ommat_module(review USES backends base cascade embeddings journal label policy reports similar sources storage tables)

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "reports/text.h"
 #include "review/corrections.h"
+#include "review/given_labels.h"
 
 namespace ommat {
 namespace {
@@ -31,7 +32,7 @@ CheckKind kind_of_table(const Review& review, const std::vector<ItemVerdict>& ve
   std::set<std::int64_t> items;
   for (const ItemVerdict& verdict : verdicts) items.insert(verdict.position);
   const std::size_t finished = static_cast<std::size_t>(review.items().size()) - review.items().pending();
-  return 10 * items.size() >= 9 * finished ? CheckKind::import : CheckKind::look;
+  return is_nearly_all(items.size(), finished) ? CheckKind::import : CheckKind::look;
 }
 
 void take_corrections(Review& review, const ReviewSteps& steps, const std::stop_token& stop) {
@@ -50,7 +51,54 @@ void take_corrections(Review& review, const ReviewSteps& steps, const std::stop_
   review.check(table.verdicts, kind, stop);
 }
 
+// The learner does nothing for fewer than two corrections.
+bool has_lessons(const Sheet& sheet) {
+  std::size_t corrections = 0;
+  bool is_open = false;
+  for (std::int64_t position = 0; position < sheet.size(); ++position) {
+    const SheetRow& row = sheet[position];
+    corrections += row.teaches() && row.is_corrected() ? 1 : 0;
+    is_open = is_open || (row.answer() != kNoAnswer && (!row.is_checked() || row.kind == CheckKind::import));
+  }
+  return sheet.choices() > 0 && corrections >= 2 && is_open;
+}
+
+// If learning fails, the outputs still get the checks.
+void learn_or_write(Review& review, const std::stop_token& stop) {
+  try {
+    review.learn(stop);
+  } catch (const Error&) {
+    review.write_outputs(Review::Edition::draft, stop);
+    throw;
+  }
+}
+
+// The checks are safe and the outputs have them, so an embedder that cannot be had only costs the learning.
+void embed_to_learn(Review& review, const ReviewSteps& steps, const std::stop_token& stop) {
+  bool is_useful = false;
+  for (std::size_t prompt = 0; prompt < review.items().prompts(); ++prompt) {
+    is_useful = is_useful || review.with_sheet(prompt, has_lessons);
+  }
+  if (!is_useful) return;
+  learn_or_write(review, stop);
+  if (review.embeddings().are_complete()) return;
+  review.write_outputs(Review::Edition::draft, stop);
+  review.options().on_note("the checks are saved; embedding the items, to answer the others again from them");
+  try {
+    review.embed(steps.on_progress, stop);
+  } catch (const Error& error) {
+    if (error.fault() == Fault::cancelled) throw;
+    review.options().on_note(fmt::format("warning: items without an embedding keep their answers: {}. {} tries again",
+                                         error.what(), kEmbedOption));
+  }
+}
+
 }  // namespace
+
+void bring_up_to_date(Review& review, const std::stop_token& stop) {
+  learn_or_write(review, stop);
+  review.write_outputs(Review::Edition::final, stop);
+}
 
 void require_prompt(const Review& review, std::size_t prompt) {
   if (prompt < review.items().prompts()) return;
@@ -63,7 +111,13 @@ ReviewOutcome run_review(Review& review, const ReviewSteps& steps, const std::st
   for (const std::string& note : review.items().notes()) review.options().on_note(note);
   if (steps.undo) review.options().on_note(fmt::format("took back {}", count_of(review.undo().size(), "check")));
   if (steps.corrections) take_corrections(review, steps, stop);
-  review.write_outputs(stop);
+  if (steps.embed == true) {
+    review.write_outputs(Review::Edition::draft, stop);
+    review.embed(steps.on_progress, stop);
+  } else if (steps.corrections && !steps.embed) {
+    embed_to_learn(review, steps, stop);
+  }
+  bring_up_to_date(review, stop);
 
   return review.with_sheet(steps.prompt, [&](const Sheet& sheet) {
     ReviewOutcome outcome{.totals = sheet.totals()};

@@ -7,13 +7,15 @@
 #include "label/check_digest.h"
 #include "label/final_labels.h"
 #include "reports/text.h"
+#include "review/given_labels.h"
+#include "sources/frame_items.h"
 
 namespace ommat {
 namespace {
 
 std::string track_name_of(const JobItem& frame) {
   if (frame.episode_index) return fmt::format("Episode {}, {}", *frame.episode_index, frame.camera.value_or(""));
-  return frame.id.substr(0, frame.id.rfind('/'));
+  return recording_of(frame);
 }
 
 Guess guess_in(const Label& label, Sheet& sheet) {
@@ -28,7 +30,8 @@ Guess guess_in(const Label& label, Sheet& sheet) {
 
 }  // namespace
 
-JobAnswers::JobAnswers(const StoredLabelJob& job, const std::stop_token& stop) {
+JobAnswers::JobAnswers(const StoredLabelJob& job, const std::optional<std::string>& label_column,
+                       const std::stop_token& stop) {
   const Journal& journal = job.journal();
   const JobCounts counts = journal.counts();
   items_.resize(static_cast<std::size_t>(counts.items));
@@ -38,6 +41,7 @@ JobAnswers::JobAnswers(const StoredLabelJob& job, const std::stop_token& stop) {
     sheets_.emplace_back(job.questions().choices(prompt), items_.size());
   }
 
+  GivenLabels given(job, label_column);
   CheckReader reader(journal);
   std::size_t outdated = 0;
   std::map<std::string, std::size_t> track_numbers;
@@ -45,6 +49,7 @@ JobAnswers::JobAnswers(const StoredLabelJob& job, const std::stop_token& stop) {
     if (stop.stop_requested()) throw cancelled();
     read_result(item, result, reader);
     outdated += read_checks(job.labeller(), item, reader);
+    given.add(item);
     if (!job.source().is_by_frame()) return;
     const auto [track, is_new] = track_numbers.try_emplace(track_name_of(item), tracks_.size());
     if (is_new) tracks_.push_back({.name = track->first});
@@ -56,6 +61,7 @@ JobAnswers::JobAnswers(const StoredLabelJob& job, const std::stop_token& stop) {
                                  with_commas(pending_), count_of(items_.size(), "item")));
   }
   if (outdated > 0) notes_.push_back(note_on_outdated_checks(outdated));
+  if (std::optional<std::string> note = given.put_on(sheets_)) notes_.push_back(std::move(*note));
 }
 
 void JobAnswers::read_result(const JobItem& item, const ItemResult& result, CheckReader& reader) {

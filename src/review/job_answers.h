@@ -28,7 +28,8 @@ class JobAnswers {
     std::optional<double> timestamp;  // of a frame
   };
 
-  JobAnswers(const StoredLabelJob& job, const std::stop_token& stop);
+  // `label_column` is the source table's column of labels; see GivenLabels.
+  JobAnswers(const StoredLabelJob& job, const std::optional<std::string>& label_column, const std::stop_token& stop);
   JobAnswers(const JobAnswers&) = delete;
   JobAnswers& operator=(const JobAnswers&) = delete;
 

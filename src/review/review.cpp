@@ -1,16 +1,53 @@
 #include "review/review.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
+#include "cascade/relearner.h"
 #include "label/check_digest.h"
 #include "label/outputs.h"
 #include "review/typed_answers.h"
 
 namespace ommat {
 
+// Of one prompt.
+struct Review::Learning {
+  bool is_outdated = true;  // guarded by mutex_, and the rest by learning_mutex_
+  std::unique_ptr<Relearner> relearner;
+  std::optional<std::vector<float>> unsaved;  // a row of probabilities for each position, where the journal has others
+};
+
+namespace {
+
+struct SheetLessons {
+  std::vector<KnownLabel> checks;
+  std::vector<KnownLabel> labels;  // the checks, and the labels that the other items came with
+  bool has_unseen_labels = false;
+};
+
+SheetLessons lessons_on(const Sheet& sheet) {
+  SheetLessons lessons;
+  for (std::int64_t position = 0; position < sheet.size(); ++position) {
+    const SheetRow& row = sheet[position];
+    if (row.teaches()) lessons.checks.push_back({position, static_cast<std::size_t>(row.check)});
+    const AnswerNumber label = row.is_checked() ? row.check : row.given;
+    if (label != kNoAnswer) lessons.labels.push_back({position, static_cast<std::size_t>(label)});
+    lessons.has_unseen_labels = lessons.has_unseen_labels || row.unseen_label() != kNoAnswer;
+  }
+  return lessons;
+}
+
+}  // namespace
+
 Review::Review(ReviewOptions options, const std::stop_token& stop)
-    : options_(std::move(options)), job_(options_.folder, stop), answers_(job_, stop) {}
+    : options_(std::move(options)),
+      job_(options_.folder, stop),
+      embeddings_(job_, options_, stop),
+      answers_(job_, options_.expected_column, stop),
+      learning_(answers_.prompts()) {}
+
+Review::~Review() = default;
 
 void Review::check(std::span<const ItemVerdict> verdicts, CheckKind kind, const std::stop_token& stop) {
   std::vector<TypedAnswers> readers;
@@ -42,6 +79,7 @@ void Review::check(std::span<const ItemVerdict> verdicts, CheckKind kind, const 
     Sheet& sheet = answers_.sheet(check.prompt);
     sheet[verdicts[i].position].check = check.answer ? sheet.number_of(*check.answer) : kNoAnswer;
     sheet[verdicts[i].position].kind = check.kind;
+    learning_[check.prompt].is_outdated = true;
   }
 }
 
@@ -59,17 +97,94 @@ std::vector<ItemVerdict> Review::undo() {
     const std::optional<std::int64_t> position = answers_.position_of(check.item);
     if (!position || check.prompt >= answers_.prompts()) continue;
     answers_.read_checks(job_.labeller(), job_.journal().item_at(*position).value(), reader);
+    learning_[check.prompt].is_outdated = true;
     items.push_back({.position = *position, .prompt = check.prompt});
   }
   return items;
 }
 
-bool Review::write_outputs(const std::stop_token& stop) {
+void Review::embed(const std::function<void(const JobProgress&)>& on_progress, const std::stop_token& stop) {
+  embeddings_.make(on_progress, stop);
+  const std::scoped_lock learning(learning_mutex_);
+  const std::scoped_lock lock(mutex_);
+  for (Learning& one : learning_) {
+    one.relearner.reset();
+    one.is_outdated = true;
+  }
+}
+
+void Review::learn(const std::stop_token& stop) {
+  const std::scoped_lock learning(learning_mutex_);
+  for (std::size_t prompt = 0; prompt < learning_.size(); ++prompt) {
+    try {
+      learn_prompt(prompt, stop);
+    } catch (...) {
+      const std::scoped_lock lock(mutex_);
+      learning_[prompt].is_outdated = true;
+      throw;
+    }
+  }
+}
+
+void Review::learn_prompt(std::size_t prompt, const std::stop_token& stop) {
+  Learning& learning = learning_[prompt];
+  Sheet& sheet = answers_.sheet(prompt);
+  SheetLessons lessons;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!std::exchange(learning.is_outdated, false) || sheet.choices() == 0) return;
+    lessons = lessons_on(sheet);
+  }
+  if (!learning.relearner && !lessons.labels.empty()) learning.relearner = embeddings_.open_relearner(prompt, stop);
+  // Where the embeddings were removed, what they taught stays.
+  if (!learning.relearner && !lessons.checks.empty()) return;
+
+  const auto items = static_cast<std::size_t>(sheet.size());
+  std::vector<Guess> guesses(items);
+  std::vector<float> rows;
+  if (!lessons.checks.empty()) {
+    learning.relearner->answer(lessons.checks, [&](std::int64_t position, std::span<const float> probabilities) {
+      const auto at = static_cast<std::size_t>(position);
+      rows.resize(items * sheet.choices());
+      std::ranges::copy(probabilities, &rows.at(at * sheet.choices()));
+      guesses.at(at) = Guess::of(probabilities);
+    });
+  }
+  std::optional<std::vector<std::int64_t>> suspects;
+  if (learning.relearner && lessons.has_unseen_labels) suspects = learning.relearner->suspects(lessons.labels);
+
+  const std::scoped_lock lock(mutex_);
+  bool has_changed = false;
+  for (std::int64_t position = 0; position < sheet.size(); ++position) {
+    SheetRow& row = sheet[position];
+    const Guess guess = row.own.answer == kNoAnswer ? Guess() : guesses[static_cast<std::size_t>(position)];
+    has_changed = std::exchange(row.learned, guess) != guess || has_changed;
+  }
+  if (has_changed) learning.unsaved = std::move(rows);
+  if (suspects) sheet.rank_suspects(std::move(*suspects));
+}
+
+void Review::write_outputs(Edition edition, const std::stop_token& stop) {
+  const std::scoped_lock learning(learning_mutex_);
   const std::scoped_lock changing(change_mutex_);
-  if (!CheckWriter(job_.journal()).has_unwritten()) return false;
-  write_label_outputs(job_.labeller(), job_.journal(), job_.folder(), {}, stop);
-  if (!stop.stop_requested()) CheckWriter(job_.journal()).mark_written();
-  return true;
+  // With both held, nothing changes the sheets.
+  for (std::size_t prompt = 0; prompt < learning_.size(); ++prompt) {
+    std::optional<std::vector<float>>& rows = learning_[prompt].unsaved;
+    if (!rows) continue;
+    const Sheet& sheet = answers_.sheet(prompt);
+    CheckWriter(job_.journal()).revise(prompt, [&](std::int64_t position) -> std::span<const float> {
+      if (sheet[position].learned.answer == kNoAnswer) return {};
+      return std::span(*rows).subspan(static_cast<std::size_t>(position) * sheet.choices(), sheet.choices());
+    });
+    rows.reset();
+  }
+  if (!CheckWriter(job_.journal()).has_unwritten()) return;
+
+  std::stop_source no_thumbnails;
+  no_thumbnails.request_stop();
+  write_label_outputs(job_.labeller(), job_.journal(), job_.folder(), {},
+                      edition == Edition::draft ? no_thumbnails.get_token() : stop);
+  if (edition == Edition::final && !stop.stop_requested()) CheckWriter(job_.journal()).mark_written();
 }
 
 }  // namespace ommat

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "review/folder_embeddings.h"
 #include "review/job_answers.h"
 #include "review/options.h"
 
@@ -26,9 +27,11 @@ struct ItemVerdict {
 class Review {
  public:
   Review(ReviewOptions options, const std::stop_token& stop);
+  ~Review();
 
   [[nodiscard]] const ReviewOptions& options() const { return options_; }
   [[nodiscard]] const StoredLabelJob& job() const { return job_; }
+  [[nodiscard]] FolderEmbeddings& embeddings() { return embeddings_; }
   // For all but the sheets, which change.
   [[nodiscard]] const JobAnswers& items() const { return answers_; }
 
@@ -47,16 +50,30 @@ class Review {
   // Takes back the last action, and gives the items that it was about, without answers. Throws if there is none.
   std::vector<ItemVerdict> undo();
 
-  // Writes labels.parquet and the other outputs if they are out of date. Returns whether
-  // they were.
-  bool write_outputs(const std::stop_token& stop);
+  // Makes the embeddings that the folder lacks.
+  void embed(const std::function<void(const JobProgress&)>& on_progress, const std::stop_token& stop);
+
+  // Answers the unchecked items again, if the checks or the embeddings have changed. Checks may go on meanwhile.
+  void learn(const std::stop_token& stop);
+
+  // Stores what was learned, and writes labels.parquet and the other outputs if they are out of date. A draft has no
+  // thumbnails in its report, and stays out of date.
+  enum class Edition { draft, final };
+  void write_outputs(Edition edition, const std::stop_token& stop);
 
  private:
+  struct Learning;
+
+  void learn_prompt(std::size_t prompt, const std::stop_token& stop);
+
   ReviewOptions options_;
   StoredLabelJob job_;
+  FolderEmbeddings embeddings_;
   JobAnswers answers_;
+  std::vector<Learning> learning_;
 
   // Each is taken before those that follow it, and before the journal's own.
+  std::mutex learning_mutex_;
   mutable std::mutex change_mutex_;  // keeps the sheets' checks the same as the journal's
   mutable std::mutex mutex_;
 };

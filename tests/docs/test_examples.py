@@ -28,6 +28,7 @@ RUN = """#!/usr/bin/env bash
 case $1 in
   test) ;;
   python) exec "$PYTHON" "${@:2}" ;;
+  review) (($# == 2)) || exec "$OMMAT" "$@" ;&
   serve) "$OMMAT" "$@" --port 0 2>serve.log &
     until grep -q "listening on" serve.log; do kill -0 $! || { cat serve.log >&2; exit 1; }; sleep 0.02; done
     kill $! && wait $! ;;

@@ -155,3 +155,6 @@ def test_an_audit_estimates_the_whole_set_from_its_own_sample(job):
 
 def test_what_is_no_job_is_refused(job):
     assert "holds no job" in job.review("--next", 1, code=2).stderr
+    job.label(1)
+    assert "not for the page" in job.review("--json", code=2).stderr
+    assert "has no columns" in job.review("--summary", "--expected-column", "kind", code=2).stderr

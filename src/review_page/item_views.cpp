@@ -1,0 +1,60 @@
+#include "review_page/item_views.h"
+
+#include "admission/preview.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "media/picture/jpeg_writer.h"
+#include "server/http/http_error.h"
+
+namespace ommat {
+namespace {
+
+constexpr int kTileSide = 400;
+constexpr int kEnlargedSide = 1'600;
+constexpr int kPictureQuality = 85;
+constexpr std::size_t kMomentsOfVideo = 21;
+
+struct ItemView {
+  Part part;
+  double at = 0.5;  // in a video, from 0 to 1
+};
+
+std::vector<ItemView> views_among(const std::vector<Part>& media) {
+  std::vector<ItemView> views;
+  for (const Part& part : media) {
+    if (std::holds_alternative<Picture>(part) || std::holds_alternative<Pixels>(part)) views.push_back({part});
+    if (!std::holds_alternative<Video>(part)) continue;
+    for (std::size_t i = 0; i < kMomentsOfVideo; ++i) {
+      views.push_back({part, static_cast<double>(i) / (kMomentsOfVideo - 1)});
+    }
+  }
+  return views;
+}
+
+}  // namespace
+
+Bytes picture_of_item(const StoredLabelJob& job, std::int64_t position, std::optional<std::size_t> view,
+                      PictureSize size, const std::stop_token& stop) {
+  const std::vector<ItemView> views = views_among(job.source().media(job.journal().item_at(position).value(), stop));
+  if (view.value_or(0) >= views.size()) throw HttpError(404, "not_found", "the item has no such picture");
+  const ItemView& chosen = views[view.value_or(0)];
+  const int side = size == PictureSize::large ? kEnlargedSide : kTileSide;
+  return encode_jpeg(preview_of({chosen.part}, side, stop, view ? chosen.at : 0.5).value(), kPictureQuality);
+}
+
+Json details_of_item(const StoredLabelJob& job, std::int64_t position, std::size_t prompt,
+                     const std::stop_token& stop) {
+  const JobItem item = job.journal().item_at(position).value();
+  Json details = {{"question", job.labeller().question(item, prompt)}, {"views", 1}};
+  if (job.source().is_by_frame()) return details;
+  try {
+    const std::vector<ItemView> views = views_among(job.source().media(item, stop));
+    details["views"] = views.size();
+    if (!views.empty() && std::holds_alternative<Video>(views.front().part)) details["view"] = kMomentsOfVideo / 2;
+  } catch (const Error& error) {
+    details["trouble"] = error.what();
+  }
+  return details;
+}
+
+}  // namespace ommat
