@@ -20,6 +20,15 @@ struct Review::Learning {
 
 namespace {
 
+std::filesystem::path with_answers(const std::filesystem::path& folder) {
+  std::error_code unreadable;
+  if (std::filesystem::exists(folder / kJournalName, unreadable) || unreadable || !StoredEmbeddings::exist_in(folder)) {
+    return folder;
+  }
+  throw bad_input("{}: has embeddings and no answers; label the same source with this folder as {}, which reuses them",
+                  folder.string(), option::kOut);
+}
+
 struct SheetLessons {
   std::vector<KnownLabel> checks;
   std::vector<KnownLabel> labels;  // the checks, and the labels that the other items came with
@@ -42,7 +51,7 @@ SheetLessons lessons_on(const Sheet& sheet) {
 
 Review::Review(ReviewOptions options, const std::stop_token& stop)
     : options_(std::move(options)),
-      job_(options_.folder, stop),
+      job_(with_answers(options_.folder), stop),
       embeddings_(job_, options_, stop),
       answers_(job_, options_.expected_column, stop),
       learning_(answers_.prompts()) {}

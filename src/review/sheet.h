@@ -71,7 +71,7 @@ struct SheetTotals {
 class Sheet {
  public:
   Sheet(const std::vector<std::string>& choices, std::size_t items);
-  Sheet(Sheet&&) = default;
+  Sheet(Sheet&&) noexcept = default;  // a copy's numbers would point into this one
 
   [[nodiscard]] std::size_t choices() const { return choices_; }
   [[nodiscard]] const std::string& text_of(AnswerNumber answer) const;

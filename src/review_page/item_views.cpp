@@ -46,6 +46,9 @@ Json details_of_item(const StoredLabelJob& job, std::int64_t position, std::size
                      const std::stop_token& stop) {
   const JobItem item = job.journal().item_at(position).value();
   Json details = {{"question", job.labeller().question(item, prompt)}, {"views", 1}};
+  if (const std::optional<ItemResult> result = job.journal().result_of(item); result && result->error) {
+    details["trouble"] = *result->error;
+  }
   if (job.source().is_by_frame()) return details;
   try {
     const std::vector<ItemView> views = views_among(job.source().media(item, stop));

@@ -59,6 +59,8 @@ def test_only_the_jobs_own_items_are_embedded(job, embedder):
     job.label(6, "--limit", 4)
     job.review("--summary", *embedder)
     assert pq.read_table(job.out / "embeddings.parquet")["id"].to_pylist() == list(TRUTH)[:4]
+    (job.out / "journal.sqlite").unlink()
+    assert "has embeddings and no answers" in job.review("--summary", code=2).stderr
 
 
 @pytest.mark.parametrize("form", ["folders", "column", "table"])

@@ -146,6 +146,17 @@ def test_free_text_is_edited_and_stays_text(job, visit):
         expect(page.locator(".tile.checked .text")).to_have_text("zebra <b>")
 
 
+def test_the_question_is_that_of_the_item_in_hand(job, visit):
+    write_tinted(job.photos / "a.png", 0)
+    (job.photos / "rows.csv").write_text("image,colour\na.png,red\nabsent.png,blue\n")
+    job.run(job.photos / "rows.csv", "--prompt", "Is it {colour}?", code=1)
+    with visit("all") as (page, _):
+        expect(page.locator("#question")).to_have_text("Is it red?")
+        press(page, "ArrowRight", "Space")
+        expect(page.locator("#question")).to_have_text("Is it blue?")
+        expect(page.locator(".about .problem")).to_contain_text("absent.png")
+
+
 def test_a_video_has_a_timeline(job, visit, tmp_path):
     clip = write_video(tmp_path / "clip.mp4", [tinted(number, "green") for number in range(20)], fps=1)
     job.mock.script = lambda call: say_choice(call, "blue" if 12 <= (number_of(call) or 0) < 16 else "red", 0.9)

@@ -22,6 +22,7 @@ const selected = new Set();
 let first = 0, more = null;  // places in the view's order
 let loads = 0;
 let isLoading = false;
+let loadedWith = null;  // the summary when the grid was loaded
 let tracks = [];
 let unsaved = 0;
 let hasFailed = false;
@@ -37,7 +38,8 @@ function make(tag, properties = {}, ...children) {
 const text = (className, content) => make("span", {className, textContent: content, dir: "auto"});
 const number = value => value.toLocaleString("en");
 const countOf = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-const sentence = message => message.charAt(0).toUpperCase() + message.slice(1) + ".";
+// A message may start with a name, which keeps its spelling.
+const sentence = message => message.replace(/^[a-z](?=[a-z]* )/, letter => letter.toUpperCase()) + ".";
 // It never rounds up to certainty.
 const percent = share => `${share < 1 ? Math.min(99, Math.round(100 * share)) : 100}%`;
 
@@ -109,9 +111,9 @@ async function takeSummary(latest) {
   showSummary();
   if (!earlier) return;
   if (earlier.lessons !== latest.lessons) await refreshItems();
-  const hasNewEmbeddings = latest.has_embeddings && earlier.task === "embedding" && !latest.task;
-  const isOutdated = place.view === "duplicates" ? earlier.has_duplicates !== latest.has_duplicates || hasNewEmbeddings
-                                                 : place.phrase && hasNewEmbeddings;
+  const canSeek = latest.has_embeddings && !latest.has_duplicates && !latest.task && !latest.task_trouble;
+  const isOutdated = place.view === "duplicates" ? loadedWith?.has_duplicates !== latest.has_duplicates || canSeek
+                                                 : place.phrase && loadedWith?.has_embeddings !== latest.has_embeddings;
   const isBatchDone = isBatch() && items.length > 0 && items.every(isSeen) && !latest.is_learning && unsaved === 0;
   if ((isOutdated || isBatchDone) && !isLoading) load();
 }
@@ -127,6 +129,18 @@ function markCurrent(link, isCurrent) {
   return link;
 }
 
+const hasPlaceholders = () => summary.prompts[place.prompt ?? 0].includes("{");
+
+function showQuestion(question) {
+  Object.assign($("#question"), {textContent: question, title: question, hidden: !question});
+}
+
+async function showQuestionOf(item) {
+  showQuestion("…");
+  const found = await call("api/item", {position: item.position}).catch(() => null);
+  if (found && item === cursor) showQuestion(found.question);
+}
+
 function showSaved() {
   const words = unsaved > 0 ? "Saving…" : hasFailed ? "Not saved" : summary.checked > 0 ? "✓ Saved" : "";
   if ($("#saved").textContent !== words) $("#saved").textContent = words;
@@ -138,8 +152,7 @@ function showSummary() {
   document.title = `${summary.title} · review`;
   document.body.classList.toggle("free", choices.length === 0);
   $("#title").textContent = summary.title;
-  $("#question").textContent = $("#question").title = prompts.length === 1 ? prompts[0] : "";
-  $("#question").hidden = !$("#question").textContent;
+  if (!hasPlaceholders()) showQuestion(prompts.length === 1 ? prompts[0] : "");
   $("#prompt").hidden = prompts.length < 2;
   replaceIfChanged($("#prompt"), [prompts, place.prompt], () =>
     prompts.map((prompt, at) => new Option(prompt, at, false, at === Number(place.prompt ?? 0))));
@@ -163,7 +176,7 @@ function showSummary() {
   const notes = [...trouble, ...place.view === "next" ? summary.notes : []];
   replaceIfChanged($("#notes"), notes, () => notes.map((note, at) =>
     make("p", {className: at < trouble.length ? "note bad" : "note", textContent: sentence(note)})));
-  $("#phrase").placeholder = summary.has_embeddings ? "Describe a picture, or name it" : "Find by name";
+  $("#phrase").placeholder = summary.has_embeddings ? "Describe or name it" : "Find by name";
   $("#undo").disabled = !summary.can_undo;
   showSaved();
 }
@@ -282,6 +295,7 @@ const viewQuery = () => ({view: place.view, answer: place.answer, status: place.
 async function load() {
   const load = ++loads;
   grid.ariaBusy = isLoading = true;
+  loadedWith = summary;
   let page = {items: [], total: 0, more: null};
   // A little of what came before shows where an answer changes.
   const at = Number(place.at) || 0, from = Math.max(0, at - 2);
@@ -292,7 +306,8 @@ async function load() {
     }
     await queue;
     if (place.view === "timeline") await loadTracks();
-    page = await call("api/items", {...viewQuery(), from});
+    loadedWith = summary;
+    if (place.view !== "duplicates" || summary.has_duplicates) page = await call("api/items", {...viewQuery(), from});
   } catch (error) {
     if (load === loads) showError(error);
   }
@@ -423,6 +438,7 @@ function moveTo(item, keepsFocus = false) {
   if (earlier) Object.assign(earlier.tile, {tabIndex: -1}).classList.remove("cursor");
   Object.assign(item.tile, {tabIndex: 0}).classList.add("cursor");
   if (earlier !== item) letGo(earlier);
+  if (earlier !== item && hasPlaceholders()) showQuestionOf(item);
   if (viewer.hidden && !keepsFocus) item.tile.focus({preventScroll: true});
   item.tile.scrollIntoView({block: "nearest"});
   if (!viewer.hidden && earlier !== item) showViewer();
