@@ -5,11 +5,11 @@ import os
 import tempfile
 from pathlib import Path
 
-from harness import curate_embed, curate_review, curate_similar
+from harness import curate_cascade, curate_embed, curate_review, curate_similar
 from harness.report import print_machine, print_table
 
 # Each has add_options(parser), and rows(options, scratch), which gives rows of what, the figure and the target.
-PARTS = {"embed": curate_embed, "similar": curate_similar, "review": curate_review}
+PARTS = {"embed": curate_embed, "cascade": curate_cascade, "similar": curate_similar, "review": curate_review}
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ dependencies:
   - pip
   - pip:
       - transformers==5.17.0
+      - av
       - openvino
       - num2words
       - sentencepiece

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "policy/learner.h"
+#include "policy/matrices.h"
 
 namespace ommat {
 namespace {
@@ -12,6 +13,17 @@ namespace {
 constexpr std::size_t kLeastJudged = 10;  // fewer say nothing about a judge
 
 double share_of(std::size_t count, std::size_t all) { return static_cast<double>(count) / static_cast<double>(all); }
+
+// Of two tables of logits, a row for each item. A leaning to one class, whatever the item, is left out.
+float correlation_of(matrices::Matrix one, matrices::Matrix other) {
+  constexpr float kLeastSpread = 1e-2F;  // less is rounding error
+  for (matrices::Matrix* logits : {&one, &other}) {
+    logits->colwise() -= logits->rowwise().mean().eval();
+    logits->rowwise() -= logits->colwise().mean().eval();
+    if (logits->norm() < kLeastSpread) return 0;
+  }
+  return one.cwiseProduct(other).sum() / (one.norm() * other.norm());
+}
 
 }  // namespace
 
@@ -23,10 +35,20 @@ std::vector<float> Trust::combine(const Opinions& opinions) const {
 }
 
 Trust guess_trust(std::span<const Opinions> items) {
-  constexpr double kSoundKappa = 0.2;
-  if (std::ranges::any_of(items, &Opinions::is_certain)) return {};
-  const double evidence = check_judge(items).kappa / kSoundKappa;
-  return {.embedder = static_cast<float>(std::clamp(evidence, 0.0, 1.0))};
+  constexpr float kStandardErrors = 2;
+  constexpr float kRamp = 0.2F;  // of correlation, from no trust to all
+  if (items.empty() || std::ranges::any_of(items, &Opinions::is_certain)) return {};
+  const std::size_t classes = items.front().judge.size();
+  matrices::Matrix embedder(std::ssize(items), static_cast<Eigen::Index>(classes));
+  matrices::Matrix judge(embedder.rows(), embedder.cols());
+  for (Eigen::Index i = 0; i < embedder.rows(); ++i) {
+    const Opinions& item = items[static_cast<std::size_t>(i)];
+    const std::vector<float> logits = prior_of(item.judge);
+    embedder.row(i) = matrices::of(item.embedder, classes);
+    judge.row(i) = matrices::of(logits, classes);
+  }
+  const float chance = kStandardErrors / std::sqrt(static_cast<float>(items.size() * (classes - 1)));
+  return {.embedder = std::clamp((correlation_of(embedder, judge) - chance) / kRamp, 0.0F, 1.0F)};
 }
 
 Trust measure_trust(std::span<const Opinions> items, std::span<const std::size_t> truths) {

@@ -23,8 +23,8 @@ struct Trust {
   [[nodiscard]] std::vector<float> combine(const Opinions& opinions) const;
 };
 
-// Without true labels. The embedder counts only as far as it agrees with the judge more than chance would, since its
-// answers to choices such as yes and no are noise. It never overrules a certain judge.
+// Without true labels. The embedder counts only as far as its logits correlate with the judge's beyond chance, since
+// its answers to choices such as yes and no are noise. It never overrules a certain judge.
 Trust guess_trust(std::span<const Opinions> items);
 
 // From items whose true classes are known, and which the embedder has not learned from.

@@ -84,6 +84,16 @@ def test_a_killed_job_resumes_to_the_same_table(job, colours, tmp_path, fatal):
     assert sorted(answered + job.questions()) == sorted(asked)
 
 
+def test_questions_of_version_1_are_carried_on(job, colours):
+    kept = """{"version":1,"collection":1420332892641150853,"taught":[5836954338294832041,6614579874919222211],
+               "audited":[663339831159137265],"trials":[]}"""  # from a job with another seed
+    job.run(colours, "--limit", 40, "--ask", 1)
+    with contextlib.closing(sqlite3.connect(job.out / "cascade" / "journal.sqlite")) as journal, journal:
+        journal.execute("UPDATE notes SET value = ? WHERE name = 'cascade.questions'", [kept])
+    done = job.run(colours, "--limit", 40, "--ask", 3)
+    assert numbers_by(job, "model") == {20, 77, 92} and "1 audited at random" in done.stderr
+
+
 def test_nothing_is_embedded_or_asked_twice(job, ommat, tmp_path):
     folder = write_colours(tmp_path / "photos", range(60))
     ommat("embed", folder, "--embedder", job.embedder, "--out", job.out)

@@ -53,6 +53,20 @@ TEST(Trust, IgnoresAnEmbedderThatAgreesOnlyByChance) {
   EXPECT_TRUE(check_judge(items).is_distant());
 }
 
+TEST(Trust, BelievesAnEmbedderThatAStuckJudgesProbabilitiesBearOut) {
+  std::vector<Opinions> items;
+  for (std::size_t i = 0; i < 12; ++i) {
+    add_opinions(items, 1, i % 3, 0);
+    items.back().judge = {0.7F, 0.1F, 0.1F};
+    items.back().judge[i % 3] += 0.1F;
+  }
+  EXPECT_TRUE(check_judge(items).is_stuck());
+  EXPECT_EQ(likeliest(guess_trust(items).combine(items[1])), 1U);
+
+  for (Opinions& item : items) item.judge = {0.8F, 0.1F, 0.1F};
+  EXPECT_EQ(guess_trust(items).embedder, 0);
+}
+
 TEST(Trust, FollowsWhicheverTrueLabelsShowToBeRight) {
   std::vector<Opinions> items;
   std::vector<std::size_t> embedders;
