@@ -162,7 +162,8 @@ void LabelTable::AnswerColumns::add_cells(const Label& label, OutputRow& row) co
     const std::vector<double>& probabilities = label.choice_scores->probabilities;
     row.emplace_back(std::ranges::max(probabilities));
     row.emplace_back(probabilities);
-    row.push_back(label.answered_by == AnsweredBy::model ? OutputCell(label.choice_scores->mass) : OutputCell());
+    OutputCell& mass = row.emplace_back();
+    if (label.answered_by == AnsweredBy::model) mass = label.choice_scores->mass;
   } else if (choices > 0) {
     row.resize(row.size() + 3);
   }

@@ -52,8 +52,8 @@ SourceColumns::SourceColumns(const Source& source, const std::vector<OutputColum
 }
 
 void SourceColumns::add_cells(const JobItem& item, OutputRow& row) const {
-  const std::optional<std::string> path = source_.path_of(item);
-  row.push_back(path ? OutputCell(repair_utf8(*path)) : OutputCell());
+  OutputCell& cell = row.emplace_back();
+  if (const std::optional<std::string> path = source_.path_of(item)) cell = repair_utf8(*path);
   for (const OutputColumn& column : kept_) {
     const auto value = item.fields.find(column.name);
     row.push_back(value == item.fields.end() ? OutputCell() : typed_cell(value->second, column.type));
