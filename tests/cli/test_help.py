@@ -11,6 +11,9 @@ COMMANDS = [
     "label",
     "eval",
     "embed",
+    "search",
+    "duplicates",
+    "review",
     "export",
     "check",
     "stream",
@@ -28,7 +31,7 @@ def test_help_has_an_example(ommat, command):
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("s", "serve stream"),
+        ("s", "serve search stream"),
         ("plan ''", "memory capacity"),
         ("label photos --retr", "--retry-failed"),
         ("generate --detail ''", "low auto high"),

@@ -18,6 +18,7 @@ DOWNLOADS = [
     f"run exec build/ommat generate --model {model} --threads 1 --max-tokens 1 Hello"
     for model in (SMOLVLM, SMOLVLM2, SMOLLM)
 ]
+DOWNLOADS += ["run exec build/ommat embed docs/example.png --threads 1 --out build/example-embedding"]
 
 
 @pytest.fixture

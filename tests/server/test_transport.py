@@ -195,7 +195,8 @@ def test_a_thousand_connections_are_served_and_the_cap_is_told(start_server):
 
 def test_the_page_may_run_only_its_own_script(server, root):
     page = server.call("/")
-    assert page.body == (root / "src/server/page.html").read_bytes()
+    before, after = (root / "src/server/page.html").read_bytes().split(b"{max_body_bytes}")
+    assert page.body.removeprefix(before).removesuffix(after).isdigit()
     policy = dict(rule.split(" ", 1) for rule in page.headers["content-security-policy"].split("; "))
     assert (policy["default-src"], policy["connect-src"], policy["img-src"]) == ("'none'", "'self'", "data:")
     for tag in ("script", "style"):

@@ -99,8 +99,8 @@ class Call {
   void create_embeddings() {
     const Embedder* embedder = gateway_.embedder();
     if (embedder == nullptr) {
-      throw ApiError(404, "model_not_found",
-                     fmt::format("this server has no embedding model; start it with {}", option::kEmbedder), "model");
+      throw ApiError(404, "unknown_url",
+                     fmt::format("this server has no embedding model; start it with {}", option::kEmbedder));
     }
     EmbeddingsBody body = read_embeddings_body(incoming_.body, *embedder);
     counted_ = true;
