@@ -22,7 +22,7 @@ Extent moved(Extent extent, float start, float length) {
 BlurredPlane::BlurredPlane(std::span<const std::uint8_t> pixels, int side, int channels, int first, int count)
     : side_(side), values_(pixels.size() / channels) {
   for (std::size_t i = 0; i < values_.size(); ++i) {
-    for (int c = first; c < first + count; ++c) values_[i] += pixels[i * channels + c];
+    for (int c = first; c < first + count; ++c) values_[i] += static_cast<float>(pixels[i * channels + c]);
     values_[i] /= static_cast<float>(count);
   }
   // Each pass blurs the rows and transposes.

@@ -14,6 +14,7 @@ namespace {
 // The later, the less certain.
 std::vector<Candidate> ever_less_certain(std::size_t count) {
   std::vector<Candidate> candidates;
+  candidates.reserve(count);
   for (std::size_t i = 0; i < count; ++i) candidates.push_back({i, 1 / static_cast<float>(i + 1)});
   return candidates;
 }
