@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from harness.report import note
-from harness.setting import BUILD, EMBEDDER, model_folder
+from harness.setting import BUILD, EMBEDDER, ROOT, model_folder
 
 DIMENSION = 768
 TOPICS = 300
@@ -68,6 +68,8 @@ def rows(options: argparse.Namespace, scratch: Path) -> list[list[str]]:
     planted = write_vectors(scratch, options.vectors)
     model = ["--embedder", model_folder(EMBEDDER), "--threads", options.threads]
     first, *later = (measured("search", scratch, "a red dress", *model)[1:] for _ in range(4))
+    picture = ["--image", ROOT / "docs" / "example.png"]
+    by_picture = sorted(measured("search", scratch, *picture, *model)[1:] for _ in range(3))
     groups, *duplicates = measured("duplicates", scratch, "--vectors-only", "--threads", options.threads)
     found = len(planted & set(map(frozenset, groups)))
 
@@ -76,7 +78,8 @@ def rows(options: argparse.Namespace, scratch: Path) -> list[list[str]]:
 
     return [
         [f"The first search of {options.vectors:,} vectors, which makes the index", cost(*first), ""],
-        ["Later searches", cost(*sorted(later)[1]), "1 s, 2 GiB"],
+        ["Later searches by a picture", cost(*by_picture[1]), "1 s, 2 GiB"],
+        ["Later searches by a phrase", cost(*sorted(later)[1]), "1 s, 2 GiB"],
         ["Duplicates among them", cost(*duplicates), "600 s, 2 GiB"],
         ["Planted pairs found; other groups", f"{found / len(planted):.1%}; {len(groups) - found}", "95%"],
     ]
