@@ -4,12 +4,14 @@
 
 #include <numeric>
 
+#include "admission/intake.h"
 #include "base/ascii.h"
 #include "base/descriptor.h"
 #include "export/source_changes.h"
 #include "lerobot/range_reader.h"
 #include "media/picture/picture.h"
 #include "media/picture/png_writer.h"
+#include "media/planes.h"
 #include "media/video/mp4_writer.h"
 #include "reports/text.h"
 #include "sources/kinds.h"
@@ -89,10 +91,12 @@ void MediaReader::add_picture(const Picture& picture, ItemMedia& media) {
     media.pictures.push_back({picture.file, suffix});
     return;
   }
-  std::vector<std::int64_t> frames(static_cast<std::size_t>(info.shown_frames()));
-  std::iota(frames.begin(), frames.end(), 0);
+  std::vector<Asset> assets = survey({.messages = {{.parts = {picture}}}});
+  assets.front().working_bytes += Image::kChannels * pixels_in(assets.front().clip.size);  // the PNG, at worst
   const auto add = [&media](const Image& image) { media.pictures.push_back(as_png(image)); };
-  decode_picture_frames(*picture.file, picture.name, frames, add, {stop_});
+  Intake(assets, Lane::bulk, stop_).run([&](std::size_t, const Deadline& deadline) {
+    decode_frames(assets.front(), add, deadline);
+  });
   ++converted_;
 }
 
