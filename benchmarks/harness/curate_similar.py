@@ -68,7 +68,7 @@ def rows(options: argparse.Namespace, scratch: Path) -> list[list[str]]:
     planted = write_vectors(scratch, options.vectors)
     model = ["--embedder", model_folder(EMBEDDER), "--threads", options.threads]
     first, *later = (measured("search", scratch, "a red dress", *model)[1:] for _ in range(4))
-    picture = ["--image", ROOT / "docs" / "example.png"]
+    picture: list[str | Path] = ["--image", ROOT / "docs" / "example.png"]
     by_picture = sorted(measured("search", scratch, *picture, *model)[1:] for _ in range(3))
     groups, *duplicates = measured("duplicates", scratch, "--vectors-only", "--threads", options.threads)
     found = len(planted & set(map(frozenset, groups)))
