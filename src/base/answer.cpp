@@ -10,10 +10,14 @@ bool Answer::add(const Event& event) {
   if (const auto* error = std::get_if<Error>(&event)) throw *error;
   if (const auto* delta = std::get_if<Delta>(&event)) {
     choice(delta->choice).text += delta->text;
+    choice(delta->choice).reasoning += delta->reasoning;
     if (delta->scores) choice(delta->choice).scores.push_back(*delta->scores);
   }
   if (const auto* called = std::get_if<Called>(&event)) choice(called->choice).tool_calls.push_back(called->call);
-  if (const auto* ended = std::get_if<ChoiceEnded>(&event)) choice(ended->choice).reason = ended->reason;
+  if (const auto* ended = std::get_if<ChoiceEnded>(&event)) {
+    choice(ended->choice).reason = ended->reason;
+    choice(ended->choice).stop_string = ended->stop_string;
+  }
   if (const auto* finished = std::get_if<Finished>(&event)) end = *finished;
   return std::holds_alternative<Finished>(event);
 }

@@ -18,6 +18,8 @@ struct Answer {
     std::vector<TokenScores> scores;
     std::vector<ToolCall> tool_calls;
     FinishReason reason = FinishReason::stop;
+    std::string stop_string;
+    std::string reasoning;
   };
 
   // Takes in the next event, and says whether it was the last. Throws it if it is an Error.

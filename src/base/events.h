@@ -33,6 +33,7 @@ struct Delta {
   std::size_t choice = 0;
   std::string text;
   std::optional<TokenScores> scores;
+  std::string reasoning;  // never part of the answer
 };
 
 struct Usage {
@@ -41,6 +42,9 @@ struct Usage {
   std::size_t completion_tokens = 0;  // a token that ends the answer counts
   std::size_t media_tokens = 0;
   std::size_t media_tokens_encoded = 0;
+  std::size_t reasoning_tokens = 0;  // among the completion's
+  std::size_t drafted_tokens = 0;
+  std::size_t accepted_tokens = 0;  // among those drafted
 };
 
 struct Timings {
@@ -56,11 +60,12 @@ struct Called {
   ToolCall call;
 };
 
-enum class FinishReason { stop, length, tool_calls, content_filter };
+enum class FinishReason { stop, length, tool_calls, content_filter, repetition };
 
 struct ChoiceEnded {
   std::size_t choice = 0;
   FinishReason reason = FinishReason::stop;
+  std::string stop_string;  // that ended it, if one did
 };
 
 // The model's probabilities for a request's answer_choices.

@@ -44,12 +44,21 @@ inline std::optional<Detail> detail_named(std::string_view name) {
   return name == "auto" ? std::optional(Detail::automatic) : std::nullopt;
 }
 
-// A picture file, or a DICOM file with all its frames.
+// Pages of a document, counted from 1, with both ends.
+struct PageRange {
+  std::size_t first = 1;
+  std::size_t last = SIZE_MAX;
+
+  bool operator==(const PageRange&) const = default;
+};
+
+// A picture file, a DICOM file with all its frames, or a PDF or TIFF with its pages.
 struct Picture {
   std::string name;  // for error messages only
   std::shared_ptr<const Bytes> file;
   Detail detail = Detail::automatic;
-  std::string url;  // where the server is to get `file`, which a backend always finds filled
+  std::string url;               // where the server is to get `file`, which a backend always finds filled
+  std::vector<PageRange> pages;  // with none, all
 };
 
 // A picture that is decoded already, such as a video's frame or an array. It counts as a picture everywhere.
@@ -87,6 +96,8 @@ struct Message {
   std::vector<Part> parts;
   std::vector<ToolCall> tool_calls;  // of an assistant
   std::string tool_call_id;          // of a tool's result
+  std::string name;                  // of the speaker, for a template that shows it
+  std::string reasoning;             // of an assistant, for a template that shows it
 };
 
 struct Tool {
@@ -113,6 +124,8 @@ struct Sampling {
   std::map<TokenId, float> bias;
   float frequency_penalty = 0;
   float presence_penalty = 0;
+  double min_p = 0;
+  float repetition_penalty = 1;
 };
 
 // Narrows what one sequence may generate next, as a grammar does. It is called on one of the engine's threads at a
@@ -123,6 +136,15 @@ class Constraint {
   // Sets the logits of tokens that may not come next to minus infinity.
   virtual void mask(std::span<float> logits) = 0;
   virtual void accept(TokenId token) = 0;
+  // The tokens that are likely to come next because the constraint leaves no other text.
+  [[nodiscard]] virtual std::vector<TokenId> forced() { return {}; }
+};
+
+// A thinking model reasons before it answers.
+struct Thinking {
+  std::optional<bool> enabled;            // with none, it is off where the model allows that
+  std::optional<std::size_t> max_tokens;  // of the reasoning alone
+  std::string effort;                     // as the client wrote it, for an upstream
 };
 
 // What every front end builds.
@@ -139,6 +161,10 @@ struct Request {
   std::optional<std::string> schema;        // a JSON Schema, as text, that the answer must satisfy
   std::vector<std::string> answer_choices;  // the answer is the likeliest of these, which are scored, not generated
   ToolUse tool_use;
+  Thinking thinking;
+  std::optional<bool> keep_special_tokens;  // with none, only a document model's are kept
+  std::vector<std::string> draft_texts;     // what the answer may copy, such as a page's text layer
+  std::string tenant;                       // tenants share a lane fairly; the server makes each key one
   std::function<std::unique_ptr<Constraint>()> constraint;              // makes one for each choice
   std::function<void(std::size_t picture, const Image& tile)> on_tile;  // sees what a local model will see
 };
