@@ -36,6 +36,9 @@ class ByteSource {
   // Sources with the same id have the same bytes. One that would have to be read to tell has an id of its own.
   [[nodiscard]] virtual std::string content_id() const { return std::to_string(serial_); }
 
+  // False where reading a little here and there costs a request, or unpacking all that comes before.
+  [[nodiscard]] virtual bool has_quick_seeks() const { return true; }
+
  private:
   static std::uint64_t next_serial();
 

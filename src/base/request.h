@@ -52,13 +52,16 @@ struct PageRange {
   bool operator==(const PageRange&) const = default;
 };
 
+class Document;
+
 // A picture file, a DICOM file with all its frames, or a PDF or TIFF with its pages.
 struct Picture {
   std::string name;  // for error messages only
   std::shared_ptr<const Bytes> file;
   Detail detail = Detail::automatic;
-  std::string url;               // where the server is to get `file`, which a backend always finds filled
-  std::vector<PageRange> pages;  // with none, all
+  std::string url;                           // where the server is to get `file`, which a backend always finds filled
+  std::vector<PageRange> pages;              // with none, all
+  std::shared_ptr<const Document> document;  // in place of `file`, for pages that are read one at a time
 };
 
 // A picture that is decoded already, such as a video's frame or an array. It counts as a picture everywhere.
