@@ -12,6 +12,7 @@ def option_name(flag: str, /) -> str: ...
 # model.cpp
 MAX_PIXELS_RANGE: tuple[int, int]
 MAX_TEMPERATURE: float
+REPETITION_PENALTY_RANGE: tuple[float, float]
 MAX_THREADS: int
 MAX_VIDEO_FRAMES: int
 

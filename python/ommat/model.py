@@ -41,6 +41,8 @@ class AskOptions(TypedDict, total=False):
     temperature: float | None
     top_k: int | None
     top_p: float | None
+    min_p: float | None
+    repetition_penalty: float | None
     seed: int | None
     stop: str | Sequence[str] | None
     schema: Any  # a JSON Schema as a dict, as JSON text or in a file; or a pydantic model
@@ -306,6 +308,8 @@ _ASK_CHECKS: _checks.Checks = {
     "temperature": lambda name, value: _checks.real(name, value, 0, _core.MAX_TEMPERATURE),
     "top_k": lambda name, value: _checks.whole(name, value, 0),
     "top_p": lambda name, value: _checks.real(name, value, 0, 1),
+    "min_p": lambda name, value: _checks.real(name, value, 0, 1),
+    "repetition_penalty": lambda name, value: _checks.real(name, value, *_core.REPETITION_PENALTY_RANGE),
     "seed": lambda name, value: _checks.whole(name, value, 0, _checks.MAX_SEED),
     "stop": _checks.texts,
     "schema": _schema_text,

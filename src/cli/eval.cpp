@@ -37,7 +37,8 @@ void refuse_identical_runs(const EvalOptions& options, const Request& request) {
         "--free-text and a --temperature above 0",
         options.cases.runs);
   }
-  if (request.sampling.temperature == 0 || request.sampling.top_k == 1 || request.sampling.top_p == 0) {
+  const Sampling& sampling = request.sampling;
+  if (sampling.temperature == 0 || sampling.top_k == 1 || sampling.top_p == 0 || sampling.min_p == 1) {
     throw bad_input(
         "--runs {} would make copies of one greedy answer; leave it out, or give a --temperature above 0 and more "
         "than one token to draw from",

@@ -133,6 +133,10 @@ void add_ask_options(CLI::App& command, AskOptions& ask) {
   add_number(command, "--top-k", sampling.top_k, 0, kMost, "Draw among the N likeliest tokens (default: 0, all)");
   add_number(command, "--top-p", sampling.top_p, 0.0, 1.0,
              "Draw among the likeliest tokens that hold this mass (default: 1)");
+  add_number(command, "--min-p", sampling.min_p, 0.0, 1.0,
+             "Draw among the tokens that are at least this share as likely as the likeliest (default: 0, all)");
+  add_number(command, "--repetition-penalty", sampling.repetition_penalty, kMinRepetitionPenalty, kMaxRepetitionPenalty,
+             "Above 1, makes the tokens of the prompt and of the answer so far less likely (default: 1)");
   add_number(command, "--seed", ask.seed, std::uint64_t{0}, std::numeric_limits<std::uint64_t>::max(),
              "Makes a temperature above 0 repeatable");
   CLI::Option* schema =

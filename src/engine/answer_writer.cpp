@@ -16,14 +16,14 @@ void append(ToolCallReader::Piece& to, const ToolCallReader::Piece& more) {
 
 }  // namespace
 
-AnswerWriter::AnswerWriter(const Request& request, std::size_t choice, std::size_t max_tokens, const ChatFormat& format)
+AnswerWriter::AnswerWriter(const Request& request, std::size_t choice, const Prompt& prompt, const ChatFormat& format)
     : format_(format),
       choice_(choice),
-      sampler_(for_choice(request.sampling, choice)),
+      sampler_(for_choice(request.sampling, choice), prompt.tokens),
       constraint_(request.constraint ? request.constraint() : nullptr),
       top_logprobs_(request.top_logprobs),
       ignore_eos_(request.ignore_eos),
-      max_tokens_(max_tokens),
+      max_tokens_(prompt.max_tokens),
       stops_(request.stop),
       tools_(format.tool_reader(request.tool_use)) {}
 

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "admission/prompt.h"
 #include "base/events.h"
 #include "base/request.h"
 #include "base/utf8.h"
@@ -24,7 +25,7 @@ class AnswerWriter {
     [[nodiscard]] bool is_last() const { return !events.empty() && std::holds_alternative<ChoiceEnded>(events.back()); }
   };
 
-  AnswerWriter(const Request& request, std::size_t choice, std::size_t max_tokens, const ChatFormat& format);
+  AnswerWriter(const Request& request, std::size_t choice, const Prompt& prompt, const ChatFormat& format);
 
   // Changes `logits`.
   Step write(std::span<float> logits);

@@ -8,7 +8,7 @@ Sequence::Sequence(const Request& request, std::size_t choice, Prompt made, cons
                    std::stop_token cancel)
     : lane(request.lane),
       prompt(std::move(made)),
-      writer(request, choice, prompt.max_tokens, format),
+      writer(request, choice, prompt, format),
       sink(std::move(events)),
       stop(std::move(cancel)),
       symbols(prompt.tokens.begin(), prompt.tokens.end()),

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "base/hash.h"
@@ -11,6 +12,16 @@
 
 namespace ommat {
 namespace {
+
+// Journals from before these options ran without them.
+constexpr std::array kLaterOptions = {option::kMinP, option::kRepetitionPenalty};
+
+// Only for a job that has a request's settings at all, of which the temperature was always one.
+Settings with_later_options(Settings settings) {
+  if (!settings.contains(option::kTemperature.flag)) return settings;
+  for (const Option later : kLaterOptions) settings.try_emplace(later.flag);
+  return settings;
+}
 
 // Long values are shown from just before their first difference.
 std::string shown_setting(const std::string& value, const std::string& other) {
@@ -49,12 +60,13 @@ std::string describe_setting_change(const ModelSettingNames& role, const Setting
 
 std::string describe_changes(const Settings& stored, const Settings& given) {
   std::vector<std::string> changes;
+  const Settings before = with_later_options(stored);
   Settings rest = given;
   while (!rest.empty()) {
     // A model's name sorts before its other settings, which are compared along with it.
     const ModelSettingNames role(rest.begin()->first);
     for (const std::string& name : {role.name, role.fingerprint, role.commit, role.files}) rest.erase(name);
-    if (std::string change = describe_setting_change(role, stored, given); !change.empty())
+    if (std::string change = describe_setting_change(role, before, given); !change.empty())
       changes.push_back(std::move(change));
   }
   return fmt::to_string(fmt::join(changes, "; "));
@@ -93,6 +105,9 @@ Settings settings_of(const Request& request) {
           {option::kTemperature.flag, fmt::format("{}", sampling.temperature)},
           {option::kTopK.flag, std::to_string(sampling.top_k)},
           {option::kTopP.flag, fmt::format("{}", sampling.top_p)},
+          {option::kMinP.flag, sampling.min_p == 0 ? "" : fmt::format("{}", sampling.min_p)},
+          {option::kRepetitionPenalty.flag,
+           sampling.repetition_penalty == 1 ? "" : fmt::format("{}", sampling.repetition_penalty)},
           {option::kSchema.flag, request.schema.value_or("")},
           {option::kChoices.flag, choices},
           {"stop", request.stop.empty() ? "" : to_text(Json(request.stop))}};

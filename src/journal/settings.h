@@ -33,7 +33,8 @@ enum class ModelLookup {
   download,  // also fetch the weights
 };
 
-// What `given` would change in `stored`, in words; empty if nothing. Names that either side lacks are not compared.
+// What `given` would change in `stored`, in words; empty if nothing. Names that either side lacks are not compared,
+// but for options that are newer than `stored`, which count as not given.
 std::string describe_changes(const Settings& stored, const Settings& given);
 
 // `stored` with all of `given`, and without what it knew of a model that `given` replaces.

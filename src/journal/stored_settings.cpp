@@ -35,6 +35,9 @@ Request stored_request(const Settings& settings) {
   sampling.temperature = stored_number<double>(settings, option::kTemperature).value_or(sampling.temperature);
   sampling.top_k = stored_number<int>(settings, option::kTopK).value_or(sampling.top_k);
   sampling.top_p = stored_number<double>(settings, option::kTopP).value_or(sampling.top_p);
+  sampling.min_p = stored_number<double>(settings, option::kMinP).value_or(sampling.min_p);
+  sampling.repetition_penalty =
+      stored_number<float>(settings, option::kRepetitionPenalty).value_or(sampling.repetition_penalty);
   return request;
 }
 

@@ -27,6 +27,10 @@ auto likelier(std::span<const float> logits) {
 void check_sampling(const Sampling& sampling, std::size_t vocabulary) {
   check_range("temperature", sampling.temperature, 0, kMaxTemperature);
   check_range("top_p", sampling.top_p, 0, 1);
+  check_range("min_p", sampling.min_p, 0, 1);
+  // The nearest float to the least is a little below it.
+  if (sampling.repetition_penalty != static_cast<float>(kMinRepetitionPenalty))
+    check_range("repetition_penalty", sampling.repetition_penalty, kMinRepetitionPenalty, kMaxRepetitionPenalty);
   check_range("frequency_penalty", sampling.frequency_penalty, -kMaxPenalty, kMaxPenalty);
   check_range("presence_penalty", sampling.presence_penalty, -kMaxPenalty, kMaxPenalty);
   if (sampling.top_k < 0) throw bad_input("top_k is {}; give a positive number, or 0 to keep all", sampling.top_k);
@@ -36,8 +40,17 @@ void check_sampling(const Sampling& sampling, std::size_t vocabulary) {
   }
 }
 
+Sampler::Sampler(Sampling settings, std::span<const TokenId> prompt)
+    : settings_(std::move(settings)), random_(settings_.seed) {
+  if (settings_.repetition_penalty != 1) repeated_.insert(prompt.begin(), prompt.end());
+}
+
 TokenId Sampler::sample(std::span<float> logits) {
   for (const auto& [token, bias] : settings_.bias) logits[token] += bias;
+  for (const TokenId token : repeated_) {
+    float& logit = logits[token];
+    logit = logit < 0 ? logit * settings_.repetition_penalty : logit / settings_.repetition_penalty;
+  }
   for (const auto& [token, times] : times_chosen_) {
     logits[token] -= static_cast<float>(times) * settings_.frequency_penalty + settings_.presence_penalty;
   }
@@ -45,6 +58,7 @@ TokenId Sampler::sample(std::span<float> logits) {
   if (!std::isfinite(*peak)) throw failure("the model gave no token a finite score; are its weights damaged?");
   const TokenId token = settings_.temperature == 0 ? static_cast<TokenId>(peak - logits.begin()) : draw(logits, *peak);
   if (settings_.frequency_penalty != 0 || settings_.presence_penalty != 0) ++times_chosen_[token];
+  if (settings_.repetition_penalty != 1) repeated_.insert(token);
   return token;
 }
 
@@ -71,6 +85,13 @@ TokenId Sampler::draw(std::span<const float> logits, float peak) {
     std::size_t count = 0;
     for (mass = 0; count < kept.size() && (count == 0 || mass < wanted); ++count) mass += weights[kept[count]];
     kept.resize(count);
+  }
+
+  if (settings_.min_p > 0) {
+    // The likeliest token's weight is 1.
+    std::erase_if(kept, [&](TokenId token) { return weights[token] < settings_.min_p; });
+    mass = 0;
+    for (const TokenId token : kept) mass += weights[token];
   }
 
   const double target = random_.unit() * mass;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <map>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -12,6 +13,8 @@
 namespace ommat {
 
 inline constexpr double kMaxTemperature = 100;
+inline constexpr double kMinRepetitionPenalty = 0.01;
+inline constexpr double kMaxRepetitionPenalty = 100;
 
 // Throws if a setting is out of its range.
 void check_sampling(const Sampling& sampling, std::size_t vocabulary);
@@ -19,10 +22,11 @@ void check_sampling(const Sampling& sampling, std::size_t vocabulary);
 // Chooses the tokens of one sequence. Ties go to the lower id, when greedy and at every cut.
 class Sampler {
  public:
-  explicit Sampler(Sampling settings) : settings_(std::move(settings)), random_(settings_.seed) {}
+  // The repetition penalty covers the prompt's tokens too, as in transformers. The other two cover only the answer's.
+  explicit Sampler(Sampling settings, std::span<const TokenId> prompt = {});
 
-  // Applies bias and penalties to `logits`, then temperature, top k and top p, and draws. A logit of minus infinity is
-  // never chosen.
+  // Applies bias and penalties to `logits`, then temperature, top k, top p and min p, and draws. A logit of minus
+  // infinity is never chosen.
   TokenId sample(std::span<float> logits);
 
  private:
@@ -31,6 +35,7 @@ class Sampler {
   Sampling settings_;
   Random random_;
   std::map<TokenId, int> times_chosen_;
+  std::set<TokenId> repeated_;  // those that the repetition penalty applies to
 };
 
 // The `count` tokens with the largest logits, likeliest first.

@@ -158,6 +158,7 @@ void bind_model_options(nb::module_& module) {
   });
 
   module.attr("MAX_TEMPERATURE") = kMaxTemperature;
+  module.attr("REPETITION_PENALTY_RANGE") = nb::make_tuple(kMinRepetitionPenalty, kMaxRepetitionPenalty);
   module.attr("MAX_VIDEO_FRAMES") = kMaxVideoFrames;
   nb::class_<Asking>(module, "Asking").def("__init__", [](Asking* self, const nb::kwargs& given) {
     Asking asking;
@@ -168,6 +169,8 @@ void bind_model_options(nb::module_& module) {
     take(given, "temperature", request.sampling.temperature);
     take(given, "top_k", request.sampling.top_k);
     take(given, "top_p", request.sampling.top_p);
+    take(given, "min_p", request.sampling.min_p);
+    take(given, "repetition_penalty", request.sampling.repetition_penalty);
     take(given, "seed", request.sampling.seed);
     take(given, "stop", request.stop);
     // Serialised as the command line does it, so that either may resume the other's job.

@@ -43,6 +43,8 @@ def test_sampling_options(generate):
 
     assert answer("--temperature", 2, "--seed", 1) != answer("--temperature", 2, "--seed", 2)
     assert answer("--temperature", 2, "--top-k", 1) == answer("--temperature", 2, "--top-p", 0) == answer()
+    assert answer("--temperature", 2, "--min-p", 1) == answer("--repetition-penalty", 1) == answer()
+    assert answer("--repetition-penalty", 0.01) != answer()
 
 
 def test_saved_inputs_are_the_oracles_tiles(ommat, tiny_model, tmp_path):

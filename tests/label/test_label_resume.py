@@ -273,7 +273,10 @@ def carry_on(job, tmp_path, sample):
         journal.executescript(Path(__file__).with_name(sample).read_text().replace("/data/pets.csv", str(table)))
 
     job.mock.script = lambda call: say(call, "dog")
-    done = job.run(table, "--prompt", "What is {name}?", "--choices", "cat,dog", code=1)
+    asked = ["--prompt", "What is {name}?", "--choices", "cat,dog"]
+    refused = job.run(table, *asked, "--min-p", 0.1, "--repetition-penalty", 1.1, code=2).stderr
+    assert "--min-p was not given and is now '0.1'; --repetition-penalty was not given and is now '1.1'" in refused
+    done = job.run(table, *asked, code=1)
     assert job.asked() == {3: 1}
     return done
 

@@ -44,6 +44,8 @@ std::vector<double> plain_distribution(const Sampling& settings, const std::vect
   std::size_t count = 1;
   for (double mass = p[order[0]]; count < order.size() && mass < settings.top_p; ++count) mass += p[order[count]];
   order.resize(count);
+  const double least = settings.min_p * p[order[0]];
+  std::erase_if(order, [&](std::size_t token) { return p[token] < least; });
   return normalised();
 }
 
@@ -67,7 +69,8 @@ TEST(Sampler, DrawsAsThePlainRuleDoes) {
     const Sampling settings{.temperature = 0.3 + 2 * random.unit(),
                             .top_k = static_cast<int>(random.below(8)),
                             .top_p = trial % 3 == 0 ? 1 : random.unit(),
-                            .seed = trial};
+                            .seed = trial,
+                            .min_p = trial % 2 == 0 ? 0 : random.unit() / 2};
     const std::vector<double> wanted = plain_distribution(settings, logits);
     const std::vector<double> seen = frequencies(settings, logits, 4000);
     for (std::size_t token = 0; token < logits.size(); ++token) {
@@ -101,9 +104,29 @@ TEST(Sampler, BiasAndPenaltiesComeFirst) {
   EXPECT_THAT(chosen, ElementsAre(0, 0, 1, 0));
 }
 
+TEST(Sampler, MinPOfOneKeepsOnlyTheLikeliest) {
+  EXPECT_THAT(frequencies({.temperature = 9, .min_p = 1}, {2, 3, 3, 2.9F}, 200),
+              ElementsAre(0, ::testing::Gt(0), ::testing::Gt(0), 0));
+}
+
+TEST(Sampler, TheRepetitionPenaltyScalesEachTokenSeenOnce) {
+  const std::vector<TokenId> prompt = {0, 1, 0, 4};
+  Sampler sampler({.bias = {{0, 2}}, .repetition_penalty = 2}, prompt);
+  const std::vector<float> given = {4, -1, 5, -3, kNever};
+  std::vector<float> logits = given;
+  EXPECT_EQ(sampler.sample(logits), 2);
+  EXPECT_THAT(logits, ElementsAre(3, -2, 5, -3, kNever));
+  logits = given;
+  EXPECT_EQ(sampler.sample(logits), 0);
+  EXPECT_THAT(logits, ElementsAre(3, -2, 2.5, -3, kNever));
+}
+
 TEST(Sampler, RefusesSettingsOutOfRange) {
   EXPECT_THAT([] { check_sampling({.temperature = NAN}, 10); }, fails_with("temperature"));
   EXPECT_THAT([] { check_sampling({.top_p = 1.5}, 10); }, fails_with("top_p is 1.5", "0 to 1"));
+  EXPECT_THAT([] { check_sampling({.min_p = -0.5}, 10); }, fails_with("min_p is -0.5", "0 to 1"));
+  EXPECT_THAT([] { check_sampling({.repetition_penalty = 0}, 10); }, fails_with("repetition_penalty", "0.01 to 100"));
+  EXPECT_NO_THROW(check_sampling({.repetition_penalty = 0.01F}, 10));
   EXPECT_THAT([] { check_sampling({.bias = {{10, 1}}}, 10); }, fails_with("logit_bias", "0 to 9"));
 }
 

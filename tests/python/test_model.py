@@ -213,6 +213,8 @@ def test_sampling_and_stops(model, picture):
     texts = [describe(model, picture, temperature=2, seed=seed).text for seed in (1, 1, 2, None, None)]
     assert texts[0] == texts[1] and len(set(texts)) == 4
     assert describe(model, picture, temperature=2, top_k=1).text == LOW["text"]
+    assert describe(model, picture, temperature=2, min_p=1).text == LOW["text"]
+    assert describe(model, picture, repetition_penalty=0.01).text != LOW["text"]
     stopped = describe(model, picture, stop="\t")
     assert (stopped.text, stopped.finish_reason) == (LOW["text"].split("\t")[0], "stop")
 
