@@ -54,7 +54,7 @@ void Scheduler::add(std::unique_ptr<Sequence>&& sequence) {
   } else {
     const Batcher::Id id = sequence->id = next_id_++;
     const Sequence& added = *waiting_.emplace(id, std::move(sequence)).first->second;
-    queue_.add(id, added.pages_at_most(), added.lane, Clock::now());
+    queue_.add(id, added.pages_at_most(), added.lane, Clock::now(), added.tenant);
     return;
   }
   sequence.reset();
@@ -63,6 +63,7 @@ void Scheduler::add(std::unique_ptr<Sequence>&& sequence) {
 void Scheduler::step() {
   drop_cancelled();
   admit();
+  prefill_order_.sort(running_);
 
   const bool has_interactive = running_in(Lane::interactive) != 0;
   const bool has_bulk = running_in(Lane::bulk) != 0;
@@ -185,6 +186,7 @@ std::size_t Scheduler::add_prefill(Batch& batch, Lane lane) {
     if (const Tile* tile = sequence.tile_at(end - 1); tile != nullptr && decoder_.shape().whole_tiles)
       end = tile->end();
     budget -= std::min(budget, end - sequence.computed());
+    prefill_order_.charge(sequence, end - sequence.computed());
     add_rows(batch, sequence, end - sequence.computed());
     batch.prefilling.push_back(&sequence);
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/backend.h"
+#include "engine/prefill_order.h"
 #include "engine/sequence.h"
 #include "engine/tile_worker.h"
 #include "models/model.h"
@@ -106,6 +107,7 @@ class Scheduler {
   Batcher queue_;
   std::map<Batcher::Id, std::unique_ptr<Sequence>> waiting_;
   std::vector<std::unique_ptr<Sequence>> running_;
+  PrefillOrder prefill_order_;
   std::uint64_t next_id_ = 0;
   std::array<LaneState, 2> lanes_;
   // Bulk work never starves, yet an interactive request of under a second is not slowed by it at all.

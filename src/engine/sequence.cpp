@@ -7,6 +7,7 @@ namespace ommat {
 Sequence::Sequence(const Request& request, std::size_t choice, Prompt made, const ChatFormat& format, EventSink events,
                    std::stop_token cancel)
     : lane(request.lane),
+      tenant(request.tenant),
       prompt(std::move(made)),
       writer(request, choice, prompt, format),
       sink(std::move(events)),

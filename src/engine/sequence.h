@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <stop_token>
+#include <string>
 #include <vector>
 
 #include "admission/prompt.h"
@@ -34,6 +35,7 @@ struct Sequence {
 
   std::uint64_t id = 0;
   Lane lane;
+  std::string tenant;
   Prompt prompt;
   AnswerWriter writer;
   std::optional<ChoiceScorer> scorer;  // answers in the writer's place

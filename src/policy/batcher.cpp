@@ -4,15 +4,18 @@
 
 namespace ommat {
 
-void Batcher::add(Id id, std::size_t tokens, Lane lane, Instant now) {
+void Batcher::add(Id id, std::size_t tokens, Lane lane, Instant now, const std::string& tenant) {
   promote(now);
-  places_[id] = {line(lane).insert(line(lane).end(), {id, tokens, lane, now}), arrivals_.insert(arrivals_.end(), now)};
+  const Entry entry{id, tokens, lane, now};
+  places_[id] = {entry, line(lane).push(tenant, tokens, id), arrivals_.insert(arrivals_.end(), now),
+                 lane == Lane::bulk ? unpromoted_.insert(unpromoted_.end(), id) : std::list<Id>::iterator()};
   tokens_ += tokens;
 }
 
 void Batcher::cancel(Id id, Instant now) {
   promote(now);
-  if (places_.contains(id)) remove(id);
+  const auto found = places_.find(id);
+  if (found != places_.end()) forget(line(found->second.entry.lane).erase(found->second.in_line));
 }
 
 std::vector<Batcher::Entry> Batcher::take(const Capacity& room, Instant now) {
@@ -27,12 +30,13 @@ std::vector<Batcher::Entry> Batcher::flush(const Capacity& room, Instant now) {
   std::vector<Entry> batch;
   std::size_t tokens = 0;
   while (!places_.empty() && batch.size() < std::min(limits_.max_batch, room.requests)) {
-    const Entry next = interactive_.empty() ? bulk_.front() : interactive_.front();
+    Line& first = interactive_.empty() ? bulk_ : interactive_;
+    const Entry next = places_.at(first.front()).entry;
     tokens += next.tokens;
     if (tokens > room.tokens || (tokens > limits_.max_tokens && !batch.empty())) break;
     if (next.lane == Lane::bulk && (batch.size() >= room.bulk_requests || tokens > room.bulk_tokens)) break;
     batch.push_back(next);
-    remove(next.id);
+    forget(first.pop());
   }
   return batch;
 }
@@ -43,19 +47,22 @@ std::optional<Instant> Batcher::deadline() const {
 
 std::size_t Batcher::waiting(Lane lane) const { return lane == Lane::interactive ? interactive_.size() : bulk_.size(); }
 
-// Every call does this first, so a promoted request stands ahead of all that came after it fell due.
+// Every call does this first, so a promoted request stands ahead of all that its tenant sent after it fell due.
 void Batcher::promote(Instant now) {
-  while (!bulk_.empty() && now - bulk_.front().arrival >= limits_.promote_after) {
-    bulk_.front().lane = Lane::interactive;
-    interactive_.splice(interactive_.end(), bulk_, bulk_.begin());
+  for (; !unpromoted_.empty(); unpromoted_.pop_front()) {
+    Place& place = places_.at(unpromoted_.front());
+    if (now - place.entry.arrival < limits_.promote_after) return;
+    place.entry.lane = Lane::interactive;
+    place.in_line = interactive_.push(place.in_line.first, place.entry.tokens, bulk_.erase(place.in_line));
   }
 }
 
-void Batcher::remove(Id id) {
-  const Place place = places_.extract(id).mapped();
-  tokens_ -= place.entry->tokens;
+// Once it has left its line.
+void Batcher::forget(Id id) {
+  const Place place = std::move(places_.extract(id).mapped());
+  tokens_ -= place.entry.tokens;
   arrivals_.erase(place.arrival);
-  line(place.entry->lane).erase(place.entry);
+  if (place.entry.lane == Lane::bulk) unpromoted_.erase(place.unpromoted);
 }
 
 }  // namespace ommat

@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <list>
 #include <optional>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "base/request.h"
 #include "base/time.h"
+#include "policy/fair_share.h"
 
 namespace ommat {
 
@@ -18,7 +20,8 @@ struct BatcherLimits {
   Duration promote_after = std::chrono::seconds(60);
 };
 
-// The waiting queue: two lanes that form one queue, interactive before bulk, each in arrival order.
+// The waiting queue: two lanes that form one queue, interactive before bulk. Within a lane, tenants take turns by
+// tokens, and each tenant's requests are in arrival order.
 class Batcher {
  public:
   using Id = std::uint64_t;
@@ -42,7 +45,7 @@ class Batcher {
   explicit Batcher(const BatcherLimits& limits) : limits_(limits) {}
 
   // A taker that is always free calls take() before this, so a request that comes at a deadline misses that batch.
-  void add(Id id, std::size_t tokens, Lane lane, Instant now);
+  void add(Id id, std::size_t tokens, Lane lane, Instant now, const std::string& tenant = {});
   void cancel(Id id, Instant now);
 
   // The longest run from the front that fits the limits and the capacity, if a batch is ready.
@@ -55,21 +58,24 @@ class Batcher {
   [[nodiscard]] std::size_t waiting(Lane lane) const;
 
  private:
-  using Line = std::list<Entry>;
+  using Line = FairQueue<Id>;
 
   struct Place {
-    Line::iterator entry;
+    Entry entry;
+    Line::Place in_line;
     std::list<Instant>::iterator arrival;
+    std::list<Id>::iterator unpromoted;  // only in the bulk lane
   };
 
   Line& line(Lane lane) { return lane == Lane::interactive ? interactive_ : bulk_; }
   void promote(Instant now);
-  void remove(Id id);
+  void forget(Id id);
 
   BatcherLimits limits_;
   Line interactive_;
   Line bulk_;
   std::list<Instant> arrivals_;
+  std::list<Id> unpromoted_;  // the bulk lane, in arrival order
   std::unordered_map<Id, Place> places_;
   std::size_t tokens_ = 0;
 };

@@ -50,7 +50,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
         lane_(request_.lane),
         on_admitted_(std::move(on_admitted)),
         on_embedded_(std::move(on_embedded)),
-        downloaded_(gateway.bodies_),
+        downloaded_(gateway.bodies_, caller_.name),
         on_stop_(std::move(stop), ForwardStop{stop_}),
         on_closing_(gateway.closing_.get_token(), ForwardStop{stop_}) {
     ++gateway_.in_flight_;
@@ -72,21 +72,22 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
   }
 
   void begin() {
+    request_.tenant = caller_.name;
     request_.cache_salt = salt_for(caller_, request_.cache_salt);
     to_download_ = media_to_download(request_, gateway_.config_.downloads);
     // A video's headers may take long to read, so that too is kept off the routes' threads.
     if (to_download_.empty() && !has_video(request_)) return admit();
 
-    gateway_.queue_.check(lane_);
+    gateway_.queue_.check(lane_, caller_.name);
     const std::size_t cap = std::min(request_.max_tokens.value_or(1), kMaxCountedTokens);
     gateway_.quotas_.refuse_early_if_over_limit(caller_, 1 + cap * request_.choices);
-    slot_.emplace(gateway_.download_queue_, lane_);
+    slot_.emplace(gateway_.download_queue_, lane_, caller_.name);
     continue_on(gateway_.downloaders_, &Job::fetch);
   }
 
  private:
   void continue_on(WorkerPool& pool, void (Job::*stage)()) {
-    pool.post([self = shared_from_this(), stage] { self->attempt(stage); }, lane_);
+    pool.post([self = shared_from_this(), stage] { self->attempt(stage); }, lane_, caller_.name, prompt_tokens_);
   }
 
   void fetch() {
@@ -97,7 +98,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
 
   void admit_to_embed() {
     prompt_tokens_ = gateway_.embedder_->count_tokens(request_.messages.front().parts);
-    slot_.emplace(gateway_.queue_, lane_);
+    slot_.emplace(gateway_.queue_, lane_, caller_.name);
     reservation_ = gateway_.quotas_.reserve(caller_, prompt_tokens_, *reply_);
     continue_on(gateway_.embedders_, &Job::embed);
   }
@@ -131,10 +132,8 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
       max_tokens_ = std::min<std::uint64_t>(
           {max_tokens_, gateway_.config_.default_max_tokens, std::max<std::uint64_t>(share, 1)});
     }
-    slot_.emplace(gateway_.queue_, lane_);
-    if (!caller_.is_batch) {
-      reservation_ = gateway_.quotas_.reserve(caller_, prompt_tokens_ + max_tokens_ * choices, *reply_);
-    }
+    slot_.emplace(gateway_.queue_, lane_, caller_.name);
+    reservation_ = gateway_.quotas_.reserve(caller_, prompt_tokens_ + max_tokens_ * choices, *reply_);
     if (!decodes) return start();
     continue_on(lane_ == Lane::bulk ? gateway_.bulk_decoders_ : gateway_.decoders_, &Job::start);
   }
@@ -229,8 +228,8 @@ BackendGateway::BackendGateway(std::unique_ptr<Backend> backend, std::unique_ptr
       metrics_(metrics),
       bodies_(bodies),
       model_name_(backend->model_name()),
-      download_queue_(config.max_queue),
-      queue_(config.max_queue),
+      download_queue_(config.max_queue, config.keys.size()),
+      queue_(config.max_queue, config.keys.size()),
       backend_(std::move(backend)),
       embedder_(std::move(embedder)),
       embedders_(embedder_ ? kEmbeddingThreads : 0),

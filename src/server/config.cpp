@@ -21,9 +21,11 @@ void set(Target& target, const std::optional<Value>& value) {
   if (value) target = *value;
 }
 
-void read_rates(const ConfigTable& table, RateLimits& limits) {
-  set(limits.requests, table.number("rpm", 1, kMaxRate));
-  set(limits.tokens, table.number("tpm", 1, kMaxRate));
+void read_rates(const ConfigTable& table, KeyLimits& limits) {
+  set(limits.direct.requests, table.number("rpm", 1, kMaxRate));
+  set(limits.direct.tokens, table.number("tpm", 1, kMaxRate));
+  set(limits.batch_lines.requests, table.number("batch_rpm", 1, kMaxRate));
+  set(limits.batch_lines.tokens, table.number("batch_tpm", 1, kMaxRate));
 }
 
 std::optional<std::string> read_secret(const ConfigTable& table) {
@@ -42,7 +44,7 @@ std::optional<std::string> read_secret(const ConfigTable& table) {
 }
 
 void read_key(const ConfigTable& table, ServerConfig& config) {
-  table.allow_only({"name", "key", "key_env", "rpm", "tpm"});
+  table.allow_only({"name", "key", "key_env", "rpm", "tpm", "batch_rpm", "batch_tpm"});
   const std::optional<std::string> name = table.text("name");
   if (!name) throw table.error("name", "is missing; give each key a name for the log");
   const std::optional<std::string> secret = read_secret(table);
@@ -149,7 +151,7 @@ ServerConfig read_config(const std::filesystem::path& path) {
 
   ServerConfig config;
   const ConfigTable limits = file.table("limits");
-  limits.allow_only({"rpm", "tpm"});
+  limits.allow_only({"rpm", "tpm", "batch_rpm", "batch_tpm"});
   read_rates(limits, config.default_limits);
   for (const ConfigTable& key : file.tables("keys")) read_key(key, config);
   for (const ConfigTable& pin : file.tables("pins")) read_pin(pin, config.engine);

@@ -15,10 +15,15 @@
 
 namespace ommat {
 
+struct KeyLimits {
+  RateLimits direct;
+  RateLimits batch_lines;
+};
+
 struct ApiKey {
   std::string name;
   Fingerprint digest{};  // The key itself is not kept, so it cannot be shown.
-  RateLimits limits;
+  KeyLimits limits;
 };
 
 struct BatchLimits {
@@ -30,7 +35,7 @@ struct BatchLimits {
 // All that the operator can set; docs/server.md explains each.
 struct ServerConfig {
   std::vector<ApiKey> keys;
-  RateLimits default_limits;
+  KeyLimits default_limits;
   bool metrics_need_key = false;
   std::size_t default_max_tokens = 1024;
   std::size_t max_queue = 256;

@@ -15,7 +15,7 @@ namespace ommat {
 // Who is calling. On a server without keys there is one caller, whose name is empty.
 struct Caller {
   std::string name;
-  bool is_batch = false;  // its work is outside the key's rate limits, which it would otherwise use up
+  bool is_batch = false;  // its work has rate limits of its own, or it would use up the key's
 };
 
 // One authenticated call of a /v1 route. A route runs on a worker thread, and may throw until it has begun its reply.

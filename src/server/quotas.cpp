@@ -30,6 +30,8 @@ ReplyHeaders headers_for(const RateLimits& limits, const RateLimiter::Used& used
   return headers;
 }
 
+std::string window_of(const Caller& caller) { return (caller.is_batch ? "batch:" : "direct:") + caller.name; }
+
 ApiError refusal(const RateLimits& limits, const RateLimiter::Used& used, std::uint64_t tokens,
                  std::optional<Instant> retry_at, Instant now) {
   ApiError error(429, "rate_limit_exceeded", "");
@@ -58,26 +60,25 @@ Quotas::Quotas(const ServerConfig& config) : defaults_(config.default_limits) {
 }
 
 const RateLimits& Quotas::limits_of(const Caller& caller) const {
-  static constexpr RateLimits kUnlimited;
-  if (caller.is_batch) return kUnlimited;
   const auto found = limits_.find(caller.name);
-  return found == limits_.end() ? defaults_ : found->second;
+  const KeyLimits& limits = found == limits_.end() ? defaults_ : found->second;
+  return caller.is_batch ? limits.batch_lines : limits.direct;
 }
 
 void Quotas::describe(const Caller& caller, Reply& reply) {
   const std::lock_guard lock(mutex_);
   const Instant now = Clock::now();
-  reply.set_headers(headers_for(limits_of(caller), limiter_.used(caller.name, now), now));
+  reply.set_headers(headers_for(limits_of(caller), limiter_.used(window_of(caller), now), now));
 }
 
 RateLimiter::Id Quotas::reserve(const Caller& caller, std::uint64_t tokens, Reply& reply) {
   const RateLimits& limits = limits_of(caller);
   const std::lock_guard lock(mutex_);
   const Instant now = Clock::now();
-  const std::optional<RateLimiter::Id> id = limiter_.reserve(caller.name, limits, tokens, now);
-  const RateLimiter::Used used = limiter_.used(caller.name, now);
+  const std::optional<RateLimiter::Id> id = limiter_.reserve(window_of(caller), limits, tokens, now);
+  const RateLimiter::Used used = limiter_.used(window_of(caller), now);
   reply.set_headers(headers_for(limits, used, now));
-  if (!id) throw refusal(limits, used, tokens, limiter_.fits_at(caller.name, limits, tokens, now), now);
+  if (!id) throw refusal(limits, used, tokens, limiter_.fits_at(window_of(caller), limits, tokens, now), now);
   return *id;
 }
 
@@ -90,12 +91,12 @@ void Quotas::refuse_early_if_over_limit(const Caller& caller, std::uint64_t leas
   const RateLimits& limits = limits_of(caller);
   const std::lock_guard lock(mutex_);
   const Instant now = Clock::now();
-  std::optional<Instant> retry_at = limiter_.fits_at(caller.name, limits, least_tokens, now);
+  std::optional<Instant> retry_at = limiter_.fits_at(window_of(caller), limits, least_tokens, now);
   if (retry_at == now) return;
   if (retry_at && limits.tokens != RateLimits::kNone) {
-    retry_at = limiter_.fits_at(caller.name, limits, limits.tokens, now);
+    retry_at = limiter_.fits_at(window_of(caller), limits, limits.tokens, now);
   }
-  throw refusal(limits, limiter_.used(caller.name, now), least_tokens, retry_at, now);
+  throw refusal(limits, limiter_.used(window_of(caller), now), least_tokens, retry_at, now);
 }
 
 }  // namespace ommat

@@ -29,8 +29,8 @@ class Quotas {
   void refuse_early_if_over_limit(const Caller& caller, std::uint64_t least_tokens);
 
  private:
-  RateLimits defaults_;
-  std::unordered_map<std::string, RateLimits> limits_;
+  KeyLimits defaults_;
+  std::unordered_map<std::string, KeyLimits> limits_;
   std::mutex mutex_;  // The clock is read under it, so that the limiter's time never goes back.
   RateLimiter limiter_;
 };

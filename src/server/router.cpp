@@ -75,7 +75,7 @@ void Router::handle(Incoming incoming, std::string caller, std::shared_ptr<Reply
     return send_error(*reply, queue_full());
   }
   if (incoming.method == "HEAD") incoming.method = "GET";
-  workers_.post([this, exchange = Exchange{std::move(incoming), {std::move(caller)}, std::move(reply)}] {
+  auto answer = [this, exchange = Exchange{std::move(incoming), {caller}, std::move(reply)}] {
     try {
       if (!batches_.handle(exchange)) api_.handle(exchange);
     } catch (const std::exception& thrown) {
@@ -83,7 +83,8 @@ void Router::handle(Incoming incoming, std::string caller, std::shared_ptr<Reply
       if (error.status == 500) log_line(fmt::format("a route failed: {:?}", error.message));
       send_error(*exchange.reply, error);
     }
-  });
+  };
+  workers_.post(std::move(answer), Lane::interactive, caller);
 }
 
 void Router::record(const RequestRecord& served) {

@@ -39,7 +39,8 @@ Server::Server(ServerConfig config, const std::string& host, int port, bool no_a
                const std::optional<std::filesystem::path>& state)
     : config_(std::move(config)),
       no_auth_(no_auth),
-      bodies_(config_.body_memory),
+      bodies_(config_.body_memory,
+              config_.keys.size() > 1 ? config_.http.max_body_bytes + config_.downloads.max_bytes : UINT64_MAX),
       state_(state),
       http_(host, port, config_.http, bodies_) {
   if (no_auth && !config_.keys.empty())

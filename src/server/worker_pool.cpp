@@ -10,9 +10,9 @@ WorkerPool::WorkerPool(std::size_t threads) {
   }
 }
 
-void WorkerPool::post(std::function<void()> task, Lane lane) {
+void WorkerPool::post(std::function<void()> task, Lane lane, const std::string& tenant, std::uint64_t tokens) {
   const std::lock_guard lock(mutex_);
-  (lane == Lane::interactive ? interactive_ : bulk_).push_back(std::move(task));
+  (lane == Lane::interactive ? interactive_ : bulk_).push(tenant, tokens, std::move(task));
   changed_.notify_one();
 }
 
@@ -25,10 +25,7 @@ std::function<void()> WorkerPool::next(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, stop, [this] { return !interactive_.empty() || !bulk_.empty(); });
   auto& queue = interactive_.empty() ? bulk_ : interactive_;
-  if (queue.empty()) return nullptr;
-  std::function<void()> task = std::move(queue.front());
-  queue.pop_front();
-  return task;
+  return queue.empty() ? nullptr : queue.pop();
 }
 
 }  // namespace ommat

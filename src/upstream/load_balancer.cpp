@@ -113,7 +113,8 @@ void LoadBalancer::enqueue(Job& job, Instant now) {
   job.server = choose(job, now);
   job.queued = true;
   job.queued_at = now;
-  servers_[job.server].queue.add(job.id, job.prepared.prompt_tokens, job.prepared.request.lane, now);
+  const Request& request = job.prepared.request;
+  servers_[job.server].queue.add(job.id, job.prepared.prompt_tokens, request.lane, now, request.tenant);
   changed_.notify_one();
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/pause.h"
 #include "server/batches/batch_run.h"
 #include "server/log.h"
 
@@ -11,6 +10,9 @@ namespace {
 
 constexpr std::size_t kBatchesAtOnce = 8;
 constexpr std::ptrdiff_t kBatchesAtOnceForAKey = 2;
+constexpr std::size_t kKeysAtOnce = 64;
+constexpr std::chrono::seconds kShortestBackOff(2);
+constexpr std::chrono::seconds kLongestBackOff(60);
 
 }  // namespace
 
@@ -27,18 +29,45 @@ Schedule::Schedule(State& state, Gateway& gateway, const ServerConfig& config)
 void Schedule::update() {
   const std::scoped_lock lock(mutex_);
   if (is_stopped_ || !state_.is_open()) return;
-  std::erase_if(running_, [](const auto& entry) { return entry.second.has_ended.load(); });
-  for (const Record& batch : state_.unfinished_batches()) {
+  collect_ended();
+  std::vector<Record> batches = state_.unfinished_batches();
+  std::ranges::stable_partition(batches, [this](const Record& batch) { return !held_up_.contains(batch.id()); });
+  for (const Record& batch : batches) {
     const bool is_cancelled = batch.object.at("status") == "cancelling";
     if (const auto found = running_.find(batch.id()); found != running_.end()) {
       if (is_cancelled && !found->second.is_cancelled) found->second.thread.request_stop();
       continue;
     }
-    const auto is_owners = [&batch](const auto& entry) { return entry.second.owner == batch.owner; };
-    const bool has_slot =
-        running_.size() < kBatchesAtOnce && std::ranges::count_if(running_, is_owners) < kBatchesAtOnceForAKey;
-    if (is_cancelled || (has_slot && batch.object.at("model") == gateway_.model_name())) start(batch, is_cancelled);
+    const auto held = held_up_.find(batch.id());
+    if (held != held_up_.end() && held->second.was_cancelled == is_cancelled && Clock::now() < held->second.until) {
+      continue;
+    }
+    if (is_cancelled || (has_slot_for(batch.owner) && batch.object.at("model") == gateway_.model_name())) {
+      start(batch, is_cancelled);
+    }
   }
+}
+
+void Schedule::collect_ended() {
+  std::erase_if(running_, [this](const auto& entry) {
+    const auto& [id, running] = entry;
+    if (!running.has_ended) return false;
+    if (running.has_failed) {
+      HeldUp& held = held_up_[id];
+      held.wait = std::clamp<Duration>(2 * held.wait, kShortestBackOff, kLongestBackOff);
+      held.until = Clock::now() + held.wait;
+      held.was_cancelled = running.is_cancelled;
+    } else {
+      held_up_.erase(id);
+    }
+    return true;
+  });
+}
+
+// Batches can take days, so a key with none running does not wait for other keys'.
+bool Schedule::has_slot_for(const std::string& owner) const {
+  const auto own = std::ranges::count_if(running_, [&](const auto& entry) { return entry.second.owner == owner; });
+  return own < kBatchesAtOnceForAKey && running_.size() < (own == 0 ? kKeysAtOnce : kBatchesAtOnce);
 }
 
 void Schedule::start(const Record& batch, bool is_cancelled) {
@@ -47,7 +76,7 @@ void Schedule::start(const Record& batch, bool is_cancelled) {
   running.is_cancelled = is_cancelled;
   try {
     running.thread = std::jthread([this, &running, id = batch.id()](const std::stop_token& stop) {
-      work(id, stop);
+      running.has_failed = !work(id, stop);
       running.has_ended = true;
     });
   } catch (const std::system_error&) {
@@ -55,17 +84,13 @@ void Schedule::start(const Record& batch, bool is_cancelled) {
   }
 }
 
-// A failing disk or upstream never fails a batch: it is retried with back-off.
-void Schedule::work(const std::string& id, const std::stop_token& stop) {
-  constexpr std::chrono::seconds kLongestWait(60);
-  for (std::chrono::seconds wait(1); !stop.stop_requested(); wait = std::min(2 * wait, kLongestWait)) {
-    try {
-      if (wait.count() > 1) pause_for(wait, stop);
-      if (is_finished(state_.find(id).value().object)) return;
-      return run_batch(state_, id, gateway_, config_, stop);
-    } catch (const std::exception& thrown) {
-      if (!stop.stop_requested()) log_line(fmt::format("{} is held up, and will try again: {:?}", id, thrown.what()));
-    }
+bool Schedule::work(const std::string& id, const std::stop_token& stop) {
+  try {
+    if (!is_finished(state_.find(id).value().object)) run_batch(state_, id, gateway_, config_, stop);
+    return true;
+  } catch (const std::exception& thrown) {
+    if (!stop.stop_requested()) log_line(fmt::format("{} is held up, and will try again: {:?}", id, thrown.what()));
+    return stop.stop_requested();
   }
 }
 

@@ -29,11 +29,22 @@ class Schedule {
     std::string owner;
     bool is_cancelled = false;  // it was cancelled before this thread began, so it only writes its results
     std::atomic<bool> has_ended = false;
+    bool has_failed = false;  // valid once it has ended
     std::jthread thread;
   };
 
+  // A failing disk or upstream never fails a batch. It gives up its slot, and is tried again with back-off.
+  struct HeldUp {
+    Duration wait{};
+    Instant until;
+    bool was_cancelled = false;  // a cancellation that comes later does not wait
+  };
+
+  void collect_ended();
+  [[nodiscard]] bool has_slot_for(const std::string& owner) const;
   void start(const Record& batch, bool is_cancelled);
-  void work(const std::string& id, const std::stop_token& stop);
+  // Says whether it came to its end, or was stopped.
+  bool work(const std::string& id, const std::stop_token& stop);
 
   State& state_;
   Gateway& gateway_;
@@ -41,6 +52,7 @@ class Schedule {
   std::mutex mutex_;
   bool is_stopped_ = false;
   std::map<std::string, Running> running_;
+  std::map<std::string, HeldUp> held_up_;
 };
 
 }  // namespace ommat::batches

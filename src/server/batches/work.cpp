@@ -3,11 +3,14 @@
 #include <future>
 
 #include "base/completion_json.h"
+#include "base/pause.h"
 #include "server/openai/routing.h"
 #include "server/openai/writer.h"
 
 namespace ommat::batches {
 namespace {
+
+constexpr std::chrono::seconds kLongestLimitWait(5);
 
 // Keeps the answer that the same request would have got over HTTP.
 class LineRefused : public Error {
@@ -34,13 +37,19 @@ class RefusalCatcher final : public Reply {
     refusal.set_value(LineRefused(status, Json::parse(body)));
   }
 
-  void set_headers(const ReplyHeaders&) override {}
+  void set_headers(const ReplyHeaders& headers) override {
+    for (const auto& [name, value] : headers) {
+      if (name == "retry-after-ms") retry_after = std::chrono::milliseconds(std::stoll(value));
+    }
+  }
+
   void begin_stream() override {}
   void write(std::string) override {}
   void end_stream() override {}
   [[nodiscard]] std::stop_token client_gone() const override { return {}; }
 
   std::promise<std::optional<LineRefused>> refusal;
+  std::optional<Duration> retry_after;
 };
 
 struct LineRequest {
@@ -117,16 +126,20 @@ Work batch_work(const Input& input, const std::string& model) {
 }
 
 Submit submit_for(const std::string& owner, Gateway& gateway) {
-  return [owner, &gateway](Request request, EventSink sink, std::stop_token stop) {
-    auto catcher = std::make_shared<RefusalCatcher>();
-    std::future<std::optional<LineRefused>> refusal = catcher->refusal.get_future();
-    gateway.submit({.caller = {owner, /*is_batch=*/true}, .reply = catcher}, std::move(request), std::move(stop),
-                   [catcher, sink = std::move(sink)](std::size_t) {
-                     catcher->refusal.set_value(std::nullopt);
-                     return sink;
-                   });
-    catcher.reset();
-    if (const std::optional<LineRefused> refused = refusal.get()) throw LineRefused(*refused);
+  return [owner, &gateway](const Request& request, const EventSink& sink, const std::stop_token& stop) {
+    while (true) {
+      const auto catcher = std::make_shared<RefusalCatcher>();
+      gateway.submit({.caller = {owner, /*is_batch=*/true}, .reply = catcher}, request, stop,
+                     [catcher, sink](std::size_t) {
+                       catcher->refusal.set_value(std::nullopt);
+                       return sink;
+                     });
+      const std::optional<LineRefused> refused = catcher->refusal.get_future().get();
+      if (!refused) return;
+      if (refused->status != 429 || !catcher->retry_after) throw LineRefused(*refused);
+      // Lines in flight give back what they do not use, so the wait may end sooner than it says.
+      pause_for(std::min<Duration>(*catcher->retry_after, kLongestLimitWait), stop);
+    }
   };
 }
 

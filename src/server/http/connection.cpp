@@ -86,7 +86,7 @@ void Connection::parse() {
     if (phase_ == Phase::head && call_->reader.read_head(input_)) authorize();
     if (phase_ != Phase::body) return;
     const bool done = call_->reader.read_body(input_);
-    call_->response->charge_request_body(call_->reader.incoming.body.size());
+    call_->response->charge_request_body(call_->served.caller, call_->reader.incoming.body.size());
     if (done) dispatch();
   } catch (const std::exception& thrown) {
     refuse(thrown);

@@ -105,8 +105,9 @@ void ResponseBuffer::end_stream() {
   notify();
 }
 
-void ResponseBuffer::charge_request_body(std::uint64_t bytes) {
+void ResponseBuffer::charge_request_body(const std::string& key, std::uint64_t bytes) {
   const std::lock_guard lock(mutex_);
+  request_body_.set_key(key);
   request_body_.grow_to(bytes);
 }
 

@@ -49,7 +49,7 @@ class ResponseBuffer final : public Reply, public std::enable_shared_from_this<R
 
   // The rest is for the connection.
   // Counts the request's body against the budget until the response ends. Throws if it does not fit.
-  void charge_request_body(std::uint64_t bytes);
+  void charge_request_body(const std::string& key, std::uint64_t bytes);
   void set_framing(const Framing& framing);
   Taken take();
   [[nodiscard]] bool broken() const;
