@@ -52,6 +52,8 @@ void ommat_grammar_free(ommat_grammar* grammar);
 // Replies with a bit for each id, lowest first. End tokens have none set: the bit past the vocabulary stands for them.
 ommat_reply ommat_grammar_allowed(ommat_grammar* grammar);
 ommat_reply ommat_grammar_accept(ommat_grammar* grammar, std::int32_t id);
+// Replies with bytes, which may start or end inside a character.
+ommat_reply ommat_grammar_forced(const ommat_grammar* grammar);
 }
 
 namespace ommat::bridge {

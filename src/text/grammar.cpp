@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/unicode.h"
 #include "text/bridge.h"
 
 namespace ommat {
@@ -15,7 +16,7 @@ using bridge::Reply;
 class Grammar::Matcher final : public Constraint {
  public:
   explicit Matcher(const Grammar& grammar)
-      : vocabulary_size_(grammar.vocabulary_size_), end_tokens_(grammar.end_tokens_) {
+      : tokenizer_(*grammar.tokenizer_), vocabulary_size_(grammar.vocabulary_size_), end_tokens_(grammar.end_tokens_) {
     ommat_grammar* created = nullptr;
     check(Reply(ommat_grammar_copy(grammar.start_.get(), &created)));
     state_.reset(created);
@@ -42,12 +43,30 @@ class Grammar::Matcher final : public Constraint {
     if (std::ranges::count(end_tokens_, token) == 0) check(Reply(ommat_grammar_accept(state_.get(), token)));
   }
 
+  // As the tokenizer would split the forced text, since that is how the model has learnt to write it.
+  std::vector<TokenId> forced() override {
+    const Reply reply(ommat_grammar_forced(state_.get()));
+    std::string_view text = reply.bytes();
+    if (!reply.ok() || text.empty()) return {};
+    std::vector<TokenId> tokens;
+    // A character may have been cut, and some tokenizers put a space before any text.
+    for (const TokenId token : tokenizer_.encode(tokenizer_.quote(repair_utf8(text)))) {
+      const std::string_view bytes = tokenizer_.bytes(token);
+      if (tokens.empty() && bytes == " " && !text.starts_with(' ')) continue;
+      if (!text.starts_with(bytes)) break;
+      text.remove_prefix(bytes.size());
+      tokens.push_back(token);
+    }
+    return tokens;
+  }
+
  private:
   static void check(const Reply& reply) {
     if (!reply.ok()) throw bad_input("the answer cannot be kept to its schema ({:.300}); simplify it", reply.bytes());
   }
 
   std::unique_ptr<ommat_grammar, void (*)(ommat_grammar*)> state_{nullptr, ommat_grammar_free};
+  const Tokenizer& tokenizer_;
   std::size_t vocabulary_size_;
   std::vector<TokenId> end_tokens_;
 };
@@ -90,6 +109,7 @@ Grammar Grammars::compile(std::string_view source, std::string_view name) const 
   if (!reply.ok()) throw bad_input("{}: cannot be enforced ({:.300}); fix or simplify it", name, reply.bytes());
   Grammar grammar;
   grammar.start_.reset(created, ommat_grammar_free);
+  grammar.tokenizer_ = &tokenizer_;
   grammar.vocabulary_size_ = tokenizer_.size();
   grammar.end_tokens_ = end_tokens_;
   return grammar;

@@ -23,7 +23,8 @@ inline constexpr std::size_t kMaxGrammarBytes = 1 * kMiB;
 class Grammar {
  public:
   // Its mask() allows an end token exactly when the text so far is complete, and no other special token unless the
-  // grammar names it. mask() and accept() throw when they pass the limits on work.
+  // grammar names it. mask() and accept() throw when they pass the limits on work. Its forced() expects
+  // JSON's optional spaces to go on as they have so far.
   [[nodiscard]] std::unique_ptr<Constraint> start() const;
 
  private:
@@ -33,6 +34,7 @@ class Grammar {
   Grammar() = default;
 
   std::shared_ptr<const ommat_grammar> start_;
+  const Tokenizer* tokenizer_ = nullptr;
   std::size_t vocabulary_size_ = 0;
   std::vector<TokenId> end_tokens_;
 };

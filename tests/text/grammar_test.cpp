@@ -98,6 +98,37 @@ TEST_F(GrammarTest, RandomWalksSatisfyTheSchema) {
   }
 }
 
+TEST_F(GrammarTest, KnowsWhatIsForcedAndGuessesAtSpaces) {
+  const Grammar grammar = grammars.json_schema(R"({"type": "object", "additionalProperties": false,
+      "required": ["shop", "paid", "é", "total"],
+      "properties": {"shop": {"type": "string"}, "paid": {"type": "boolean"}, "é": {"enum": ["cash", "card"]},
+                     "total": {"type": "integer"}, "tip": {"type": "integer"}}})");
+  const auto forced_after = [&](std::string_view text) {
+    const auto constraint = grammar.start();
+    for (const unsigned char byte : text) constraint->accept(byte);
+    const std::vector<TokenId> before = allowed_by(*constraint, tokenizer.size());
+    std::string forced;
+    for (const TokenId token : constraint->forced()) forced.append(tokenizer.bytes(token)).append("|");
+    EXPECT_EQ(allowed_by(*constraint, tokenizer.size()), before);
+    return forced;
+  };
+  EXPECT_EQ(forced_after(""), "");
+  EXPECT_EQ(forced_after("{"), R"("|s|h|o|p|":| |"|)");
+  EXPECT_EQ(forced_after(R"({"shop": "a,)"), "");
+  EXPECT_EQ(forced_after(R"({"shop": "a")"), R"(,| |"|p|a|i|d|":| |)");
+  EXPECT_EQ(forced_after(R"({"shop":"a, b","pai)"), R"(d|":|)");
+  EXPECT_EQ(forced_after(R"({"shop": "a","paid": t)"), "r|u|e|,|\"|\xC3|\xA9|\":| |\"|c|a|");
+  EXPECT_EQ(forced_after("{\"shop\":\"a\",\"paid\":true,\"\xC3"), "");
+  EXPECT_EQ(forced_after(R"({"shop":"a","paid":true,"é":"cash","total":1)"), "");
+  EXPECT_EQ(forced_after(R"({"shop":"a","paid":true,"é":"cash","total":1})"), "");
+}
+
+TEST_F(GrammarTest, LooksOnlySoFarAheadInEndlessForcedText) {
+  const auto constraint = grammars.json_schema(R"({"type": "string", "pattern": "^a{100000}$"})").start();
+  constraint->accept('"');
+  EXPECT_EQ(constraint->forced(), std::vector<TokenId>(64, 'a'));
+}
+
 TEST_F(GrammarTest, EndsExactlyWhenTheTextIsComplete) {
   const auto constraint = grammars.json_schema(R"({"enum": [3, 34]})").start();
   EXPECT_THAT(allowed_by(*constraint, tokenizer.size()), ElementsAre(' ', '3'));

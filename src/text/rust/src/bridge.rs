@@ -155,3 +155,8 @@ extern "C" fn ommat_grammar_allowed(grammar: &mut Grammar) -> Reply {
 extern "C" fn ommat_grammar_accept(grammar: &mut Grammar, id: i32) -> Reply {
     reply(|| grammar.accept(id.try_into()?).map(|()| Vec::new()))
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn ommat_grammar_forced(grammar: &Grammar) -> Reply {
+    reply(|| Ok(grammar.forced()))
+}

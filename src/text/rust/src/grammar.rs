@@ -17,8 +17,12 @@ const COMPILER_STACK_BYTES: usize = 256 << 20;
 const MAX_ITEMS_IN_ROW: usize = 10_000;
 const MAX_ITEMS_IN_STEP: usize = 25 * MAX_ITEMS_IN_ROW;
 
+/// More than one pass of the model can verify.
+const MAX_FORCED_BYTES: usize = 64;
+
 pub struct Compiler {
     factory: ParserFactory,
+    tokens: TokEnv,
 }
 
 impl Compiler {
@@ -43,13 +47,14 @@ impl Compiler {
             verbose_errors: false,
             ..ParserLimits::default()
         };
-        Ok(Self { factory })
+        Ok(Self { factory, tokens })
     }
 
     pub fn compile(&self, lark: &str) -> Result<Grammar> {
         let work = || {
             let parser = self.factory.create_parser(TopLevelGrammar::from_lark(lark.into())).map_err(describe)?;
-            let mut grammar = Grammar(Matcher::new(Ok(parser)));
+            let mut grammar =
+                Grammar { matcher: Matcher::new(Ok(parser)), tokens: self.tokens.clone(), spacing: Spacing::default() };
             // What fails at the first token should fail before the answer starts.
             grammar.allowed()?;
             Ok(grammar)
@@ -61,23 +66,86 @@ impl Compiler {
     }
 }
 
+/// Whether a JSON text left out the space after its latest key, and after its latest comma before a string.
+#[derive(Clone, Copy, Default)]
+struct Spacing {
+    tail: [u8; 2],
+    tight_colon: bool,
+    tight_comma: bool,
+}
+
+impl Spacing {
+    fn push(&mut self, byte: u8) {
+        match (self.tail, byte) {
+            ([b'"', b':'], _) => self.tight_colon = byte != b' ',
+            ([_, b','], b'"') => self.tight_comma = true,
+            ([b',', b' '], b'"') => self.tight_comma = false,
+            _ => {}
+        }
+        self.tail = [self.tail[1], byte];
+    }
+
+    /// None where JSON has no optional space.
+    fn expects_space(self) -> Option<bool> {
+        match self.tail[1] {
+            b':' => Some(!self.tight_colon),
+            b',' => Some(!self.tight_comma),
+            _ => None,
+        }
+    }
+}
+
 /// A grammar, and how far a text has come in it.
-pub struct Grammar(Matcher);
+#[derive(Clone)]
+pub struct Grammar {
+    matcher: Matcher,
+    tokens: TokEnv,
+    spacing: Spacing,
+}
 
 impl Grammar {
     /// The copy shares no lock and no growing cache with this one.
     pub fn copy(&self) -> Self {
-        Self(self.0.deep_clone())
+        Self { matcher: self.matcher.deep_clone(), tokens: self.tokens.clone(), spacing: self.spacing }
     }
 
     /// A bit for each token, lowest first. The one past the vocabulary says whether the text is complete.
     pub fn allowed(&mut self) -> Result<Vec<u8>> {
-        let mask = self.0.compute_mask_or_eos().map_err(describe)?;
+        let mask = self.matcher.compute_mask_or_eos().map_err(describe)?;
         Ok(mask.as_slice().iter().flat_map(|word| word.to_le_bytes()).collect())
     }
 
     pub fn accept(&mut self, token: u32) -> Result<()> {
-        Ok(self.0.consume_token(token).map_err(describe)?)
+        self.tokens.tok_trie().token(token).iter().for_each(|&byte| self.spacing.push(byte));
+        Ok(self.matcher.consume_token(token).map_err(describe)?)
+    }
+
+    /// The bytes that must come next, if optional spaces go on as they have so far. llguidance's own look-ahead stops
+    /// at those, and has no bound on its length.
+    pub fn forced(&self) -> Vec<u8> {
+        let mut ahead = self.clone();
+        std::iter::from_fn(|| ahead.take_forced_byte()).take(MAX_FORCED_BYTES).collect()
+    }
+
+    fn take_forced_byte(&mut self) -> Option<u8> {
+        let tokens = self.tokens.clone();
+        let token_of = |byte| tokens.tok_trie().token_id(&[byte]);
+        // In free text a mask is slow, and two probes show that nothing is forced.
+        let mut allows = |byte| token_of(byte).is_some_and(|id| matches!(self.matcher.validate_tokens(&[id]), Ok(1)));
+        if (allows(b'~') && allows(b'^')) || self.matcher.is_accepting().ok()? {
+            return None;
+        }
+        let mask = self.matcher.compute_mask_or_eos().ok()?;
+        let mut bytes: Vec<u8> = (0..=u8::MAX).filter(|&b| token_of(b).is_some_and(|id| mask.is_allowed(id))).collect();
+        if let Some(spaced) = self.spacing.expects_space()
+            && bytes.len() > 1
+            && bytes.contains(&b' ')
+        {
+            bytes.retain(|&byte| (byte == b' ') == spaced);
+        }
+        let [byte] = bytes[..] else { return None };
+        self.accept(token_of(byte)?).ok()?;
+        Some(byte)
     }
 }
 
