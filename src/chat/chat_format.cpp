@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/option.h"
+#include "chat/plain_tools.h"
 #include "chat/tokenizer_files.h"
 #include "chat/tool_prompt.h"
 
@@ -76,8 +77,6 @@ bool wants_a_string(const ChatTemplate& chat_template, Json variables, std::stri
   return !shows_only_text(text_part("Probe text")) && shows_only_text("Probe text");
 }
 
-bool may_call(const ToolUse& use) { return !use.tools.empty() && use.choice != ToolUse::Choice::none; }
-
 bool shows_video(const Message& message) {
   return std::ranges::any_of(message.parts, [](const Part& part) { return std::holds_alternative<Video>(part); });
 }
@@ -113,25 +112,27 @@ ChatFormat::ChatFormat(const ModelFiles& files)
 
 bool ChatFormat::ends_answer(TokenId token) const { return std::ranges::count(end_tokens_, token) != 0; }
 
+std::optional<ToolFormat> ChatFormat::call_format(const ToolUse& use) const {
+  if (use.tools.empty() || use.choice == ToolUse::Choice::none) return std::nullopt;
+  return tools_ || !must_call(use) ? tools_ : ToolFormat::plain();
+}
+
 std::optional<Grammar> ChatFormat::grammar_for(const Request& request) const {
-  if (may_call(request.tool_use)) {
-    const std::optional<std::string> source = tools_.value().grammar(request.tool_use, request.schema);
+  if (const std::optional<ToolFormat> format = call_format(request.tool_use)) {
+    const std::optional<std::string> source = format->grammar(request.tool_use, request.schema);
     return source ? std::optional(grammars_.lark(*source)) : std::nullopt;
   }
   return request.schema ? std::optional(grammars_.json_schema(*request.schema)) : std::nullopt;
 }
 
 std::optional<ToolCallReader> ChatFormat::tool_reader(const ToolUse& use) const {
-  return may_call(use) ? std::optional(tools_.value().reader(use)) : std::nullopt;
+  const std::optional<ToolFormat> format = call_format(use);
+  return format ? std::optional(format->reader(use)) : std::nullopt;
 }
 
 std::vector<TokenId> ChatFormat::tokenize(const Request& request, std::span<const MediaLayout> layouts) const {
-  const std::vector<Message>& messages = request.messages;
-  if (may_call(request.tool_use) && !tools_) {
-    throw bad_input(
-        "this model's chat template has no tool calls in a form that ommat reads; leave tools out, or ask for a JSON "
-        "Schema instead");
-  }
+  const std::vector<Message> messages =
+      tools_ ? request.messages : with_tools_as_text(request.messages, request.tool_use);
   if (!template_) {
     // A base model continues the text.
     std::string text;
@@ -155,6 +156,7 @@ std::vector<TokenId> ChatFormat::tokenize(const Request& request, std::span<cons
 Json ChatFormat::for_template(const Message& message) const {
   Json json = {{"role", tokenizer_.quote(message.role)}, {"content", content_of(message)}};
   if (!message.tool_call_id.empty()) json["tool_call_id"] = tokenizer_.quote(message.tool_call_id);
+  if (!message.name.empty()) json["name"] = tokenizer_.quote(message.name);
   if (!tools_ || message.tool_calls.empty()) return json;
 
   json["tool_calls"] = tool_calls_for_template(message.tool_calls, tokenizer_);
@@ -171,11 +173,7 @@ Json ChatFormat::for_template(const Message& message) const {
 Json ChatFormat::content_of(const Message& message) const {
   Json parts = Json::array();
   std::string joined;
-  // A template without tools would drop earlier calls in silence, so it gets them as text.
   std::vector<Part> all = message.parts;
-  if (!tools_) {
-    for (const ToolCall& call : message.tool_calls) all.emplace_back(fmt::format("{}({})", call.name, call.arguments));
-  }
   if (all.empty()) all.emplace_back("");
   const auto is_text = [](const Part& part) { return std::holds_alternative<std::string>(part); };
   const bool is_list = preprocessor_ && (std::ranges::count(roles_without_parts_, message.role) == 0 ||

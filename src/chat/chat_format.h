@@ -38,6 +38,8 @@ class ChatFormat {
   [[nodiscard]] std::optional<TokenId> media_token() const { return media_token_; }
 
  private:
+  // How the answer calls tools, if it may. A model without a format of its own calls one only when it has to.
+  [[nodiscard]] std::optional<ToolFormat> call_format(const ToolUse& use) const;
   [[nodiscard]] Json for_template(const Message& message) const;
   [[nodiscard]] Json content_of(const Message& message) const;
   [[nodiscard]] const char* type_of(const Part& media) const;

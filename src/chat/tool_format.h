@@ -21,6 +21,9 @@ class ToolFormat {
   static std::optional<ToolFormat> of(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
                                       const std::map<std::string, std::string>& special_tokens);
 
+  // For a model that has none of its own: a call is the whole answer, as one JSON object.
+  static ToolFormat plain() { return {CallSyntax(), /*template_writes_calls=*/false}; }
+
   // Lark for Grammars::lark, which covers `schema` too. Gives nothing if the answer needs no constraint.
   [[nodiscard]] std::optional<std::string> grammar(const ToolUse& use, const std::optional<std::string>& schema) const;
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "chat/plain_tools.h"
 #include "chat/tool_format.h"
 #include "chat/tool_prompt.h"
 #include "text/schema.h"
@@ -26,8 +27,9 @@ std::string body_rules(const std::vector<const Tool*>& tools, const CallSyntax& 
   std::string rules = "GAP: /[ \\n]/\n";
   std::vector<std::string> calls;
   for (const Tool* tool : tools) {
-    rules += fmt::format("arguments_{}: {}\n", calls.size(),
-                         schema_to_lark(parameters_of(*tool), fmt::format("the parameters of tool '{}'", tool->name)));
+    rules +=
+        fmt::format("arguments_{}: {}\n", calls.size(),
+                    schema_to_lark(arguments_schema(*tool), fmt::format("the parameters of tool '{}'", tool->name)));
     calls.push_back(fmt::format(R"({} arguments_{} "}}")", head_of(*tool, syntax), calls.size()));
   }
   rules += fmt::format("call: {}\n", fmt::join(calls, " | "));
@@ -59,7 +61,7 @@ std::string text_or_bare_call(const std::vector<const Tool*>& tools, const CallS
 std::optional<std::string> ToolFormat::grammar(const ToolUse& use, const std::optional<std::string>& schema) const {
   check_tools(use.tools);
   const std::vector<const Tool*> tools = callable_tools(use);
-  const bool forced = use.choice == ToolUse::Choice::required || use.choice == ToolUse::Choice::named;
+  const bool forced = must_call(use);
   if (forced && tools.empty()) {
     throw bad_input("tool_choice asks for {}, but no such tool is given; add it to tools",
                     use.choice == ToolUse::Choice::named ? fmt::format("{:.80}", to_text(use.name)) : "a tool call");

@@ -1,6 +1,7 @@
 #include "chat/tool_prompt.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "base/error.h"
@@ -39,6 +40,37 @@ Json quote_all(const Json& value, const Tokenizer& tokenizer) {
   return quoted;
 }
 
+bool lists_all_it_needs(const Json& schema) {
+  if (!schema.contains("properties") || schema.contains("minProperties")) return false;
+  return std::ranges::all_of(schema.value("required", Json::array()), [&](const Json& name) {
+    return name.is_string() && schema["properties"].contains(name.get<std::string>());
+  });
+}
+
+// Returns false on meeting an object that several schemas describe together, since each lists only some properties.
+bool close_objects(Json& schema, bool is_root) {
+  if (schema.is_array()) return std::ranges::all_of(schema, [](Json& item) { return close_objects(item, false); });
+  if (!schema.is_object()) return true;
+  const auto has_any = [&](std::initializer_list<const char*> keywords) {
+    return std::ranges::any_of(keywords, [&](const char* keyword) { return schema.contains(keyword); });
+  };
+  if (schema.value("allOf", Json()).size() > 1 ||
+      (has_any({"allOf", "anyOf", "oneOf", "$ref"}) && has_any({"properties", "required", "minProperties"}))) {
+    return false;
+  }
+  // Inside the arguments, an object that lists nothing is a free-form one.
+  if (lists_all_it_needs(schema) && (is_root || !schema["properties"].empty()) && !has_any({"additionalProperties"})) {
+    schema["additionalProperties"] = false;
+  }
+  for (const char* keyword : {"properties", "$defs", "definitions"}) {
+    if (!schema.contains(keyword)) continue;
+    if (!std::ranges::all_of(schema[keyword], [](Json& item) { return close_objects(item, false); })) return false;
+  }
+  return std::ranges::all_of(
+      std::array{"items", "prefixItems", "additionalProperties", "allOf", "anyOf", "oneOf"},
+      [&](const char* keyword) { return !schema.contains(keyword) || close_objects(schema[keyword], false); });
+}
+
 }  // namespace
 
 void check_tools(const std::vector<Tool>& tools) {
@@ -61,6 +93,11 @@ Json parameters_of(const Tool& tool) {
   if (schema.empty()) return {{"type", "object"}, {"properties", Json::object()}, {"additionalProperties", false}};
   schema["type"] = "object";
   return schema;
+}
+
+Json arguments_schema(const Tool& tool) {
+  Json schema = parameters_of(tool);
+  return close_objects(schema, /*is_root=*/true) ? schema : parameters_of(tool);
 }
 
 Json tools_for_template(const std::vector<Tool>& tools, const Tokenizer& tokenizer) {

@@ -46,7 +46,8 @@ AnswerWriter::Step AnswerWriter::write(std::span<float> logits) {
   has_called_ = has_called_ || !piece.calls.empty();
   if (ends) {
     const FinishReason whole = has_called_ ? FinishReason::tool_calls : FinishReason::stop;
-    step.events.emplace_back(ChoiceEnded{choice_, says_end || stops_.stopped() ? whole : FinishReason::length});
+    step.events.emplace_back(
+        ChoiceEnded{choice_, says_end || stops_.stopped() ? whole : FinishReason::length, stops_.match()});
   }
   return step;
 }

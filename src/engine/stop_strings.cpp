@@ -5,7 +5,7 @@
 namespace ommat {
 
 std::string StopStrings::push(std::string_view text) {
-  if (stopped_) return "";
+  if (stopped()) return "";
   held_ += text;
 
   // The string that ends first wins, and of those the longest.
@@ -14,8 +14,10 @@ std::string StopStrings::push(std::string_view text) {
     if (const std::size_t at = held_.find(stop); at != std::string::npos)
       first = std::min(first, {at + stop.size(), at});
   }
-  stopped_ = first.second != std::string::npos;
-  if (stopped_) return flush().substr(0, first.second);
+  if (const auto [end, start] = first; start != std::string::npos) {
+    match_ = held_.substr(start, end - start);
+    return flush().substr(0, start);
+  }
 
   const auto may_start_at = [this](std::size_t at) {
     const std::string_view rest = std::string_view(held_).substr(at);

@@ -16,12 +16,14 @@ class StopStrings {
   std::string push(std::string_view text);
   std::string flush() { return std::exchange(held_, {}); }
 
-  [[nodiscard]] bool stopped() const { return stopped_; }
+  [[nodiscard]] bool stopped() const { return !match_.empty(); }
+  // The string that stopped it, if one has.
+  [[nodiscard]] const std::string& match() const { return match_; }
 
  private:
   std::vector<std::string> strings_;
   std::string held_;
-  bool stopped_ = false;
+  std::string match_;
 };
 
 }  // namespace ommat

@@ -92,6 +92,7 @@ std::size_t text_bytes(const Request& request) {
     for (const Part& part : message.parts) {
       if (const auto* text = std::get_if<std::string>(&part)) bytes += text->size();
     }
+    bytes += message.name.size() + message.reasoning.size();
     for (const ToolCall& call : message.tool_calls) bytes += call.name.size() + call.arguments.size();
   }
   for (const Tool& tool : request.tool_use.tools) {

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "chat/plain_tools.h"
 #include "chat/tool_prompt.h"
 #include "chat/tool_templates.h"
 #include "support/errors.h"
@@ -180,6 +181,62 @@ TEST_F(Tools, AutomaticAllowsTextOrTheSchemaOrValidCalls) {
     EXPECT_FALSE(admitted(source, bad, schema));
   }
   EXPECT_TRUE(admitted(kDescribedArray, "<tool_call>[]</tool_call>"));
+}
+
+TEST_F(Tools, AModelWithoutAFormatCanBeMadeToCall) {
+  const ToolFormat format = ToolFormat::plain();
+  use.choice = Choice::required;
+  const Grammar grammar = grammars.lark(format.grammar(use, {}).value());
+  Random random(1);
+  std::set<std::string> names;
+  for (int round = 0; round < 30; ++round) {
+    const auto [text, calls] = read_tokens(format, walk(grammar, tokenizer, kEnd, random));
+    ASSERT_EQ(text, "");
+    ASSERT_EQ(calls.size(), 1);
+    names.insert(calls.front().name);
+  }
+  EXPECT_EQ(names, (std::set<std::string>{"get", "get_time"}));
+}
+
+TEST_F(Tools, ATemplateWithoutToolsGetsThemAsTurnsOfText) {
+  const std::vector<Message> history = {{.role = "user", .parts = {"Q"}},
+                                        {.role = "assistant", .tool_calls = {{"1", "f", "{}"}, {"2", "g", "{}"}}},
+                                        {.role = "tool", .parts = {"G"}, .tool_call_id = "2"},
+                                        {.role = "tool", .parts = {Picture()}, .tool_call_id = "3"},
+                                        {.role = "user", .parts = {"And?"}}};
+  const auto written = [&](Choice choice) {
+    std::string text;
+    for (const Message& message : with_tools_as_text(history, {{{"f", "Does f."}, {"g"}}, choice, "f"})) {
+      text += "<" + message.role + ">";
+      for (const Part& part : message.parts) text += part.index() == 0 ? std::get<std::string>(part) : "[picture]";
+    }
+    return text;
+  };
+  const std::string turns = "<user>Q<assistant>f({})\n\ng({})<user>Result of g:\n\nG\n\nResult of a tool:[picture]And?";
+  EXPECT_EQ(written(Choice::automatic), turns);
+  EXPECT_EQ(written(Choice::named), turns +
+                                        "\n\nAnswer in JSON, with a call of this function.\nf: Does f.\nArguments: " +
+                                        R"({"type":"object","properties":{},"additionalProperties":false})");
+  EXPECT_THAT(written(Choice::required), ::testing::HasSubstr("\ng: "));
+}
+
+TEST_F(Tools, ACallHasOnlyTheArgumentsThatAreDeclared) {
+  const auto takes = [&](const std::string& parameters, const std::string& arguments) {
+    use = {{{"f", "", parameters}}, Choice::required};
+    return admitted(kTagged, tagged(R"({"name": "f", "arguments": )" + arguments + "}"));
+  };
+  const std::string nested = R"({"properties": {"a": {"items": {"$ref": "#/$defs/b"}}, "free": {"properties": {}}},
+                                 "$defs": {"b": {"properties": {"c": {}}}}})";
+  EXPECT_TRUE(takes(nested, R"({"a": [{"c": 1}], "free": {"x": 1}})"));
+  EXPECT_FALSE(takes(nested, R"({"a": [{"x": 1}]})"));
+  EXPECT_FALSE(takes(nested, R"({"x": 1})"));
+  EXPECT_FALSE(takes(R"({"properties": {}})", R"({"x": 1})"));
+  for (const char* open : {R"({"type": "object"})", R"({"properties": {"a": {}}, "additionalProperties": true})",
+                           R"({"properties": {"a": {}}, "required": ["x"]})",
+                           R"({"allOf": [{"properties": {"a": {}}}, {"properties": {"x": {}}}]})",
+                           R"({"properties": {"a": {}}, "anyOf": [{"properties": {"x": {}}}]})"}) {
+    EXPECT_TRUE(takes(open, R"({"a": 1, "x": 1})")) << open;
+  }
 }
 
 TEST_F(Tools, ChoiceMustFitTheTools) {

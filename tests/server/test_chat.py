@@ -256,16 +256,33 @@ def test_a_stream_that_cannot_start_gets_a_400(chat):
     assert refusal.value.code == "context_length_exceeded"
 
 
-def test_what_only_the_model_can_refuse(chat, start_server):
+def test_what_only_the_model_can_refuse(chat):
     with pytest.raises(openai.BadRequestError, match="99999"):
         chat(logit_bias={99999: 1})
     with pytest.raises(openai.BadRequestError, match="schema"):
         chat(response_format={"type": "json_schema", "json_schema": {"name": "a", "schema": {"type": "colour"}}})
-    plain = start_server(model="vision")
-    answer = plain.call("/v1/chat/completions", {"messages": HI, "tools": TOOLS})
-    plain.stop()
-    assert answer.status == 400
-    assert "tool" in answer.json()["error"]["message"]
+
+
+@pytest.mark.parametrize("model", ["vision", "llama3"])
+def test_a_model_without_a_tool_format_calls_only_when_it_must(start_server, model):
+    server = start_server(model=model)
+    with client_of(server) as client:
+
+        def ask(messages=HI, max_tokens=8, **fields):
+            fields |= {"model": model, "temperature": 0, "logprobs": True}
+            return client.chat.completions.create(messages=messages, max_tokens=max_tokens, **fields).choices[0]
+
+        assert ask(tools=TOOLS) == ask()
+        for choice in ("required", {"type": "function", "function": {"name": "weather"}}):
+            forced = ask(tools=TOOLS, tool_choice=choice, max_tokens=100)
+            [call] = forced.message.tool_calls
+            assert (forced.finish_reason, forced.message.content, call.function.name) == ("tool_calls", None, "weather")
+            assert json.loads(call.function.arguments) == {"city": "Zürich"}
+        result = {"role": "tool", "tool_call_id": call.id, "content": "Rain"}
+        as_text = [{"role": "assistant", "content": f"weather({call.function.arguments})"}]
+        as_text += [{"role": "user", "content": "Result of weather:\n\nRain"}]
+        assert ask([*HI, forced.message, result], tools=TOOLS) == ask(HI + as_text)
+    server.stop()
 
 
 def test_bodies_that_are_no_request(server):
