@@ -61,7 +61,8 @@ def prepare(case: Any, processor: Any, scratch: Path) -> tuple[Any, list[str]]:
     if not case.pictures:
         return processor(text=text, return_tensors="pt", add_special_tokens=False), []
     pictures = [on_white(cases.picture_file(name, scratch, SAMPLES)) for name in case.pictures]
-    settings = detail_settings(case.detail, pictures[0], processor.image_processor)
+    detail = "high" if case.detail == "auto" and case.model == cases.DOCLING else case.detail
+    settings = detail_settings(detail, pictures[0], processor.image_processor)
     raw = processor.image_processor([pictures], do_rescale=False, do_normalize=False, **settings)["pixel_values"][0]
     inputs = processor(text=text, images=[pictures], return_tensors="pt", add_special_tokens=False, **settings)
     return inputs, [cases.digest(tile.transpose(1, 2, 0)) for tile in raw]
@@ -76,7 +77,12 @@ def token_bytes(tokenizer: Any, token: int) -> str:
 
 def greedy_answer(model: Any, tokenizer: Any, inputs: Any, count: int) -> dict[str, Any]:
     out = model.generate(
-        **inputs, max_new_tokens=count, do_sample=False, output_logits=True, return_dict_in_generate=True
+        **inputs,
+        max_new_tokens=count,
+        do_sample=False,
+        use_cache=True,
+        output_logits=True,
+        return_dict_in_generate=True,
     )
     answer = out.sequences[0, inputs["input_ids"].shape[1] :].tolist()
     steps = []
@@ -85,7 +91,8 @@ def greedy_answer(model: Any, tokenizer: Any, inputs: Any, count: int) -> dict[s
         pairs = zip(tokens.tolist(), values.tolist(), strict=True)
         steps.append(" ".join(f"{token_bytes(tokenizer, token)}:{value:.5f}" for token, value in pairs))
     stopped = answer[-1] in torch.tensor(model.generation_config.eos_token_id)
-    text = tokenizer.decode(answer, skip_special_tokens=True)
+    is_document_model = "<doctag>" in tokenizer.get_added_vocab()
+    text = tokenizer.decode(answer[: len(answer) - stopped], skip_special_tokens=not is_document_model)
     return {"text": text, "finish_reason": "stop" if stopped else "length", "steps": steps}
 
 

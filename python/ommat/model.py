@@ -45,6 +45,7 @@ class AskOptions(TypedDict, total=False):
     repetition_penalty: float | None
     seed: int | None
     stop: str | Sequence[str] | None
+    keep_special_tokens: bool | None
     schema: Any  # a JSON Schema as a dict, as JSON text or in a file; or a pydantic model
     choices: Sequence[str] | None
     fps: float | None
@@ -312,6 +313,7 @@ _ASK_CHECKS: _checks.Checks = {
     "repetition_penalty": lambda name, value: _checks.real(name, value, *_core.REPETITION_PENALTY_RANGE),
     "seed": lambda name, value: _checks.whole(name, value, 0, _checks.MAX_SEED),
     "stop": _checks.texts,
+    "keep_special_tokens": _checks.flag,
     "schema": _schema_text,
     "choices": _choices,
     "fps": lambda name, value: _checks.real(name, value, 0.001, 1000),

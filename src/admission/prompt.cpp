@@ -63,7 +63,9 @@ PromptMaker::PromptMaker(const ModelFiles& files, Precision precision)
 Prompt PromptMaker::validate(const Request& request, std::size_t kv_tokens) const {
   check_request(request, format_.tokenizer().size(),
                 std::min(kMaxPromptBytes, context_length_ * kMaxBytesPerContextToken));
-  auto tiling = std::make_shared<const Tiling>(request, format_.preprocessor(), token_pixels_);
+  // A document model knows pages only at its own size, and invents the text of a smaller one.
+  const Detail auto_detail = format_.is_document_model() ? Detail::high : Detail::automatic;
+  auto tiling = std::make_shared<const Tiling>(request, format_.preprocessor(), token_pixels_, auto_detail);
   Prompt prompt{.tokens = format_.tokenize(tiling->with_frames_as_pictures(request), tiling->layouts())};
   if (prompt.tokens.empty()) throw bad_input("the prompt has no tokens; give some text");
   if (format_.media_token()) prompt.tiles = place_tiles(prompt.tokens, *tiling, *format_.media_token());

@@ -91,12 +91,13 @@ void check_senses(const Request& request, bool sees) {
 
 }  // namespace
 
-Tiling::Tiling(const Request& request, const Preprocessor* preprocessor, std::uint64_t token_pixels)
+Tiling::Tiling(const Request& request, const Preprocessor* preprocessor, std::uint64_t token_pixels, Detail auto_detail)
     : preprocessor_(preprocessor), token_pixels_(token_pixels) {
   check_senses(request, /*sees=*/preprocessor != nullptr);
   assets_ = survey(request);
   videos_.resize(assets_.size());
   for (std::size_t position = 0; position < assets_.size(); ++position) {
+    if (assets_[position].detail == Detail::automatic) assets_[position].detail = auto_detail;
     assets_[position].kind == Asset::Kind::video ? lay_out_video(position) : lay_out_picture(position);
     assets_[position].working_bytes += preprocessing_bytes(assets_[position].clip.size);
     layout_assets_.resize(layouts_.size(), position);

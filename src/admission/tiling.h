@@ -15,8 +15,9 @@ namespace ommat {
 // A request's media as a local model takes them: laid out from their headers, and later decoded into tiles.
 class Tiling {
  public:
-  // `preprocessor` is null for a text model. `token_pixels` is what pixels_per_token gave for it.
-  Tiling(const Request& request, const Preprocessor* preprocessor, std::uint64_t token_pixels);
+  // `preprocessor` is null for a text model. `token_pixels` is what pixels_per_token gave for it. Pictures whose
+  // detail is automatic are taken at `auto_detail`.
+  Tiling(const Request& request, const Preprocessor* preprocessor, std::uint64_t token_pixels, Detail auto_detail);
 
   [[nodiscard]] std::span<const Asset> assets() const { return assets_; }
   // One for each picture, DICOM frame and video, in order.

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/bytes.h"
+#include "base/finish_reason.h"
 #include "base/utf8.h"
 
 namespace ommat {
@@ -64,7 +65,14 @@ Json choice_json(std::size_t index, const Answer::Choice& choice) {
   Json message = {{"role", "assistant"}, {"content", choice.text}, {"refusal", nullptr}};
   if (choice.text.empty() && !choice.tool_calls.empty()) message["content"] = nullptr;
   for (const ToolCall& call : choice.tool_calls) message["tool_calls"].push_back(tool_call_json(call));
-  return {{"index", index}, {"message", std::move(message)}, {"finish_reason", name_of(choice.reason)}};
+  Json json = {{"index", index}, {"message", std::move(message)}};
+  add_finish_reason(json, choice.reason);
+  return json;
+}
+
+void add_finish_reason(Json& choice, FinishReason reason) {
+  choice["finish_reason"] = name_of(is_cut_short(reason) ? FinishReason::length : reason);
+  if (reason == FinishReason::repetition) choice["ommat_finish_reason"] = name_of(reason);
 }
 
 Json scores_json(const TokenScores& scores) {
@@ -107,6 +115,7 @@ Json choices_json(std::span<const std::string> answer_choices, std::string_view 
 
 std::string_view name_of(FinishReason reason) {
   if (reason == FinishReason::length) return "length";
+  if (reason == FinishReason::repetition) return "repetition";
   if (reason == FinishReason::tool_calls) return "tool_calls";
   return reason == FinishReason::content_filter ? "content_filter" : "stop";
 }

@@ -30,6 +30,8 @@ class ChatFormat {
 
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
   [[nodiscard]] bool has_template() const { return template_.has_value(); }
+  // Such a model writes a page as DocTags, whose structure is spelled in special tokens.
+  [[nodiscard]] bool is_document_model() const { return tokenizer_.find("<doctag>").has_value(); }
   [[nodiscard]] bool ends_answer(TokenId token) const;
   [[nodiscard]] const std::vector<TokenId>& end_tokens() const { return end_tokens_; }
 

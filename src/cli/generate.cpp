@@ -198,6 +198,8 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
     print_result(to_text(completion_json(backend->model_name(), answer, with_logprobs, request.answer_choices)) + "\n");
   } else if (choice_scores) {
     print_probabilities(request.answer_choices, *choice_scores);
+  } else if (answer.choices.front().reason == FinishReason::repetition) {
+    print_note("the answer was stopped, as it kept repeating itself");
   } else if (answer.choices.front().reason == FinishReason::length && !request.max_tokens) {
     print_note(fmt::format("the answer was cut after {} tokens; --max-tokens sets another limit", max_tokens));
   }

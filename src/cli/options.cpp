@@ -8,6 +8,7 @@
 #include "base/clock_time.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/option.h"
 #include "kernels/compute.h"
 #include "policy/sampler.h"
 #include "terminal/terminal.h"
@@ -139,6 +140,9 @@ void add_ask_options(CLI::App& command, AskOptions& ask) {
              "Above 1, makes the tokens of the prompt and of the answer so far less likely (default: 1)");
   add_number(command, "--seed", ask.seed, std::uint64_t{0}, std::numeric_limits<std::uint64_t>::max(),
              "Makes a temperature above 0 repeatable");
+  command.add_flag_callback(
+      option::kKeepSpecialTokens.flag, [&request] { request.keep_special_tokens = true; },
+      "Leave special tokens in the answer, as a document model's always are");
   CLI::Option* schema =
       command.add_option("--schema", ask.schema, "Answer in JSON that satisfies this JSON Schema")->type_name("FILE");
   const auto set_choices = [&request](const std::string& given) { request.answer_choices = split_choices(given); };

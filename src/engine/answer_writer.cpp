@@ -24,6 +24,10 @@ AnswerWriter::AnswerWriter(const Request& request, std::size_t choice, const Pro
       top_logprobs_(request.top_logprobs),
       ignore_eos_(request.ignore_eos),
       max_tokens_(prompt.max_tokens),
+      // Docling's own preset asks for them to be skipped, and then cannot do without them.
+      keeps_special_tokens_(format.is_document_model() || request.keep_special_tokens.value_or(false)),
+      // A grammar may call for equal items, and ignore_eos asks for the full length.
+      loops_(constraint_ || ignore_eos_ ? std::nullopt : std::optional(LoopDetector())),
       stops_(request.stop),
       tools_(format.tool_reader(request.tool_use)) {}
 
@@ -36,7 +40,9 @@ AnswerWriter::Step AnswerWriter::write(std::span<float> logits) {
   Piece piece;
   const bool says_end = !ignore_eos_ && format_.ends_answer(step.token);
   if (!says_end) read_token(step.token, piece);
-  const bool ends = says_end || stops_.stopped() || written_ == max_tokens_;
+  const Tokenizer& tokenizer = format_.tokenizer();
+  const bool loops = loops_ && loops_->add(step.token, tokenizer.bytes(step.token), tokenizer.is_special(step.token));
+  const bool ends = says_end || stops_.stopped() || loops || written_ == max_tokens_;
   if (ends) read_rest(piece);
 
   Delta delta{.choice = choice_, .text = std::move(piece.text)};
@@ -46,8 +52,8 @@ AnswerWriter::Step AnswerWriter::write(std::span<float> logits) {
   has_called_ = has_called_ || !piece.calls.empty();
   if (ends) {
     const FinishReason whole = has_called_ ? FinishReason::tool_calls : FinishReason::stop;
-    step.events.emplace_back(
-        ChoiceEnded{choice_, says_end || stops_.stopped() ? whole : FinishReason::length, stops_.match()});
+    const FinishReason cut = loops ? FinishReason::repetition : FinishReason::length;
+    step.events.emplace_back(ChoiceEnded{choice_, says_end || stops_.stopped() ? whole : cut, stops_.match()});
   }
   return step;
 }
@@ -73,7 +79,8 @@ TokenScores AnswerWriter::score(TokenId chosen, std::span<const float> logits) c
 
 void AnswerWriter::read_token(TokenId token, Piece& out) {
   std::string_view bytes = format_.tokenizer().bytes(token);
-  if (format_.tokenizer().is_special(token)) {
+  // Where tools may be called, special tokens are the calls' syntax.
+  if (format_.tokenizer().is_special(token) && (tools_ || !keeps_special_tokens_)) {
     if (!tools_) return;
     read_text(stops_.flush(), false, out);
     return read_text(bytes, true, out);

@@ -11,6 +11,7 @@
 #include "base/utf8.h"
 #include "chat/chat_format.h"
 #include "engine/stop_strings.h"
+#include "policy/loop_detector.h"
 #include "policy/sampler.h"
 
 namespace ommat {
@@ -50,6 +51,8 @@ class AnswerWriter {
   std::size_t max_tokens_;
   std::size_t written_ = 0;
   bool has_called_ = false;
+  bool keeps_special_tokens_;
+  std::optional<LoopDetector> loops_;
 
   // A token's bytes pass through these in order.
   Utf8Stream utf8_;

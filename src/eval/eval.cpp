@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/content_filter.h"
+#include "base/finish_reason.h"
 #include "base/json.h"
 #include "journal/rows.h"
 #include "reports/low_mass.h"
@@ -33,7 +34,7 @@ std::string answer_as_result(const Answer& answer) {
   const Answer::Choice& choice = answer.choices.front();
   return run_as_result({.answer = choice.text,
                         .choice_scores = answer.end.choice_scores,
-                        .is_cut = choice.reason == FinishReason::length,
+                        .is_cut = is_cut_short(choice.reason),
                         .prompt_tokens = answer.end.usage.prompt_tokens,
                         .completion_tokens = answer.end.usage.completion_tokens});
 }

@@ -187,7 +187,8 @@ std::vector<std::string> eval_warnings(const EvalSummary& summary) {
                     with_commas(summary.unfinished), with_commas(summary.unfinished + summary.rates.runs.runs())));
   }
   if (summary.cut > 0) {
-    warnings.push_back(fmt::format("{} cut {} of the answers short.", option::kMaxTokens, with_commas(summary.cut)));
+    warnings.push_back(
+        fmt::format("{} or a loop cut {} of the answers short.", option::kMaxTokens, with_commas(summary.cut)));
   }
   if (summary.cascade && summary.cascade->copies > 0) {
     warnings.push_back(fmt::format("{} of the cases are among the examples, which flatters the pass rate.",

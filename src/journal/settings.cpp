@@ -14,7 +14,8 @@ namespace ommat {
 namespace {
 
 // Journals from before these options ran without them.
-constexpr std::array kLaterOptions = {option::kMinP, option::kRepetitionPenalty};
+constexpr std::array kLaterOptions = {option::kMinP, option::kRepetitionPenalty, option::kKeepSpecialTokens,
+                                      option::kMarkdown};
 
 // Only for a job that has a request's settings at all, of which the temperature was always one.
 Settings with_later_options(Settings settings) {
@@ -110,6 +111,7 @@ Settings settings_of(const Request& request) {
            sampling.repetition_penalty == 1 ? "" : fmt::format("{}", sampling.repetition_penalty)},
           {option::kSchema.flag, request.schema.value_or("")},
           {option::kChoices.flag, choices},
+          {option::kKeepSpecialTokens.flag, request.keep_special_tokens.value_or(false) ? "on" : ""},
           {"stop", request.stop.empty() ? "" : to_text(Json(request.stop))}};
 }
 

@@ -59,7 +59,8 @@ std::vector<Label> read_labels(const std::string& result) {
   std::vector<Label> labels;
   for (const Json& stored : Json::parse(result)) {
     Label& label = labels.emplace_back(Label{.answer = stored.at("answer").get<std::string>()});
-    for (const FinishReason reason : {FinishReason::length, FinishReason::tool_calls, FinishReason::content_filter}) {
+    for (const FinishReason reason :
+         {FinishReason::length, FinishReason::tool_calls, FinishReason::content_filter, FinishReason::repetition}) {
       if (stored.at("finish").get_ref<const std::string&>() == name_of(reason)) label.reason = reason;
     }
     label.choice_scores = journal_rows::stored_choice_scores(stored);

@@ -173,6 +173,7 @@ void bind_model_options(nb::module_& module) {
     take(given, "repetition_penalty", request.sampling.repetition_penalty);
     take(given, "seed", request.sampling.seed);
     take(given, "stop", request.stop);
+    take(given, "keep_special_tokens", request.keep_special_tokens);
     // Serialised as the command line does it, so that either may resume the other's job.
     if (given.contains("schema"))
       request.schema = to_text(parse_json(nb::cast<std::string>(given["schema"]), "schema"));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/ascii.h"
+#include "base/finish_reason.h"
 #include "base/option.h"
 #include "reports/text.h"
 
@@ -77,7 +78,8 @@ PageReply LabelReport::count(const ReportAnswer& answer, AnswerCounts& counts) {
   const std::string_view text = ascii::trim(answer.text);
   std::string group = text.empty() ? "(empty)" : clip_text(text, kMaxAnswerChoiceBytes);
   if (counts.by_answer.size() < kMaxCountedAnswers || counts.by_answer.contains(group)) ++counts.by_answer[group];
-  if (answer.reason == FinishReason::length) ++totals_.cut;
+  if (is_cut_short(answer.reason)) ++totals_.cut;
+  if (answer.reason == FinishReason::repetition) ++totals_.looped;
   if (const std::optional<ChoiceScores>& scores = answer.choice_scores) {
     ++totals_.scored;
     ++counts.scored;
@@ -123,7 +125,8 @@ void LabelReport::write(const std::filesystem::path& path, const ThumbnailSource
   }
   if (totals_.low_mass > 0) page.notes.push_back(low_mass_note(totals_.low_mass, writer_.heading().are_choices_named));
   if (totals_.cut > 0)
-    page.figures.push_back({"Cut short", with_commas(totals_.cut), fmt::format("by {}", option::kMaxTokens)});
+    page.figures.push_back({"Cut short", with_commas(totals_.cut),
+                            fmt::format("by {}{}", option::kMaxTokens, totals_.looped > 0 ? " or a loop" : "")});
   writer_.write(path, page, thumbnails, stop);
 }
 

@@ -27,7 +27,8 @@ struct ReportRow {
 
 // Counts of answers, to all the prompts together.
 struct LabelTotals {
-  std::size_t cut = 0;       // ended at the token limit
+  std::size_t cut = 0;  // ended at the token limit, or in a loop
+  std::size_t looped = 0;
   std::size_t scored = 0;    // have probabilities
   std::size_t low_mass = 0;  // scored, and the choices hold little of the probability mass
 };

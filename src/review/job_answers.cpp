@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/finish_reason.h"
 #include "label/check_digest.h"
 #include "label/final_labels.h"
 #include "reports/text.h"
@@ -77,7 +78,7 @@ void JobAnswers::read_result(const JobItem& item, const ItemResult& result, Chec
     sheets_[prompt][item.position] = {.key = key,
                                       .own = guess_in(label, sheets_[prompt]),
                                       .is_own_by_embedding = label.answered_by == AnsweredBy::embedding,
-                                      .is_cut = label.reason == FinishReason::length};
+                                      .is_cut = is_cut_short(label.reason)};
   }
   for (const auto& [prompt, probabilities] : reader.revisions_of(item)) {
     sheets_.at(prompt)[item.position].learned = Guess::of(probabilities);

@@ -17,9 +17,13 @@ std::vector<std::string> label_warnings(const LabelOutcome& outcome, const Label
                     tally.answers.low_mass, count_of(tally.answers.scored, "answer"), 100 * kLowChoicesMass,
                     low_mass_advice(questions.names_all_choices())));
   }
-  if (tally.answers.cut > 0 && !questions.request.max_tokens) {
-    warnings.push_back(fmt::format("{} stopped at the limit of {} tokens; {} sets another",
-                                   count_of(tally.answers.cut, "answer"), kDefaultMaxTokens, option::kMaxTokens));
+  if (tally.answers.looped > 0) {
+    warnings.push_back(fmt::format("{} stopped in a loop; see the rows whose finish_reason is 'repetition'",
+                                   count_of(tally.answers.looped, "answer")));
+  }
+  if (const std::size_t cut = tally.answers.cut - tally.answers.looped; cut > 0 && !questions.request.max_tokens) {
+    warnings.push_back(fmt::format("{} stopped at the limit of {} tokens; {} sets another", count_of(cut, "answer"),
+                                   kDefaultMaxTokens, option::kMaxTokens));
   }
   if (tally.first_error) {
     warnings.push_back(failed_items_warning(tally.counts.failed, *tally.first_error));

@@ -161,6 +161,11 @@ std::string chat_body(const Request& request, std::string_view model, std::optio
   add_tools(body, request.tool_use);
   if (request.lane == Lane::bulk) body["service_tier"] = "flex";
   if (request.ignore_eos) body["ignore_eos"] = true;
+  // Other servers drop a document model's structure unless they are told not to, and only its name shows what it is.
+  if (const bool is_document_model = ascii::lower(model).find("docling") != std::string::npos;
+      is_document_model || request.keep_special_tokens.value_or(false)) {
+    body["skip_special_tokens"] = false;
+  }
   // The salt may hold a key's name, and bytes that JSON cannot carry.
   if (!request.cache_salt.empty()) body["cache_salt"] = Hasher().add(as_bytes(request.cache_salt)).hex();
   BodyText text;

@@ -110,7 +110,9 @@ void ChunkReader::read_choice(const Json& json) {
   if (choices_[index].ended) return;
   read_text(index, json);
   for (const Json& fragment : member(member(json, "delta"), "tool_calls")) read_call(choices_[index], fragment);
-  if (const std::string reason = text_of(member(json, "finish_reason")); !reason.empty()) end_choice(index, reason);
+  const std::string reason =
+      text_of(member(json, json.contains("ommat_finish_reason") ? "ommat_finish_reason" : "finish_reason"));
+  if (!reason.empty()) end_choice(index, reason);
 }
 
 // A chunk may hold several tokens, and its text goes with the last of them.
@@ -206,6 +208,7 @@ void ChunkReader::end_choice(std::size_t index, std::string_view reason) {
   Choice& choice = choices_[index];
   ChoiceEnded ended{.choice = index, .reason = choice.calls.empty() ? FinishReason::stop : FinishReason::tool_calls};
   if (reason == "length") ended.reason = FinishReason::length;
+  if (reason == "repetition") ended.reason = FinishReason::repetition;
   if (reason == "content_filter") ended.reason = FinishReason::content_filter;
   for (auto& [position, call] : choice.calls) {
     if (call.id.empty()) call.id = random_id("call_").substr(0, kCallIdLength);

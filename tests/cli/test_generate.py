@@ -130,6 +130,7 @@ def test_an_answer_without_end_is_cut_with_a_note(ommat, endless_model):
 def test_one_ctrl_c_stops_cleanly_and_a_terminal_shows_progress(build, endless_model):
     terminal, end = pty.openpty()
     command = [build / "ommat", "generate", "--model", endless_model, "--max-tokens", "900000", "Hi"]
+    command += ["--temperature", "100"]  # or it could end in a loop
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=end) as process:
         process.stdout.read(1)
         process.send_signal(signal.SIGINT)

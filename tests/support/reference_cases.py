@@ -10,6 +10,7 @@ from PIL import Image
 ROOT = Path(__file__).resolve().parents[2]
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 SMOLVLM2 = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
+DOCLING = "ibm-granite/granite-docling-258M"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -31,6 +32,8 @@ CASES = {
     "smolvlm-cat": Case(SMOLVLM, pictures=("vlm-photos/chelsea.png",)),
     "smolvlm-page": Case(SMOLVLM, "Read the heading.", ("vlm-photos/page.png",)),
     "smolvlm2-example": Case(SMOLVLM2, pictures=("example",), tokens=24),
+    "docling": Case(DOCLING, "Convert this page to docling.", ("vlm-photos/page.png",), "low", tokens=24),
+    "docling-auto": Case(DOCLING, "Convert this page to docling.", ("400x534",), tokens=0),
     "smollm": Case(SMOLLM, "Why is the sky blue?", tokens=32),
     "tiny-vision": Case("vision", pictures=("100x61", "20x90"), detail="high", system="the system"),
     "tiny-vision-low": Case("vision", pictures=("50x50",), detail="low"),

@@ -1,4 +1,5 @@
 #include "base/completion_json.h"
+#include "base/finish_reason.h"
 #include "server/openai/writer.h"
 
 namespace ommat::openai {
@@ -85,12 +86,12 @@ class ChunkWriter final : public Writer {
       call["index"] = calls_.at(called->choice)++;
       log.append(chunk(called->choice, {{"tool_calls", Json::array({std::move(call)})}}));
     } else if (const auto* ended = std::get_if<ChoiceEnded>(&event)) {
-      if (answer_choices_.empty()) log.append(chunk(ended->choice, Json::object(), nullptr, name_of(ended->reason)));
+      if (answer_choices_.empty()) log.append(chunk(ended->choice, Json::object(), nullptr, ended->reason));
     } else if (const auto* finished = std::get_if<Finished>(&event)) {
       // The chunk that ends a choice has waited for these, since a stream may have no chunk of usage.
       if (!answer_choices_.empty()) {
         head_["ommat_choices"] = choices_json(answer_choices_, chosen_, finished->choice_scores);
-        log.append(chunk(0, Json::object(), nullptr, name_of(FinishReason::stop)));
+        log.append(chunk(0, Json::object(), nullptr, FinishReason::stop));
       }
       if (include_usage_) log.append(with_member(to_text(with_totals(head_, *finished)), "choices", "[]"));
       log.append("[DONE]");
@@ -104,11 +105,11 @@ class ChunkWriter final : public Writer {
   [[nodiscard]] std::string object() const override { return {}; }
 
  private:
-  [[nodiscard]] std::string chunk(std::size_t index, Json delta, Json logprobs = {}, Json reason = {}) const {
-    const Json choice = {{"index", index},
-                         {"delta", std::move(delta)},
-                         {"logprobs", std::move(logprobs)},
-                         {"finish_reason", std::move(reason)}};
+  [[nodiscard]] std::string chunk(std::size_t index, Json delta, Json logprobs = {},
+                                  std::optional<FinishReason> reason = {}) const {
+    Json choice = {
+        {"index", index}, {"delta", std::move(delta)}, {"logprobs", std::move(logprobs)}, {"finish_reason", nullptr}};
+    if (reason) add_finish_reason(choice, *reason);
     return with_member(to_text(head_), "choices", "[" + to_text(choice) + "]");
   }
 

@@ -1,6 +1,7 @@
 #include <ctime>
 
 #include "base/completion_json.h"
+#include "base/finish_reason.h"
 #include "server/openai/writer.h"
 
 namespace ommat::openai {
@@ -193,14 +194,15 @@ class ResponseWriter final : public Writer {
   }
 
   void finish(const Finished& end, EventLog& log) {
-    const bool is_cut = reason_ == FinishReason::length || reason_ == FinishReason::content_filter;
+    const bool is_cut = is_cut_short(reason_) || reason_ == FinishReason::content_filter;
     const std::string_view status = is_cut ? "incomplete" : "completed";
     if (!message_ && item_count_ == 0) open_message(log);
     if (message_ && !waiting_scores_.empty()) add_text("", log);
     close_message(status, log);
     state_["status"] = status;
     if (is_cut) {
-      state_["incomplete_details"]["reason"] = reason_ == FinishReason::length ? "max_output_tokens" : "content_filter";
+      state_["incomplete_details"]["reason"] = is_cut_short(reason_) ? "max_output_tokens" : "content_filter";
+      if (reason_ == FinishReason::repetition) state_["ommat_finish_reason"] = name_of(reason_);
     } else {
       state_["completed_at"] = std::time(nullptr);
     }

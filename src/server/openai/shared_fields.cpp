@@ -174,6 +174,7 @@ Request read_shared_fields(Object& body, Dialect dialect, std::string_view serve
   request.sampling = read_sampling(body, /*default_temperature=*/request.answer_choices.empty() ? 1 : 0);
   request.stop = read_stop(body["stop"]);
   request.ignore_eos = body["ignore_eos"].flag_or(false);
+  if (const Field skip = body["skip_special_tokens"]) request.keep_special_tokens = !skip.flag_or(true);
   request.cache_salt = body["cache_salt"].text_or("", kMaxLabelBytes);
   request.tool_use = read_tool_use(body, dialect);
   if (body["service_tier"].one_of({"auto", "default", "flex", "scale", "priority", "fast"}, "auto") == "flex") {
