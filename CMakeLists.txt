@@ -43,8 +43,8 @@ foreach(module IN LISTS OMMAT_MODULES)
 endforeach()
 
 if(SKBUILD)
-  install(TARGETS ommat RUNTIME DESTINATION "${SKBUILD_SCRIPTS_DIR}")
-  install(TARGETS _core LIBRARY DESTINATION ommat)
+  install(TARGETS ommat ommat-pdf RUNTIME DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+  install(TARGETS _core ommat-pdf DESTINATION ommat)
   return()
 endif()
 

@@ -69,3 +69,4 @@ dependencies:
       - pylibjpeg
       - pylibjpeg-libjpeg
       - pylibjpeg-openjpeg
+      - pypdfium2==5.16.1  # carries PDFium, which draws PDF pages

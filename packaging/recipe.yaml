@@ -66,6 +66,7 @@ requirements:
     - ffmpeg * lgpl*
     - libheif * lgpl*
     - numpy >=1.26
+    - pypdfium2 >=5.5
     - python
 
 about:

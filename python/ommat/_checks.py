@@ -92,6 +92,15 @@ def episodes(name: str, value: object) -> list[int]:
     return [whole(f"one of {name}", episode, 0, 2**63 - 1) for episode in items(name, value)]
 
 
+def pages(name: str, value: object) -> str:
+    if isinstance(value, str):
+        return text(name, value)
+    numbers = items(name, value) if isinstance(value, Iterable) else [value]
+    if not numbers:
+        raise wrong(name, value, "at least one page")
+    return ",".join(str(whole(f"one of {name}", page, 1)) for page in numbers)
+
+
 def flag(name: str, value: object) -> bool:
     if value not in (True, False):
         raise wrong(name, value, "True or False")

@@ -34,6 +34,7 @@ class EmbedOptions(EmbedderOptions, total=False):
     limit: int | None
     cameras: str | Sequence[str] | None
     episodes: str | Iterable[int] | None  # or "0,3-7"
+    pages: int | str | Iterable[int] | None  # or "1,3-5"
     unit: Literal["frame", "episode"] | None
     fps: float | None
     max_frames: int | None

@@ -52,6 +52,7 @@ class AskOptions(TypedDict, total=False):
     max_frames: int | None
     start: float | None
     end: float | None
+    pages: int | str | Iterable[int] | None  # of each PDF or TIFF, from 1; or "1,3-5"
 
 
 class Question(AskOptions, total=False):
@@ -193,7 +194,7 @@ class Model:
             raise _checks.wrong("questions", questions, "a list of prompts, of conversations or of dicts of arguments")
         options: dict[str, Any] = dict(shared)
         media = _conversation.take_media(options)
-        checked_ask_options(options)
+        options["pages"] = checked_ask_options(options).get("pages")  # which may be an iterator
         results: list[Answer | Error | None] = []
         running: deque[tuple[int, AnswerStream]] = deque()
 
@@ -320,6 +321,7 @@ _ASK_CHECKS: _checks.Checks = {
     "max_frames": lambda name, value: _checks.whole(name, value, 1, _core.MAX_VIDEO_FRAMES),
     "start": lambda name, value: _checks.real(name, value, 0, _LONGEST_SECONDS),
     "end": lambda name, value: _checks.real(name, value, 0, _LONGEST_SECONDS),
+    "pages": _checks.pages,
 }
 
 

@@ -7,6 +7,8 @@
 #include "base/error.h"
 #include "base/frame_spacing.h"
 #include "base/option.h"
+#include "media/document/document.h"
+#include "media/document/page_ranges.h"
 #include "media/part.h"
 #include "media/picture/picture.h"
 #include "media/video/video.h"
@@ -77,11 +79,36 @@ void survey_video(Asset& asset, const Video& video, const Deadline& deadline) {
   asset.working_bytes = clip.working_bytes();
 }
 
+void survey_pages(const Picture& whole, const SharedDocument& document, std::vector<Asset>& assets,
+                  const Deadline& deadline) {
+  const std::size_t count = document->pages(deadline);
+  require_pages(whole.pages, count, whole.name);
+  const std::vector<std::size_t> pages = pages_among(whole.pages, count);
+  if (assets.size() + pages.size() > kMaxPictures) {
+    throw bad_input(
+        "{}: its {} pages take the request past the limit of {} pictures; choose some with {}, or with pages over "
+        "HTTP, or ask about each with `label`",
+        whole.name, pages.size(), kMaxPictures, option::kPages);
+  }
+  for (const std::size_t page : pages) {
+    const PageInfo info = document->probe(page, whole.detail, deadline);
+    const std::string name = document->name_of(page);
+    assets.push_back(
+        {.kind = Asset::Kind::page,
+         .part = Picture{.name = name, .detail = whole.detail, .pages = {{page, page}}, .document = document},
+         .name = name,
+         .detail = whole.detail,
+         .clip = {.size = info.size, .frames = 1},
+         .continues_part = page != pages.front(),
+         .frames = {0},
+         .working_bytes = info.working_bytes});
+  }
+}
+
 Asset survey_part(const Part& part, const Deadline& deadline) {
   if (const auto* picture = std::get_if<Picture>(&part)) {
     Asset asset{.part = part, .name = picture->name, .detail = picture->detail};
-    const SharedSource source = source_of(picture->file);
-    if (sniff_media(*source) == MediaKind::pdf) refuse_media(*source, asset.name, "a picture");
+    require_pages(picture->pages, 1, asset.name);
     survey_picture(asset, *picture->file, std::nullopt);
     return asset;
   }
@@ -106,13 +133,19 @@ Asset survey_part(const Part& part, const Deadline& deadline) {
 std::vector<Asset> survey(const Request& request) {
   const Deadline deadline{.at = Clock::now() + kLongestSurvey};
   std::vector<Asset> assets;
-  std::size_t pictures = 0;
   for (const Message& message : request.messages) {
     for (const Part& part : message.parts) {
       if (std::holds_alternative<std::string>(part)) continue;
-      pictures += assets.emplace_back(survey_part(part, deadline)).frames.size();
+      const auto* picture = std::get_if<Picture>(&part);
+      if (const SharedDocument document = picture != nullptr ? document_of(*picture) : nullptr) {
+        survey_pages(*picture, document, assets, deadline);
+      } else {
+        assets.push_back(survey_part(part, deadline));
+      }
     }
   }
+  std::size_t pictures = 0;
+  for (const Asset& asset : assets) pictures += asset.frames.size();
   if (pictures > kMaxPictures) {
     throw bad_input("the request has {} pictures or DICOM frames, over the limit of {}; send fewer", pictures,
                     kMaxPictures);
@@ -130,7 +163,7 @@ void check_frame_count(std::span<const Asset> assets) {
   }
 }
 
-void decode_frames(const Asset& asset, const std::function<void(Image)>& on_frame, const Deadline& deadline) {
+std::string decode_frames(const Asset& asset, const std::function<void(Image)>& on_frame, const Deadline& deadline) {
   const auto emit = [&](Image frame) {
     deadline.check(asset.name);
     if (frame.size != asset.clip.size) {
@@ -144,13 +177,22 @@ void decode_frames(const Asset& asset, const std::function<void(Image)>& on_fram
   };
 
   deadline.check(asset.name);
-  if (const auto* picture = std::get_if<Picture>(&asset.part)) decode_file(*picture->file);
-  if (const auto* pixels = std::get_if<Pixels>(&asset.part)) emit(*pixels->image);
-  const auto* video = std::get_if<Video>(&asset.part);
-  if (video == nullptr) return;
-  if (asset.kind == Asset::Kind::dicom) return decode_file(whole_dicom(*video));
-  const VideoClip clip(video->file, asset.name, video->frames, deadline);
-  clip.decode(asset.frames, [&](std::size_t, Image frame) { emit(std::move(frame)); }, deadline);
+  if (const auto* picture = std::get_if<Picture>(&asset.part)) {
+    if (asset.kind == Asset::Kind::page) {
+      DrawnPage page = picture->document->draw(picture->pages.front().first, asset.clip.size, deadline);
+      emit(std::move(page.image));
+      return std::move(page.text);
+    }
+    decode_file(*picture->file);
+  } else if (const auto* pixels = std::get_if<Pixels>(&asset.part)) {
+    emit(*pixels->image);
+  } else if (const auto* video = std::get_if<Video>(&asset.part); asset.kind == Asset::Kind::dicom) {
+    decode_file(whole_dicom(*video));
+  } else if (video != nullptr) {
+    const VideoClip clip(video->file, asset.name, video->frames, deadline);
+    clip.decode(asset.frames, [&](std::size_t, Image frame) { emit(std::move(frame)); }, deadline);
+  }
+  return "";
 }
 
 Part file_part(std::string name, SharedSource source, Detail detail, const FrameChoice& frames) {

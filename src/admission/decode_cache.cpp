@@ -1,4 +1,5 @@
 #include "admission/decode_cache.h"
+#include "media/document/document.h"
 
 #include <algorithm>
 #include <bit>
@@ -13,10 +14,14 @@ constexpr std::uint64_t kLeastEntryBytes = 64 * kKiB;  // which bounds the numbe
 Fingerprint decode_key(const Asset& asset, std::uint64_t backend_id, std::string_view salt) {
   Hasher hasher;
   hasher.add_number(backend_id).add_field(salt).add_number(asset.part.index());
+  hasher.add_number(static_cast<std::uint64_t>(asset.kind));
   hasher.add_number(static_cast<std::uint64_t>(asset.detail));
   hasher.add_number(asset.clip.size.width).add_number(asset.clip.size.height).add_number(asset.frames.size());
   for (const std::int64_t frame : asset.frames) hasher.add_number(frame);
-  if (const auto* picture = std::get_if<Picture>(&asset.part)) return hasher.add(*picture->file).fingerprint();
+  if (const auto* picture = std::get_if<Picture>(&asset.part)) {
+    if (asset.kind != Asset::Kind::page) return hasher.add(*picture->file).fingerprint();
+    return hasher.add_number(picture->pages.front().first).add_field(picture->document->content_id()).fingerprint();
+  }
   if (const auto* pixels = std::get_if<Pixels>(&asset.part)) return hasher.add(pixels->image->pixels).fingerprint();
   const auto& video = std::get<Video>(asset.part);
   const auto& [fps, max_frames, start, end] = video.frames;

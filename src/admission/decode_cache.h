@@ -30,6 +30,7 @@ struct Decoded {
 
   std::vector<Tile> tiles;  // for a local model
   std::vector<Part> parts;  // for an upstream
+  std::string text_layer;   // of a page
   std::uint64_t bytes = 0;
   Notices notices;  // the cache collects them, and raises them for each request
 };

@@ -10,7 +10,7 @@
 
 namespace ommat {
 
-// Passes on a picture, or the frames of a video that are `at` from 0 to 1 of the way through, each once and at full
+// Passes on a picture, or the frames or pages that are `at` from 0 to 1 of the way through, each once and at full
 // size; nothing for text or sound. It waits for the memory budget as a request does, with room for `visit` to resize
 // each to `max_side`, and throws for media that are broken or do not fit.
 void decode_samples(const Part& part, std::span<const double> at, int max_side, const std::function<void(Image)>& visit,

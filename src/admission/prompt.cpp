@@ -38,7 +38,7 @@ std::size_t tokens_for_answer(const Prompt& prompt, std::optional<std::size_t> a
   const std::size_t used = prompt.tokens.size();
   if (used >= context_length) {
     const char* advice =
-        prompt.tiles.empty() ? "shorten it" : "shorten it, or use fewer pictures or frames, or a lower detail";
+        prompt.tiles.empty() ? "shorten it" : "shorten it, or use fewer pictures, pages or frames, or a lower detail";
     throw Error(Fault::context_exceeded,
                 fmt::format("the prompt has {} tokens, but the context holds {} with the answer; {}", used,
                             context_length, advice));
@@ -84,15 +84,17 @@ std::vector<TokenId> PromptMaker::system_prefix(const std::string& system) const
   return tokens;
 }
 
-void PromptMaker::load_tiles(Prompt& prompt, const Request& request, const std::stop_token& stop) const {
+std::vector<std::string> PromptMaker::load_tiles(Prompt& prompt, const Request& request,
+                                                 const std::stop_token& stop) const {
   // The engine's copies of the prompt are not to keep the files alive.
   const std::shared_ptr<const Tiling> tiling = std::exchange(prompt.tiling, nullptr);
-  if (!tiling) return;
-  tiling->load(prompt.tiles, request, identity_, backend_id_, stop);
-  if (!request.on_tile) return;
+  if (!tiling) return {};
+  std::vector<std::string> text_layers = tiling->load(prompt.tiles, request, identity_, backend_id_, stop);
+  if (!request.on_tile) return text_layers;
   for (const Tile& tile : prompt.tiles) {
     for (const Image& frame : *tile.pixels) request.on_tile(tile.picture, frame);
   }
+  return text_layers;
 }
 
 }  // namespace ommat

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <stop_token>
+#include <string>
 #include <vector>
 
 #include "base/hash.h"
@@ -45,8 +46,8 @@ class PromptMaker {
   [[nodiscard]] std::vector<TokenId> system_prefix(const std::string& system) const;
 
   // Decodes the media, and gives each tile its pixels and its fingerprint. It waits while other prompts' tiles fill the
-  // memory budget, so a thread must submit one prompt before it loads the next.
-  void load_tiles(Prompt& prompt, const Request& request, const std::stop_token& stop = {}) const;
+  // memory budget, so a thread must submit one prompt before it loads the next. Returns the pages' text layers.
+  std::vector<std::string> load_tiles(Prompt& prompt, const Request& request, const std::stop_token& stop = {}) const;
 
   [[nodiscard]] const ChatFormat& format() const { return format_; }
   [[nodiscard]] std::size_t context_length() const { return context_length_; }

@@ -142,6 +142,7 @@ Request Tiling::with_frames_as_pictures(Request request) const {
       } else {
         message.parts.push_back(std::move(part));
       }
+      for (; asset != assets_.end() && asset->continues_part; ++asset) message.parts.push_back(asset->part);
     }
   }
   return request;
@@ -163,12 +164,14 @@ Decoded Tiling::decode(std::size_t position, std::size_t tiles, const Fingerprin
     }
     for (Image& tile : preprocessor_->cut(std::move(frame), asset.detail)) gather(std::move(tile), 1);
   };
-  decode_frames(asset, take, deadline);
-  return collector.finish();
+  std::string text_layer = decode_frames(asset, take, deadline);
+  Decoded decoded = collector.finish();
+  decoded.text_layer = std::move(text_layer);
+  return decoded;
 }
 
-void Tiling::load(std::span<Tile> tiles, const Request& request, const Fingerprint& identity, std::uint64_t backend_id,
-                  const std::stop_token& stop) const {
+std::vector<std::string> Tiling::load(std::span<Tile> tiles, const Request& request, const Fingerprint& identity,
+                                      std::uint64_t backend_id, const std::stop_token& stop) const {
   const auto tiles_of = [&](std::size_t position) {
     const auto own = std::ranges::equal_range(tiles, position, {}, &Tile::picture);
     return std::span(own.begin(), own.end());
@@ -180,9 +183,12 @@ void Tiling::load(std::span<Tile> tiles, const Request& request, const Fingerpri
       return decode(position, tiles_of(position).size(), identity, request.cache_salt, deadline);
     });
   });
+  std::vector<std::string> text_layers;
   for (std::size_t position = 0; position < assets_.size(); ++position) {
     fill_tiles(tiles_of(position), found[position], intake);
+    if (const std::string& text = found[position].decoded->text_layer; !text.empty()) text_layers.push_back(text);
   }
+  return text_layers;
 }
 
 std::uint64_t pixels_per_token(const Preprocessor& preprocessor) {

@@ -20,16 +20,17 @@ class Tiling {
   Tiling(const Request& request, const Preprocessor* preprocessor, std::uint64_t token_pixels, Detail auto_detail);
 
   [[nodiscard]] std::span<const Asset> assets() const { return assets_; }
-  // One for each picture, DICOM frame and video, in order.
+  // One for each picture, page, DICOM frame and video, in order.
   [[nodiscard]] std::span<const MediaLayout> layouts() const { return layouts_; }
   [[nodiscard]] std::size_t asset_of(std::size_t layout) const { return layout_assets_[layout]; }
 
-  // The request with a picture part for each DICOM frame, so that a chat template writes a place for each.
+  // The request with a picture part for each DICOM frame and page, so that a chat template writes a place for each.
   [[nodiscard]] Request with_frames_as_pictures(Request request) const;
 
   // Waits for the memory budget. Each tile's pixels hold their share until the last pointer to them is dropped.
-  void load(std::span<Tile> tiles, const Request& request, const Fingerprint& identity, std::uint64_t backend_id,
-            const std::stop_token& stop) const;
+  // Returns the text layers of the pages that have one.
+  std::vector<std::string> load(std::span<Tile> tiles, const Request& request, const Fingerprint& identity,
+                                std::uint64_t backend_id, const std::stop_token& stop) const;
 
  private:
   void lay_out_picture(std::size_t position);

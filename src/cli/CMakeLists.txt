@@ -6,3 +6,4 @@ target_link_libraries(ommat_cli PUBLIC CLI11::CLI11)
 
 add_executable(ommat main.cpp)
 target_link_libraries(ommat PRIVATE ommat_cli)
+add_dependencies(ommat ommat-pdf)

@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "base/json.h"
+#include "media/document/page_ranges.h"
 
 namespace ommat {
 namespace {
@@ -56,6 +57,7 @@ Json ray_job_arguments(const JobOptions& job, const FrameChoice& frames, const M
   add("column", source.column);
   if (source.every || source.every_seconds) given["every"] = source.every_text();
   add("episodes", source.episodes);
+  if (!source.pages.empty()) given["pages"] = format_page_ranges(source.pages);
   add("limit", source.limit);
   if (source.unit) given["unit"] = source.unit == ItemUnit::frame ? "frame" : "episode";
   add("fps", frames.fps);

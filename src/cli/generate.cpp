@@ -10,7 +10,9 @@
 #include "base/notice.h"
 #include "cascade/zero_shot.h"
 #include "cli/commands.h"
+#include "cli/job_options.h"
 #include "cli/options.h"
+#include "media/document/document.h"
 #include "media/part.h"
 #include "media/picture/png_writer.h"
 #include "policy/request_check.h"
@@ -36,11 +38,12 @@ struct GenerateOptions {
   AskOptions ask;
   std::optional<std::string> prompt;
   std::vector<MediaArgument> media;  // in the order given
+  std::vector<PageRange> pages;
   bool json = false;
   std::optional<std::filesystem::path> save_inputs;
 };
 
-// A video is read only in parts, unless it comes from a pipe or a data: URL.
+// A video or a document is read only in parts, unless it comes from a pipe or a data: URL.
 SharedSource open_argument(const MediaArgument& argument, const std::stop_token& stop) {
   const std::string& source = argument.source;
   const bool may_be_video = argument.flag == MediaArgument::Flag::video || argument.flag == MediaArgument::Flag::file;
@@ -71,6 +74,7 @@ Request make_request(const GenerateOptions& options, const std::stop_token& stop
   parts.reserve(options.media.size() + 1);
   for (const MediaArgument& argument : options.media) parts.push_back(read_argument(argument, options.ask, stop));
   if (options.prompt) parts.emplace_back(*options.prompt);
+  choose_pages(request, options.pages);
   return request;
 }
 
@@ -217,7 +221,7 @@ void add_media_options(CLI::App& command, std::vector<MediaArgument>& media) {
   add("--image", MediaArgument::Flag::image, "A picture's path or URL; repeat it, and the next three, for several");
   add("--video", MediaArgument::Flag::video, "A video, such as MP4, MOV, WebM, MKV, AVI or MPEG-TS");
   add("--audio", MediaArgument::Flag::audio, "A sound recording, for an --upstream that can hear");
-  add("--file", MediaArgument::Flag::file, "A DICOM file, or any of the above");
+  add("--file", MediaArgument::Flag::file, "A PDF, a DICOM file, or any of the above");
 }
 
 }  // namespace
@@ -229,6 +233,7 @@ Command add_generate(CLI::App& app) {
       *app.add_subcommand("generate", "Ask a model, about pictures or video if you like, and stream its answer");
   command.add_option("PROMPT", options.prompt, "The question, in quotes; an embedding model needs none")->type_name("");
   add_media_options(command, options.media);
+  add_pages(command, options.pages);
   add_model_options(command, options.model);
   add_ask_options(command, options.ask);
   CLI::Option* json = command.add_flag("--json", options.json, "Print an OpenAI chat completion object instead");

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "media/document/page_ranges.h"
+
 namespace ommat {
 
 SourceOptions JobOptions::source_options(const AskOptions& ask) const {
@@ -22,12 +24,21 @@ void add_job_options(CLI::App& command, JobOptions& job) {
       .add_option_function<std::string>("--every", set_every,
                                         "Take every Nth file, row or frame; or a frame of video so often, as in 2s")
       ->type_name("N|TIME");
+  add_pages(command, job.source.pages);
   add_number(command, "--limit", job.source.limit, kOne, kMost, "Take only the first N items");
   command.add_flag("--retry-failed", job.retry_failed, "Ask again about the items that failed before");
   add_number(command, "--in-flight", job.in_flight, std::size_t{1}, kMaxWindow,
              "Items being worked on at once (default: 8, or 24 for each upstream)");
   add_number(command, option::kStallTimeout.flag, job.stall_seconds, kLeastStallSeconds, kMostStallSeconds,
              "Halt once the model has been silent for so many seconds (default: 300 for an upstream)");
+}
+
+void add_pages(CLI::App& command, std::vector<PageRange>& pages) {
+  const auto set_pages = [&pages](const std::string& given) { pages = parse_page_ranges(given); };
+  command
+      .add_option_function<std::string>(option::kPages.flag, set_pages,
+                                        "The pages of each PDF or TIFF, from 1 (default: all)")
+      ->type_name("1,3-5");
 }
 
 void add_unit(CLI::App& command, std::optional<ItemUnit>& unit) {

@@ -35,8 +35,10 @@ struct JobOptions {
   }
 };
 
-// --out (not marked as required), --column, --every, --limit, --retry-failed, --in-flight and --stall-timeout.
+// --out (not marked as required), --column, --every, --pages, --limit, --retry-failed, --in-flight and --stall-timeout.
 void add_job_options(CLI::App& command, JobOptions& job);
+
+void add_pages(CLI::App& command, std::vector<PageRange>& pages);
 
 void add_unit(CLI::App& command, std::optional<ItemUnit>& unit);
 

@@ -68,7 +68,8 @@ std::string rejection_advice(const AssetEstimate& asset, const MemoryPlan& plan)
   }
   if (!asset.modality)
     return "video and DICOM JSON cannot be estimated; plan the frames that you will take, as pictures";
-  if (asset.modality == Modality::pdf) return "a PDF cannot be estimated; render its pages, and plan those pictures";
+  if (asset.modality == Modality::pdf)
+    return "a PDF cannot be estimated; plan its pages as pictures, which are drawn at about 1448x2048";
   if (std::ranges::count(kMemoryFactors, asset.field_name, &MemoryFactor::name) > 0) {
     return fmt::format("no factor is guessed; give {}", flag_of_factor(asset.field_name));
   }

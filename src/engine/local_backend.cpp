@@ -22,7 +22,10 @@ class LocalTicket final : public Ticket {
   [[nodiscard]] std::size_t prompt_tokens() const override { return prompt_.tokens.size(); }
   [[nodiscard]] std::size_t max_tokens() const override { return prompt_.max_tokens; }
 
-  void load(const std::stop_token& stop) override { maker_.load_tiles(prompt_, request_, stop); }
+  void load(const std::stop_token& stop) override {
+    for (std::string& text : maker_.load_tiles(prompt_, request_, stop))
+      request_.draft_texts.push_back(std::move(text));
+  }
 
   void start(std::size_t max_tokens, EventSink sink, std::stop_token stop) override {
     prompt_.max_tokens = std::clamp<std::size_t>(max_tokens, 1, prompt_.max_tokens);

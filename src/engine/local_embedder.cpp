@@ -99,7 +99,12 @@ class LocalEmbedder final : public Embedder {
         throw bad_input("{}: an embedding model cannot hear; give a picture, a video or a text", audio->name);
       }
     }
-    validated.assets = survey({.messages = {{"user", {inputs.begin(), inputs.end()}}}});
+    Request request{.messages = {{"user", {inputs.begin(), inputs.end()}}}};
+    for (Part& part : request.messages.front().parts) {
+      // A page gets one vector whatever a job's detail, and that size is still far more than the model sees.
+      if (auto* picture = std::get_if<Picture>(&part)) picture->detail = Detail::low;
+    }
+    validated.assets = survey(request);
     const std::uint64_t pixels = pixels_in(model_.shape().picture);
     for (Asset& asset : validated.assets) {
       if (asset.kind == Asset::Kind::video)
@@ -139,8 +144,9 @@ class LocalEmbedder final : public Embedder {
     const std::vector<Embedding> of_frames = queue_.embed(frames, stop);
     std::vector<Embedding> vectors;
     vectors.reserve(assets.size());
-    for (std::size_t i = 0; i < assets.size(); ++i) {
-      vectors.push_back(mean_embedding(std::span(of_frames).subspan(starts[i], assets[i].frames.size())));
+    for (std::size_t first = 0, end = 1; first < assets.size(); first = end++) {
+      while (end < assets.size() && assets[end].continues_part) ++end;
+      vectors.push_back(mean_embedding(std::span(of_frames).subspan(starts[first], starts[end] - starts[first])));
     }
     return vectors;
   }
@@ -150,7 +156,8 @@ class LocalEmbedder final : public Embedder {
   void decode(const Asset& asset, const std::function<void(Image)>& on_frame, const Deadline& deadline) const {
     const auto* picture = std::get_if<Picture>(&asset.part);
     if (precision_ == Precision::f32 || picture == nullptr || asset.kind != Asset::Kind::picture) {
-      return decode_frames(asset, on_frame, deadline);
+      decode_frames(asset, on_frame, deadline);
+      return;
     }
     deadline.check(asset.name);
     on_frame(decode_reduced_picture(*picture->file, asset.name, 6 * model_.shape().picture.width));

@@ -13,6 +13,7 @@
 #include "base/option.h"
 #include "eval/scorer_number.h"
 #include "reports/text.h"
+#include "sources/pages.h"
 #include "storage/fetch.h"
 #include "tables/table.h"
 
@@ -138,7 +139,7 @@ EvalCases::EvalCases(const Source& source, CaseOptions options, const std::stop_
 }
 
 std::string EvalCases::expected_of(const JobItem& item) const {
-  return folders_ ? folders_->class_of(item.id) : cell_of(item, options_.expected_column);
+  return folders_ ? folders_->class_of(document_id_of(item)) : cell_of(item, options_.expected_column);
 }
 
 void EvalCases::find_classes(const std::stop_token& stop) {
@@ -146,7 +147,8 @@ void EvalCases::find_classes(const std::stop_token& stop) {
   if (options_.expected_column) fields.push_back(*options_.expected_column);
   std::map<std::string, std::size_t> sizes;  // of each class, or at first of each folder
   const auto count = [&](const JobItem& item) {
-    ++sizes[folders_ ? item.id.substr(0, item.id.rfind('/') + 1) : expected_of(item)];
+    const std::string file = document_id_of(item);
+    ++sizes[folders_ ? file.substr(0, file.rfind('/') + 1) : expected_of(item)];
   };
   source_.scan(fields, count, stop);
   if (folders_) {
@@ -248,6 +250,7 @@ ScorerSpec EvalCases::default_scorer(const std::string& expected) const {
 EvalCase EvalCases::read_case(const JobItem& item) const {
   EvalCase read{cell_of(item, name_column_), cell_of(item, prompt_column_), expected_of(item)};
   const bool has_no_path = item.index && item.id == fmt::format("row {}", *item.index);
+  if (!read.name.empty() && page_count_of(item) > 1) read.name += fmt::format("/{}", page_of(item).value_or(0));
   if (read.name.empty()) read.name = has_no_path ? case_number_of(item) : item.id;
   if (read.prompt.empty() && prompt_) read.prompt = prompt_->fill(item.fields);
   if (read.prompt.empty())

@@ -6,9 +6,11 @@
 
 #include "admission/intake.h"
 #include "base/ascii.h"
+#include "base/byte_reading.h"
 #include "base/descriptor.h"
 #include "export/source_changes.h"
 #include "lerobot/range_reader.h"
+#include "media/document/document.h"
 #include "media/picture/picture.h"
 #include "media/picture/png_writer.h"
 #include "media/planes.h"
@@ -86,18 +88,24 @@ std::optional<ItemMedia> MediaReader::read(JobItem item) {
 }
 
 void MediaReader::add_picture(const Picture& picture, ItemMedia& media) {
-  const PictureInfo info = probe_picture(*picture.file, picture.name);
-  if (const std::string_view suffix = kept_suffix(info.format); !suffix.empty()) {
-    media.pictures.push_back({picture.file, suffix});
-    return;
+  Picture shown = picture;
+  if (!picture.document) {
+    const std::string_view suffix = kept_suffix(probe_picture(*picture.file, picture.name).format);
+    if (!suffix.empty()) return media.pictures.push_back({picture.file, suffix});
+  } else if (picture.document->format() == Document::Format::tiff && picture.pages.empty() &&
+             picture_bytes(picture) <= kMaxPictureBytes) {
+    return media.pictures.push_back(
+        {std::make_shared<const Bytes>(head_of(picture.document->file(), kMaxPictureBytes)), ".tif"});
   }
-  std::vector<Asset> assets = survey({.messages = {{.parts = {picture}}}});
-  assets.front().working_bytes += Image::kChannels * pixels_in(assets.front().clip.size);  // the PNG, at worst
+  if (shown.detail == Detail::low) shown.detail = Detail::automatic;  // a page's size
   const auto add = [&media](const Image& image) { media.pictures.push_back(as_png(image)); };
-  Intake(assets, Lane::bulk, stop_).run([&](std::size_t, const Deadline& deadline) {
-    decode_frames(assets.front(), add, deadline);
-  });
-  ++converted_;
+  for (Asset& asset : survey({.messages = {{.parts = {shown}}}})) {
+    asset.working_bytes += Image::kChannels * pixels_in(asset.clip.size);  // the PNG, at worst
+    Intake({&asset, 1}, Lane::bulk, stop_).run([&](std::size_t, const Deadline& deadline) {
+      decode_frames(asset, add, deadline);
+    });
+  }
+  converted_ += picture.document ? 0 : 1;
 }
 
 void MediaReader::finish() const {

@@ -4,6 +4,7 @@
 #include "base/option.h"
 #include "base/unicode.h"
 #include "reports/text.h"
+#include "sources/pages.h"
 #include "storage/store.h"
 
 namespace ommat {
@@ -60,11 +61,11 @@ std::optional<Omission> SourceChanges::of(const JobItem& item) const {
   return state == kSeenChanged ? Omission::changed : Omission::missing;
 }
 
-// Not the id, to which the journal may have added a number. The frames of one video stand and fall together.
+// Not the id, to which the journal may have added a number. The frames or pages of one file stand and fall together.
 std::string SourceChanges::place_of(const JobItem& item) {
   if (item.episode_index) return fmt::format("{}/{}", *item.episode_index, item.camera.value_or(""));
   if (item.frame_index) return repair_utf8(item.id.substr(0, item.id.rfind('/')));
-  return Hasher().add_field(item.location).hex();
+  return Hasher().add_field(file_location_of(item)).hex();
 }
 
 bool was_replaced(const JobItem& item) {

@@ -4,13 +4,12 @@
 
 #include "base/byte_reading.h"
 #include "base/error.h"
+#include "media/document/document.h"
 #include "media/sniff.h"
 #include "media/video/demuxer.h"
 
 namespace ommat {
 namespace {
-
-constexpr std::uint64_t kSniffedBytes = 4 * kKiB;
 
 // A damaged file keeps the kind of its first bytes, and its reader says what is wrong with it.
 MediaKind kind_by_streams(const ByteSource& source, MediaKind apparent) {
@@ -32,6 +31,17 @@ std::shared_ptr<const Bytes> whole_of(const ByteSource& source, std::string_view
   return std::make_shared<const Bytes>(source.read({0, source.size()}));
 }
 
+// A small file is read at once, which spares a remote one many requests.
+Picture picture_part(std::string name, const SharedSource& source, Detail detail) {
+  constexpr std::uint64_t kMostReadAtOnce = 8 * kMiB;
+  Picture picture{.name = std::move(name), .detail = detail};
+  if (source->size() <= kMostReadAtOnce) picture.file = whole_of(*source, picture.name, kMostReadAtOnce);
+  picture.document = open_document(picture.name, picture.file ? source_of(picture.file) : source);
+  if (picture.document) picture.file = nullptr;
+  if (!picture.document && !picture.file) picture.file = whole_of(*source, picture.name, kMaxPictureBytes);
+  return picture;
+}
+
 }  // namespace
 
 MediaKind sniff_media(const ByteSource& source) {
@@ -43,10 +53,9 @@ MediaKind sniff_media(const ByteSource& source) {
 Part media_part(std::string name, SharedSource source, Detail detail, const FrameChoice& frames) {
   switch (sniff_media(*source)) {
     case MediaKind::picture:
-    case MediaKind::dicom: {
-      auto file = whole_of(*source, name, kMaxPictureBytes);
-      return Picture{.name = std::move(name), .file = std::move(file), .detail = detail};
-    }
+    case MediaKind::dicom:
+    case MediaKind::pdf:
+      return picture_part(std::move(name), source, detail);
     case MediaKind::video:
       return Video{.name = std::move(name), .file = std::move(source), .detail = detail, .frames = frames};
     case MediaKind::audio: {
@@ -54,7 +63,7 @@ Part media_part(std::string name, SharedSource source, Detail detail, const Fram
       return Audio{.name = std::move(name), .file = std::move(file)};
     }
     default:
-      refuse_media(*source, name, "a picture, a DICOM file, a video or a sound recording");
+      refuse_media(*source, name, "a picture, a PDF, a DICOM file, a video or a sound recording");
   }
 }
 

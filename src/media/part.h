@@ -14,8 +14,8 @@ enum class MediaKind { picture, dicom, video, audio, pdf, unknown };
 // By content, from the first 4 KiB. An MP4, Matroska or Ogg file is audio if its header has sound and no video.
 MediaKind sniff_media(const ByteSource& source);
 
-// A Picture (for DICOM too), a Video or an Audio. A video keeps the source and is not read; the others are read whole.
-// Anything else is refused, with what it appears to be.
+// A Picture (for DICOM and documents too), a Video or an Audio. A video or a large document keeps the source and is not
+// read; the others are read whole. Anything else is refused, with what it appears to be.
 Part media_part(std::string name, SharedSource source, Detail detail = Detail::automatic,
                 const FrameChoice& frames = {});
 

@@ -213,12 +213,7 @@ std::string_view describe_other(ByteView bytes) {
 }
 
 Error wrong_kind_of_file(ByteView bytes, std::string_view name, std::string_view wanted) {
-  if (apparent_kind(bytes) != MediaKind::pdf) return bad_input("{}: {}; give {}", name, describe_other(bytes), wanted);
-  return bad_input(
-      "{}: this is a PDF document, which cannot be read yet; render its pages to pictures, as `pdftoppm -png` does, "
-      "and "
-      "give those",
-      name);
+  return bad_input("{}: {}; give {}", name, describe_other(bytes), wanted);
 }
 
 }  // namespace ommat

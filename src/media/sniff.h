@@ -9,6 +9,8 @@
 
 namespace ommat {
 
+inline constexpr std::uint64_t kSniffedBytes = 4 * kKiB;
+
 // A file that ends within a signature counts as that format, so that it is called truncated.
 std::optional<PictureFormat> sniff_picture(ByteView bytes);
 

@@ -4,25 +4,32 @@
 
 namespace ommat {
 
-std::optional<TiffDirectory> TiffDirectory::first_of(ByteView file) {
+TiffDirectory::TiffDirectory(ByteView header) : is_big_endian_(as_text(header).starts_with("MM")) {
   constexpr std::uint64_t kBigTiff = 43;
-  const bool is_big_endian = as_text(file).starts_with("MM");
-  if (file.size() < 8 || (!is_big_endian && !as_text(file).starts_with("II"))) return std::nullopt;
-  TiffDirectory header(file, is_big_endian);
-  if (header.read(file.subspan(2, 2)) == kBigTiff) header.offset_bytes_ = 8;
-  if (file.size() < 2 * header.offset_bytes_) return std::nullopt;
-  return header.at(header.read(file.subspan(header.offset_bytes_, header.offset_bytes_)));
+  if (read(header.subspan(2, 2)) == kBigTiff) offset_bytes_ = 8;
 }
 
-std::optional<TiffDirectory> TiffDirectory::at(std::uint64_t offset) const {
+std::optional<std::uint64_t> TiffDirectory::first_offset(ByteView header) {
+  if (header.size() < 8 || (!as_text(header).starts_with("MM") && !as_text(header).starts_with("II")))
+    return std::nullopt;
+  const TiffDirectory format(header);
+  if (header.size() < 2 * format.offset_bytes_) return std::nullopt;
+  return format.read(header.subspan(format.offset_bytes_, format.offset_bytes_));
+}
+
+std::optional<TiffDirectory> TiffDirectory::first_of(ByteView file) {
+  const std::optional<std::uint64_t> offset = first_offset(file);
+  return offset && *offset <= file.size() ? in(file, file.subspan(*offset)) : std::nullopt;
+}
+
+std::optional<TiffDirectory> TiffDirectory::in(ByteView header, ByteView part) {
   constexpr std::uint64_t kMaxEntries = 4096;  // as in libtiff
-  const std::size_t count_bytes = offset_bytes_ == 8 ? 8 : 2;
-  if (offset > file_.size() - count_bytes) return std::nullopt;
-  TiffDirectory other = *this;
-  other.offset_ = offset;
-  other.entries_ = std::min(read(file_.subspan(offset, count_bytes)), kMaxEntries);
-  other.rest_ = file_.subspan(offset + count_bytes);
-  return other;
+  TiffDirectory directory(header);
+  const std::size_t count_bytes = directory.offset_bytes_ == 8 ? 8 : 2;
+  if (part.size() < count_bytes) return std::nullopt;
+  directory.entries_ = std::min(directory.read(part.first(count_bytes)), kMaxEntries);
+  directory.rest_ = part.subspan(count_bytes);
+  return directory;
 }
 
 std::optional<std::uint64_t> TiffDirectory::next_offset() const {

@@ -13,9 +13,10 @@ class TiffDirectory {
  public:
   // Nothing, if it does not start within the bytes. One that is cut short has the entries that are there.
   static std::optional<TiffDirectory> first_of(ByteView file);
-  [[nodiscard]] std::optional<TiffDirectory> at(std::uint64_t offset) const;
+  // The same for a file that is not in memory: its first 16 bytes, and some from the directory's start on.
+  static std::optional<TiffDirectory> in(ByteView header, ByteView part);
+  static std::optional<std::uint64_t> first_offset(ByteView header);
 
-  [[nodiscard]] std::uint64_t offset() const { return offset_; }
   // 0 after the last, and nothing if this one is cut short.
   [[nodiscard]] std::optional<std::uint64_t> next_offset() const;
 
@@ -24,16 +25,14 @@ class TiffDirectory {
   [[nodiscard]] std::optional<std::uint32_t> number(std::uint32_t tag) const;
 
  private:
-  TiffDirectory(ByteView file, bool is_big_endian) : file_(file), is_big_endian_(is_big_endian) {}
+  explicit TiffDirectory(ByteView header);
 
   [[nodiscard]] std::uint64_t read(ByteView bytes) const;
   [[nodiscard]] ByteView entry(std::uint32_t tag) const;
   [[nodiscard]] std::size_t entry_bytes() const { return 4 + 2 * offset_bytes_; }
 
-  ByteView file_;
   bool is_big_endian_;
   std::size_t offset_bytes_ = 4;
-  std::uint64_t offset_ = 0;
   std::size_t entries_ = 0;
   ByteView rest_;  // from the first entry on
 };

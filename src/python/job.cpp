@@ -13,6 +13,7 @@ SourceOptions source_options_of(const Asking& asking, const nb::kwargs& given) {
   source.location = string_of(nb::cast<nb::bytes>(given["source"]));
   source.detail = asking.detail;
   source.frames = asking.frames;
+  source.pages = asking.pages;
   if (given.contains("unit")) source.unit = is_given_as(given, "unit", "frame") ? ItemUnit::frame : ItemUnit::episode;
   take(given, "column", source.column);
   if (given.contains("every")) source.set_every(nb::cast<std::string>(given["every"]));

@@ -18,6 +18,8 @@
 #include "base/notice.h"
 #include "hub/fingerprint.h"
 #include "kernels/compute.h"
+#include "media/document/document.h"
+#include "media/document/page_ranges.h"
 #include "media/picture/picture.h"
 #include "policy/sampler.h"
 #include "python/binding.h"
@@ -123,6 +125,7 @@ std::unique_ptr<PendingAnswer> ask(const OpenModel& model, const Asking& asking,
         message.parts.push_back(text != nullptr ? Part(*text) : input++->open(asking, stop));
       }
     }
+    choose_pages(request, asking.pages);
     const std::unique_ptr<Ticket> ticket = model.backend().validate(std::move(request));
     ticket->load(stop);
     answer->start(*ticket, std::min(ticket->max_tokens(), asking.request.max_tokens.value_or(kDefaultMaxTokens)),
@@ -178,6 +181,7 @@ void bind_model_options(nb::module_& module) {
     if (given.contains("schema"))
       request.schema = to_text(parse_json(nb::cast<std::string>(given["schema"]), "schema"));
     take(given, "choices", request.answer_choices);
+    if (given.contains("pages")) asking.pages = parse_page_ranges(nb::cast<std::string>(given["pages"]));
     take(given, "fps", asking.frames.fps);
     take(given, "max_frames", asking.frames.max_frames);
     take(given, "start", asking.frames.start);

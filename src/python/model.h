@@ -11,6 +11,7 @@ struct Asking {
   Request request;  // with the system prompt as its only message
   Detail detail = Detail::automatic;
   FrameChoice frames;
+  std::vector<PageRange> pages;
 };
 
 // Must be made with the GIL held.

@@ -8,7 +8,7 @@ file(READ page.html page)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
 configure_file(page.cpp.in page.cpp @ONLY)
 
-ommat_module(server USES admission base engine journal policy storage upstream)
+ommat_module(server USES admission base engine journal media policy storage upstream)
 target_sources(ommat_server PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/page.cpp")
 target_include_directories(ommat_server SYSTEM PRIVATE "${BOOST_HEADERS}")
 target_link_libraries(ommat_server

@@ -10,7 +10,8 @@ namespace {
 
 // Null for a part that has its file, or needs none.
 const std::string* pending_url(const Part& part) {
-  if (const auto* picture = std::get_if<Picture>(&part)) return picture->file ? nullptr : &picture->url;
+  if (const auto* picture = std::get_if<Picture>(&part))
+    return picture->file || picture->document ? nullptr : &picture->url;
   const auto* video = std::get_if<Video>(&part);
   return video == nullptr || video->file ? nullptr : &video->url;
 }

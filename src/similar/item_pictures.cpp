@@ -42,7 +42,8 @@ std::optional<std::size_t> ItemPictures::read(std::uint32_t row, const std::func
     std::size_t file_bytes = 0;
     for (const Part& part : media) {
       decode_samples(part, kComparedFrames, Thumbnail::kMaxSide, on_picture, stop_);
-      if (const auto* picture = std::get_if<Picture>(&part)) file_bytes += picture->file->size();
+      if (const auto* picture = std::get_if<Picture>(&part); picture != nullptr && picture->file)
+        file_bytes += picture->file->size();
     }
     return file_bytes;
   } catch (const Error& error) {

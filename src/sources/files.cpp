@@ -25,6 +25,12 @@ class FileSource final : public Source {
     return {};
   }
 
+  [[nodiscard]] bool may_be_document(const JobItem&) const override { return true; }
+
+  [[nodiscard]] OpenedFile open_only_file(const JobItem&, const std::stop_token&) const override {
+    return {.name = id_of_path(file_name_of(options().location)), .file = file_};
+  }
+
   SharedSource file_;
 };
 

@@ -4,9 +4,11 @@
 #include <array>
 
 #include "base/ascii.h"
+#include "base/byte_reading.h"
 #include "media/part.h"
 #include "sources/kinds.h"
 #include "sources/names.h"
+#include "sources/pages.h"
 
 namespace ommat {
 namespace {
@@ -25,9 +27,14 @@ bool is_media_file(const TreeFile& file, const FileTree& tree) {
   constexpr std::uint64_t kSmallestMedia = 16;
   if (file.size < kSmallestMedia || (tree.is_remote() && std::ranges::any_of(kSidecarSuffixes, ends_name)))
     return false;
-  const auto sniff = [&] { return sniff_media(*(file.open ? file.open() : tree.open(file.location).file)); };
-  const MediaKind kind = unless_bad_input(sniff, MediaKind::picture);
-  return kind == MediaKind::picture || kind == MediaKind::dicom || kind == MediaKind::video;
+  const auto sniff = [&] {
+    const SharedSource source = file.open ? file.open() : tree.open(file.location).file;
+    const MediaKind kind = sniff_media(*source);
+    // A tar or a mail that holds a PDF has the signature near its start too.
+    if (kind == MediaKind::pdf) return as_text(head_of(*source, 5)) == "%PDF-";
+    return kind == MediaKind::picture || kind == MediaKind::dicom || kind == MediaKind::video;
+  };
+  return unless_bad_input(sniff, true);
 }
 
 std::vector<Part> FolderSource::media(const JobItem& item, const std::stop_token&) const {
@@ -50,6 +57,14 @@ std::optional<std::string> FolderSource::path_of(const JobItem& item) const {
   return join_addresses(addresses);
 }
 
+bool FolderSource::may_be_document(const JobItem& item) const {
+  return split_locations(item.location).size() == 1 && (has_document_suffix(item.id) || !has_media_suffix(item.id));
+}
+
+OpenedFile FolderSource::open_only_file(const JobItem& item, const std::stop_token&) const {
+  return tree_->open(item.location);
+}
+
 JobItem FolderSource::item_of(std::span<const TreeFile> files) {
   std::vector<std::string> versions;
   std::vector<std::string> locations;
@@ -65,8 +80,11 @@ JobItem FolderSource::item_of(std::span<const TreeFile> files) {
 Source::Skipped FolderSource::list(const std::vector<std::string>&, const std::function<bool(JobItem)>& visit,
                                    const std::stop_token& stop) const {
   Skipped skipped;
-  std::int64_t seen = 0;
+  // PDFs are counted apart, so that a job from when they were skipped keeps its other files.
+  std::int64_t pdfs = 0;
+  std::int64_t others = 0;
   const auto take = [&](const TreeFile& file) {
+    std::int64_t& seen = every() > 1 && has_pdf_suffix(file.path) ? pdfs : others;
     if (is_media_file(file, *tree_)) return seen++ % every() != 0 || visit(item_of({&file, 1}));
     skipped.add(file.path);
     return true;

@@ -14,7 +14,8 @@ namespace ommat {
 // Whether its name or its first bytes say so. An unreadable file counts too, so that its row gets an error.
 bool is_media_file(const TreeFile& file, const FileTree& tree);
 
-// A folder or an archive, with an item for each picture or video. Other layouts list their items in their own ways.
+// A folder or an archive, with an item for each picture, document or video. Other layouts list their items in their own
+// ways.
 class FolderSource : public Source {
  public:
   FolderSource(SourceOptions options, SharedTree tree) : Source(std::move(options)), tree_(std::move(tree)) {}
@@ -31,6 +32,8 @@ class FolderSource : public Source {
 
   Skipped list(const std::vector<std::string>& fields, const std::function<bool(JobItem)>& visit,
                const std::stop_token& stop) const override;
+  [[nodiscard]] bool may_be_document(const JobItem& item) const final;
+  [[nodiscard]] OpenedFile open_only_file(const JobItem& item, const std::stop_token& stop) const final;
 
  private:
   SharedTree tree_;

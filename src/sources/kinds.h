@@ -40,7 +40,7 @@ void require_few_files(const JobItem& item, std::size_t count);
 // Of a path or URL: the last part, without a query.
 std::string file_name_of(std::string_view location);
 
-// Whether its name says that it is a picture, a video or a DICOM file.
+// Whether its name says that it is a picture, a PDF, a video or a DICOM file.
 bool has_media_suffix(std::string_view location);
 
 // A file's content version.

@@ -9,6 +9,7 @@
 #include "sources/folder.h"
 #include "sources/kinds.h"
 #include "sources/names.h"
+#include "sources/pages.h"
 #include "storage/archive.h"
 
 namespace ommat {
@@ -17,6 +18,7 @@ namespace {
 // A folder with this many is one of pictures, whatever else it holds.
 constexpr std::int64_t kSurveyedPictures = 1000;
 constexpr std::int64_t kSniffedPictures = 8;
+constexpr std::int64_t kMostPapers = 3;  // PDFs that may only describe a dataset
 constexpr std::size_t kMaxMetadataSurveyed = 16;
 constexpr auto kIllustrationNames =
     std::to_array<std::string_view>({"banner", "logo", "teaser", "cover", "preview", "thumbnail"});
@@ -42,6 +44,7 @@ bool is_illustration(const std::string& path) {
 
 Survey survey_of(const FileTree& tree, bool stops_early, const std::stop_token& stop) {
   Survey survey;
+  std::int64_t pdfs = 0;
   const auto see = [&](const TreeFile& file) {
     if (is_system_file(file.path)) return true;
     ++survey.files;
@@ -56,7 +59,7 @@ Survey survey_of(const FileTree& tree, bool stops_early, const std::stop_token& 
       survey.archives.push_back(file.path);
     } else if (survey.photos < kSniffedPictures ? is_media_file(file, tree) : is_unnamed || has_media_suffix(path)) {
       survey.other_file = file.path;
-      if (is_illustration(path)) return true;
+      if (is_illustration(path) || (has_pdf_suffix(path) && ++pdfs <= kMostPapers)) return true;
       if (survey.photos++ == 0) survey.first_photo = file.path;
       survey.last_photo = file.path;
     } else if (survey.other_file.empty()) {

@@ -12,6 +12,7 @@
 #include "sources/file_tree.h"
 #include "sources/kinds.h"
 #include "sources/names.h"
+#include "sources/pages.h"
 #include "sources/table_columns.h"
 #include "storage/fetch.h"
 
@@ -71,7 +72,8 @@ void collect_references(const Json& value, bool names_files, std::vector<std::st
 // What the sampled cells of one column held.
 struct ColumnEvidence {
   std::size_t filled = 0;
-  std::size_t files = 0;  // named with a media suffix, or stored
+  std::size_t files = 0;      // named with a media suffix, or stored
+  std::size_t documents = 0;  // named as PDFs or as pages, and not counted among the files
   std::size_t stored = 0;
   std::size_t stored_media = 0;
   std::size_t remote = 0;
@@ -86,7 +88,10 @@ struct ColumnEvidence {
     const bool is_stored = is_data_url(first);
     const std::optional<MemberAddress> member = MemberAddress::parse(first);
     ++filled;
-    files += is_stored || has_media_suffix(member ? member->member : first) ? 1 : 0;
+    const std::string& name = member ? member->member : first;
+    const bool is_document = !is_stored && (has_pdf_suffix(name) || PageName::of_reference(name));
+    documents += is_document ? 1 : 0;
+    files += is_stored || (!is_document && has_media_suffix(name)) ? 1 : 0;
     stored += is_stored ? 1 : 0;
     stored_media += is_stored && is_stored_media(first) ? 1 : 0;
     remote += is_remote(first) ? 1 : 0;
@@ -166,7 +171,10 @@ class MediaColumnSearch {
     if (const Columns plain = mostly(found, &ColumnEvidence::nested, false); !plain.empty() && !is_one_named(found)) {
       found = plain;
     }
+    // Beside pictures, a column of PDFs says where those came from.
+    if (found.empty()) found = mostly(named_, &ColumnEvidence::documents);
     if (found.empty()) found = named_;
+    if (found.empty()) found = mostly(all_, &ColumnEvidence::documents);
     if (found.empty()) found = mostly(all_, &ColumnEvidence::remote);
     if (found.empty()) return found;
     if (Columns numbered = numbered_family(found); numbered.size() > 1) return numbered;

@@ -13,9 +13,11 @@
 #include "base/error.h"
 #include "base/option.h"
 #include "lerobot/dataset.h"
+#include "media/document/page_ranges.h"
 #include "media/part.h"
 #include "sources/kinds.h"
 #include "sources/names.h"
+#include "sources/pages.h"
 #include "storage/archive.h"
 #include "storage/url.h"
 #include "tables/table.h"
@@ -24,9 +26,9 @@ namespace ommat {
 namespace {
 
 // The tables module leaves these out, since a header such as "scan.dicom" must not be taken for a file's name.
-constexpr std::array kRareMediaSuffixes = {".jpe",  ".jfif", ".heif", ".dicom", ".jxl", ".pbm",  ".pgm",
-                                           ".ppm",  ".pnm",  ".pam",  ".pfm",   ".m4v", ".m2ts", ".mpg",
-                                           ".mpeg", ".vob",  ".wmv",  ".flv",   ".3gp", ".mxf",  ".ogv"};
+constexpr std::array kRareMediaSuffixes = {".jpe", ".jfif", ".heif", ".dicom", ".jxl",  ".pbm", ".pgm",  ".ppm",
+                                           ".pnm", ".pam",  ".pfm",  ".m4v",   ".m2ts", ".mpg", ".mpeg", ".vob",
+                                           ".wmv", ".flv",  ".3gp",  ".mxf",   ".ogv",  ".pdf"};
 
 std::filesystem::path local_path_of(const std::string& location) { return full_location(location); }
 
@@ -52,8 +54,8 @@ std::unique_ptr<Source> open_single_file(const SourceOptions& options, SharedSou
   if (kind == MediaKind::video && (options.wants_frames() || (options.every && !options.unit))) {
     return open_video_frames_source(options, file, stop);
   }
-  if (kind == MediaKind::unknown || kind == MediaKind::pdf) {
-    refuse_media(*file, shown_location(options.location), "a picture, a video or a table");
+  if (kind == MediaKind::unknown) {
+    refuse_media(*file, shown_location(options.location), "a picture, a PDF, a video or a table");
   }
   return open_file_source(options, std::move(file));
 }
@@ -101,6 +103,7 @@ void refuse_inapplicable_options(const Source& source) {
   };
   refuse(options.column && !source.takes_column(), option::kColumn, "a table or a WebDataset");
   refuse(!options.cameras.empty() && !is_dataset, option::kCamera, "a LeRobot dataset");
+  refuse(!options.pages.empty() && (is_dataset || by_frame), option::kPages, "PDF and TIFF files");
   refuse(options.episodes && !is_dataset, option::kEpisodes, "a LeRobot dataset");
   refuse(options.unit && !is_dataset && !by_frame && (kind != Kind::file || options.unit == ItemUnit::frame),
          option::kUnit, "a LeRobot dataset or videos");
@@ -177,13 +180,17 @@ Source::Skipped Source::scan(const std::vector<std::string>& fields, const ItemV
   }
   if (count == 0) {
     const std::string notes = fmt::to_string(fmt::join(skipped.notes(), "; "));
-    throw bad_input("{}: has nothing to ask about{}; give pictures, videos, a table of them or a LeRobot dataset",
+    throw bad_input("{}: has nothing to ask about{}; give pictures, PDFs, videos, a table of them or a LeRobot dataset",
                     shown_location(options_.location), notes.empty() ? "" : " (" + notes + ")");
   }
   return skipped;
 }
 
 std::optional<std::string> Source::path_of(const JobItem&) const { return address_of_location(name()); }
+
+OpenedFile Source::open_only_file(const JobItem& item, const std::stop_token&) const {
+  throw failure("{}: is no longer what was listed; run the job again", item.id);
+}
 
 Source::Source(SourceOptions options) : options_(std::move(options)), name_(full_location(options_.location)) {}
 
@@ -193,6 +200,7 @@ Settings Source::settings() const {
           {option::kEvery.flag, options_.every_text()},
           {option::kCamera.flag, fmt::format("{}", fmt::join(sorted_unique(options_.cameras), ","))},
           {option::kEpisodes.flag, options_.episodes ? format_episode_list(sorted_unique(*options_.episodes)) : ""},
+          {option::kPages.flag, format_page_ranges(options_.pages)},
           {option::kUnit.flag, is_by_frame() ? "frame" : (kind() == Kind::episodes ? "episode" : "")},
           {option::kDetail.flag, detail_name(options_.detail)},
           {option::kFps.flag, setting_text(options_.frames.fps)},
@@ -228,7 +236,7 @@ std::unique_ptr<Source> open_source(const SourceOptions& options, const std::sto
   }
   std::unique_ptr<Source> source = open_by_content(options, stop);
   refuse_inapplicable_options(*source);
-  return source;
+  return source->is_dataset() || source->is_by_frame() ? std::move(source) : with_pages(std::move(source));
 }
 
 Work reading_from(const Source& source, Work work) {

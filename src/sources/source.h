@@ -19,6 +19,8 @@
 
 namespace ommat {
 
+struct OpenedFile;
+
 enum class ItemUnit { frame, episode };
 
 struct SourceOptions {
@@ -33,6 +35,7 @@ struct SourceOptions {
   Detail detail = Detail::automatic;
   FrameChoice frames;
   std::vector<std::string> likely_columns;  // help to tell a table's header from a title above it
+  std::vector<PageRange> pages;             // of each document; with none, all
   bool allows_text_only = false;            // a table may then lack a column of media
 
   // Takes a count, such as "30", or a time, such as "2s".
@@ -106,7 +109,14 @@ class Source {
   virtual Skipped list(const std::vector<std::string>& fields, const std::function<bool(JobItem)>& visit,
                        const std::stop_token& stop) const = 0;
 
+  // For an item that list() gave: whether it has one file, which is worth opening to look for pages.
+  [[nodiscard]] virtual bool may_be_document(const JobItem&) const { return false; }
+  // That file.
+  [[nodiscard]] virtual OpenedFile open_only_file(const JobItem& item, const std::stop_token& stop) const;
+
  private:
+  friend class PagedSource;
+
   SourceOptions options_;
   std::string name_;
   std::vector<std::string> notes_;

@@ -6,6 +6,7 @@
 #include "base/option.h"
 #include "journal/stored_settings.h"
 #include "lerobot/selection.h"
+#include "media/document/page_ranges.h"
 #include "storage/store.h"
 
 namespace ommat {
@@ -23,6 +24,7 @@ SourceOptions stored_source_options(const Settings& settings) {
   if (const auto every = text(option::kEvery); every && every != "1") options.set_every(*every);
   options.cameras = stored_list(settings, option::kCamera);
   if (const auto episodes = text(option::kEpisodes)) options.episodes = parse_episode_list(*episodes);
+  if (const auto pages = text(option::kPages)) options.pages = parse_page_ranges(*pages);
   if (const auto unit = text(option::kUnit)) options.unit = unit == "frame" ? ItemUnit::frame : ItemUnit::episode;
   options.detail = detail_named(text(option::kDetail).value_or("")).value_or(Detail::automatic);
   options.frames = {.fps = stored_number<double>(settings, option::kFps),

@@ -10,6 +10,7 @@
 #include "media/part.h"
 #include "sources/kinds.h"
 #include "sources/names.h"
+#include "sources/pages.h"
 #include "sources/references.h"
 #include "sources/result_frames.h"
 #include "storage/fetch.h"
@@ -195,6 +196,7 @@ class TableSource final : public Source {
         JobItem item = item_of(row, listing, stop);
         item.index = index;
         if (listing.is_results) ResultFrames::mark_frame(item, *table, row);
+        if (listing.is_results) mark_page_of_results(item);
         goes_on = visit(std::move(item));
       }
     }
@@ -202,6 +204,35 @@ class TableSource final : public Source {
     odd_shards.report("shards whose columns differ from the first one's keep only the values that fit those",
                       skipped.others);
     return skipped;
+  }
+
+  // The name of an item's only file, if that lies outside the table.
+  static std::optional<std::string> only_file_of(const JobItem& item) {
+    const std::string& location = item.location;
+    if (location.empty() || location.find('\0') != std::string::npos || RowLocation::parse(location) ||
+        is_data_url(location) || CellAddress::parse(location) || ResultFrames::is_frame(item)) {
+      return std::nullopt;
+    }
+    const std::optional<MemberAddress> member = MemberAddress::parse(location);
+    return member ? member->member : location;
+  }
+
+  // Looking into every remote file would cost a request for each row on every run.
+  [[nodiscard]] bool may_be_document(const JobItem& item) const override {
+    const std::optional<std::string> file = only_file_of(item);
+    return file && (has_document_suffix(*file) || (!has_media_suffix(*file) && !item.content_version.empty()));
+  }
+
+  [[nodiscard]] OpenedFile open_only_file(const JobItem& item, const std::stop_token& stop) const override {
+    return references_.open(base_of(""), item.location, item.id, stop).front();
+  }
+
+  // A page's `path` is that of its whole file, and its id has its number.
+  static void mark_page_of_results(JobItem& item) {
+    const std::optional<std::string> file = only_file_of(item);
+    const std::optional<PageName> name = PageName::of_id(item.id);
+    if (!file || !name || file_name_of(item.id) == file_name_of(*file)) return;
+    if (has_document_suffix(name->file) || file_name_of(name->file) == file_name_of(*file)) set_page(item, name->page);
   }
 
   // Shards may be far too large to read twice, so their stored files take the version of the whole shard.
@@ -237,6 +268,10 @@ class TableSource final : public Source {
       if (!id.empty()) item.id = id;
     }
 
+    const std::optional<PageName> page =
+        is_named && references.size() == 1 ? PageName::of_reference(references[0]) : std::nullopt;
+    if (page) references[0] = page->file;
+
     const std::string& base = listing.base;
     std::vector<std::string> versions;
     for (std::string& reference : references) {
@@ -251,6 +286,7 @@ class TableSource final : public Source {
                                   ? is_stored_ || std::ranges::any_of(listing.reader.media_columns, is_filled)
                                   : listing.is_columnar && std::ranges::any_of(references, is_data_url);
     if (!stays_in_row) item.location = join_locations(references);
+    if (page) set_page(item, page->page);
     return item;
   }
 

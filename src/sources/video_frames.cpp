@@ -96,7 +96,7 @@ class VideoFramesSource final : public Source {
   [[nodiscard]] bool is_still(const TreeFile& file) const {
     const MediaKind kind =
         unless_bad_input([&] { return sniff_media(*tree_->open(file.location).file); }, MediaKind::video);
-    return kind == MediaKind::picture || kind == MediaKind::dicom;
+    return kind == MediaKind::picture || kind == MediaKind::dicom || kind == MediaKind::pdf;
   }
 
   bool list_frames(const TreeFile& file, const std::function<bool(JobItem)>& visit, const std::stop_token& stop) const {

@@ -14,6 +14,7 @@
 #include "sources/folder.h"
 #include "sources/kinds.h"
 #include "sources/names.h"
+#include "sources/pages.h"
 
 namespace ommat {
 namespace {
@@ -107,6 +108,7 @@ class WebDatasetSource final : public FolderSource {
       throw bad_input("{}: its samples have no '{}'; give {} one of {}", name(), suffix, option::kColumn,
                       fmt::join(suffixes, ", "));
     }
+    suffixes.erase("pdf");
     if (shown_.empty() && suffixes.size() > 1) {
       add_note(fmt::format("a sample's pictures ({}) are shown together; {} chooses among them",
                            shown_name(fmt::to_string(fmt::join(suffixes, ", "))), option::kColumn));
@@ -149,6 +151,9 @@ class WebDatasetSource final : public FolderSource {
       if (sample.media.empty() && !sample.fields.empty()) pictureless.add(sample.key);
       if (sample.media.empty() || seen++ % every() != 0) return true;
       if (std::ranges::any_of(sample.fields, is_late)) late_columns.add(sample.key);
+      // Beside pictures, a PDF is what they were made from.
+      const auto is_pdf = [](const TreeFile& file) { return has_pdf_suffix(file.path); };
+      if (shown_.empty() && !std::ranges::all_of(sample.media, is_pdf)) std::erase_if(sample.media, is_pdf);
       JobItem item = item_of(sample.media);
       for (const std::string& field : fields) item.fields.insert(sample.fields.extract(field));
       return visit(std::move(item));

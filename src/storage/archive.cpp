@@ -34,6 +34,7 @@ class PlainMember final : public ByteSource {
   }
 
   [[nodiscard]] std::uint64_t size() const override { return range_.size; }
+  [[nodiscard]] bool has_quick_seeks() const override { return archive_->has_quick_seeks(); }
 
   void read(std::uint64_t offset, std::span<std::uint8_t> into) const override {
     require_within({offset, into.size()}, range_.size, name_);
@@ -53,6 +54,7 @@ class UnpackedMember final : public ByteSource {
       : archive_(std::move(archive)), member_(std::move(member)), name_(std::move(name)) {}
 
   [[nodiscard]] std::uint64_t size() const override { return member_.size; }
+  [[nodiscard]] bool has_quick_seeks() const override { return false; }
 
   void read(std::uint64_t offset, std::span<std::uint8_t> into) const override {
     require_within({offset, into.size()}, size(), name_);

@@ -1,17 +1,13 @@
 #include "storage/file_sorter.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <random>
 #include <string>
 #include <utility>
 
+#include "base/nameless_file.h"
 #include "base/units.h"
-#include "base/variables.h"
 
 namespace ommat {
 namespace {
@@ -56,15 +52,6 @@ class SortedRun {
   std::size_t used_ = 0;
   FileInfo file_;
 };
-
-std::unique_ptr<Descriptor> open_nameless_file() {
-  const std::filesystem::path folder = first_variable({"TMPDIR"}).value_or("/tmp");
-  std::random_device random;
-  const std::filesystem::path path = folder / fmt::format(".ommat-{:08x}{:08x}.tmp", random(), random());
-  auto file = std::make_unique<Descriptor>(path, O_RDWR | O_CREAT | O_EXCL);
-  unlink(path.c_str());
-  return file;
-}
 
 }  // namespace
 

@@ -38,6 +38,7 @@ class StoredFile : public ByteSource {
   [[nodiscard]] const std::string& version() const { return version_; }
   // Whether it is read without the network.
   [[nodiscard]] virtual bool is_local() const = 0;
+  [[nodiscard]] bool has_quick_seeks() const final { return is_local(); }
 
  protected:
   // The part lies within the file, and is not empty.

@@ -23,6 +23,7 @@ constexpr double kDefaultFps = 1;
 constexpr int kDefaultMaxFrames = 32;
 constexpr int kFrameQuality = 90;
 constexpr std::uint64_t kMaxLosslessPixels = 2'000'000;
+constexpr std::uint64_t kMaxLosslessPagePixels = 2048 * 2048;  // print is small as a PNG, and JPEG blurs it
 
 int long_side_of_frames(Detail detail) {
   if (detail == Detail::automatic) return 768;
@@ -37,6 +38,7 @@ std::vector<std::int64_t> choose_frames(const Clip& clip, const FrameChoice& cho
 
 // As a PNG, a phone's photo would be more than services accept.
 bool is_sent_as_jpeg(const Asset& asset) {
+  if (asset.kind == Asset::Kind::page) return pixels_in(asset.clip.size) > kMaxLosslessPagePixels;
   const bool is_file = asset.kind == Asset::Kind::picture && std::holds_alternative<Picture>(asset.part);
   return asset.kind == Asset::Kind::video || (is_file && pixels_in(asset.clip.size) > kMaxLosslessPixels);
 }
@@ -54,6 +56,7 @@ std::uint64_t own_file_bytes(const Asset& asset) {
 
 // Servers ignore colour profiles and the like, so a picture goes as it came only if that shows the same.
 bool is_rendered(const Asset& asset) {
+  if (asset.kind == Asset::Kind::page) return true;
   const auto* picture = std::get_if<Picture>(&asset.part);
   return picture != nullptr ? !needs_no_conversion(*picture->file, asset.name) : asset.kind != Asset::Kind::audio;
 }
@@ -151,8 +154,10 @@ Reservation render_media(Request& request, const std::vector<Asset>& assets, std
         message.parts.push_back(std::move(part));
         continue;
       }
-      kept += bytes_kept(assets[position], rendered[position]);
-      std::ranges::move(rendered[position++], std::back_inserter(message.parts));
+      do {
+        kept += bytes_kept(assets[position], rendered[position]);
+        std::ranges::move(rendered[position++], std::back_inserter(message.parts));
+      } while (position < assets.size() && assets[position].continues_part);
     }
   }
   return intake.keep(kept);

@@ -1,4 +1,4 @@
-"""Video, DICOM, audio and PDF through `generate` and both APIs, to a local model and to an upstream."""
+"""Video, DICOM and audio through `generate` and both APIs, to a local model and to an upstream."""
 
 import base64
 import functools
@@ -192,15 +192,8 @@ def test_what_a_local_model_cannot_take_is_refused_with_advice(ommat, tiny_model
     assert "a.wav: this model cannot hear" in refusal("--audio", saved("a.wav", wav(1)))
     assert "reads only text" in refusal("--video", saved("a.mp4", video([0])), model="llama3")
     assert "a.png" in refusal("--video", saved("a.png", png(0)))
-    for flag in ("--file", "--image", "--video", "--audio"):
-        words = refusal(flag, saved("a.pdf", pdf()))
-        assert "this is a PDF document" in words and "render" in words
-
-
-def test_a_pdf_is_a_400(front, mock):
-    reply = ask(front, [file_part(pdf())])
-    assert (reply.status, mock.calls) == (400, [])
-    assert "this is a PDF document" in reply.json()["error"]["message"]
+    for flag in ("--video", "--audio"):
+        assert "this is a PDF document; give a" in refusal(flag, saved("a.pdf", pdf()))
 
 
 def test_dicom_frames_are_so_many_pictures_to_a_local_model(serve, tiny_model):

@@ -186,6 +186,4 @@ def test_other_files_are_named(decode):
     for (_, words), outcome in zip(cases, decode(*(data for data, _ in cases)), strict=True):
         assert words in outcome.error
         assert "JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF or HEIC" in outcome.error
-    assert (
-        "this is a PDF document, which cannot be read yet; render its pages" in decode(saved(picture(), "PDF"))[0].error
-    )
+    assert "this is a PDF document; give a JPEG" in decode(saved(picture(), "PDF"))[0].error

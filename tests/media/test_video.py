@@ -297,7 +297,7 @@ def test_kinds_are_told_by_content(tool, tmp_path, plain):
         wanted[write_sound(tmp_path / container, codec, container)] = "audio\tAudio"
     others = {
         b"\0" * 128 + b"DICM": "dicom\tPicture",
-        b"%PDF-1.7\n": "pdf\tfile: this is a PDF document, which cannot be read yet",
+        b"%PDF-1.7\n": "pdf\tPicture",
         b"": "unknown\tfile: the file is empty; give",
         b"words": "unknown\tfile: this is text; give",
         "words".encode("utf-16"): "unknown\t",

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/byte_source.h"
 #include "media/canvas.h"
 #include "media/orientation.h"
 #include "media/picture/deep.h"
@@ -18,6 +19,13 @@ struct PictureFile {
   PictureFormat format;
   Look look = Look::viewed;
   bool is_limited = true;  // false where it is only measured
+  // For one page of a TIFF, in place of `bytes`.
+  const ByteSource* source = nullptr;
+  std::uint64_t directory = 0;
+
+  [[nodiscard]] std::uint64_t size() const { return source != nullptr ? source->size() : bytes.size(); }
+  // In either form. The part must lie within the file.
+  void read(std::uint64_t offset, std::span<std::uint8_t> into) const;
 
   [[noreturn]] void refuse_truncated() const;
   [[noreturn]] void refuse_damaged(std::string_view cause) const;

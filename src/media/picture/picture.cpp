@@ -11,6 +11,7 @@
 #include "media/picture/aspect.h"
 #include "media/picture/codecs.h"
 #include "media/picture/reduced.h"
+#include "media/picture/tiff_pages.h"
 #include "media/sniff.h"
 
 namespace ommat {
@@ -164,6 +165,19 @@ Image decode_reduced_picture(ByteView bytes, std::string_view name, int least_si
   return first;
 }
 
+PictureInfo probe_tiff_page(const ByteSource& file, std::uint64_t directory, std::string_view name) {
+  return info_of({.name = name, .format = PictureFormat::tiff, .source = &file, .directory = directory});
+}
+
+Image decode_tiff_page(const ByteSource& file, std::uint64_t directory, std::string_view name) {
+  Image page;
+  naming_memory_errors(name, [&] {
+    decode_shown({.name = name, .format = PictureFormat::tiff, .source = &file, .directory = directory},
+                 std::array{std::int64_t{0}}, [&](Image image) { page = std::move(image); }, {});
+  });
+  return page;
+}
+
 void decode_picture_frames(ByteView bytes, std::string_view name, std::span<const std::int64_t> frames,
                            const std::function<void(Image)>& on_frame, const Deadline& deadline) {
   naming_memory_errors(name, [&] { decode_shown(recognise(bytes, name, Look::viewed), frames, on_frame, deadline); });
@@ -193,9 +207,14 @@ bool needs_no_conversion(ByteView bytes, std::string_view name) {
          !differs_from_srgb(header.colour);
 }
 
+void PictureFile::read(std::uint64_t offset, std::span<std::uint8_t> into) const {
+  if (source != nullptr) return source->read(offset, into);
+  std::ranges::copy(bytes.subspan(offset, into.size()), into.begin());
+}
+
 void PictureFile::refuse_truncated() const {
   throw bad_input("{}: the {} file is truncated ({} bytes are not all of it); copy or download it again", name,
-                  format_name(format), bytes.size());
+                  format_name(format), size());
 }
 
 void PictureFile::refuse_damaged(std::string_view cause) const {

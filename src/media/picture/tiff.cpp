@@ -64,7 +64,7 @@ TiffPage read_page(const PictureFile& file, const TiffFile& tiff) {
   TiffPage page;
   page.size =
       file.checked_size(tiff.tag<std::uint32_t>(TIFFTAG_IMAGEWIDTH), tiff.tag<std::uint32_t>(TIFFTAG_IMAGELENGTH));
-  if (tiff.ran_out()) file.refuse_truncated();
+  if (tiff.ran_out()) tiff.refuse();
   page.tiled = TIFFIsTiled(tiff.get()) != 0;
   page.block = read_block_size(file, tiff, page);
   page.planar = tiff.tag<std::uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
@@ -275,7 +275,8 @@ PictureHeader probe_tiff(const PictureFile& file) {
   const bool streams =
       compression <= COMPRESSION_LZW || compression == COMPRESSION_ADOBE_DEFLATE || compression == COMPRESSION_PACKBITS;
   const std::uint64_t block = pixels_in(page.block) * page.samples * divide_up(page.bits, 8);
-  header.codec_bytes = file.bytes.size() + block * (streams ? 1 : 3);
+  const std::uint64_t stored = file.source != nullptr ? tiff.largest_block_bytes() : file.size();
+  header.codec_bytes = stored + block * (streams ? 1 : 3);
   if (page.photometric > PHOTOMETRIC_PALETTE && page.photometric != PHOTOMETRIC_SEPARATED)
     header.codec_bytes += 4 * header.pixels();
   return header;

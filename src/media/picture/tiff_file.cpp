@@ -28,14 +28,27 @@ TiffFile::TiffFile(const PictureFile& file, std::uint64_t directory) : file_(fil
   TIFFOpenOptionsSetMaxCumulatedMemAlloc(options.get(), kMaxLibraryMemory);
   const auto write = [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; };
   const auto close = [](thandle_t) { return 0; };
-  const auto size = [](thandle_t handle) -> toff_t { return self(handle).file_.bytes.size(); };
-  // Unmapped ("m"), so that every read beyond the end is seen here.
-  tiff_.reset(TIFFClientOpenExt("TIFF", "rm", this, read, write, seek, close, size, nullptr, nullptr, options.get()));
+  const auto size = [](thandle_t handle) -> toff_t { return self(handle).file_.size(); };
+  // Unmapped ("m"), so that every read beyond the end is seen here. With "h", the first page is not read either.
+  const char* mode = file.directory != 0 ? "rmh" : "rm";
+  tiff_.reset(TIFFClientOpenExt("TIFF", mode, this, read, write, seek, close, size, nullptr, nullptr, options.get()));
   if (!tiff_ || (TIFFCurrentDirOffset(get()) != directory && TIFFSetSubDirectory(get(), directory) == 0)) refuse();
 }
 
 std::uint32_t TiffFile::blocks() const {
   return TIFFIsTiled(get()) != 0 ? TIFFNumberOfTiles(get()) : TIFFNumberOfStrips(get());
+}
+
+ByteRange TiffFile::block_range(std::uint32_t block) const {
+  const ByteRange range{TIFFGetStrileOffset(get(), block), TIFFGetStrileByteCount(get(), block)};
+  if (range.offset > file_.size() || range.size > file_.size() - range.offset) file_.refuse_truncated();
+  return range;
+}
+
+std::uint64_t TiffFile::largest_block_bytes() const {
+  std::uint64_t largest = 0;
+  for (std::uint32_t i = 0; i < blocks(); ++i) largest = std::max(largest, TIFFGetStrileByteCount(get(), i));
+  return std::min(largest, file_.size());
 }
 
 ByteView TiffFile::icc_profile() const {
@@ -67,10 +80,12 @@ void TiffFile::read_block(std::uint32_t block, std::span<std::uint8_t> out) {
 }
 
 void TiffFile::check_for_zero_fill() const {
-  std::uint64_t unread = file_.bytes.size();  // blocks may overlap, and the work stays that of one pass
+  std::uint64_t unread = file_.size();  // blocks may overlap, and the work stays that of one pass
   if (tag<std::uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE) == COMPRESSION_NONE) return;
   for (std::uint32_t i = 0; i < blocks() && unread > 0; ++i) {
-    const ByteView block = file_.require(TIFFGetStrileOffset(get(), i), TIFFGetStrileByteCount(get(), i));
+    const ByteRange range = block_range(i);
+    const Bytes copy = file_.source != nullptr ? file_.source->read(range) : Bytes();
+    const ByteView block = file_.source != nullptr ? ByteView(copy) : file_.bytes.subspan(range.offset, range.size);
     unread -= std::clamp<std::uint64_t>(block.size(), 1, unread);
     if (is_zero_filled(block)) file_.refuse_zero_filled();
   }
@@ -102,29 +117,34 @@ bool TiffFile::is_zero_filled(ByteView block) const {
 }
 
 void TiffFile::refuse() const {
+  if (read_error_) std::rethrow_exception(read_error_);
   if (ran_out_) file_.refuse_truncated();
   if (tiff_) {
-    for (std::uint32_t i = 0; i < blocks(); ++i) {
-      file_.require(TIFFGetStrileOffset(get(), i), TIFFGetStrileByteCount(get(), i));
-    }
+    for (std::uint32_t i = 0; i < blocks(); ++i) static_cast<void>(block_range(i));
   }
   file_.refuse_damaged(error_[0] != '\0' ? error_.data() : "its compressed data is invalid");
 }
 
 tmsize_t TiffFile::read(thandle_t handle, void* out, tmsize_t wanted) {
   TiffFile& file = self(handle);
-  const ByteView rest = file.file_.bytes.subspan(std::min<std::uint64_t>(file.position_, file.file_.bytes.size()));
-  const tmsize_t count = std::min(wanted, static_cast<tmsize_t>(rest.size()));
-  if (count < wanted) file.ran_out_ = true;
-  std::copy_n(rest.begin(), count, static_cast<std::uint8_t*>(out));
+  const std::uint64_t size = file.file_.size();
+  const std::size_t count = std::min(static_cast<std::uint64_t>(wanted), size - std::min(file.position_, size));
+  if (count < static_cast<std::size_t>(wanted)) file.ran_out_ = true;
+  try {
+    if (count > 0) file.file_.read(file.position_, {static_cast<std::uint8_t*>(out), count});
+  } catch (...) {
+    file.read_error_ = std::current_exception();
+    file.ran_out_ = true;
+    return 0;
+  }
   file.position_ += count;
-  return count;
+  return static_cast<tmsize_t>(count);
 }
 
 toff_t TiffFile::seek(thandle_t handle, toff_t offset, int whence) {
   TiffFile& file = self(handle);
   if (whence == SEEK_CUR) offset += file.position_;
-  if (whence == SEEK_END) offset += file.file_.bytes.size();
+  if (whence == SEEK_END) offset += file.file_.size();
   return file.position_ = offset;
 }
 

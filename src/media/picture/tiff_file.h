@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdarg>
 #include <cstdint>
+#include <exception>
 #include <optional>
 #include <span>
 
@@ -13,7 +14,7 @@
 
 namespace ommat {
 
-// libtiff on bytes in memory, open at one page, with its messages kept off the terminal.
+// libtiff open at one page, with its messages kept off the terminal.
 class TiffFile {
  public:
   TiffFile(const PictureFile& file, std::uint64_t directory);
@@ -29,10 +30,13 @@ class TiffFile {
     return fallback;
   }
 
-  // Whether libtiff has asked for bytes beyond the end.
+  // Whether libtiff has asked for bytes beyond the end, or that could not be read.
   [[nodiscard]] bool ran_out() const { return ran_out_; }
   // Whether the file has more samples than colours, and no tag to say what they are.
   [[nodiscard]] bool has_undeclared_samples() const { return has_undeclared_samples_; }
+
+  // As it is stored.
+  [[nodiscard]] std::uint64_t largest_block_bytes() const;
 
   [[nodiscard]] ByteView icc_profile() const;
   // The sample that GDAL's tag sets aside for places without a measurement.
@@ -48,6 +52,7 @@ class TiffFile {
 
  private:
   [[nodiscard]] std::uint32_t blocks() const;
+  [[nodiscard]] ByteRange block_range(std::uint32_t block) const;
   [[nodiscard]] bool is_zero_filled(ByteView block) const;
   static tmsize_t read(thandle_t handle, void* out, tmsize_t wanted);
   static toff_t seek(thandle_t handle, toff_t offset, int whence);
@@ -57,6 +62,7 @@ class TiffFile {
   const PictureFile& file_;
   std::uint64_t position_ = 0;
   bool ran_out_ = false;
+  std::exception_ptr read_error_;  // which must not pass through libtiff
   bool has_undeclared_samples_ = false;
   std::array<char, 256> error_{};
   Owned<TIFF, TIFFClose> tiff_;

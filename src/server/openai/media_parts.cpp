@@ -4,6 +4,7 @@
 
 #include "admission/asset.h"
 #include "base/error.h"
+#include "media/document/page_ranges.h"
 #include "server/downloads.h"
 #include "storage/fetch.h"
 #include "storage/url.h"
@@ -38,6 +39,17 @@ FrameChoice read_frame_choice(Object& settings) {
     if (choice.end <= choice.start.value_or(0)) throw end.invalid("is not after `start`; give a later second");
   }
   return choice;
+}
+
+std::vector<PageRange> read_page_choice(Object& settings) {
+  const Field pages = settings["pages"];
+  if (!pages) return {};
+  const std::string& text = pages.text();
+  try {
+    return parse_page_ranges(text);
+  } catch (const Error& error) {
+    throw pages.invalid(error.what());
+  }
 }
 
 // A data: URL, or its base64 alone.
@@ -97,14 +109,24 @@ Part read_any_file(const std::string& name, Object& part, Dialect dialect) {
   const bool is_flat = dialect == Dialect::responses;
   const Field member = part[is_flat ? "file_data" : "file"];
   return read_flat_or_nested(part, member, is_flat, "file_data", [&](const Field& data, Object& settings) {
-    for (const char* other : {"file_id", "file_url"}) {
-      if (const Field given = settings[other])
-        throw given.unsupported("is not supported; send the file as `file_data`");
-    }
+    if (const Field given = settings["file_id"])
+      throw given.unsupported("is not supported; send the file as `file_data`");
     std::ignore = settings["filename"].text_or("");
     const Detail detail = read_detail(settings);
+    const std::vector<PageRange> pages = read_page_choice(settings);
+    if (const Field url = settings["file_url"]) {
+      if (data) throw url.invalid("is given beside `file_data`; leave one out");
+      Picture picture{.name = name, .detail = detail, .pages = pages};
+      picture.file = read_media_url(url, "application/pdf", picture.url);
+      return Part(std::move(picture));
+    }
     const FrameChoice frames = read_frame_choice(settings);
-    return file_part(name, source_of(read_inline_file(data)), detail, frames);
+    Part media = file_part(name, source_of(read_inline_file(data)), detail, frames);
+    auto* picture = std::get_if<Picture>(&media);
+    if (picture != nullptr) picture->pages = pages;
+    if (picture == nullptr && !pages.empty())
+      throw settings["pages"].invalid("is only for a PDF or a TIFF; leave it out");
+    return media;
   });
 }
 

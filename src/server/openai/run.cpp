@@ -1,4 +1,5 @@
 #include "server/openai/run.h"
+#include "media/document/document.h"
 
 #include <algorithm>
 #include <utility>
@@ -14,7 +15,8 @@ std::size_t bytes_of(const Message& message) {
   for (const Part& part : message.parts) {
     bytes += sizeof(Part);
     if (const auto* picture = std::get_if<Picture>(&part)) {
-      bytes += picture->name.size() + picture->url.size() + (picture->file ? picture->file->capacity() : 0);
+      bytes += picture->name.size() + picture->url.size() +
+               (picture->file ? picture->file->capacity() : picture_bytes(*picture));
     } else if (const auto* pixels = std::get_if<Pixels>(&part)) {
       bytes += pixels->name.size() + pixels->image->pixels.capacity();
     } else if (const auto* video = std::get_if<Video>(&part)) {
