@@ -4,7 +4,7 @@ import difflib
 import numbers
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from ommat import _core
 from ommat.errors import BadInputError
@@ -12,8 +12,8 @@ from ommat.errors import BadInputError
 MAX_INT = 2**31 - 1
 MAX_SEED = 2**64 - 1
 
-type Location = str | os.PathLike[str]
-type Checks = Mapping[str, Callable[[str, Any], object]]
+Location: TypeAlias = str | os.PathLike[str]
+Checks: TypeAlias = Mapping[str, Callable[[str, Any], object]]
 
 
 def options(given: Mapping[str, Any], checks: Checks, others: Collection[str] = ()) -> dict[str, Any]:

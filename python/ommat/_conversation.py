@@ -1,7 +1,7 @@
 """Turns a prompt, or a list of messages, into the roles and parts that `_core` takes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from ommat import _checks, _media
 from ommat.errors import BadInputError
@@ -9,8 +9,8 @@ from ommat.errors import BadInputError
 MEDIA = ("images", "files", "video", "audio")
 _ROLES = ("system", "user", "assistant")
 
-type Part = str | _media.Given
-type Turn = tuple[str, list[Part]]
+Part: TypeAlias = str | _media.Given
+Turn: TypeAlias = tuple[str, list[Part]]
 
 
 def take_media(arguments: dict[str, Any], prefix: str = "") -> dict[str, list[_media.Given]]:

@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +14,12 @@ from ommat.errors import BadInputError
 if TYPE_CHECKING:
     from PIL import Image
 
-type File = _checks.Location | bytes | bytearray | memoryview | IO[bytes]
-type Picture = File | ArrayLike | Image.Image
+File: TypeAlias = _checks.Location | bytes | bytearray | memoryview | IO[bytes]
+Picture: TypeAlias = Union[File, ArrayLike, "Image.Image"]
 
 # The name for errors; whether the bytes are content and not a location; the bytes; and, if they are RGB pixels and not
 # a file, the width and the height.
-type Given = tuple[str, bool, bytes, tuple[int, int] | None]
+Given: TypeAlias = tuple[str, bool, bytes, tuple[int, int] | None]
 
 
 def given(name: str, value: Any) -> list[Given]:

@@ -1,7 +1,6 @@
 """A LeRobot dataset as a source of Ray Data."""
 
 import functools
-import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from ray.data import Datasource, ReadTask, read_datasource
 from ray.data.block import BlockAccessor, BlockMetadata
 
 from ommat import _checks, _core
+from ommat._compat import batched
 from ommat.stream import FrameStream, Item
 
 __all__ = ["FrameSource", "read_datasource"]
@@ -44,7 +44,7 @@ class FrameSource(Datasource):  # type: ignore[misc, unused-ignore]
 
 def _read(source: str, options: dict[str, Any], rows: int) -> Iterator[Any]:
     with FrameStream(source, **options) as stream:
-        for items in itertools.batched(stream, rows):
+        for items in batched(stream, rows):
             yield BlockAccessor.batch_to_block({key: _column(items, key) for key in items[0]})
 
 

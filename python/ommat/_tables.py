@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 from ommat import _checks, _media
 from ommat.errors import BadInputError
@@ -18,7 +18,7 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
-type Source = _checks.Location | Iterable[Any] | ArrowStream
+Source: TypeAlias = _checks.Location | Iterable[Any] | ArrowStream
 
 # In the saved table's metadata. Its relative paths start there, and not at the table's own folder.
 _FOLDER_KEY = b"ommat.paths_start_at"

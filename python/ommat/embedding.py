@@ -1,15 +1,15 @@
 """Puts pictures and texts into one space of vectors: a few at a time, or a whole dataset."""
 
 import contextlib
-import itertools
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Self, TypedDict, Unpack
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ommat import _checks, _core, _media, _tables
+from ommat._compat import Self, Unpack, batched
 from ommat.errors import BadInputError
 from ommat.labelling import JobSpec, Outcome
 from ommat.model import Model, core_model_options
@@ -60,14 +60,14 @@ class Embedder:
         """A row for each picture or video: a path, a URL, a file's bytes, an array or a PIL image."""
         given = (_media.one(f"images[{place}]", image) for place, image in enumerate(_several(images)))
         notices: set[str] = set()
-        batches = [self._embed(batch, notices) for batch in itertools.batched(given, _PICTURES_AT_ONCE)]
+        batches = [self._embed(batch, notices) for batch in batched(given, _PICTURES_AT_ONCE)]
         for notice in sorted(notices):
             warnings.warn(notice, stacklevel=2)
         return self._joined(batches)
 
     def texts(self, texts: str | Iterable[str]) -> NDArray[np.float32]:
         """A row for each text. The first call loads the model's text tower."""
-        batches = itertools.batched(_checks.texts("texts", texts), _core.MAX_EMBEDDING_INPUTS)
+        batches = batched(_checks.texts("texts", texts), _core.MAX_EMBEDDING_INPUTS)
         return self._joined([self._embed(batch, set()) for batch in batches])
 
     def _joined(self, batches: list[NDArray[np.float32]]) -> NDArray[np.float32]:

@@ -6,9 +6,10 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Required, Self, TypedDict, Unpack
+from typing import Any, ClassVar, Literal, TypeAlias, TypedDict
 
 from ommat import _checks, _core, _tables
+from ommat._compat import Required, Self, Unpack
 from ommat.errors import BadInputError
 from ommat.model import AskOptions, Model, ModelOptions, checked_ask_options, core_model_options
 
@@ -23,7 +24,7 @@ class Prompt(TypedDict, total=False):
     schema: Any
 
 
-type Prompts = str | Prompt | Sequence[str | Prompt]
+Prompts: TypeAlias = str | Prompt | Sequence[str | Prompt]
 
 
 class LabelOptions(AskOptions, ModelOptions, total=False):

@@ -7,9 +7,10 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self, TypedDict, Unpack, overload
+from typing import Any, Literal, TypeAlias, TypedDict, overload
 
 from ommat import _checks, _conversation, _core, _media
+from ommat._compat import Self, Unpack
 from ommat.errors import BadInputError, Error
 
 _LONGEST_SECONDS = 1e7
@@ -17,7 +18,7 @@ _LONGEST_SECONDS = 1e7
 _BATCH_IN_FLIGHT = 32
 
 # A question, or a conversation: messages with a "role", a "content" and any media, the last of them the user's.
-type Prompt = str | Sequence[Mapping[str, Any]]
+Prompt: TypeAlias = str | Sequence[Mapping[str, Any]]
 
 
 class ModelOptions(TypedDict, total=False):

@@ -6,9 +6,10 @@ import logging
 import os
 import tempfile
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 from ommat import _checks, _core, _tables
+from ommat._compat import Unpack, add_note
 from ommat.embedding import Embeddings, EmbedOptions, embed_spec
 from ommat.errors import BadInputError, Error, FailedError
 from ommat.labelling import JobSpec, LabelOptions, Labels, Prompts
@@ -94,7 +95,7 @@ def _spread(
         except (Error, KeyboardInterrupt) as halt:
             kept = job.finish_dispatch(True)
             done = kept["answered"] + kept["failed"]
-            halt.add_note(f"{done:,} of {kept['items']:,} items are finished and kept; run the same again to go on")
+            add_note(halt, f"{done:,} of {kept['items']:,} items are finished and kept; run the same again to go on")
             raise
         return job.finish_dispatch(False)
 

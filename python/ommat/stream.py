@@ -9,15 +9,16 @@ import os
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Self, TypedDict, Unpack
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 
 from ommat import _checks, _core
+from ommat._compat import Self, Unpack
 from ommat.errors import BadInputError
 
-type Item = dict[str, Any]
-type Checkpoint = dict[str, Any]
+Item: TypeAlias = dict[str, Any]
+Checkpoint: TypeAlias = dict[str, Any]
 
 CHECKPOINT_FORMAT = "ommat.FrameStream"
 

@@ -1,7 +1,7 @@
 """The frame stream as a PyTorch dataset."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ import torch.distributed
 from torch.utils.data import IterableDataset, get_worker_info
 
 from ommat import _checks
+from ommat._compat import Unpack
 from ommat.errors import BadInputError
 from ommat.stream import Checkpoint, FrameStream, Item, StreamOptions, checkpoints_in
 
