@@ -48,7 +48,10 @@ if(SKBUILD)
   return()
 endif()
 
-# Tests and benchmarks are built only when asked for, by the targets of those names.
-enable_testing()
-add_subdirectory(tests EXCLUDE_FROM_ALL)
-add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
+# Tests and benchmarks are built only when asked for, by the targets of those names. ./run installs GoogleTest then.
+find_package(GTest QUIET)
+if(GTest_FOUND)
+  enable_testing()
+  add_subdirectory(tests EXCLUDE_FROM_ALL)
+  add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
+endif()

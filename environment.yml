@@ -1,4 +1,5 @@
-# Compilers and libraries. ./run makes this environment in .env/ and keeps it in step with this file.
+# What builds ommat. ./run makes this environment in .env/ and keeps it in step with this file.
+# On Arm, it reads linux-aarch64 for linux-64. The tests' packages are in tests/environment.yml.
 name: ommat
 channels:
   - conda-forge
@@ -6,6 +7,7 @@ channels:
 dependencies:
   # Build
   - gxx_linux-64=14
+  - sysroot_linux-64=2.28  # the oldest glibc that the wheels run on
   - rust=1.96
   - cmake>=3.28
   - ninja
@@ -44,29 +46,12 @@ dependencies:
   - libarrow=24
   - libparquet=24
   - libiconv
-  - libsqlite
+  - libsqlite[build_number='>=100']  # the builds without ICU
   - libutf8proc=2
   # The Python package
   - nanobind=2
-  # Tests
-  - gtest=1
-  - gmock=1
-  - python=3.12
   - numpy=2
-  - nodejs>=22
-  - openpyxl
-  - pillow
-  - pyarrow
-  - pydicom=3
-  - pytest
-  - pytest-xdist
   - pip
+  - python=3.12
   - pip:
-      - av==19.1.0  # its wheel has the H.264 and HEVC encoders that make the tests' videos
-      - openai==3.76.1
-      - openmed==3.1.0
-      - playwright==1.66.1
-      - pylibjpeg
-      - pylibjpeg-libjpeg
-      - pylibjpeg-openjpeg
       - pypdfium2==5.16.1  # carries PDFium, which draws PDF pages

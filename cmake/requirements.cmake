@@ -2,7 +2,7 @@
 block()
   set(missing "")
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-    list(APPEND missing "gxx_linux-64 (GCC ${CMAKE_CXX_COMPILER_VERSION} is too old)")
+    list(APPEND missing "gxx (GCC ${CMAKE_CXX_COMPILER_VERSION} is too old)")
   endif()
   foreach(pair IN ITEMS rust:cargo pkg-config:pkg-config)
     string(REPLACE ":" ";" pair "${pair}")

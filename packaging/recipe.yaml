@@ -19,11 +19,11 @@ build:
 requirements:
   build:
     - cmake >=3.28
-    - gxx_linux-64 14.*
+    - gxx_${{ target_platform }} 14.*
     - ninja
     - pkg-config
     - rust 1.96.*
-    - sysroot_linux-64 2.28.*
+    - sysroot_${{ target_platform }} 2.28.*
   host:
     - cli11 2.*
     - dcmtk 3.*

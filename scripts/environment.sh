@@ -6,6 +6,8 @@
 micromamba_release=https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0
 # The package manager may live in the active conda environment, which enter_environment takes off the PATH.
 callers_path=$PATH
+machine=$(uname -m)
+conda_platform=linux-${machine/x86_64/64}
 
 hash_of() {
   local line
@@ -25,7 +27,7 @@ download() {
 }
 
 fetch_micromamba() {
-  local url=${OMMAT_MICROMAMBA_URL:-$micromamba_release/micromamba-linux-64} part=$tools/micromamba.$$ wanted=""
+  local url=${OMMAT_MICROMAMBA_URL:-$micromamba_release/micromamba-$conda_platform} part=$tools/micromamba.$$ wanted=""
   say "fetching micromamba"
   mkdir -p "$tools"
   if ! download "$url.sha256" "$part.sha256" || ! download "$url" "$part"; then
@@ -54,9 +56,17 @@ find_manager() {
   export MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba}
 }
 
+# The environments' files name their compilers as on x86-64.
+for_this_platform() { sed "s/_linux-64/_$conda_platform/" "$1"; }
+
 # ACTION is create or update. An update removes nothing, so packages from other files stay.
 call_manager() {
   local action=$1 prefix=$2 file=$3 words
+  if [[ $conda_platform != linux-64 ]]; then
+    file=$tools/$conda_platform-$(hash_of <<<"$prefix $3" | cut -c -16).yml
+    mkdir -p "$tools"
+    for_this_platform "$3" >"$file"
+  fi
   case ${manager##*/}:$action in
     micromamba:create) words=(create --yes) ;;
     micromamba:update) words=(install --yes) ;;
@@ -65,13 +75,13 @@ call_manager() {
   # Its progress is worth seeing, but not on standard output, and it must not eat a picture piped to ommat.
   CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true PATH=$callers_path \
     "$manager" "${words[@]}" --prefix "$prefix" --file "$file" </dev/null >&2 9>&- ||
-    fail "${manager##*/} could not $action $prefix from $file; fix the cause above and run this again"
+    fail "${manager##*/} could not $action $prefix from $3; fix the cause above and run this again"
 }
 
 # Pins the versions and builds of environment.yml, which the solver would forget when it adds FILE's packages to PREFIX.
 pin_versions() {
   [[ $2 == "$root/environment.yml" || -f $1/.ommat/environment.yml.sha256 ]] || return 0
-  sed -nE 's/^  - ([a-z][^ #]*[=<>][^ #]*).*/\1/p' "$root/environment.yml" >"$1/conda-meta/pinned"
+  for_this_platform "$root/environment.yml" | sed -nE 's/^  - ([a-z][^ #]*[=<>][^ #]*).*/\1/p' >"$1/conda-meta/pinned"
 }
 
 # Does nothing if STAMP holds HASH: another ./run may have done the work while this one waited.
@@ -79,7 +89,8 @@ install_packages() {
   local prefix=$1 file=$2 state=$3 stamp=$4 hash=$5 manager
   local creating=$state/env.creating made_at=$prefix/.ommat/prefix
   if is_current "$prefix" "$stamp" "$hash"; then return; fi
-  [[ $(uname -sm) == "Linux x86_64" ]] || fail "the environment is for Linux on x86-64, and this is $(uname -sm)"
+  [[ $(uname -s) == Linux && $machine =~ ^(x86_64|aarch64)$ ]] ||
+    fail "the environment is for Linux on x86-64 or aarch64, and this is $(uname -s) on $machine"
   [[ $prefix != *[[:space:]]* ]] ||
     fail "conda packages break in '$prefix'; set XDG_CACHE_HOME to a folder without spaces in its path"
   find_manager
@@ -143,8 +154,8 @@ enter_environment() {
   ensure_environment "$prefix" "$root/environment.yml" "$tools"
   export CONDA_PREFIX=$prefix PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$prefix/lib/pkgconfig PYTHONNOUSERSITE=1
   export PYTHONPATH=$root/build/python${PYTHONPATH:+:$PYTHONPATH}
-  export CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++
-  export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=$prefix/bin/$CC
+  export CC=$machine-conda-linux-gnu-gcc CXX=$machine-conda-linux-gnu-g++
+  export "CARGO_TARGET_${machine^^}_UNKNOWN_LINUX_GNU_LINKER=$prefix/bin/$CC"
 }
 
 # The peers' environment is large and the same for every checkout, so it lives in the user's cache.
@@ -164,13 +175,15 @@ ensure_cached() {
 }
 
 # The module loads its libraries from .env, and PyTorch and pyarrow load theirs from here, so the versions must agree.
-ensure_extras() { ensure_cached extras environment.yml tests/extras.yml; }
+ensure_extras() { ensure_cached extras environment.yml tests/environment.yml tests/extras.yml; }
 
 ensure_linters() { ensure_cached linters .ci/environment.yml; }
 
 ensure_lerobot() { ensure_cached lerobot benchmarks/lerobot.yml; }
 
-# These two follow enter_environment.
+# These three follow enter_environment.
+ensure_tests() { ensure_environment "$CONDA_PREFIX" "$root/tests/environment.yml" "$tools"; }
+
 enter_extras() {
   ensure_extras
   PATH=${OMMAT_EXTRAS:?}/bin:$PATH

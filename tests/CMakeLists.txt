@@ -1,4 +1,3 @@
-find_package(GTest REQUIRED)
 include(GoogleTest)
 
 set(tiny_models "${PROJECT_BINARY_DIR}/tiny-models")

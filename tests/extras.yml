@@ -1,4 +1,4 @@
-# What the environment of ./run test --extras has besides the packages of ../environment.yml.
+# What the environment of ./run test --extras has besides the packages of ../environment.yml and environment.yml.
 channels:
   - conda-forge
   - nodefaults

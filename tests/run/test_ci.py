@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from reference_cases import SMOLLM, SMOLVLM, SMOLVLM2
+from reference_cases import DOCLING, SMOLLM, SMOLVLM, SMOLVLM2
 
 STAND_IN = """#!/bin/sh
 call=$(echo "${0##*/}" "$@")
@@ -12,11 +12,11 @@ echo "$call CI=$CI" >> "$CALLS"
 [ "$call" != "$FAILS" ] || { echo "$call went wrong"; exit 1; }
 """
 APT = "apt-get install -y -qq --no-install-recommends ca-certificates fish"
-STEPS = ["run setup", APT, "run setup --extras --linters", "run --version"]
+STEPS = ["run setup --tests", APT, "run setup --extras --linters", "run --version"]
 STEPS += ["lint", "run test", "run test --extras"]
 DOWNLOADS = [
     f"run exec build/ommat generate --model {model} --threads 1 --max-tokens 1 Hello"
-    for model in (SMOLVLM, SMOLVLM2, SMOLLM)
+    for model in (SMOLVLM, SMOLVLM2, SMOLLM, DOCLING)
 ]
 DOWNLOADS += ["run exec build/ommat embed docs/example.png --threads 1 --out build/example-embedding"]
 

@@ -14,7 +14,8 @@ import pytest
 
 SYSTEM_PROGRAMS = "bash basename cat chmod cp cut dirname env flock grep ln ls mkdir mv nproc readlink rm rmdir sed"
 SYSTEM_PROGRAMS += " sha256sum tail tee touch uname"
-PLACEHOLDERS = "environment.yml more.yml .ci/environment.yml tests/extras.yml"
+PLACEHOLDERS = "environment.yml more.yml .ci/environment.yml tests/environment.yml tests/extras.yml"
+PLACEHOLDERS += " packaging/wheel/python310.yml packaging/wheel/python311.yml"
 PLACEHOLDERS += " benchmarks/environment.yml benchmarks/lerobot.yml benchmarks/engine.py"
 
 MANAGER = """#!/bin/sh
@@ -32,6 +33,13 @@ echo "cmake $*" >> "$CALLS"
 if [ "$1" = --preset ]; then
   [ -z "$STALE_CACHE" ] || [ "$3" = --fresh ] || exit 1
   [ "$2" = release ] && touch build/build.ninja || touch "build-$2/build.ninja"
+  touch build/CMakeCache.txt 2> /dev/null || true
+elif [ "$1" = -S ]; then
+  echo "${5#-D}" > "$4/CMakeCache.txt"
+elif [ "$6" = ommat-prefetch ]; then
+  cp "$STAND_INS/ommat-prefetch" "$2"
+elif [ -e "$2/ommat-prefetch" ] && ! read -r _ < "$DOWNLOADING"; then
+  exit 1
 elif [ -n "$BUILD_FAILS" ]; then
   echo "main.cpp:1: error: no good"; exit 1
 elif [ ! -e "$2/ommat" ]; then
@@ -47,6 +55,13 @@ case "$1" in
   --lock) flock --nonblock "$2" ls "$2" ;;
   *) printf '%s|' "$PWD" "$@" ;;
 esac
+"""
+# It holds a lock for as long as it lives, and the build goes on only once it has started.
+PREFETCH = """#!/bin/sh
+exec 8> "$DOWNLOADING.lock"
+flock 8
+echo > "$DOWNLOADING"
+read -r _ < "$DOWNLOADING.never"
 """
 CTEST = """#!/bin/sh
 echo "ctest $*" >> "$CALLS"
@@ -74,9 +89,10 @@ class Checkout:
             (self.folder / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source / file, self.folder / file)
         for file in PLACEHOLDERS.split():
-            (self.folder / file).parent.mkdir(exist_ok=True)
+            (self.folder / file).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / file).write_text(f"# {file}\n")
-        for program, text in {"cmake": CMAKE, "ommat": OMMAT, "ctest": CTEST, "python": PYTHON}.items():
+        stand_ins = {"cmake": CMAKE, "ommat": OMMAT, "ommat-prefetch": PREFETCH, "ctest": CTEST, "python": PYTHON}
+        for program, text in stand_ins.items():
             write_program(scratch / "stand-ins" / program, text)
         write_program(self.bin / "micromamba", MANAGER)
         for program in SYSTEM_PROGRAMS.split():
@@ -113,8 +129,8 @@ def checkout(root, tmp_path):
 
 
 def test_the_first_run_sets_up_and_the_second_is_silent(checkout):
-    first = checkout.run("generate", "two words", "")
-    assert first.stdout == f"{checkout.scratch}|generate|two words||"
+    first = checkout.run("plan", "two words", "")
+    assert first.stdout == f"{checkout.scratch}|plan|two words||"
     assert "solving" in first.stderr and "[1/1] Linking" in first.stderr
     assert checkout.calls()[:2] == [
         "micromamba create --yes --prefix .env --file environment.yml",
@@ -123,6 +139,24 @@ def test_the_first_run_sets_up_and_the_second_is_silent(checkout):
     assert checkout.run("--exit", "7", code=7).stderr == ""
     [call] = checkout.calls()
     assert call.startswith("cmake --build build ") and call.endswith("--target ommat")
+
+
+def test_only_tests_install_the_tests_packages(checkout):
+    checkout.run()
+    assert len(checkout.calls("micromamba")) == 1
+    checkout.run("test")
+    checkout.run("setup", "--tests")
+    assert checkout.calls("micromamba") == ["micromamba install --yes --prefix .env --file tests/environment.yml"]
+
+
+def test_arm_gets_its_own_compilers(checkout):
+    (checkout.bin / "uname").unlink()
+    write_program(checkout.bin / "uname", '#!/bin/sh\n[ "$1" = -m ] && echo aarch64 || echo Linux\n')
+    (checkout.folder / "environment.yml").write_text("  - gxx_linux-64=14\n")
+    variables = checkout.run("exec", "env").stdout
+    assert "\nCXX=aarch64-conda-linux-gnu-g++\n" in variables and "_AARCH64_UNKNOWN_LINUX_GNU_LINKER=" in variables
+    [call] = checkout.calls()
+    assert (checkout.folder / call.split()[-1]).read_text() == "  - gxx_linux-aarch64=14\n"
 
 
 def test_standard_input_reaches_ommat_through_a_symlink(checkout):
@@ -259,6 +293,7 @@ def test_the_extras_tests_run_in_an_environment_of_their_own(checkout):
     assert out.startswith(f"{cache}/extras/env/bin/python -m pytest --extras build={checkout.folder}/build ")
     assert checkout.calls()[1:] == [
         f"micromamba create --yes --prefix {cache}/extras/env --file environment.yml",
+        f"micromamba install --yes --prefix {cache}/extras/env --file tests/environment.yml",
         f"micromamba install --yes --prefix {cache}/extras/env --file tests/extras.yml",
     ]
     assert "/build-tsan " in checkout.run("test", "--preset=tsan", "--extras", code=1, PYTHON_FAILS="1").stdout
