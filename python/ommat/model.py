@@ -39,6 +39,8 @@ class AskOptions(TypedDict, total=False):
     system: str | None
     detail: Literal["low", "auto", "high"] | None
     max_tokens: int | None
+    thinking: bool | None
+    max_thinking_tokens: int | None
     temperature: float | None
     top_k: int | None
     top_p: float | None
@@ -83,6 +85,7 @@ class Answer:
     probabilities: dict[str, float] | None = None
     choices_mass: float | None = None
     notices: tuple[str, ...] = ()  # what was converted, scaled or left out of the media
+    reasoning_content: str = ""  # of a thinking model
 
     @property
     def probability(self) -> float | None:
@@ -308,6 +311,8 @@ _ASK_CHECKS: _checks.Checks = {
     "system": _checks.text,
     "detail": lambda name, value: _checks.one_of(name, value, ("low", "auto", "high")),
     "max_tokens": lambda name, value: _checks.whole(name, value, 1),
+    "thinking": _checks.flag,
+    "max_thinking_tokens": lambda name, value: _checks.whole(name, value, 1),
     "temperature": lambda name, value: _checks.real(name, value, 0, _core.MAX_TEMPERATURE),
     "top_k": lambda name, value: _checks.whole(name, value, 0),
     "top_p": lambda name, value: _checks.real(name, value, 0, 1),

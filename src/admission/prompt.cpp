@@ -6,6 +6,7 @@
 #include "admission/decode_cache.h"
 #include "admission/intake.h"
 #include "admission/tiling.h"
+#include "base/notice.h"
 #include "policy/request_check.h"
 
 namespace ommat {
@@ -34,8 +35,19 @@ std::vector<Tile> place_tiles(std::span<const TokenId> tokens, const Tiling& til
   return tiles;
 }
 
+// Reasoning takes what a capped answer leaves of the context, or else half of it.
+std::size_t tokens_for_reasoning(const Prompt& prompt, const Request& request, const ChatFormat& format,
+                                 std::size_t context_length) {
+  const std::optional<ThinkingFormat>& thinking = format.thinking();
+  if (!thinking && request.thinking.enabled == true) raise_notice("the model does not think, so answers came at once");
+  if (!thinking || !thinking->is_on(request)) return 0;
+  const std::size_t room = context_length - std::min(context_length, prompt.tokens.size() + thinking->tag_tokens());
+  const std::size_t spare = request.max_tokens ? room - std::min(room, *request.max_tokens) : room / 2;
+  return thinking->tag_tokens() + std::min(max_thinking_tokens(request.thinking), spare);
+}
+
 std::size_t tokens_for_answer(const Prompt& prompt, std::optional<std::size_t> asked, std::size_t context_length) {
-  const std::size_t used = prompt.tokens.size();
+  const std::size_t used = prompt.tokens.size() + prompt.max_reasoning_tokens;
   if (used >= context_length) {
     const char* advice =
         prompt.tiles.empty() ? "shorten it" : "shorten it, or use fewer pictures, pages or frames, or a lower detail";
@@ -69,7 +81,9 @@ Prompt PromptMaker::validate(const Request& request, std::size_t kv_tokens) cons
   Prompt prompt{.tokens = format_.tokenize(tiling->with_frames_as_pictures(request), tiling->layouts())};
   if (prompt.tokens.empty()) throw bad_input("the prompt has no tokens; give some text");
   if (format_.media_token()) prompt.tiles = place_tiles(prompt.tokens, *tiling, *format_.media_token());
-  prompt.max_tokens = tokens_for_answer(prompt, request.max_tokens, std::min(context_length_, kv_tokens));
+  const std::size_t context_length = std::min(context_length_, kv_tokens);
+  prompt.max_reasoning_tokens = tokens_for_reasoning(prompt, request, format_, context_length);
+  prompt.max_tokens = tokens_for_answer(prompt, request.max_tokens, context_length);
   check_plan(tiling->assets());
   prompt.tiling = std::move(tiling);
   return prompt;

@@ -32,6 +32,7 @@ struct Prompt {
   std::vector<Tile> tiles;
   std::size_t max_tokens = 0;            // of the answer
   std::shared_ptr<const Tiling> tiling;  // until the tiles are loaded
+  std::size_t max_reasoning_tokens = 0;  // with its tags; 0 if the model is not to think
 };
 
 // Turns requests into prompts for one model. It needs no weights, and any number of threads may use it at once.

@@ -1,11 +1,13 @@
 #include "chat/chat_format.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/option.h"
+#include "chat/kept_messages.h"
 #include "chat/plain_tools.h"
 #include "chat/tokenizer_files.h"
 #include "chat/tool_prompt.h"
@@ -89,7 +91,8 @@ ChatFormat::ChatFormat(const ModelFiles& files)
       special_tokens_(special_tokens_in(files.folder)),
       end_tokens_(end_tokens_in(files, tokenizer_.find(special_tokens_["eos_token"]))),
       grammars_(tokenizer_, end_tokens_),
-      tools_(template_ ? ToolFormat::of(*template_, tokenizer_, special_tokens_) : std::nullopt) {
+      tools_(template_ ? ToolFormat::of(*template_, tokenizer_, special_tokens_) : std::nullopt),
+      thinking_(template_ ? ThinkingFormat::of(*template_, tokenizer_, special_tokens_) : std::nullopt) {
   if (files.family.load_preprocessor == nullptr) return;
 
   preprocessor_ = files.family.load_preprocessor(files);
@@ -144,19 +147,29 @@ std::vector<TokenId> ChatFormat::tokenize(const Request& request, std::span<cons
   }
   Json variables = special_tokens_;
   variables["add_generation_prompt"] = true;
-  for (const Message& message : messages) variables["messages"].push_back(for_template(message));
+  if (thinking_) variables["enable_thinking"] = thinking_->is_on(request);
   if (tools_ && !request.tool_use.tools.empty())
     variables["tools"] = tools_for_template(request.tool_use.tools, tokenizer_);
   const ChatTemplate& chosen =
       video_template_ && std::ranges::any_of(messages, shows_video) ? *video_template_ : *template_;
-  const std::string prompt = chosen.render(variables);
+  const auto render = [&](const std::vector<Message>& conversation) {
+    variables["messages"] = Json::array();
+    for (const Message& message : conversation) variables["messages"].push_back(for_template(message));
+    return chosen.render(variables);
+  };
+  std::string prompt = render(with_every_message_kept(messages, render));
+  if (thinking_) prompt += thinking_->prompt_suffix(prompt, request);
   return tokenizer_.encode(preprocessor_ ? expand_media(prompt, request, layouts) : prompt);
 }
 
 Json ChatFormat::for_template(const Message& message) const {
-  Json json = {{"role", tokenizer_.quote(message.role)}, {"content", content_of(message)}};
+  // Quoting would hide "tool", as a piece of Gemma's <|tool_call>, from a template that compares roles.
+  constexpr std::array kRoles = {"system", "user", "assistant", "tool"};
+  const bool is_known = std::ranges::count(kRoles, message.role) > 0;
+  Json json = {{"role", is_known ? message.role : tokenizer_.quote(message.role)}, {"content", content_of(message)}};
   if (!message.tool_call_id.empty()) json["tool_call_id"] = tokenizer_.quote(message.tool_call_id);
   if (!message.name.empty()) json["name"] = tokenizer_.quote(message.name);
+  if (!message.reasoning.empty()) json["reasoning_content"] = tokenizer_.quote(message.reasoning);
   if (!tools_ || message.tool_calls.empty()) return json;
 
   json["tool_calls"] = tool_calls_for_template(message.tool_calls, tokenizer_);
@@ -165,6 +178,8 @@ Json ChatFormat::for_template(const Message& message) const {
     content.get_ref<std::string&>() += calls;
   } else if (!calls.empty()) {
     content.push_back({{"type", "text"}, {"text", calls}});
+  } else if (content.size() == 1 && content[0].value("text", "media").empty()) {
+    content.clear();  // Gemma's template ends the turn after a call that has any content
   }
   return json;
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/request.h"
+#include "chat/thinking_format.h"
 #include "chat/tool_format.h"
 #include "models/family.h"
 #include "text/chat_template.h"
@@ -30,6 +31,8 @@ class ChatFormat {
 
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
   [[nodiscard]] bool has_template() const { return template_.has_value(); }
+  // Absent for a model that does not think.
+  [[nodiscard]] const std::optional<ThinkingFormat>& thinking() const { return thinking_; }
   // Such a model writes a page as DocTags, whose structure is spelled in special tokens.
   [[nodiscard]] bool is_document_model() const { return tokenizer_.find("<doctag>").has_value(); }
   [[nodiscard]] bool ends_answer(TokenId token) const;
@@ -57,6 +60,7 @@ class ChatFormat {
   std::vector<TokenId> end_tokens_;
   Grammars grammars_;
   std::optional<ToolFormat> tools_;
+  std::optional<ThinkingFormat> thinking_;
   std::unique_ptr<Preprocessor> preprocessor_;
   std::optional<TokenId> media_token_;
 };

@@ -36,7 +36,7 @@ std::vector<const Tool*> callable_tools(const ToolUse& use) {
 ToolCallReader::ToolCallReader(CallSyntax syntax, const ToolUse& use)
     : syntax_(std::move(syntax)), parallel_(use.parallel) {
   for (const Tool* tool : callable_tools(use)) {
-    names_.push_back(tool->name);
+    tools_.push_back(*tool);
     heads_.push_back(fmt::format(R"({}{{"name":"{}")", syntax_.array ? "[" : "", tool->name));
   }
   // A model that is told to answer with a list says in this way that no tool fits.
@@ -44,7 +44,7 @@ ToolCallReader::ToolCallReader(CallSyntax syntax, const ToolUse& use)
 }
 
 ToolCallReader::Piece ToolCallReader::push(std::string_view text, bool is_special_token) {
-  if (names_.empty()) return {.text = std::string(is_special_token ? "" : text)};
+  if (tools_.empty()) return {.text = std::string(is_special_token ? "" : text)};
   if (is_special_token) {
     read_special(text);
   } else {
@@ -56,6 +56,7 @@ ToolCallReader::Piece ToolCallReader::push(std::string_view text, bool is_specia
 ToolCallReader::Piece ToolCallReader::finish() {
   // Whole JSON is a call even if the answer ends before the closing tag.
   if (state_ == State::closing) end_candidate();
+  if (state_ == State::other_notation) end_other_notation(0);
   give_up();
   if (called_ == 0) ready_.text += whitespace_;
   whitespace_.clear();
@@ -63,6 +64,13 @@ ToolCallReader::Piece ToolCallReader::finish() {
 }
 
 void ToolCallReader::read(char c) {
+  if (state_ == State::other_notation) {
+    held_ += c;
+    // A value may hold the closing tag, and then the call goes on.
+    const std::string& close = syntax_.close.text;
+    if ((candidate_.body += c).ends_with(close) && !syntax_.close.special) end_other_notation(close.size());
+    return;
+  }
   if (state_ != State::text) {
     if (state_ == State::json ? read_json(c) : read_closing(c)) return;
     give_up();
@@ -73,10 +81,28 @@ void ToolCallReader::read(char c) {
 void ToolCallReader::read_special(std::string_view spelling) {
   if (state_ == State::closing && syntax_.close.special && spelling == syntax_.close.text) {
     end_candidate();
+  } else if (state_ == State::other_notation && spelling == syntax_.close.text) {
+    if (!end_other_notation(0)) give_up();
+  } else if (state_ == State::other_notation && spelling == syntax_.quote.text) {
+    candidate_.body += kQuoteMark;
   } else if (syntax_.open.special && spelling == syntax_.open.text) {
     give_up();
-    state_ = State::json;
+    open_call();
   }
+}
+
+void ToolCallReader::open_call() {
+  state_ = syntax_.notation == CallNotation::json ? State::json : State::other_notation;
+}
+
+bool ToolCallReader::end_other_notation(std::size_t tag_bytes) {
+  const std::string_view body = candidate_.body;
+  std::optional<ToolCall> call = read_call(body.substr(0, body.size() - tag_bytes), syntax_.notation, tools_);
+  if (!call || (!parallel_ && called_ > 0)) return false;
+  call->id = new_call_id();
+  add_calls({*call});
+  give_up();
+  return true;
 }
 
 void ToolCallReader::read_text(char c) {
@@ -91,7 +117,7 @@ void ToolCallReader::read_text(char c) {
     say(std::string_view(held_).substr(0, 1));
     held_.erase(0, 1);
   }
-  if (!tag.empty() && held_ == tag) state_ = State::json;
+  if (!tag.empty() && held_ == tag) open_call();
 }
 
 bool ToolCallReader::read_json(char c) {
@@ -99,7 +125,7 @@ bool ToolCallReader::read_json(char c) {
   if (at.quoted ? static_cast<unsigned char>(c) < ' ' : !may_stand_outside_strings(c)) return false;
   if (!at.named && (at.quoted || !is_whitespace(c)) && !extend_head(c)) return false;
   held_ += c;
-  at.json += c;
+  at.body += c;
 
   const int call_depth = syntax_.array ? 2 : 1;
   if (!at.quoted && (c == '{' || c == '[') && at.depth++ == call_depth) at.arguments.emplace_back();
@@ -137,7 +163,7 @@ bool ToolCallReader::read_closing(char c) {
 std::optional<std::vector<ToolCall>> ToolCallReader::parse_candidate() const {
   Json list;
   try {
-    list = parse_json(syntax_.array ? candidate_.json : "[" + candidate_.json + "]", "a tool call");
+    list = parse_json(syntax_.array ? candidate_.body : "[" + candidate_.body + "]", "a tool call");
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -147,21 +173,23 @@ std::optional<std::vector<ToolCall>> ToolCallReader::parse_candidate() const {
     if (!call.is_object() || call.size() != 2 || !call[syntax_.arguments_key].is_object()) return std::nullopt;
     if (!call["name"].is_string()) return std::nullopt;
     std::string name = call["name"];
-    if (std::ranges::count(names_, name) == 0) return std::nullopt;
+    if (std::ranges::count(tools_, name, &Tool::name) == 0) return std::nullopt;
     calls.push_back({.id = new_call_id(), .name = std::move(name), .arguments = candidate_.arguments[calls.size()]});
   }
   return calls;
 }
 
 void ToolCallReader::end_candidate() {
-  if (const auto calls = parse_candidate()) {
-    ready_.calls.insert(ready_.calls.end(), calls->begin(), calls->end());
-    called_ += calls->size();
-    amid_text_ = false;
-    whitespace_.clear();
-    held_.clear();
-  }
+  if (const auto calls = parse_candidate()) add_calls(*calls);
   give_up();
+}
+
+void ToolCallReader::add_calls(const std::vector<ToolCall>& calls) {
+  ready_.calls.insert(ready_.calls.end(), calls.begin(), calls.end());
+  called_ += calls.size();
+  amid_text_ = false;
+  whitespace_.clear();
+  held_.clear();
 }
 
 // Whatever is held becomes text.

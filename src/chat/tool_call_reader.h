@@ -8,10 +8,12 @@
 
 #include "base/request.h"
 #include "base/token.h"
+#include "chat/call_notation.h"
 
 namespace ommat {
 
 // How a model writes calls: `open`, then {"name": ..., "<arguments_key>": {...}} or an array of these, then `close`.
+// In another notation, one call stands between the tags.
 struct CallSyntax {
   struct Tag {
     std::string text;                // may be empty
@@ -25,6 +27,8 @@ struct CallSyntax {
   Tag close;
   bool array = false;
   std::string arguments_key = "arguments";
+  CallNotation notation = CallNotation::json;
+  Tag quote;  // of Gemma's notation
 };
 
 // Tells one answer's tool calls from its text. The result does not depend on how the text is cut.
@@ -44,11 +48,11 @@ class ToolCallReader {
   Piece finish();
 
  private:
-  enum class State { text, json, closing };
+  enum class State { text, json, closing, other_notation };
 
   // What has come since an opening tag.
   struct Candidate {
-    std::string json;
+    std::string body;
     std::string head;  // its start without whitespace, until that has named a tool
     bool named = false;
     int depth = 0;
@@ -61,6 +65,9 @@ class ToolCallReader {
   void read(char c);
   void read_special(std::string_view spelling);
   void read_text(char c);
+  void open_call();
+  // Says whether what has come, but for so many bytes of a closing tag, was a whole call.
+  bool end_other_notation(std::size_t tag_bytes);
   // These two say whether `c` can belong to a call.
   bool read_json(char c);
   bool read_closing(char c);
@@ -68,11 +75,12 @@ class ToolCallReader {
 
   [[nodiscard]] std::optional<std::vector<ToolCall>> parse_candidate() const;
   void end_candidate();
+  void add_calls(const std::vector<ToolCall>& calls);
   void give_up();
   void say(std::string_view text);
 
   CallSyntax syntax_;
-  std::vector<std::string> names_;  // of the tools that may be called
+  std::vector<Tool> tools_;         // that may be called
   std::vector<std::string> heads_;  // how a call of each starts
   bool parallel_;
 

@@ -1,6 +1,7 @@
 #include "chat/tool_format.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -89,6 +90,33 @@ std::optional<CallSyntax> syntax_written(const Probe& probe) {
   return std::nullopt;
 }
 
+// From what the template writes for a call in a notation other than JSON, between the tags nearest to it.
+std::optional<CallSyntax> other_notation_written(std::string_view called) {
+  struct Written {
+    CallNotation notation;
+    std::string_view call;
+    std::string_view quote;
+  };
+  constexpr std::array<Written, 2> kKnown = {{
+      {CallNotation::xml, "<function=probe_tool>\n<parameter=probe_key>\nprobe_value\n</parameter>\n</function>"},
+      {CallNotation::gemma, R"(call:probe_tool{probe_key:<|"|>probe_value<|"|>})", R"(<|"|>)"},
+  }};
+  for (const auto& [notation, call, quote] : kKnown) {
+    const std::size_t at = called.find(call);
+    if (at == kNowhere) continue;
+    const std::string_view before = trim(called.substr(0, at));
+    const std::string_view after = trim(called.substr(at + call.size()));
+    const std::size_t open = before.rfind('<');
+    const std::size_t close = after.find('>');
+    if (!before.ends_with('>') || !after.starts_with('<') || open == kNowhere || close == kNowhere) continue;
+    return CallSyntax{.open = {std::string(before.substr(open))},
+                      .close = {std::string(after.substr(0, close + 1))},
+                      .notation = notation,
+                      .quote = {std::string(quote)}};
+  }
+  return std::nullopt;
+}
+
 // From an example in the template's instructions: <tag>, {"name": ..., "arguments": ...} or a list of them, </tag>.
 std::optional<CallSyntax> syntax_described(std::string_view prompt) {
   constexpr std::string_view kStart = R"({"name":)";
@@ -126,7 +154,9 @@ std::optional<ToolFormat> ToolFormat::of(const ChatTemplate& chat_template, cons
     if (!probe || probe->asked.find(kProbeTool) == kNowhere) continue;
     const bool writes_calls = probe->called.find("probe_value") != kNowhere;
     std::optional<CallSyntax> syntax = writes_calls ? syntax_written(*probe) : syntax_described(probe->asked);
-    if (syntax && resolve(syntax->open, tokenizer) && resolve(syntax->close, tokenizer)) {
+    if (!syntax) syntax = other_notation_written(probe->called);
+    if (!syntax || !resolve(syntax->open, tokenizer) || !resolve(syntax->close, tokenizer)) continue;
+    if (syntax->notation != CallNotation::gemma || (resolve(syntax->quote, tokenizer) && syntax->quote.special)) {
       return ToolFormat(std::move(*syntax), writes_calls);
     }
   }

@@ -22,11 +22,16 @@ std::string head_of(const Tool& tool, const CallSyntax& syntax) {
   return fmt::format(R"("{{" "\"name\"" /: ?/ "\"{}\"" /, ?/ "\"{}\"" /: ?/)", tool.name, syntax.arguments_key);
 }
 
-// Defines `body`, which is all that follows an opening tag, and `arguments_N` for each tool.
+// Defines `body`, which is all that follows an opening tag, and for calls in JSON `arguments_N` for each tool.
 std::string body_rules(const std::vector<const Tool*>& tools, const CallSyntax& syntax, const ToolUse& use) {
   std::string rules = "GAP: /[ \\n]/\n";
   std::vector<std::string> calls;
   for (const Tool* tool : tools) {
+    if (syntax.notation != CallNotation::json) {
+      calls.push_back(fmt::format("call_{}", calls.size()));
+      rules += call_rules(calls.back(), *tool, syntax.notation, syntax.quote.special.value_or(0));
+      continue;
+    }
     rules +=
         fmt::format("arguments_{}: {}\n", calls.size(),
                     schema_to_lark(arguments_schema(*tool), fmt::format("the parameters of tool '{}'", tool->name)));

@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-ommat_module(cli USES admission backends base cascade embeddings eval export hub journal kernels label lerobot media
+ommat_module(cli USES admission backends base cascade chat embeddings eval export hub journal kernels label lerobot media
   policy reports review review_page server similar sources storage stream terminal)
 target_link_libraries(ommat_cli PUBLIC CLI11::CLI11)
 

@@ -125,9 +125,14 @@ void warn_of_low_mass(const ChoiceScores& choice_scores, const Request& request)
 
 Answer stream_answer(AnswerReader& reader, StatusLine& status) {
   bool line_is_open = false;
+  bool is_reasoning = false;
   try {
     Answer answer = reader.read([&](const Delta& delta) {
       status.clear();
+      if (!delta.reasoning.empty()) fmt::print(stderr, "{}", delta.reasoning);
+      is_reasoning = is_reasoning || !delta.reasoning.empty();
+      if (delta.text.empty()) return;
+      if (std::exchange(is_reasoning, false)) fmt::print(stderr, "\n\n");
       print_result(delta.text);
       line_is_open = true;
     });

@@ -32,6 +32,8 @@ void label_on_ray(const LabelCommand& command) {
   add("schema", request.schema);
   add("keep_special_tokens", request.keep_special_tokens);
   add("max_tokens", request.max_tokens);
+  add("thinking", request.thinking.enabled);
+  add("max_thinking_tokens", request.thinking.max_tokens);
   run_on_ray("label", given);
 }
 

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/option.h"
+#include "chat/thinking_format.h"
 #include "kernels/compute.h"
 #include "policy/sampler.h"
 #include "terminal/terminal.h"
@@ -129,6 +130,14 @@ void add_ask_options(CLI::App& command, AskOptions& ask) {
   Sampling& sampling = request.sampling;
   add_number(command, "--max-tokens", request.max_tokens, 1, kMost,
              fmt::format("The longest answer (default: {})", kDefaultMaxTokens));
+  const auto set_thinking = [&request](const std::string& given) { request.thinking.enabled = given == "on"; };
+  command
+      .add_option_function<std::string>("--thinking", set_thinking,
+                                        "Let a thinking model reason first (default: off where the model allows)")
+      ->check(CLI::IsMember({"on", "off"}));
+  add_number(
+      command, "--max-thinking-tokens", request.thinking.max_tokens, 1, kMost,
+      fmt::format("The longest reasoning, after which the model must answer (default: {})", kDefaultMaxThinkingTokens));
   add_number(command, "--temperature", sampling.temperature, 0.0, kMaxTemperature,
              "0 (the default) always takes the likeliest token");
   add_number(command, "--top-k", sampling.top_k, 0, kMost, "Draw among the N likeliest tokens (default: 0, all)");

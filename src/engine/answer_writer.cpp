@@ -29,11 +29,16 @@ AnswerWriter::AnswerWriter(const Request& request, std::size_t choice, const Pro
       // A grammar may call for equal items, and ignore_eos asks for the full length.
       loops_(constraint_ || ignore_eos_ ? std::nullopt : std::optional(LoopDetector())),
       stops_(request.stop),
-      tools_(format.tool_reader(request.tool_use)) {}
+      tools_(format.tool_reader(request.tool_use)) {
+  if (format.thinking()) reasoning_.emplace(format, prompt);
+}
 
 AnswerWriter::Step AnswerWriter::write(std::span<float> logits) {
   std::vector<float> original;
   if (top_logprobs_) original.assign(logits.begin(), logits.end());
+  if (auto thought = reasoning_ ? reasoning_->write(logits, sampler_) : std::nullopt) {
+    return {thought->token, {Delta{.choice = choice_, .reasoning = std::move(thought->text)}}};
+  }
   Step step{.token = choose(logits)};
   ++written_;
 

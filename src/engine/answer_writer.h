@@ -10,6 +10,7 @@
 #include "base/request.h"
 #include "base/utf8.h"
 #include "chat/chat_format.h"
+#include "engine/reasoning_writer.h"
 #include "engine/stop_strings.h"
 #include "policy/loop_detector.h"
 #include "policy/sampler.h"
@@ -31,7 +32,10 @@ class AnswerWriter {
   // Changes `logits`.
   Step write(std::span<float> logits);
 
-  [[nodiscard]] std::size_t tokens_written() const { return written_; }
+  [[nodiscard]] std::size_t tokens_written() const { return reasoning_tokens() + written_; }
+  [[nodiscard]] std::size_t reasoning_tokens() const { return reasoning_ ? reasoning_->tokens_written() : 0; }
+  // Whether the next token may still come before the answer.
+  [[nodiscard]] bool is_reasoning() const { return reasoning_ && !reasoning_->is_over(); }
 
  private:
   using Piece = ToolCallReader::Piece;
@@ -53,6 +57,7 @@ class AnswerWriter {
   bool has_called_ = false;
   bool keeps_special_tokens_;
   std::optional<LoopDetector> loops_;
+  std::optional<ReasoningWriter> reasoning_;
 
   // A token's bytes pass through these in order.
   Utf8Stream utf8_;

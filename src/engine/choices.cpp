@@ -38,6 +38,7 @@ class Joiner {
     Timings& timings = total_->timings;
     usage.cached_tokens = std::min(usage.cached_tokens, one.usage.cached_tokens);
     usage.completion_tokens += one.usage.completion_tokens;
+    usage.reasoning_tokens += one.usage.reasoning_tokens;
     usage.media_tokens_encoded += one.usage.media_tokens_encoded;
     timings = {.queue = std::min(timings.queue, one.timings.queue),
                .encode = timings.encode + one.timings.encode,

@@ -283,7 +283,7 @@ void Scheduler::settle_scores(Sequence& sequence) {
   try {
     ChoiceScores choice_scores = sequence.scorer->choice_scores();
     for (Event& event : sequence.scorer->answer()) sequence.sink(std::move(event));
-    sequence.usage.completion_tokens = 1;
+    sequence.usage.completion_tokens = sequence.usage.reasoning_tokens + 1;
     end(sequence, Finished{sequence.usage, sequence.timings, std::move(choice_scores)});
   } catch (const Error& error) {
     end(sequence, error);
@@ -294,6 +294,8 @@ void Scheduler::emit(Sequence& sequence, AnswerWriter::Step step) {
   const Instant now = Clock::now();
   if (sequence.writer.tokens_written() == 1) sequence.first_token = now;
   sequence.symbols.emplace_back(step.token);
+  sequence.usage.reasoning_tokens = sequence.writer.reasoning_tokens();
+  sequence.start_scoring_if_due();
   const bool is_last = step.is_last();
   for (Event& event : step.events) {
     std::holds_alternative<Error>(event) ? end(sequence, std::move(event)) : sequence.sink(std::move(event));

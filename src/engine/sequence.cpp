@@ -23,8 +23,16 @@ Sequence::Sequence(const Request& request, std::size_t choice, Prompt made, cons
     places_saved.push_back(places_saved.back() + tile.tokens - std::max(columns, tile.tokens / columns));
   }
   if (request.answer_choices.empty()) return;
-  scorer.emplace(request.answer_choices, format);
+  (writer.is_reasoning() ? later_scorer : scorer).emplace(request.answer_choices, format);
   prompt.max_tokens = 1;  // its branches have pages of their own
+}
+
+void Sequence::start_scoring_if_due() {
+  if (!later_scorer || writer.is_reasoning()) return;
+  scorer.swap(later_scorer);
+  while (prompt.tokens.size() < symbols.size())
+    prompt.tokens.push_back(std::get<TokenId>(symbols[prompt.tokens.size()]));
+  prompt.max_reasoning_tokens = 0;
 }
 
 std::size_t Sequence::tile_from(std::size_t position) const {

@@ -25,7 +25,12 @@ struct Sequence {
   [[nodiscard]] bool is_prefilled() const { return computed() >= prompt.tokens.size(); }
   [[nodiscard]] bool is_decoding() const { return is_prefilled() && !scorer; }
   // The answer's last token is never fed back.
-  [[nodiscard]] std::size_t pages_at_most() const { return prompt.tokens.size() + prompt.max_tokens - 1; }
+  [[nodiscard]] std::size_t pages_at_most() const {
+    return prompt.tokens.size() + prompt.max_reasoning_tokens + prompt.max_tokens - 1;
+  }
+
+  // After each token that it writes. Once its reasoning is over, that becomes part of the prompt of its choices.
+  void start_scoring_if_due();
 
   // The first tile that ends after `position`, or the number of tiles.
   [[nodiscard]] std::size_t tile_from(std::size_t position) const;
@@ -38,7 +43,8 @@ struct Sequence {
   std::string tenant;
   Prompt prompt;
   AnswerWriter writer;
-  std::optional<ChoiceScorer> scorer;  // answers in the writer's place
+  std::optional<ChoiceScorer> scorer;        // answers in the writer's place
+  std::optional<ChoiceScorer> later_scorer;  // while the writer reasons
   EventSink sink;
   std::stop_token stop;
 

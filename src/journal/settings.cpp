@@ -14,8 +14,8 @@ namespace ommat {
 namespace {
 
 // Journals from before these options ran without them.
-constexpr std::array kLaterOptions = {option::kMinP, option::kRepetitionPenalty, option::kKeepSpecialTokens,
-                                      option::kMarkdown};
+constexpr std::array kLaterOptions = {option::kMinP,     option::kRepetitionPenalty, option::kKeepSpecialTokens,
+                                      option::kMarkdown, option::kThinking,          option::kMaxThinkingTokens};
 
 // Only for a job that has a request's settings at all, of which the temperature was always one.
 Settings with_later_options(Settings settings) {
@@ -101,6 +101,7 @@ Settings settings_of(const Request& request) {
     for (const char c : choice) choices += c == ',' ? std::string("\\,") : std::string(1, c);
   }
   const Sampling& sampling = request.sampling;
+  const Thinking& thinking = request.thinking;
   return {{option::kSystem.flag, system},
           {option::kMaxTokens.flag, std::to_string(request.max_tokens.value_or(kDefaultMaxTokens))},
           {option::kTemperature.flag, fmt::format("{}", sampling.temperature)},
@@ -112,6 +113,8 @@ Settings settings_of(const Request& request) {
           {option::kSchema.flag, request.schema.value_or("")},
           {option::kChoices.flag, choices},
           {option::kKeepSpecialTokens.flag, request.keep_special_tokens.value_or(false) ? "on" : ""},
+          {option::kThinking.flag, !thinking.enabled ? "" : (*thinking.enabled ? "on" : "off")},
+          {option::kMaxThinkingTokens.flag, thinking.max_tokens ? std::to_string(*thinking.max_tokens) : ""},
           {"stop", request.stop.empty() ? "" : to_text(Json(request.stop))}};
 }
 

@@ -32,6 +32,8 @@ Request stored_request(const Settings& settings) {
   if (const auto system = stored_text(settings, option::kSystem)) request.messages.push_back({"system", {*system}});
   if (const auto stop = stored_text(settings, {"stop"})) parse_json(*stop, "the journal's stop").get_to(request.stop);
   if (stored_text(settings, option::kKeepSpecialTokens)) request.keep_special_tokens = true;
+  if (const auto thinking = stored_text(settings, option::kThinking)) request.thinking.enabled = thinking == "on";
+  request.thinking.max_tokens = stored_number<std::size_t>(settings, option::kMaxThinkingTokens);
   Sampling& sampling = request.sampling;
   sampling.temperature = stored_number<double>(settings, option::kTemperature).value_or(sampling.temperature);
   sampling.top_k = stored_number<int>(settings, option::kTopK).value_or(sampling.top_k);

@@ -33,7 +33,8 @@ std::string labels_as_result(const std::vector<Answer>& answers) {
   for (const Answer& answer : answers) {
     check_content_filter(answer);
     const Answer::Choice& choice = answer.choices.front();
-    labels.push_back({std::string(ascii::trim(choice.text)), choice.reason, answer.end.choice_scores});
+    labels.push_back({std::string(ascii::trim(choice.text)), choice.reason, answer.end.choice_scores, AnsweredBy::model,
+                      choice.reasoning});
   }
   return store_labels(labels);
 }
@@ -50,6 +51,7 @@ std::string store_labels(const std::vector<Label>& labels) {
     Json stored = {{"answer", label.answer}, {"finish", name_of(label.reason)}};
     journal_rows::store_choice_scores(label.choice_scores, stored);
     if (label.answered_by != AnsweredBy::model) stored["by"] = name_of(label.answered_by);
+    if (!label.reasoning.empty()) stored["reasoning"] = label.reasoning;
     all.push_back(std::move(stored));
   }
   return to_text(all);
@@ -63,6 +65,7 @@ std::vector<Label> read_labels(const std::string& result) {
          {FinishReason::length, FinishReason::tool_calls, FinishReason::content_filter, FinishReason::repetition}) {
       if (stored.at("finish").get_ref<const std::string&>() == name_of(reason)) label.reason = reason;
     }
+    label.reasoning = stored.value("reasoning", "");
     label.choice_scores = journal_rows::stored_choice_scores(stored);
     for (const AnsweredBy who : {AnsweredBy::embedding, AnsweredBy::person}) {
       if (stored.value("by", "") == name_of(who)) label.answered_by = who;

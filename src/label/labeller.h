@@ -27,6 +27,7 @@ struct Label {
   FinishReason reason = FinishReason::stop;
   std::optional<ChoiceScores> choice_scores;  // only a model's have a probability mass; that of the others is 1
   AnsweredBy answered_by = AnsweredBy::model;
+  std::string reasoning;
 };
 
 // Of an ItemResult's text: one for each prompt.

@@ -119,13 +119,18 @@ LabelTable::LabelTable(const LabelQuestions& questions, const Source& source)
   for (std::size_t prompt = 0; prompt < prompts_; ++prompt) {
     const std::vector<std::string>& choices = questions.choices(prompt);
     const std::optional<std::string>& schema = questions.schema(prompt);
-    answers_.push_back({choices.size(), schema ? schema_fields(*schema) : std::vector<OutputColumn>()});
+    answers_.push_back({choices.size(), schema ? schema_fields(*schema) : std::vector<OutputColumn>(),
+                        questions.request.thinking.enabled == true});
     columns_.push_back({"answer" + suffix(prompt)});
     columns_.push_back({"finish_reason" + suffix(prompt)});
     if (!choices.empty()) {
       columns_.push_back({"probability" + suffix(prompt), ColumnType::real});
       columns_.push_back({"probabilities" + suffix(prompt), ColumnType::reals, choices});
       columns_.push_back({"choices_mass" + suffix(prompt), ColumnType::real});
+    }
+    if (answers_.back().has_reasoning) {
+      columns_.push_back({"reasoning_content" + suffix(prompt)});
+      taken.insert(columns_.back().name);
     }
     for (const OutputColumn& field : answers_.back().fields) {
       std::string name = field.name + suffix(prompt);
@@ -167,6 +172,7 @@ void LabelTable::AnswerColumns::add_cells(const Label& label, OutputRow& row) co
   } else if (choices > 0) {
     row.resize(row.size() + 3);
   }
+  if (has_reasoning) row.emplace_back(label.reasoning);
   if (fields.empty()) return;
   const Json object = json_answer_or_null(label.answer);
   for (const OutputColumn& field : fields) {

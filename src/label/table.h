@@ -30,6 +30,7 @@ class LabelTable {
   struct AnswerColumns {
     std::size_t choices = 0;
     std::vector<OutputColumn> fields;  // of the schema, under their own names
+    bool has_reasoning = false;
 
     void add_cells(const Label& label, OutputRow& row) const;
   };

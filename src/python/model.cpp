@@ -77,6 +77,7 @@ class PendingAnswer {
     whole["finish_reason"] = python_text(name_of(choice.reason));
     whole["usage"] = nb::make_tuple(end.usage.prompt_tokens, end.usage.cached_tokens, end.usage.media_tokens,
                                     end.usage.completion_tokens);
+    whole["reasoning_content"] = python_text(choice.reasoning);
     whole["notices"] = notices_;
     if (end.choice_scores) {
       whole["probabilities"] = end.choice_scores->probabilities;
@@ -169,6 +170,8 @@ void bind_model_options(nb::module_& module) {
     if (given.contains("system")) request.messages.push_back({"system", {nb::cast<std::string>(given["system"])}});
     if (given.contains("detail")) asking.detail = detail_named(nb::cast<std::string>(given["detail"])).value();
     take(given, "max_tokens", request.max_tokens);
+    take(given, "thinking", request.thinking.enabled);
+    take(given, "max_thinking_tokens", request.thinking.max_tokens);
     take(given, "temperature", request.sampling.temperature);
     take(given, "top_k", request.sampling.top_k);
     take(given, "top_p", request.sampling.top_p);

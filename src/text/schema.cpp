@@ -105,8 +105,13 @@ Json parse_schema(std::string_view text, std::string_view name) {
   return parse_json(text, name);
 }
 
-std::string schema_to_lark(Json schema, std::string_view name) {
+Json without_annotations(Json schema, std::string_view name) {
   KeywordCheck(name).strip(schema, "#");
+  return schema;
+}
+
+std::string schema_to_lark(Json schema, std::string_view name) {
+  schema = without_annotations(std::move(schema), name);
   if (schema == false) throw bad_input("{}: is false, which no answer satisfies; give an object", name);
   if (schema == true) schema = Json::object();
   schema["x-guidance"] = {{"whitespace_flexible", false}, {"item_separator", ", ?"}, {"key_separator", ": ?"}};

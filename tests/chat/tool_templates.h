@@ -37,7 +37,7 @@ class ToolTest : public ::testing::Test {
 
   static std::string tokenizer_file() {
     Json file = byte_level_file();
-    for (const char* spelling : {"<|end|>", "<|call|>", "<|/call|>"}) add_token(file, spelling);
+    for (const char* spelling : {"<|end|>", "<|call|>", "<|/call|>", "<|\"|>"}) add_token(file, spelling);
     for (const char* spelling : {"\":", "}}", ">\n"}) add_token(file, spelling, {{"special", false}});
     return to_text(file);
   }
