@@ -1,4 +1,4 @@
-"""Records what transformers answers with the tiny checkpoints of Qwen3-VL and Gemma 4, in float32.
+"""Records what transformers answers with the tiny checkpoints of Qwen3-VL, Qwen3.5 and Gemma 4, in float32.
 
 Run it as ./run references families.
 """
@@ -92,7 +92,7 @@ def probability_of(model: Any, tokenizer: Any, inputs: Any, text: str) -> float:
 
 def record(model: Any, processor: Any, name: str) -> dict[str, Any]:
     conversation = family_cases.CONVERSATIONS[name]
-    is_qwen = model.config.model_type == "qwen3_vl"
+    is_qwen = model.config.model_type.startswith("qwen")
     settings = conversation.qwen if is_qwen else conversation.gemma
     messages = [{"role": role, "content": content_of(role, parts, is_qwen)} for role, *parts in conversation.turns]
     media = [part for turn in conversation.turns for part in turn if isinstance(part, tuple)]

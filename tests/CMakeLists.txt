@@ -4,7 +4,8 @@ set(tiny_models "${PROJECT_BINARY_DIR}/tiny-models")
 add_custom_command(
   OUTPUT "${tiny_models}/vision/config.json"
   COMMAND python "${CMAKE_CURRENT_SOURCE_DIR}/support/tiny_models.py" "${tiny_models}"
-  DEPENDS support/tiny_models.py
+  COMMAND python "${CMAKE_CURRENT_SOURCE_DIR}/support/family_models.py" "${tiny_models}"
+  DEPENDS support/tiny_models.py support/family_models.py
   COMMENT "Writing the tiny models"
   VERBATIM)
 add_custom_target(tests DEPENDS "${tiny_models}/vision/config.json")

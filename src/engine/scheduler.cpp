@@ -5,13 +5,26 @@
 #include "policy/interactive_share.h"
 
 namespace ommat {
+namespace {
+
+DecoderMemory memory_for(const Decoder::Shape& shape, const SchedulerLimits& limits) {
+  const std::size_t branch_pages = limits.step_tokens + ChoiceScorer::kMaxBranch;
+  const std::size_t state_bytes = (limits.slots + SlotKeeper::kSpareStates) * shape.state_size * sizeof(float);
+  return {.pages = KvMemory(shape.kv, limits.kv_tokens + branch_pages),
+          .window = KvMemory(shape.sliding_kv, limits.slots + branch_pages),
+          .state_size = shape.state_size,
+          .states = Mapping(state_bytes, Mapping::Pages::huge)};
+}
+
+}  // namespace
 
 Scheduler::Scheduler(Network& network, Compute& compute, const SchedulerLimits& limits)
     : decoder_(*network.decoder),
       compute_(compute),
       limits_(limits),
-      memory_(decoder_.shape().kv, limits.kv_tokens + limits.step_tokens + ChoiceScorer::kMaxBranch),
+      memory_(memory_for(decoder_.shape(), limits)),
       prefixes_(limits.kv_tokens),
+      slots_(decoder_.shape(), limits.slots, limits.step_tokens),
       tiles_(network.encoder.get(), decoder_.shape().media_width, limits.embedding_bytes),
       queue_(limits.batcher) {}
 
@@ -37,7 +50,9 @@ void Scheduler::hold_pins() {
   for (const std::vector<Symbol>& symbols : pins_) {
     PrefixCache::Path path;
     prefixes_.insert(path, symbols, Clock::now()).value();
+    slots_.hold_for_good(path.pages);
   }
+  slots_.forget_unpinned();
   pinned_by_operator_ = prefixes_.stats().pinned;
 }
 
@@ -72,6 +87,7 @@ void Scheduler::step() {
   const Instant start = Clock::now();
   step_lane(lane);
   remove_ended();
+  for (const auto& sequence : running_) slots_.hold_end(*sequence);
   if (!has_interactive || !has_bulk) return;
   lane == Lane::bulk ? bulk_.background_ran(Clock::now() - start) : bulk_.foreground_ran(Clock::now() - start);
 }
@@ -148,7 +164,8 @@ void Scheduler::admit() {
 
   // Bulk work leaves a quarter of each for interactive requests, unless it could not run at all otherwise.
   room.bulk_requests = free_for_bulk(room.requests, limits_.max_sequences);
-  room.bulk_tokens = free_for_bulk(room.tokens, capacity());
+  room.bulk_tokens = free_for_bulk(room.tokens, limits_.kv_tokens - pinned_by_operator_);
+  slots_.limit(room, running_);
   start(queue_.take(room, Clock::now()));
   if (running_.empty()) start(queue_.take({.requests = 1, .tokens = room.tokens}, Clock::now()));
 }
@@ -161,9 +178,14 @@ void Scheduler::start(const std::vector<Batcher::Entry>& batch) {
     sequence.timings.queue = now - sequence.arrival;
     // The last token is always computed, for its logits.
     const auto known = std::span(sequence.symbols).first(sequence.symbols.size() - 1);
-    sequence.path = prefixes_.lookup(sequence.path.scope, known, now);
+    sequence.path = prefixes_.lookup(sequence.path.scope, known, now, resumable_by(sequence));
+    slots_.hold_end(sequence);
     sequence.usage.cached_tokens = sequence.computed();
   }
+}
+
+PrefixCache::Resumable Scheduler::resumable_by(Sequence& sequence) const {
+  return [this, &sequence](std::span<const Page> found) { return slots_.resumable(sequence, found); };
 }
 
 // Returns how many of the step's tokens it left.
@@ -177,13 +199,15 @@ std::size_t Scheduler::add_prefill(Batch& batch, Lane lane) {
     // Pages that an earlier sequence adds in this same step can be shared: each layer stores all keys before it reads
     // any.
     const auto rest = std::span(sequence.symbols).subspan(sequence.computed());
-    sequence.usage.cached_tokens += prefixes_.follow(sequence.path, rest.first(rest.size() - 1), Clock::now());
+    sequence.usage.cached_tokens +=
+        prefixes_.follow(sequence.path, rest.first(rest.size() - 1), Clock::now(), resumable_by(sequence));
+    slots_.hold_end(sequence);
 
     // A chunk reads all the weights however short it is, so a sequence waits for the tiles that make a whole one.
     const std::size_t chunk_end = std::min(sequence.symbols.size(), sequence.computed() + chunk);
     if (tiles_.gather(sequence, chunk_end) < chunk_end || budget == 0) continue;
     std::size_t end = std::min(sequence.computed() + budget, chunk_end);
-    if (const Tile* tile = sequence.tile_at(end - 1); tile != nullptr && decoder_.shape().whole_tiles)
+    if (const Tile* tile = sequence.tile_at(end - 1); tile != nullptr && decoder_.shape().longest_whole_tile != 0)
       end = tile->end();
     budget -= std::min(budget, end - sequence.computed());
     prefill_order_.charge(sequence, end - sequence.computed());
@@ -216,36 +240,43 @@ void Scheduler::add_rows(Batch& batch, Sequence& sequence, std::size_t count) {
       const std::size_t tile = sequence.tile_from(position);
       const TileEmbedding& embedding = *sequence.embeddings[tile];
       row.embedding = &embedding.values[(position - sequence.prompt.tiles[tile].start) * embedding.width];
-      if (decoder_.shape().whole_tiles) row.ahead = sequence.prompt.tiles[tile].end() - position - 1;
+      if (decoder_.shape().longest_whole_tile != 0) row.ahead = sequence.prompt.tiles[tile].end() - position - 1;
     }
     batch.rows.push_back(row);
     if (row.wants_logits) batch.readers.push_back({&sequence});
   }
+  slots_.bind(sequence, std::span(batch.rows).last(count));
 }
 
 // Whole branches, until the budget is spent. Returns how many rows they took.
 std::size_t Scheduler::add_branches(Batch& batch, Sequence& sequence, std::size_t budget) const {
   ChoiceScorer& scorer = *sequence.scorer;
   std::map<ChoiceScorer::Node, Page> pages;
-  while (pages.size() < budget) {
+  const std::size_t first = batch.rows.size();
+  while (batch.rows.size() - first < budget) {
     const std::vector<ChoiceScorer::Node> branch = scorer.take_branch();
     if (branch.empty()) break;
     std::vector<Page>& context = batch.branches.emplace_back(sequence.path.pages);
     context.reserve(context.size() + branch.size());
+    const std::size_t before = batch.rows.size();
     for (const ChoiceScorer::Node node : branch) {
       const auto [entry, is_new] = pages.try_emplace(node, static_cast<Page>(limits_.kv_tokens + batch.branch_pages));
       context.push_back(entry->second);
-      if (!is_new) continue;
-      ++batch.branch_pages;
+      // Branches share one recurrent state in turn, so each has to walk down from the root.
+      if (!is_new && decoder_.shape().state_size == 0) continue;
+      batch.branch_pages += is_new ? 1 : 0;
       batch.rows.push_back({.token = scorer.token(node),
                             .context = context,
                             .position = sequence.grid_position(context.size() - 1),
-                            .wants_logits = !scorer.has_seen(node)});
+                            .is_cached = !is_new,
+                            .wants_logits = is_new && !scorer.has_seen(node)});
       if (batch.rows.back().wants_logits) batch.readers.push_back({&sequence, node});
     }
+    slots_.bind_branch(sequence, std::span(batch.rows).subspan(before), static_cast<Page>(limits_.kv_tokens),
+                       batch.branches.emplace_back());
   }
   batch.prefilling.push_back(&sequence);
-  return pages.size();
+  return batch.rows.size() - first;
 }
 
 void Scheduler::run(const Batch& batch) {
@@ -310,6 +341,7 @@ void Scheduler::end(Sequence& sequence, Event last) {
   if (std::exchange(sequence.ended, true)) return;
   queue_.cancel(sequence.id, Clock::now());
   tiles_.withdraw(sequence);
+  slots_.release(sequence);
   prefixes_.release(sequence.path, Clock::now());
   sequence.sink(std::move(last));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <map>
@@ -9,6 +10,7 @@
 #include "base/backend.h"
 #include "engine/prefill_order.h"
 #include "engine/sequence.h"
+#include "engine/slot_keeper.h"
 #include "engine/tile_worker.h"
 #include "models/model.h"
 #include "policy/batcher.h"
@@ -19,6 +21,7 @@ namespace ommat {
 
 struct SchedulerLimits {
   std::size_t kv_tokens = 0;
+  std::size_t slots = 0;  // recurrent states, or pages of the sliding layers
   std::size_t embedding_bytes = kDefaultEmbeddingBudget;
   std::size_t max_sequences = 32;               // running at once
   std::size_t step_tokens = 128;                // of prefill in one step
@@ -36,7 +39,9 @@ class Scheduler {
   void pin(const std::vector<TokenId>& tokens, const ChatFormat& format);
 
   // The most tokens that one sequence can have in KV memory.
-  [[nodiscard]] std::size_t capacity() const { return limits_.kv_tokens - pinned_by_operator_; }
+  [[nodiscard]] std::size_t capacity() const {
+    return std::min(limits_.kv_tokens - pinned_by_operator_, slots_.longest_sequence());
+  }
 
   // The sequence waits until KV memory has room for the longest that it may become. If this throws, the sequence is
   // either still the caller's, or fail_all() ends it.
@@ -92,14 +97,16 @@ class Scheduler {
   void end(Sequence& sequence, Event last);
   void remove_ended();
   void hold_pins();
+  PrefixCache::Resumable resumable_by(Sequence& sequence) const;
   [[nodiscard]] std::size_t running_in(Lane lane) const;
   [[nodiscard]] std::size_t step_tokens() const;
 
   Decoder& decoder_;
   Compute& compute_;
   SchedulerLimits limits_;
-  KvMemory memory_;  // the pages past the trie's hold the branches of choices, for one step
+  DecoderMemory memory_;  // the pages past the trie's hold the branches of choices, for one step
   PrefixCache prefixes_;
+  SlotKeeper slots_;
   TileWorker tiles_;
   std::vector<std::vector<Symbol>> pins_;
   std::size_t pinned_by_operator_ = 0;

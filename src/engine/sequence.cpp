@@ -22,6 +22,8 @@ Sequence::Sequence(const Request& request, std::size_t choice, Prompt made, cons
     const auto columns = static_cast<std::size_t>(tile.columns);
     places_saved.push_back(places_saved.back() + tile.tokens - std::max(columns, tile.tokens / columns));
   }
+  messages_end = prompt.tokens.size();
+  while (messages_end != 0 && !format.ends_answer(prompt.tokens[messages_end - 1])) --messages_end;
   if (request.answer_choices.empty()) return;
   (writer.is_reasoning() ? later_scorer : scorer).emplace(request.answer_choices, format);
   prompt.max_tokens = 1;  // its branches have pages of their own

@@ -12,8 +12,16 @@
 #include "engine/choice_scorer.h"
 #include "policy/embedding_cache.h"
 #include "policy/prefix_cache.h"
+#include "policy/slot_cache.h"
 
 namespace ommat {
+
+// A sequence's recurrent state, or its pages of the sliding layers.
+struct HeldSlots {
+  std::vector<Slot> by_position;
+  std::size_t first_held = 0;  // those before it are no longer the sequence's
+  std::size_t fork = 0;        // the length of a cached prefix that could not be resumed
+};
 
 // One choice of one request inside the engine.
 struct Sequence {
@@ -50,6 +58,8 @@ struct Sequence {
 
   std::vector<Symbol> symbols;  // of the prompt, and of the answer so far
   PrefixCache::Path path;
+  HeldSlots slots;
+  std::size_t messages_end = 0;                 // how many of the prompt's tokens come before the answer's heading
   std::vector<SharedEmbedding> embeddings;      // for each tile, from its encoding until its prefill
   std::optional<std::size_t> awaited_tile;      // claimed in the embedding cache
   std::vector<std::size_t> places_saved = {0};  // by the grids of the first N tiles, against a place for each token

@@ -10,7 +10,7 @@
 namespace ommat {
 
 // Each is defined at the end of its model's file, and registered by this line alone.
-#define OMMAT_FAMILIES kIdefics3, kLlama, kQwen3Vl, kGemma4
+#define OMMAT_FAMILIES kIdefics3, kLlama, kQwen3Vl, kQwen35, kGemma4
 
 extern const Family OMMAT_FAMILIES;
 

@@ -52,14 +52,16 @@ class Gemma4Text final : public Decoder {
   Gemma4Text(Loader& loader, const Config& config, bool tied);
 
   [[nodiscard]] const Shape& shape() const override { return shape_; }
-  Matrix forward(Compute& compute, std::span<const BatchRow> rows, const KvMemory& memory) override;
+  Matrix forward(Compute& compute, std::span<const BatchRow> rows, const DecoderMemory& memory) override;
 
  private:
   enum Kind { sliding, global };
 
   struct Block : GemmaBlock {
     Kind kind = sliding;
-    std::size_t kv_layer = 0;       // its own, or the last of its kind that has keys and values
+    bool shares_kv = false;    // with the last layer of its kind that has keys and values
+    std::size_t kv_layer = 0;  // among those of its kind
+    std::size_t kv_width = 0;
     Weights queries_keys;           // only queries, if it shares
     std::optional<Weights> values;  // if it has keys but not these, the keys double as values
     Weights input_gate, input_up;
@@ -67,19 +69,19 @@ class Gemma4Text final : public Decoder {
     float scalar = 1;
   };
 
-  void load_block(Loader& loader, const Config& config, Kind kind, std::size_t kv_layers);
+  void load_block(Loader& loader, const Config& config, Kind kind);
   void embed(std::span<const BatchRow> rows, Matrix x) const;
   void embed_for_layers(Compute& compute, std::span<const BatchRow> rows, ConstMatrix x, Matrix inputs) const;
-  void rotate_and_store(std::size_t layer, const BatchRow& row, float* qkv, std::span<const float> angles,
-                        const KvMemory& memory) const;
+  static void rotate_and_store(const Block& block, const BatchRow& row, float* qkv, std::span<const float> angles,
+                               const KvMemory& memory);
   void keep_rows_with_logits(std::span<const BatchRow> rows, Matrix& x, Matrix& qkv);
   [[nodiscard]] Context context_of(const BatchRow& row, Kind kind) const;
   void add_layer_input(Compute& compute, const Block& block, ConstMatrix inputs, Matrix x);
 
   Shape shape_;
   std::size_t width_;
-  std::size_t window_;
-  std::size_t input_width_;  // of what each layer gets from a token directly; 0 in the larger models
+  std::size_t layers_with_kv_ = 0;  // the first so many
+  std::size_t input_width_;         // of what each layer gets from a token directly; 0 in the larger models
   std::size_t pad_token_;
   std::array<std::vector<float>, 2> frequencies_;  // by kind
   Tensor embeddings_, layer_embeddings_;           // stay mapped: the second is half of the checkpoint
@@ -95,7 +97,7 @@ class Gemma4Text final : public Decoder {
   std::vector<Context> contexts_;
 };
 
-Matrix Gemma4Text::forward(Compute& compute, std::span<const BatchRow> rows, const KvMemory& memory) {
+Matrix Gemma4Text::forward(Compute& compute, std::span<const BatchRow> rows, const DecoderMemory& memory) {
   Matrix x = x_.matrix(rows.size(), width_);
   const Matrix inputs = inputs_.matrix(x.rows, blocks_.size() * input_width_);
   const std::array angles = {angles_[sliding].matrix(x.rows, 2 * frequencies_[sliding].size()),
@@ -112,24 +114,25 @@ Matrix Gemma4Text::forward(Compute& compute, std::span<const BatchRow> rows, con
 
   for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     const Block& block = blocks_[layer];
+    const KvMemory& kv = block.kind == global ? memory.pages : memory.window;
     const Matrix normed = narrow_.matrix(x.rows, width_);
     // [tokens, (heads + 2 x KV heads) x head size]
-    Matrix qkv = qkv_.matrix(x.rows, block.out.inputs + 2 * shape_.kv.layers[block.kv_layer].width());
+    Matrix qkv = qkv_.matrix(x.rows, block.out.inputs + 2 * block.kv_width);
     rms_norm(compute, x, block.attention_norm, normed);
     linear(compute, normed, block.queries_keys, qkv.col_range(0, block.queries_keys.outputs));
     if (block.values)
       linear(compute, normed, *block.values, qkv.col_range(block.queries_keys.outputs, block.values->outputs));
     compute.for_each_row(x.rows, [&](std::size_t r) {
       const Matrix& own_angles = angles[block.kind];
-      rotate_and_store(layer, rows[kept_[r]], qkv.row(r), {own_angles.row(kept_[r]), own_angles.cols}, memory);
+      rotate_and_store(block, rows[kept_[r]], qkv.row(r), {own_angles.row(kept_[r]), own_angles.cols}, kv);
     });
     // The layers after this one add nothing to KV memory, so prefill skips them.
-    if (layer + 1 == shape_.kv.layers.size()) keep_rows_with_logits(rows, x, qkv);
+    if (layer + 1 == layers_with_kv_) keep_rows_with_logits(rows, x, qkv);
 
     contexts_.clear();
     for (const std::size_t r : kept_) contexts_.push_back(context_of(rows[r], block.kind));
     const Matrix context = context_.matrix(x.rows, block.out.inputs);  // [tokens, heads x head size]
-    attend_pages(compute, qkv.col_range(0, context.cols), contexts_, memory, block.kv_layer, context);
+    attend_pages(compute, qkv.col_range(0, context.cols), contexts_, kv, block.kv_layer, context);
     block.finish(compute, context, x, wide_, input_width_ == 0 ? block.scalar : 1);
     if (input_width_ != 0) add_layer_input(compute, block, inputs.col_range(layer * input_width_, input_width_), x);
   }
@@ -168,21 +171,21 @@ void Gemma4Text::embed_for_layers(Compute& compute, std::span<const BatchRow> ro
   });
 }
 
-void Gemma4Text::rotate_and_store(std::size_t layer, const BatchRow& row, float* qkv, std::span<const float> angles,
-                                  const KvMemory& memory) const {
-  const Block& block = blocks_[layer];
+void Gemma4Text::rotate_and_store(const Block& block, const BatchRow& row, float* qkv, std::span<const float> angles,
+                                  const KvMemory& memory) {
   const std::span<float> queries(qkv, block.out.inputs);
   rms_norm_heads(queries, block.query_norm);
   rotate_heads(queries, angles);
-  if (block.kv_layer != layer || row.is_cached) return;
+  if (block.shares_kv || (block.kind == global ? row.is_cached : row.is_window_cached)) return;
 
-  const std::span<float> keys(qkv + queries.size(), shape_.kv.layers[layer].width());
+  const std::span<float> keys(qkv + queries.size(), block.kv_width);
   const std::span<float> values(keys.data() + keys.size(), keys.size());
   if (!block.values) std::ranges::copy(keys, values.begin());
   rms_norm_heads(keys, block.key_norm);
   rotate_heads(keys, angles);
   rms_norm_heads(values, block.value_norm);
-  store_kv(memory, layer, row.context.back(), keys.data(), values.data());
+  store_kv(memory, block.kv_layer, (block.kind == global ? row.context : row.window).back(), keys.data(),
+           values.data());
 }
 
 void Gemma4Text::keep_rows_with_logits(std::span<const BatchRow> rows, Matrix& x, Matrix& qkv) {
@@ -198,7 +201,7 @@ void Gemma4Text::keep_rows_with_logits(std::span<const BatchRow> rows, Matrix& x
 // Only sliding layers look ahead within a picture.
 Context Gemma4Text::context_of(const BatchRow& row, Kind kind) const {
   if (kind == global) return row.context;
-  const Context window = row.context.last(std::min(window_, row.context.size()));
+  const Context window = row.window.last(std::min(shape_.window, row.window.size()));
   return {window.data(), window.size() + row.ahead};
 }
 
@@ -229,7 +232,7 @@ KvLayer gemma_heads_of(const Config& config, std::size_t layer, bool is_global) 
           config.size("global_head_dim", 512)};
 }
 
-void Gemma4Text::load_block(Loader& loader, const Config& config, Kind kind, std::size_t kv_layers) {
+void Gemma4Text::load_block(Loader& loader, const Config& config, Kind kind) {
   const std::size_t layer = blocks_.size();
   const std::string at = fmt::format("model.language_model.layers.{}.", layer);
   const KvLayer kv = gemma_heads_of(config, layer, kind == global);
@@ -252,21 +255,21 @@ void Gemma4Text::load_block(Loader& loader, const Config& config, Kind kind, std
   block.kind = kind;
   block.load_norms(loader, at, width_, kv.head_size, epsilon);
   std::size_t hidden = config.size("intermediate_size", 9216);
-  if (layer < kv_layers) {
-    block.kv_layer = layer;
-    shape_.kv.layers.push_back(kv);
+  std::vector<KvLayer>& kv_layers = (kind == global ? shape_.kv : shape_.sliding_kv).layers;
+  block.shares_kv = layer >= layers_with_kv_;
+  if (!block.shares_kv) {
+    kv_layers.push_back(kv);
     block.key_norm = loader.rms_norm(at + "self_attn.k_norm", kv.head_size, epsilon);
     const bool keys_are_values = kind == global && config.flag("attention_k_eq_v", false);
     block.queries_keys = loader.linear(Role::decoder, {queries, keys});
     if (!keys_are_values) block.values = loader.linear(Role::head, {values});
   } else {
-    const auto last = std::ranges::find(blocks_.rbegin(), blocks_.rend(), kind, &Block::kind);
-    if (last == blocks_.rend())
-      throw config.wrong("num_kv_shared_layers", "a layer of each kind must come before them");
-    block.kv_layer = last->kv_layer;
+    if (kv_layers.empty()) throw config.wrong("num_kv_shared_layers", "a layer of each kind must come before them");
     block.queries_keys = loader.linear(Role::decoder, {queries});
     if (config.flag("use_double_wide_mlp", false)) hidden *= 2;
   }
+  block.kv_layer = kv_layers.size() - 1;
+  block.kv_width = kv_layers.back().width();
   block.out = loader.linear(Role::decoder, {{at + "self_attn.o_proj", {width_, heads * kv.head_size}, has_bias}});
   block.gate = loader.linear(Role::decoder, {{at + "mlp.gate_proj", {hidden, width_}}});
   block.up = loader.linear(Role::decoder, {{at + "mlp.up_proj", {hidden, width_}}});
@@ -282,7 +285,6 @@ void Gemma4Text::load_block(Loader& loader, const Config& config, Kind kind, std
 
 Gemma4Text::Gemma4Text(Loader& loader, const Config& config, bool tied)
     : width_(config.size("hidden_size", 2304)),
-      window_(config.size("sliding_window", 512)),
       input_width_(config.count("hidden_size_per_layer_input", 256)),
       pad_token_(config.count("pad_token_id", 0)) {
   config.require("hidden_activation", "gelu_pytorch_tanh");
@@ -292,16 +294,19 @@ Gemma4Text::Gemma4Text(Loader& loader, const Config& config, bool tied)
   shape_ = {.media_width = width_,
             .vocabulary = config.size("vocab_size", 262'144),
             .kv = {.precision = loader.precision()},
-            .whole_tiles = config.has("use_bidirectional_attention")};
+            .longest_whole_tile = config.has("use_bidirectional_attention") ? std::size_t{kGemma4Budgets.back()} : 0,
+            .sliding_kv = {.precision = loader.precision()},
+            .window = config.size("sliding_window", 512)};
   if (pad_token_ >= shape_.vocabulary) throw config.wrong("pad_token_id", "must be below vocab_size");
   const std::size_t layers = config.size("num_hidden_layers", 30);
   const std::size_t shared = config.count("num_kv_shared_layers", 0);
   if (shared >= layers) throw config.wrong("num_kv_shared_layers", "must be below num_hidden_layers");
+  layers_with_kv_ = layers - shared;
   const std::vector<std::string> types = config.texts("layer_types");
   if (!types.empty() && types.size() != layers) throw config.wrong("layer_types", "must name each layer's");
   for (std::size_t layer = 0; layer < layers; ++layer) {
     const bool is_global = types.empty() ? layer % 6 == 5 : types[layer] == "full_attention";
-    load_block(loader, config, is_global || layer + 1 == layers ? global : sliding, layers - shared);
+    load_block(loader, config, is_global || layer + 1 == layers ? global : sliding);
   }
 
   const std::string prefix = "model.language_model.";

@@ -62,12 +62,9 @@ class Gemma4Preprocessor final : public Preprocessor {
   }
 
  private:
-  // The only ones that the model was trained on.
-  static constexpr std::array kBudgets = {70, 140, 280, 560, 1120};
-
   static int budget_in(const Config& settings, std::size_t fallback) {
     const auto budget = static_cast<int>(settings.size("max_soft_tokens", fallback));
-    if (std::ranges::count(kBudgets, budget) == 0)
+    if (std::ranges::count(kGemma4Budgets, budget) == 0)
       throw settings.wrong("max_soft_tokens", "must be 70, 140, 280, 560 or 1120");
     return budget;
   }
@@ -81,8 +78,8 @@ class Gemma4Preprocessor final : public Preprocessor {
   [[nodiscard]] double area_of(int budget) const { return static_cast<double>(budget) * unit_ * unit_; }
 
   [[nodiscard]] int budget_for(double pixels, int own, Detail detail) const {
-    int chosen = kBudgets.front();
-    for (const int budget : kBudgets) {
+    int chosen = kGemma4Budgets.front();
+    for (const int budget : kGemma4Budgets) {
       if (detail == Detail::low || (max_pixels_ && area_of(budget) > static_cast<double>(*max_pixels_))) break;
       if (budget > own && !(max_pixels_ && detail == Detail::high)) break;
       if (detail == Detail::automatic && area_of(chosen) >= pixels) break;

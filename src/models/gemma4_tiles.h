@@ -1,10 +1,14 @@
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "models/family.h"
 
 namespace ommat {
+
+// The most tokens that a picture may become. The model was trained on no other budgets.
+inline constexpr std::array kGemma4Budgets = {70, 140, 280, 560, 1120};
 
 // The geometry that Gemma 4's encoder and its preprocessing must agree on.
 struct Gemma4Patch {

@@ -15,7 +15,7 @@ class Llama final : public Decoder {
   Llama(Loader& loader, const Config& config, const LlamaVariant& variant);
 
   [[nodiscard]] const Shape& shape() const override { return shape_; }
-  Matrix forward(Compute& compute, std::span<const BatchRow> rows, const KvMemory& memory) override;
+  Matrix forward(Compute& compute, std::span<const BatchRow> rows, const DecoderMemory& memory) override;
 
  private:
   struct Block {
@@ -34,12 +34,9 @@ class Llama final : public Decoder {
     Matrix x, normed, qkv, context, hidden;
   };
 
-  void embed(std::span<const BatchRow> rows, Matrix x) const;
-  void set_angles(const BatchRow& row, std::span<float> angles);
   void add_deep_media(std::span<const BatchRow> rows, Matrix x, std::size_t layer) const;
   void rotate_and_store(const BatchRow& row, float* qkv, std::span<const float> angles, const KvMemory& memory,
                         std::size_t layer) const;
-  void keep_rows_with_logits(std::span<const BatchRow> rows, Activations& a);
 
   LlamaVariant variant_;
   Shape shape_;
@@ -56,20 +53,17 @@ class Llama final : public Decoder {
 
   Scratch x_, normed_, qkv_, context_, hidden_, angles_, logits_;
   std::vector<Context> contexts_;
-  std::vector<std::size_t> positions_;  // of one token, for each pair
 };
 
-Matrix Llama::forward(Compute& compute, std::span<const BatchRow> rows, const KvMemory& memory) {
+Matrix Llama::forward(Compute& compute, std::span<const BatchRow> rows, const DecoderMemory& memory) {
   const std::size_t n = rows.size();
   Activations a{x_.matrix(n, width_), normed_.matrix(n, width_), qkv_.matrix(n, query_width_ + 2 * kv_width_),
                 context_.matrix(n, query_width_), hidden_.matrix(n, hidden_width_)};
   const Matrix angles = angles_.matrix(n, head_size_);
   contexts_.clear();
-  for (std::size_t r = 0; r < n; ++r) {
-    contexts_.push_back(rows[r].context);
-    set_angles(rows[r], {angles.row(r), angles.cols});
-  }
-  embed(rows, a.x);  // [tokens, width]
+  for (const BatchRow& row : rows) contexts_.push_back(row.context);
+  set_row_angles(rows, frequencies_, variant_.grid_pairs, angles);
+  embed_rows(rows, embeddings_, a.x);  // [tokens, width]
 
   for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     const Block& block = blocks_[layer];
@@ -78,10 +72,13 @@ Matrix Llama::forward(Compute& compute, std::span<const BatchRow> rows, const Kv
     linear(compute, a.normed, block.values, a.qkv.col_range(query_width_ + kv_width_, kv_width_));
     // qkv is [tokens, (heads + 2 x KV heads) x head size].
     compute.for_each_row(n, [&](std::size_t r) {
-      rotate_and_store(rows[r], a.qkv.row(r), {angles.row(r), angles.cols}, memory, layer);
+      rotate_and_store(rows[r], a.qkv.row(r), {angles.row(r), angles.cols}, memory.pages, layer);
     });
-    if (layer + 1 == blocks_.size()) keep_rows_with_logits(rows, a);  // the rest needed only their KV
-    attend_pages(compute, a.qkv.col_range(0, query_width_), contexts_, memory, layer,
+    if (layer + 1 == blocks_.size()) {  // the rest needed only their KV
+      keep_rows_with_logits(rows, {&a.x, &a.qkv}, contexts_);
+      a.normed.rows = a.context.rows = a.hidden.rows = a.x.rows;
+    }
+    attend_pages(compute, a.qkv.col_range(0, query_width_), contexts_, memory.pages, layer,
                  a.context);                                  // [tokens, query width]
     linear(compute, a.context, block.out, a.x, Finish::add);  // x += Attention(RMS(x))
 
@@ -95,26 +92,6 @@ Matrix Llama::forward(Compute& compute, std::span<const BatchRow> rows, const Kv
   rms_norm(compute, a.x, final_norm_, a.normed);
   linear(compute, a.normed, head_, logits);  // [tokens with logits, vocabulary]
   return logits;
-}
-
-void Llama::embed(std::span<const BatchRow> rows, Matrix x) const {
-  for (std::size_t r = 0; r < rows.size(); ++r) {
-    if (rows[r].embedding != nullptr) {
-      std::copy_n(rows[r].embedding, x.cols, x.row(r));
-    } else {
-      embeddings_.read_row(static_cast<std::size_t>(rows[r].token), x.row(r));
-    }
-  }
-}
-
-void Llama::set_angles(const BatchRow& row, std::span<float> angles) {
-  const bool sees_grids = variant_.row_pairs + variant_.column_pairs != 0;
-  positions_.assign(frequencies_.size(), sees_grids ? row.position.time : row.context.size() - 1);
-  for (std::size_t pair = 0; pair < positions_.size(); ++pair) {
-    if (pair % 3 == 1 && pair / 3 < variant_.row_pairs) positions_[pair] = row.position.row;
-    if (pair % 3 == 2 && pair / 3 < variant_.column_pairs) positions_[pair] = row.position.column;
-  }
-  rotary_angles(frequencies_, positions_, angles);
 }
 
 void Llama::add_deep_media(std::span<const BatchRow> rows, Matrix x, std::size_t layer) const {
@@ -132,21 +109,6 @@ void Llama::rotate_and_store(const BatchRow& row, float* qkv, std::span<const fl
   }
   rotate_heads({qkv, query_width_ + kv_width_}, angles);
   if (!row.is_cached) store_kv(memory, layer, row.context.back(), qkv + query_width_, qkv + query_width_ + kv_width_);
-}
-
-void Llama::keep_rows_with_logits(std::span<const BatchRow> rows, Activations& a) {
-  std::size_t kept = 0;
-  for (std::size_t r = 0; r < rows.size(); ++r) {
-    if (!rows[r].wants_logits) continue;
-    if (kept != r) {
-      std::copy_n(a.x.row(r), a.x.cols, a.x.row(kept));
-      std::copy_n(a.qkv.row(r), query_width_, a.qkv.row(kept));
-      contexts_[kept] = contexts_[r];
-    }
-    ++kept;
-  }
-  for (Matrix* matrix : {&a.x, &a.normed, &a.qkv, &a.context, &a.hidden}) matrix->rows = kept;
-  contexts_.resize(kept);
 }
 
 Llama::Llama(Loader& loader, const Config& config, const LlamaVariant& variant) : variant_(variant) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "models/config.h"
+#include "models/decoder_rows.h"
 #include "models/family.h"
 #include "models/model.h"
 
@@ -16,10 +17,7 @@ struct LlamaVariant {
   bool norms_heads = false;  // of queries and keys, before they turn
   // A media token's embedding goes on with a row to add to the output of each of the first layers.
   std::size_t deep_layers = 0;
-  // Of the pairs of a head, the second of every three turns by row and the third by column, up to so many. With
-  // none, a token's position is its place in the sequence.
-  std::size_t row_pairs = 0;
-  std::size_t column_pairs = 0;
+  GridPairs grid_pairs;
   double rope_theta = 10'000;  // if the config has none
 };
 

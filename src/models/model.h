@@ -32,9 +32,26 @@ struct BatchRow {
   const float* embedding = nullptr;  // a media token brings its own
   Context context;                   // its length gives the token's position
   GridPosition position;
-  std::size_t ahead = 0;   // with whole_tiles: how many of its tile's pages come after the end of `context`
+  std::size_t ahead = 0;   // with whole tiles: how many of its tile's pages come after the end of `context`
   bool is_cached = false;  // its page is filled already, or by another row of this pass
   bool wants_logits = false;
+
+  // With sliding layers: `context` and `is_cached` for their own memory. Pages before the window hold other tokens.
+  Context window;
+  bool is_window_cached = false;
+  // With recurrent layers: the state that the token reads and the one that it writes, in the order of the rows.
+  Page state_before = 0;
+  Page state_after = 0;
+};
+
+// What a decoder keeps of its sequences' tokens. It takes no memory until it is used.
+struct DecoderMemory {
+  KvMemory pages;
+  KvMemory window;  // of the sliding layers
+  std::size_t state_size = 0;
+  Mapping states;
+
+  [[nodiscard]] float* state(Page slot) const { return reinterpret_cast<float*>(states.data()) + slot * state_size; }
 };
 
 // The language model.
@@ -43,15 +60,21 @@ class Decoder {
   struct Shape {
     std::size_t media_width = 0;  // of a media token's embedding
     std::size_t vocabulary = 0;
-    KvShape kv;
-    bool whole_tiles = false;  // a tile's tokens see each other, so no pass may end inside one
+    KvShape kv;  // of the layers that attend to the whole sequence
+    // If a tile's tokens see each other, the most that one can have. No pass may end inside such a tile.
+    std::size_t longest_whole_tile = 0;
+
+    // Other layers may either attend to the last `window` tokens, or be recurrent.
+    KvShape sliding_kv;
+    std::size_t window = 0;
+    std::size_t state_size = 0;  // the floats of all recurrent layers; zeros before the first token
   };
 
   virtual ~Decoder() = default;
   [[nodiscard]] virtual const Shape& shape() const = 0;
 
   // Fills the rows' pages. Returns the logits of the rows that want them, in order, valid until the next call.
-  virtual Matrix forward(Compute& compute, std::span<const BatchRow> rows, const KvMemory& memory) = 0;
+  virtual Matrix forward(Compute& compute, std::span<const BatchRow> rows, const DecoderMemory& memory) = 0;
 };
 
 class Encoder {

@@ -1,3 +1,5 @@
+#include "models/qwen3_vl.h"
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -19,7 +21,7 @@ namespace {
 // language model's first layers.
 class Qwen3VlEncoder final : public Encoder {
  public:
-  Qwen3VlEncoder(Loader& loader, const ModelFiles& files, std::size_t text_width);
+  Qwen3VlEncoder(Loader& loader, const ModelFiles& files, std::size_t text_width, bool has_deep_stack);
 
   [[nodiscard]] EncoderPass encode(Compute& compute, const Frames& tile) override;
   [[nodiscard]] std::size_t deep_layers() const { return deep_mergers_.size(); }
@@ -170,7 +172,7 @@ void Qwen3VlEncoder::merge(Compute& compute, const Merger& merger, ConstMatrix x
   linear(compute, hidden, merger.down, tokens);
 }
 
-Qwen3VlEncoder::Qwen3VlEncoder(Loader& loader, const ModelFiles& files, std::size_t text_width)
+Qwen3VlEncoder::Qwen3VlEncoder(Loader& loader, const ModelFiles& files, std::size_t text_width, bool has_deep_stack)
     : patch_(files.config),
       levels_(pixel_levels(image_settings(files.folder))),
       precision_(loader.precision()),
@@ -211,6 +213,7 @@ Qwen3VlEncoder::Qwen3VlEncoder(Loader& loader, const ModelFiles& files, std::siz
                   .down = loader.linear(Role::bridge, {{at + "linear_fc2", {text_width, joined}, true}})};
   };
   merger_ = load_merger(prefix + "merger.", width_);
+  if (!has_deep_stack) return;
   const char* deep_key = "deepstack_visual_indexes";
   const std::vector<double> deep = config.has(deep_key) ? config.numbers(deep_key) : std::vector<double>{8, 16, 24};
   for (std::size_t i = 0; i < deep.size(); ++i) {
@@ -223,24 +226,23 @@ Qwen3VlEncoder::Qwen3VlEncoder(Loader& loader, const ModelFiles& files, std::siz
 
 Network load_qwen3_vl(Loader& loader, const ModelFiles& files) {
   const Config text = files.config.section("text_config");
-  const Config rope = rotary_settings(text);
-  const std::vector<double> pairs =
-      rope.has("mrope_section") ? rope.numbers("mrope_section") : std::vector<double>{24, 20, 20};
-  if (pairs.size() != 3 || std::ranges::min(pairs) < 1 || std::ranges::max(pairs) > Config::kMaxSize) {
-    throw rope.wrong("mrope_section", "must be three counts");
-  }
-  auto encoder = std::make_unique<Qwen3VlEncoder>(loader, files, text.size("hidden_size", 4096));
+  const GridPairs grid_pairs = grid_pairs_in(text, {.rows = 20, .columns = 20});
+  auto encoder =
+      std::make_unique<Qwen3VlEncoder>(loader, files, text.size("hidden_size", 4096), /*has_deep_stack=*/true);
   const LlamaVariant qwen3{.prefix = "model.language_model.",
                            .tied = files.config.flag("tie_word_embeddings", text.flag("tie_word_embeddings", false)),
                            .norms_heads = true,
                            .deep_layers = encoder->deep_layers(),
-                           .row_pairs = static_cast<std::size_t>(pairs[1]),
-                           .column_pairs = static_cast<std::size_t>(pairs[2]),
+                           .grid_pairs = grid_pairs,
                            .rope_theta = 500'000};
   return {.decoder = load_llama(loader, text, qwen3), .encoder = std::move(encoder)};
 }
 
 }  // namespace
+
+std::unique_ptr<Encoder> load_plain_qwen3_vl_encoder(Loader& loader, const ModelFiles& files, std::size_t text_width) {
+  return std::make_unique<Qwen3VlEncoder>(loader, files, text_width, /*has_deep_stack=*/false);
+}
 
 extern const Family kQwen3Vl = {
     .model_types = {"qwen3_vl"},

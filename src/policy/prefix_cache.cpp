@@ -4,16 +4,18 @@
 
 namespace ommat {
 
-PrefixCache::Path PrefixCache::lookup(const Scope& scope, std::span<const Symbol> symbols, Instant now) {
+PrefixCache::Path PrefixCache::lookup(const Scope& scope, std::span<const Symbol> symbols, Instant now,
+                                      const Resumable& resumable) {
   ++stats_.lookups;
   stats_.asked += symbols.size();
   Path path{.scope = scope};
-  follow(path, symbols, now);
+  follow(path, symbols, now, resumable);
   return path;
 }
 
-std::size_t PrefixCache::follow(Path& path, std::span<const Symbol> more, Instant now) {
-  const std::vector<Page> found = find(path, more);
+std::size_t PrefixCache::follow(Path& path, std::span<const Symbol> more, Instant now, const Resumable& resumable) {
+  std::vector<Page> found = find(path, more);
+  if (resumable) found.resize(resumable(found));
   for (const Page page : found) pin(path, page, now);
   stats_.hit += found.size();
   return found.size();

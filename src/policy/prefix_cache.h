@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -41,13 +42,17 @@ class PrefixCache {
     std::size_t pinned = 0;
   };
 
+  // Of the cached pages that would lengthen a path, how many it can use. If empty, all.
+  using Resumable = std::function<std::size_t(std::span<const Page>)>;
+
   explicit PrefixCache(std::size_t capacity) : capacity_(capacity) {}
 
   // The longest cached prefix of `symbols`.
-  [[nodiscard]] Path lookup(const Scope& scope, std::span<const Symbol> symbols, Instant now);
+  [[nodiscard]] Path lookup(const Scope& scope, std::span<const Symbol> symbols, Instant now,
+                            const Resumable& resumable = {});
 
   // Lengthens `path` by as many of `more` as others have cached since the lookup, and returns how many.
-  std::size_t follow(Path& path, std::span<const Symbol> more, Instant now);
+  std::size_t follow(Path& path, std::span<const Symbol> more, Instant now, const Resumable& resumable = {});
 
   // Lengthens `path` by all of `more`, evicting as needed, and returns how many of them had to be added: those are the
   // last pages of the path, which the caller must fill. If they cannot fit beside the pins, nothing changes.

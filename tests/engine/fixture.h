@@ -41,11 +41,13 @@ struct Watched {
   [[nodiscard]] std::size_t tokens() const { return choice().scores.size(); }
 };
 
-// A scheduler on the tiny vision model, which the test steps by hand.
+// A scheduler on a tiny model, which the test steps by hand.
 class Rig {
  public:
-  explicit Rig(SchedulerLimits limits = {.kv_tokens = 4096}, Precision precision = Precision::fast, int threads = 1)
-      : maker(files, precision),
+  explicit Rig(SchedulerLimits limits = {.kv_tokens = 4096}, Precision precision = Precision::fast, int threads = 1,
+               const char* model = "vision")
+      : files(tiny_model(model)),
+        maker(files, precision),
         compute(threads),
         network(load_network(files, precision, compute)),
         scheduler(network, compute, limits) {}
@@ -82,7 +84,7 @@ class Rig {
     return watched;
   }
 
-  ModelFiles files{tiny_model("vision")};
+  ModelFiles files;
   PromptMaker maker;
   Compute compute;
   Network network;

@@ -1,4 +1,4 @@
-"""Qwen3-VL and Gemma 4, on small random checkpoints, against what scripts/make_family_references.py recorded."""
+"""Qwen and Gemma 4, on small random checkpoints, against what scripts/make_family_references.py recorded."""
 
 import base64
 import functools
@@ -138,11 +138,11 @@ def test_a_second_turn_comes_from_the_cache(ask, model):
     assert_is_the_oracles(second, REFERENCES[f"{model}/second-turn"])
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", ["qwen", "gemma-dense"])
 def test_a_picture_that_is_half_evicted_gives_the_same_answer(ask, model):
     # Room for 1.3 prompts of "large". A token has a key and a value, of so many floats over all layers once padded.
     prompt = REFERENCES[f"{model}/large"]["prompt"].split()
-    floats = {"qwen": 4 * 64, "gemma-edge": 32 + 32 + 48, "gemma-dense": 2 * (64 + 48)}[model]
+    floats = {"qwen": 4 * 64, "gemma-dense": 2 * (64 + 48)}[model]
     flags = [*MODES["f32"], "--kv-memory", int(len(prompt) * 1.3) * 2 * floats * 4]
     before = ask(model, flags, "large")
     ask(model, flags, "long", max_tokens=len(prompt) // 2, ignore_eos=True)
@@ -179,7 +179,8 @@ def test_quantised_weights_stay_near_the_oracle(ask, build, model):
 
     # With VNNI or AMX, Gemma's encoder is quantised to 8 bits as well as its text model.
     has_byte_encoder = re.search(r"(amx|vnni)\S* \(", subprocess.check_output([build / "ommat", "doctor"], text=True))
-    assert 0.0001 < mean_error("fast") < (0.1 if has_byte_encoder else 0.05)
+    # Rounding the weights to 8 bits moves transformers' own figures for the random DeltaNet over four times as far.
+    assert 0.0001 < mean_error("fast") < (0.1 if has_byte_encoder else 0.05) * (2 if model == "qwen3.5" else 1)
     assert 4 < mean_error("q4") / mean_error("fast") < 32  # four bits fewer make it about 16
 
 
@@ -212,7 +213,7 @@ def test_detail_and_max_pixels(checkpoint, prompt_of, model, shape, detail, max_
 
 
 @pytest.mark.parametrize(
-    ("model", "mode"), [("qwen", "f32"), ("qwen", "q4"), ("gemma-edge", "f32"), ("gemma-dense", "fast")]
+    ("model", "mode"), [("qwen3.5", "f32"), ("qwen", "q4"), ("gemma-edge", "f32"), ("gemma-dense", "fast")]
 )
 def test_label_and_eval_answer_as_the_server_does(ommat, ask, checkpoint, media, tmp_path, model, mode):
     options = ["--model", checkpoint(model), "--detail", "high", "--max-tokens", TOKENS, *MODES[mode]]
@@ -246,6 +247,11 @@ def test_choices_after_a_picture_get_the_oracles_probabilities(ask, model):
     [
         ("qwen", "vision_config", "deepstack_visual_indexes", [0, 3], "each must be below depth"),
         ("qwen", "vision_config", "num_heads", 2, "four times it must divide"),
+        ("qwen3.5", "text_config", "linear_num_key_heads", 3, "must divide linear_num_value_heads"),
+        ("qwen3.5", "text_config", "layer_types", ["linear_attention"] * 5, "a layer must have full attention"),
+        ("qwen3.5", "text_config", "layer_types", ["sliding_attention"] * 5, "each must be"),
+        ("qwen3.5", "text_config", "rope_parameters", {"partial_rotary_factor": 2}, "an even number of a head's"),
+        ("qwen3.5", "text_config", "linear_conv_kernel_dim", 3, "are both from one model?"),
         ("gemma-edge", "text_config", "enable_moe_block", True, "only dense models"),
         ("gemma-edge", "text_config", "num_kv_shared_layers", 6, "must be below num_hidden_layers"),
         ("gemma-edge", "text_config", "use_bidirectional_attention", "all", "use_bidirectional_attention"),

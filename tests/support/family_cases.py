@@ -1,4 +1,4 @@
-"""The conversations that Qwen3-VL and Gemma 4 are checked on. scripts/make_family_references.py asks the oracle."""
+"""The conversations that Qwen and Gemma 4 are checked on. scripts/make_family_references.py asks the oracle."""
 
 from dataclasses import dataclass, field
 
@@ -37,7 +37,7 @@ CONVERSATIONS = {
     "second-turn": Conversation([*FIRST_TURN, ("assistant", "the sea"), ("user", (30, 50), "and this?")]),
     "long": Conversation([("user", "the sky is blue, and " * 12)]),
 }
-MODELS = ["qwen", "gemma-edge", "gemma-dense"]
+MODELS = ["qwen", "qwen3.5", "gemma-edge", "gemma-dense"]
 CASES = [(model, name) for model in MODELS for name in CONVERSATIONS]
 
 

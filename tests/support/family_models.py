@@ -1,4 +1,4 @@
-"""Checkpoints of Qwen3-VL and Gemma 4 with seeded random weights, under the published tensor names.
+"""Checkpoints of Qwen3-VL, Qwen3.5 and Gemma 4 with seeded random weights, under the published tensor names.
 
 The tiny ones have every feature switched on, and norms and biases far from their defaults, so that a missed term shows.
 The others have the published shapes, for benchmarks.
@@ -6,7 +6,9 @@ The others have the published shapes, for benchmarks.
 
 import importlib
 import json
+import re
 import struct
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +53,15 @@ def qwen(text: Json, sections: list[int], vision: Json) -> Json:
     }
 
 
+def qwen3_5(text: Json, rope: Json, delta_net: tuple[int, int, int, int], vision: Json) -> Json:
+    keys = ["linear_num_key_heads", "linear_num_value_heads", "linear_key_head_dim", "linear_value_head_dim"]
+    config = qwen(text | dict(zip(keys, delta_net, strict=True)), [], vision | {"deepstack_visual_indexes": []})
+    kinds = ["linear_attention" if (index + 1) % 4 else "full_attention" for index in range(text["num_hidden_layers"])]
+    config["text_config"] |= {"rope_parameters": config["text_config"].pop("rope_scaling") | rope}
+    config["text_config"] |= {"layer_types": text.get("layer_types", kinds), "linear_conv_kernel_dim": 4}
+    return config | {"model_type": "qwen3_5"}
+
+
 def gemma(text: Json, period: int, vision: Json) -> Json:
     kinds = ["sliding_attention"] * (period - 1) + ["full_attention"]
     rope = {
@@ -76,6 +87,16 @@ CONFIGS: dict[str, Json] = {
         {"depth": 3, "hidden_size": 36, "intermediate_size": 50, "num_heads": 3, "patch_size": 4}
         | {"num_position_embeddings": 49, "deepstack_visual_indexes": [0, 2]},
     ),
+    # With more heads of values than of keys, as from 4B on.
+    "qwen3.5": qwen3_5(
+        TINY
+        | sized(5, 72, 100, 4, 2, 24)
+        | {"attention_bias": True, "layer_types": ["linear_attention", "full_attention"] * 2 + ["linear_attention"]},
+        {"mrope_section": [3, 2, 1], "rope_theta": 50, "partial_rotary_factor": 0.5},
+        (2, 4, 10, 36),
+        {"depth": 2, "hidden_size": 36, "intermediate_size": 50, "num_heads": 3, "patch_size": 4}
+        | {"num_position_embeddings": 49},
+    ),
     # As E2B and E4B are.
     "gemma-edge": gemma(
         TINY_GEMMA
@@ -99,6 +120,13 @@ CONFIGS: dict[str, Json] = {
         [24, 20, 20],
         {"depth": 24, "hidden_size": 1024, "intermediate_size": 4096, "num_heads": 16, "patch_size": 16}
         | {"num_position_embeddings": 2304, "deepstack_visual_indexes": [5, 11, 17]},
+    ),
+    "Qwen3.5-2B": qwen3_5(
+        sized(24, 2048, 6144, 8, 2, 256) | {"vocab_size": 248_320},
+        {"mrope_section": [11, 11, 10], "rope_theta": 10_000_000, "partial_rotary_factor": 0.25},
+        (16, 16, 128, 128),
+        {"depth": 24, "hidden_size": 1024, "intermediate_size": 4096, "num_heads": 16, "patch_size": 16}
+        | {"num_position_embeddings": 2304},
     ),
     "gemma-4-E2B": gemma(
         sized(35, 1536, 6144, 8, 1, 256)
@@ -126,6 +154,20 @@ def block(config: Json, norms: list[str]) -> Shapes:
     return layers | {f"self_attn.{name}": shape for name, shape in attention.items()}
 
 
+def qwen3_5_block(at: str, text: Json, kind: str) -> Shapes:
+    layers, width = block(text, []), text["hidden_size"]
+    if kind == "full_attention":
+        layers["self_attn.q_proj"] = (2 * text["num_attention_heads"] * text["head_dim"], width)
+        projections = {name: shape for name, shape in layers.items() if re.fullmatch("self_attn.._proj", name)}
+        return weights(at, layers) | weights(at, projections, text.get("attention_bias", False))
+    heads, size = text["linear_num_value_heads"], text["linear_value_head_dim"]
+    channels = 2 * text["linear_num_key_heads"] * text["linear_key_head_dim"] + heads * size
+    own: Shapes = {"in_proj_qkv": (channels, width), "in_proj_z": (heads * size, width), "in_proj_b": (heads, width)}
+    own |= {"in_proj_a": (heads, width), "conv1d": (channels, 1, 4), "norm": (size,), "out_proj": (width, heads * size)}
+    shapes = weights(at, {name: shape for name, shape in layers.items() if "self_attn" not in name})
+    return shapes | weights(at + "linear_attn.", own) | {f"{at}linear_attn.{x}": (heads,) for x in ("A_log", "dt_bias")}
+
+
 def qwen_shapes(text: Json, vision: Json) -> Shapes:
     width, hidden, patch = vision["hidden_size"], vision["intermediate_size"], vision["patch_size"]
     shapes = weights("model.visual.", {"patch_embed.proj": (width, 3, 2, patch, patch)}, bias=True)
@@ -139,7 +181,8 @@ def qwen_shapes(text: Json, vision: Json) -> Shapes:
     for index in range(len(vision["deepstack_visual_indexes"])):
         shapes |= weights(f"model.visual.deepstack_merger_list.{index}.", merger | {"norm": (4 * width,)}, bias=True)
     for index in range(text["num_hidden_layers"]):
-        shapes |= weights(f"model.language_model.layers.{index}.", block(text, []))
+        at, kinds = f"model.language_model.layers.{index}.", text.get("layer_types")
+        shapes |= qwen3_5_block(at, text, kinds[index]) if kinds else weights(at, block(text, []))
     return shapes
 
 
@@ -189,7 +232,7 @@ def gemma_shapes(text: Json, vision: Json) -> Shapes:
 def shapes_of(config: Json) -> Shapes:
     text = config["text_config"]
     ends: Shapes = {"embed_tokens": (text["vocab_size"], text["hidden_size"]), "norm": (text["hidden_size"],)}
-    rest = qwen_shapes if config["model_type"] == "qwen3_vl" else gemma_shapes
+    rest = gemma_shapes if config["model_type"] == "gemma4" else qwen_shapes
     return weights("model.language_model.", ends) | rest(text, config["vision_config"])
 
 
@@ -203,6 +246,7 @@ def write_weights(file: Path, shapes: Shapes) -> None:
         entries[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
     text = json.dumps(header | entries).encode()
     text += b" " * (-len(text) % 64 + 56)
+    is_qwen3_5 = any("linear_attn" in name for name in shapes)
     random = np.random.RandomState(1)  # its stream is frozen across NumPy's versions
     with file.open("wb") as out:
         out.write(struct.pack("<Q", len(text)) + text)
@@ -211,6 +255,10 @@ def write_weights(file: Path, shapes: Shapes) -> None:
             values = random.randint(-127, 128, min(count, piece)).astype(np.float32)
             if len(shape) > 1:
                 values /= 128 if "position" in name else 2 ** round(np.log2(64 * np.sqrt(np.prod(shape[1:]))))
+            elif name.endswith("A_log"):
+                values = values / 32 - 4  # some heads forget within a token, and some in a thousand
+            elif is_qwen3_5 and re.search(r"language_model.*(_|model.)norm|layernorm", name):
+                values = values // 2 / 128  # the model adds 1
             else:
                 values = values / 512 if name.endswith("bias") else 1 + values // 2 / 128
             stored = ((-values if name.endswith("_min") else values).view("<u4") >> 16).astype("<u2")
@@ -259,3 +307,8 @@ def write_model(folder: Path, name: str) -> Path:
     for file, content in files.items():
         (folder / file).write_text(json.dumps(content, indent=1))
     return folder
+
+
+if __name__ == "__main__":
+    for model in ("qwen3.5", "gemma-edge", "gemma-dense"):  # those that the scheduler's tests run
+        write_model(Path(sys.argv[1]) / model, model)
