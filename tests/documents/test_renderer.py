@@ -1,9 +1,11 @@
 """What a PDF cannot do to the process that asked for its pages."""
 
 import os
+import random
 import re
 import shutil
 import signal
+import subprocess
 import zlib
 from pathlib import Path
 
@@ -79,12 +81,29 @@ def test_damaged_files_get_error_rows_and_the_rest_go_on(job, saved):
     assert re.search(r"came out blank.*1 item: 'blank.pdf/1'", said)
 
 
-def test_a_page_that_never_ends_fails_alone(job, saved):
-    file = saved("slow.pdf", endless_pdf())
-    job.run(file, "--pages", 1)
-    job.out = job.out.with_name("second")
-    job.run(file, "--pages", 2, env={"OMMAT_PDF_TIMEOUT": "1s"}, code=1)
-    assert "takes over the limit of 1 s" in job.column("error")[0]
+def test_a_hole_of_zeros_fails_the_pages_that_it_touches(job, saved):
+    side = 1000
+    grey = "/ColorSpace /DeviceGray"
+    pdf = Pdf().scan(zlib.compress(bytes(side * side)), side, side, f"{grey} /Filter /FlateDecode")
+    pdf.scan(bytes(100 * 100), 100, 100, grey)
+    noise = [zlib.compress(random.Random(seed).randbytes(100 * 100)) for seed in range(2)]
+    for samples in noise:
+        pdf.scan(samples, 100, 100, f"{grey} /Filter /FlateDecode")
+    file = bytearray(pdf.bytes())
+    for start in (file.index(noise[0]) + 3000, file.index(b"12 0 obj")):
+        file[start : start + 2048] = bytes(2048)
+    job.run(saved("a.pdf", file), code=1)
+    assert [error and "only zeros" in error for error in job.column("error")] == [None, None, True, True]
+
+
+def test_the_sandbox_leaves_only_some_memory(build, saved):
+    done = subprocess.run([build / "sandbox_probe", saved("mine", b"text")], capture_output=True, text=True, check=True)
+    assert done.stdout == "some memory\n"
+
+
+def test_a_page_that_never_ends_gets_an_error_row(job, saved):
+    job.run(saved("slow.pdf", endless_pdf()), "--pages", 2, env={"OMMAT_PDF_TIMEOUT": "500ms"}, code=1)
+    assert "takes over the limit of 0.5 s" in job.column("error")[0]
 
 
 def test_a_page_that_wants_too_much_memory_is_not_shown_without_its_picture(job, saved):

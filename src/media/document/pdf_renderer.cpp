@@ -1,10 +1,12 @@
 #include "media/document/pdf_renderer.h"
 
 #include <unistd.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <new>
 #include <optional>
 #include <type_traits>
 
@@ -13,6 +15,7 @@
 #include "base/encoding.h"
 #include "base/variables.h"
 #include "media/document/renderer_files.h"
+#include "media/memory.h"
 
 namespace ommat {
 namespace {
@@ -61,16 +64,19 @@ PdfRenderer::Limits PdfRenderer::read_limits() {
   return {std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds)), bytes};
 }
 
+void PdfRenderer::check_time(const Call& call) const {
+  call.deadline.check(call.name);
+  if (call.waited <= limits_.time) return;
+  throw bad_input("{}: takes over the limit of {:g} s to draw; print the PDF to a simpler one, or raise {}", call.name,
+                  std::chrono::duration<double>(limits_.time).count(), kTimeVariable);
+}
+
 // The time is added up from short waits, so that neither a slow download nor Ctrl-Z counts against the document.
 template <typename Byte>
 void PdfRenderer::transfer(std::span<Byte> bytes, Call& call) const {
   constexpr std::chrono::milliseconds kWait(50);
   while (!bytes.empty()) {
-    call.deadline.check(call.name);
-    if (call.waited > limits_.time) {
-      throw bad_input("{}: takes over the limit of {:g} s to draw; print the PDF to a simpler one, or raise {}",
-                      call.name, std::chrono::duration<double>(limits_.time).count(), kTimeVariable);
-    }
+    check_time(call);
     const Instant start = Clock::now();
     std::optional<std::size_t> moved;
     if constexpr (std::is_const_v<Byte>) {
@@ -114,6 +120,31 @@ void PdfRenderer::check_for_truncation() const {
                   document_.name());
 }
 
+// A flat picture also compresses to zeros, but has the right checksum.
+void PdfRenderer::check_zlib_stream(ByteRange range, Call& call) const {
+  constexpr std::uint64_t kPieceBytes = 64 * kKiB;
+  z_stream stream{};
+  if (inflateInit(&stream) != Z_OK) throw std::bad_alloc();
+  const Owned<z_stream, inflateEnd> release(&stream);
+  Bytes in;
+  Bytes out(kPieceBytes);
+  for (int status = Z_OK; status != Z_STREAM_END;) {
+    check_time(call);
+    if (status != Z_OK) refuse(ReplyKind::zero_filled, call);
+    if (stream.avail_in == 0) {
+      in = document_.file().read({range.offset, std::min(range.size, kPieceBytes)});
+      range = {range.offset + in.size(), range.size - in.size()};
+      stream.next_in = in.data();
+      stream.avail_in = static_cast<uInt>(in.size());
+    }
+    stream.next_out = out.data();
+    stream.avail_out = static_cast<uInt>(out.size());
+    const Instant start = Clock::now();
+    status = inflate(&stream, Z_NO_FLUSH);
+    call.waited += Clock::now() - start;
+  }
+}
+
 renderer::Reply PdfRenderer::run(const renderer::Command& command, Call& call) {
   is_in_call_ = true;
   renderer::Command sent = command;
@@ -122,10 +153,13 @@ renderer::Reply PdfRenderer::run(const renderer::Command& command, Call& call) {
   while (true) {
     renderer::Reply reply;
     transfer(bytes_of_message(reply), call);
-    if (reply.kind != ReplyKind::read) return reply;
-    if (reply.count > renderer::kMaxReadBytes || reply.offset > size || reply.count > size - reply.offset) {
-      refuse(ReplyKind::damaged, call);
+    if (reply.kind != ReplyKind::read && reply.kind != ReplyKind::check) return reply;
+    if (reply.offset > size || reply.count > size - reply.offset) refuse(ReplyKind::damaged, call);
+    if (reply.kind == ReplyKind::check) {
+      check_zlib_stream({reply.offset, reply.count}, call);
+      continue;
     }
+    if (reply.count > renderer::kMaxReadBytes) refuse(ReplyKind::damaged, call);
     const Bytes part = document_.file().read({reply.offset, reply.count});
     transfer(ByteView(part), call);
     if (command.kind == CommandKind::draw) bytes_for_pages_ += reply.count;
@@ -173,6 +207,11 @@ void PdfRenderer::refuse(ReplyKind reply, const Call& call) const {
     case ReplyKind::out_of_memory:
       throw bad_input("{}: takes over the limit of {} of memory to draw; print the PDF to a simpler one, or raise {}",
                       call.name, format_size(limits_.memory), kMemoryVariable);
+    case ReplyKind::zero_filled:
+      throw bad_input(
+          "{}: the PDF file is damaged (part of it is only zeros, as in an unfinished download); copy or download it "
+          "again",
+          call.name);
     case ReplyKind::locked:
       throw bad_input("{}: the PDF file is locked with a password; save a copy without it, as `qpdf --decrypt` does",
                       call.name);

@@ -58,6 +58,8 @@ class PdfRenderer {
   void transfer(std::span<Byte> bytes, Call& call) const;
   [[noreturn]] void refuse(renderer::Reply::Kind reply, const Call& call) const;
   void check_for_truncation() const;
+  void check_zlib_stream(ByteRange range, Call& call) const;
+  void check_time(const Call& call) const;
 
   const Document& document_;
   Limits limits_;

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdint>
 #include <cstdio>
@@ -44,6 +45,35 @@ Command next_command() {
   _exit(1);
 }
 
+// An unfinished download often has its full length, with zeros for what never came. PDFium would draw the page without
+// those parts. It reads a stream in one piece, and all else in pieces of 512 bytes.
+class ZeroFillWatch {
+ public:
+  void see(std::uint64_t offset, const unsigned char* bytes, std::uint64_t count) {
+    if (count < kPiece) return;
+    const bool is_zlib = bytes[0] == 0x78 && (bytes[0] << 8 | bytes[1]) % 31 == 0;
+    if (is_zlib && count > kPiece && has_zeros(bytes, count)) send({.kind = Reply::Kind::check, .offset = offset, .count = count});
+    if (count != kPiece || !is_index_read_ || !has_zeros(bytes, count)) return;
+    // To its parser a zero is white space, so it goes on and on where it looks for an object.
+    if (offset == zeros_end_) give_up(Reply::Kind::zero_filled);
+    zeros_end_ = offset + count;
+  }
+
+  // The search for the index may pass through padding and pictures.
+  void end_of_index() { is_index_read_ = true; }
+
+ private:
+  static constexpr std::size_t kPiece = 512;
+
+  static bool has_zeros(const unsigned char* bytes, std::uint64_t count) {
+    static constexpr std::array<unsigned char, kPiece> kZeros{};
+    return memmem(bytes, count, kZeros.data(), kZeros.size()) != nullptr;
+  }
+
+  bool is_index_read_ = false;
+  std::uint64_t zeros_end_ = UINT64_MAX;
+};
+
 // PDFium's parser reads 512 bytes at a time, so this reads ahead, and further while the reading goes straight on.
 class ParentsFile {
  public:
@@ -81,13 +111,14 @@ class ParentsFile {
 
 class OpenPdf {
  public:
-  OpenPdf(const Pdfium& pdfium, std::uint64_t size) : pdfium_(pdfium), file_(size), access_{size, read_file, &file_} {
+  OpenPdf(const Pdfium& pdfium, std::uint64_t size) : pdfium_(pdfium), file_(size), access_{size, read_file, this} {
     document_ = pdfium.open(&access_, nullptr);
     if (document_ == nullptr) {
       const unsigned long error = pdfium.last_error();
       if (error == kPasswordError) give_up(Reply::Kind::locked);
       give_up(error == kSecurityError ? Reply::Kind::unknown_encryption : Reply::Kind::damaged);
     }
+    watch_.end_of_index();
     const int form_type = pdfium.form_type(document_);
     if (form_type == kDynamicXfaForm) give_up(Reply::Kind::dynamic_form);
     if (form_type != kNoForm && (form_ = pdfium.open_form(document_, &environment_)) == nullptr) {
@@ -119,8 +150,11 @@ class OpenPdf {
   }
 
  private:
-  static int read_file(void* file, unsigned long offset, unsigned char* into, unsigned long count) {
-    return static_cast<ParentsFile*>(file)->read(offset, into, count) ? 1 : 0;
+  static int read_file(void* self, unsigned long offset, unsigned char* into, unsigned long count) {
+    OpenPdf& pdf = *static_cast<OpenPdf*>(self);
+    if (!pdf.file_.read(offset, into, count)) return 0;
+    pdf.watch_.see(offset, into, count);
+    return 1;
   }
 
   [[nodiscard]] std::vector<unsigned char> pixels_of(Handle page, int width, int height) const {
@@ -149,6 +183,7 @@ class OpenPdf {
 
   const Pdfium& pdfium_;
   ParentsFile file_;
+  ZeroFillWatch watch_;
   FileAccess access_;
   FormEnvironment environment_;
   Handle document_ = nullptr;

@@ -2,7 +2,8 @@
 
 #include <cstdint>
 
-// What ommat and its renderer say to each other. Each command gets any number of `read` replies, and then one other.
+// What ommat and its renderer say to each other. Each command gets any number of `read` and `check` replies,
+// and then one other.
 namespace ommat::renderer {
 
 inline constexpr std::uint64_t kMaxReadBytes = std::uint64_t{256} << 10;
@@ -22,6 +23,7 @@ struct Command {
 struct Reply {
   enum class Kind : std::uint64_t {
     read,      // wants `count` bytes of the file from `offset` on, which are sent bare
+    check,  // the zlib stream in those bytes has many zeros, and may be damaged; nothing is sent back
     opened,    // with `count` pages
     repaired,  // the same, but the file's index had to be made anew
     measured,  // `width` and `height` are in points, after rotation
@@ -32,6 +34,7 @@ struct Reply {
     locked,
     unknown_encryption,
     dynamic_form,
+    zero_filled,
     damaged,
   };
 
