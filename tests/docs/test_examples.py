@@ -11,9 +11,10 @@ import sys
 import numpy as np
 import pydicom
 import pytest
+from documents import numbered_pdf
 from labelling import write_photos, write_picture
 from manual import BLOCK, PAGES
-from published import write_shard, write_tar, write_zip
+from published import write_folder, write_shard, write_tar, write_zip
 from recordings import wav
 from robot_datasets import Camera, Spec, write_dataset
 from servers import Server
@@ -69,6 +70,7 @@ def home(tmp_path_factory):
     write_video(home / "match.mkv", 64, fps=1, times=range(0, 640_000, 10_000))
     write_dicom(home / "chest.dcm", 1)
     write_dicom(home / "series.dcm", 3)
+    write_folder(home, {"report.pdf": numbered_pdf(range(4)), "invoices/1.pdf": numbered_pdf(range(2))})
     (home / "talk.wav").write_bytes(wav(1600))
     write_dataset(home / "robot", Spec([4] * 10, fps=10, cameras=[Camera(), Camera("observation.image")]))
     (home / "stock.csv").write_text("image,colour,product\nshirt.jpg,red,shirt\n")

@@ -189,3 +189,9 @@ def test_a_remote_document_is_downloaded_about_once(ommat, tiny_model, saved, tm
     with RangeServer(file.parent) as site:
         ommat("embed", f"{site.url}/{file.name}", "--out", tmp_path / "out", "--model", tiny_model("siglip"))
         assert site.bytes_sent < 2.2 * file.stat().st_size
+
+
+def test_a_renderer_does_not_grow_with_the_pages(ommat, tiny_model, saved, tmp_path):
+    flags = ("--out", tmp_path / "out", "--model", tiny_model("siglip"), "--threads", 1)
+    ommat("embed", saved("a.pdf", scans(128, "pdf")), *flags, env={"OMMAT_PDF_MEMORY": "24MiB"})
+    assert pq.read_table(tmp_path / "out/embeddings.parquet")["error"].null_count == 128

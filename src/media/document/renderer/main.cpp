@@ -52,7 +52,8 @@ class ZeroFillWatch {
   void see(std::uint64_t offset, const unsigned char* bytes, std::uint64_t count) {
     if (count < kPiece) return;
     const bool is_zlib = bytes[0] == 0x78 && (bytes[0] << 8 | bytes[1]) % 31 == 0;
-    if (is_zlib && count > kPiece && has_zeros(bytes, count)) send({.kind = Reply::Kind::check, .offset = offset, .count = count});
+    if (is_zlib && count > kPiece && has_zeros(bytes, count))
+      send({.kind = Reply::Kind::check, .offset = offset, .count = count});
     if (count != kPiece || !is_index_read_ || !has_zeros(bytes, count)) return;
     // To its parser a zero is white space, so it goes on and on where it looks for an object.
     if (offset == zeros_end_) give_up(Reply::Kind::zero_filled);

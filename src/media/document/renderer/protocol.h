@@ -23,7 +23,7 @@ struct Command {
 struct Reply {
   enum class Kind : std::uint64_t {
     read,      // wants `count` bytes of the file from `offset` on, which are sent bare
-    check,  // the zlib stream in those bytes has many zeros, and may be damaged; nothing is sent back
+    check,     // the zlib stream in those bytes has many zeros, and may be damaged; nothing is sent back
     opened,    // with `count` pages
     repaired,  // the same, but the file's index had to be made anew
     measured,  // `width` and `height` are in points, after rotation
