@@ -112,6 +112,7 @@ def test_a_job_from_before_pages_keeps_its_pictures_answers(ommat, job, tmp_path
 
     ommat("export", job.out, "--to", tmp_path / "classes", "--format", "folders")
     assert (tmp_path / "classes/2/2.tif").read_bytes() == (folder / "2.tif").read_bytes()
+    assert "--pages was not given" in job.run(folder, "--every", 2, "--pages", 1, code=2).stderr
     job.asked()
     job.run(folder, "--every", 2)
     assert job.answers() == {"0.pdf/1": "8", "0.png": "0", "2.tif/1": "2", "2.tif/2": "3"}
