@@ -14,6 +14,7 @@ dependencies:
   - pytest-xdist
   - pip
   - pip:
+      - anthropic==2.25.0
       - av==19.1.0  # its wheel has the H.264 and HEVC encoders that make the tests' videos
       - openai==3.76.1
       - openmed==3.1.0

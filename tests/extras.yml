@@ -8,4 +8,9 @@ dependencies:
   - torchdata
   - pip
   - pip:
+      - instructor==1.18.0
+      - langchain==1.7.1
+      - langchain-anthropic==1.9.3
+      - langchain-openai==1.8.11
+      - litellm==1.115.1
       - ray[data]==2.61.0

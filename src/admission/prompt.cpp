@@ -5,6 +5,7 @@
 
 #include "admission/decode_cache.h"
 #include "admission/intake.h"
+#include "admission/prompt_too_long.h"
 #include "admission/tiling.h"
 #include "base/notice.h"
 #include "policy/request_check.h"
@@ -51,9 +52,9 @@ std::size_t tokens_for_answer(const Prompt& prompt, std::optional<std::size_t> a
   if (used >= context_length) {
     const char* advice =
         prompt.tiles.empty() ? "shorten it" : "shorten it, or use fewer pictures, pages or frames, or a lower detail";
-    throw Error(Fault::context_exceeded,
-                fmt::format("the prompt has {} tokens, but the context holds {} with the answer; {}", used,
-                            context_length, advice));
+    throw PromptTooLong(prompt.tokens.size(),
+                        fmt::format("the prompt has {} tokens, but the context holds {} with the answer; {}", used,
+                                    context_length, advice));
   }
   if (asked > context_length - used) {
     throw Error(Fault::context_exceeded,

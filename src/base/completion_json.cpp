@@ -64,9 +64,11 @@ Json completion_head(std::string_view object, std::string_view model) {
 Json choice_json(std::size_t index, const Answer::Choice& choice) {
   Json message = {{"role", "assistant"}, {"content", choice.text}, {"refusal", nullptr}};
   if (choice.text.empty() && !choice.tool_calls.empty()) message["content"] = nullptr;
+  if (!choice.reasoning.empty()) message["reasoning_content"] = choice.reasoning;
   for (const ToolCall& call : choice.tool_calls) message["tool_calls"].push_back(tool_call_json(call));
   Json json = {{"index", index}, {"message", std::move(message)}};
   add_finish_reason(json, choice.reason);
+  if (!choice.stop_string.empty()) json["stop_reason"] = choice.stop_string;  // as vLLM names it
   return json;
 }
 
@@ -90,7 +92,8 @@ Json usage_json(const Usage& usage) {
   return {{"prompt_tokens", usage.prompt_tokens},
           {"completion_tokens", usage.completion_tokens},
           {"total_tokens", usage.prompt_tokens + usage.completion_tokens},
-          {"prompt_tokens_details", {{"cached_tokens", usage.cached_tokens}}}};
+          {"prompt_tokens_details", {{"cached_tokens", usage.cached_tokens}}},
+          {"completion_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}}};
 }
 
 Json timings_json(const Finished& end) {

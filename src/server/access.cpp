@@ -19,14 +19,22 @@ std::string_view without_port(std::string_view host) {
 Caller authenticate(const Incoming& request, const std::vector<ApiKey>& keys) {
   constexpr std::string_view kScheme = "bearer ";
   const std::string_view authorization = request.header("authorization");
-  if (ascii::lower(authorization.substr(0, kScheme.size())) != kScheme) {
-    throw ApiError(401, "invalid_api_key", "the request has no API key; send the header 'Authorization: Bearer KEY'");
+  std::vector<std::string_view> given;
+  if (ascii::lower(authorization.substr(0, kScheme.size())) == kScheme)
+    given.push_back(authorization.substr(kScheme.size()));
+  // A client may send both, with one of them meant for a proxy.
+  if (request.headers.contains("x-api-key")) given.insert(given.begin(), request.header("x-api-key"));
+  if (given.empty()) {
+    throw ApiError(401, "invalid_api_key",
+                   "the request has no API key; send the header 'Authorization: Bearer KEY' or 'x-api-key: KEY'");
   }
-  // Digests have one length, and all are compared in full, so the time taken tells nothing about any key.
-  const Fingerprint digest = Hasher().add(as_bytes(ascii::trim(authorization.substr(kScheme.size())))).fingerprint();
   const ApiKey* match = nullptr;
-  for (const ApiKey& key : keys) {
-    if (CRYPTO_memcmp(key.digest.data(), digest.data(), digest.size()) == 0) match = &key;
+  for (const std::string_view text : given) {
+    // Digests have one length, and all are compared in full, so the time taken tells nothing about any key.
+    const Fingerprint digest = Hasher().add(as_bytes(ascii::trim(text))).fingerprint();
+    for (const ApiKey& key : keys) {
+      if (CRYPTO_memcmp(key.digest.data(), digest.data(), digest.size()) == 0) match = &key;
+    }
   }
   if (match == nullptr) throw ApiError(401, "invalid_api_key", "the API key is not one of this server's; check it");
   return {match->name};

@@ -7,7 +7,7 @@
 
 namespace ommat {
 
-// Whose bearer key the request has, or a 401.
+// Whose key the request has, as a bearer token or in x-api-key, or a 401.
 Caller authenticate(const Incoming& request, const std::vector<ApiKey>& keys);
 
 // A browser will send any page's requests to a server that wants no key. These two throw a 403 for them: when the page

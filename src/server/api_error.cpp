@@ -59,7 +59,8 @@ void send_error(Reply& reply, const std::exception& thrown) {
   }
   if (error.can_never_pass) reply.set_headers({{"x-should-retry", "false"}});
   reply.set_refusal(error.code.empty() ? type_of(error.status) : error.code);
-  reply.send(error.status, "application/json", to_text(error.to_json()));
+  const ErrorBody own_body = reply.error_body();
+  reply.send(error.status, "application/json", own_body != nullptr ? own_body(error) : to_text(error.to_json()));
 }
 
 }  // namespace ommat

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "admission/prompt_too_long.h"
 #include "base/hash.h"
 #include "policy/request_check.h"
 #include "server/downloads.h"
@@ -41,8 +42,8 @@ struct ForwardStop {
 // One request in flight. Only one thread has it at a time.
 class BackendGateway::Job : public std::enable_shared_from_this<Job> {
  public:
-  Job(BackendGateway& gateway, const Exchange& exchange, Request request, std::stop_token stop,
-      std::function<EventSink(std::size_t)> on_admitted, OnEmbedded on_embedded = {})
+  Job(BackendGateway& gateway, const Exchange& exchange, Request request, std::stop_token stop, OnAdmitted on_admitted,
+      OnEmbedded on_embedded = {}, OnCounted on_counted = {})
       : gateway_(gateway),
         caller_(exchange.caller),
         reply_(exchange.reply),
@@ -50,6 +51,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
         lane_(request_.lane),
         on_admitted_(std::move(on_admitted)),
         on_embedded_(std::move(on_embedded)),
+        on_counted_(std::move(on_counted)),
         downloaded_(gateway.bodies_, caller_.name),
         on_stop_(std::move(stop), ForwardStop{stop_}),
         on_closing_(gateway.closing_.get_token(), ForwardStop{stop_}) {
@@ -79,8 +81,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
     if (to_download_.empty() && !has_video(request_)) return admit();
 
     gateway_.queue_.check(lane_, caller_.name);
-    const std::size_t cap = std::min(request_.max_tokens.value_or(1), kMaxCountedTokens);
-    gateway_.quotas_.refuse_early_if_over_limit(caller_, 1 + cap * request_.choices);
+    gateway_.quotas_.refuse_early_if_over_limit(caller_, least_tokens());
     slot_.emplace(gateway_.download_queue_, lane_, caller_.name);
     continue_on(gateway_.downloaders_, &Job::fetch);
   }
@@ -88,6 +89,13 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
  private:
   void continue_on(WorkerPool& pool, void (Job::*stage)()) {
     pool.post([self = shared_from_this(), stage] { self->attempt(stage); }, lane_, caller_.name, prompt_tokens_);
+  }
+
+  // What the request will cost at the least, whatever its files turn out to be.
+  [[nodiscard]] std::size_t least_tokens() const {
+    if (!request_.max_tokens) return 1 + request_.choices;
+    const std::size_t context = gateway_.backend_->validate({.messages = {{"user", {"a"}}}})->max_tokens();
+    return 1 + std::min(std::min(*request_.max_tokens, kMaxCountedTokens) * request_.choices, context);
   }
 
   void fetch() {
@@ -118,12 +126,40 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
     --gateway_.in_flight_;
   }
 
+  void count() {
+    try {
+      prompt_tokens_ = gateway_.backend_->validate(std::move(request_))->prompt_tokens();
+    } catch (const PromptTooLong& error) {
+      prompt_tokens_ = error.tokens();
+    }
+    gateway_.quotas_.reserve(caller_, 0, *reply_);
+    release(/*used_tokens=*/0);
+    on_counted_(prompt_tokens_);
+    --gateway_.in_flight_;
+  }
+
+  // Clients ask for as many tokens as the context holds, or more, to mean "no limit". The context is then the cap.
+  std::unique_ptr<Ticket> validate() {
+    if (!request_.max_tokens) return gateway_.backend_->validate(std::move(request_));
+    Request request = std::move(request_);
+    try {
+      return gateway_.backend_->validate(request);
+    } catch (const PromptTooLong&) {
+      throw;
+    } catch (const Error& error) {
+      if (error.fault() != Fault::context_exceeded) throw;
+    }
+    request.max_tokens.reset();
+    return gateway_.backend_->validate(std::move(request));
+  }
+
   void admit() {
     if (on_embedded_) return admit_to_embed();
+    if (on_counted_) return count();
     const bool decodes = media_count(request_) > 0;
     const bool capped = request_.max_tokens.has_value();
     const std::size_t choices = std::max<std::size_t>(request_.choices, 1);
-    ticket_ = gateway_.backend_->validate(std::move(request_));
+    ticket_ = validate();
     prompt_tokens_ = ticket_->prompt_tokens();
     max_tokens_ = std::min(ticket_->max_tokens(), kMaxCountedTokens);
     if (!capped) {
@@ -140,7 +176,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
 
   void start() {
     ticket_->load(stop_.get_token());
-    sink_ = on_admitted_(max_tokens_);
+    sink_ = on_admitted_({prompt_tokens_, max_tokens_});
     EventSink sink = [self = shared_from_this()](Event event) { self->receive(std::move(event)); };
     on_admitted_ = nullptr;
     reply_.reset();
@@ -204,8 +240,9 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
   std::shared_ptr<Reply> reply_;
   Request request_;
   Lane lane_;
-  std::function<EventSink(std::size_t)> on_admitted_;
+  OnAdmitted on_admitted_;
   OnEmbedded on_embedded_;  // in its place, for a request to embed
+  OnCounted on_counted_;    // or for one whose tokens are only counted
   std::vector<Part*> to_download_;
   ByteBudget::Lease downloaded_;
   std::optional<QueueLimit::Slot> slot_;
@@ -241,9 +278,14 @@ BackendGateway::~BackendGateway() { cancel_all(); }
 
 void BackendGateway::count(const Exchange& exchange) { quotas_.reserve(exchange.caller, 0, *exchange.reply); }
 
-void BackendGateway::submit(const Exchange& exchange, Request request, std::stop_token stop,
-                            std::function<EventSink(std::size_t max_tokens)> on_admitted) {
+void BackendGateway::submit(const Exchange& exchange, Request request, std::stop_token stop, OnAdmitted on_admitted) {
   std::make_shared<Job>(*this, exchange, std::move(request), std::move(stop), std::move(on_admitted))
+      ->attempt(&Job::begin);
+}
+
+void BackendGateway::count_tokens(const Exchange& exchange, Request request, OnCounted on_counted) {
+  std::make_shared<Job>(*this, exchange, std::move(request), exchange.reply->client_gone(), nullptr, nullptr,
+                        std::move(on_counted))
       ->attempt(&Job::begin);
 }
 

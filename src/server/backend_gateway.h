@@ -30,8 +30,8 @@ class BackendGateway final : public Gateway {
   [[nodiscard]] std::string model_name() const override { return model_name_; }
   [[nodiscard]] const Embedder* embedder() const override { return embedder_.get(); }
   void count(const Exchange& exchange) override;
-  void submit(const Exchange& exchange, Request request, std::stop_token stop,
-              std::function<EventSink(std::size_t max_tokens)> on_admitted) override;
+  void submit(const Exchange& exchange, Request request, std::stop_token stop, OnAdmitted on_admitted) override;
+  void count_tokens(const Exchange& exchange, Request request, OnCounted on_counted) override;
   void embed(const Exchange& exchange, Request request, OnEmbedded on_embedded) override;
 
   [[nodiscard]] BackendStats stats() const { return backend_->stats(); }

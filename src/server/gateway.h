@@ -25,10 +25,19 @@ struct Exchange {
   std::shared_ptr<Reply> reply;
 };
 
+// What the gateway knows of a request that it has admitted.
+struct Admitted {
+  std::size_t prompt_tokens = 0;
+  std::size_t max_tokens = 0;  // of a choice
+};
+
+using OnAdmitted = std::function<EventSink(const Admitted&)>;
+
 // All that the routes see of the backend. It enforces the queue's bound, the keys' limits, and records metrics.
 class Gateway {
  public:
   using OnEmbedded = std::function<void(std::span<const Embedding> vectors, std::size_t tokens)>;
+  using OnCounted = std::function<void(std::size_t prompt_tokens)>;
 
   virtual ~Gateway() = default;
 
@@ -40,11 +49,12 @@ class Gateway {
   virtual void count(const Exchange& exchange) = 0;
 
   // Salts the request with the caller, gets its files, validates it, checks the queue and the key's limits, and decodes
-  // its media, perhaps on another thread. A refusal is sent on exchange.reply. Otherwise it calls `on_admitted` with
-  // the cap on a choice's tokens, and the sink that this returns gets the request's events. Stopping `stop` cancels the
-  // work.
-  virtual void submit(const Exchange& exchange, Request request, std::stop_token stop,
-                      std::function<EventSink(std::size_t max_tokens)> on_admitted) = 0;
+  // its media, perhaps on another thread. A refusal is sent on exchange.reply. Otherwise it calls `on_admitted`, and
+  // the sink that this returns gets the request's events. Stopping `stop` cancels the work.
+  virtual void submit(const Exchange& exchange, Request request, std::stop_token stop, OnAdmitted on_admitted) = 0;
+
+  // Gets the request's files and counts its prompt's tokens, even past the context. It costs the key a request.
+  virtual void count_tokens(const Exchange& exchange, Request request, OnCounted on_counted) = 0;
 
   // Takes the parts of the request's only message through the same stages, and then through the embedder. The work is
   // cancelled when the client leaves.

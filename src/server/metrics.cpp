@@ -25,8 +25,8 @@ constexpr std::array kLanes = {"interactive", "bulk"};
 constexpr std::array kOutcomes = {"completed", "cancelled", "failed"};
 
 const char* route_of(std::string_view path) {
-  for (const char* route :
-       {"/", "/health", "/metrics", "/v1/models", "/v1/chat/completions", "/v1/responses", "/v1/embeddings"}) {
+  for (const char* route : {"/", "/health", "/metrics", "/v1/models", "/v1/chat/completions", "/v1/responses",
+                            "/v1/messages/count_tokens", "/v1/messages", "/v1/embeddings"}) {
     const std::string_view name = route;
     if (path == name || (name.starts_with("/v1") && path.starts_with(name) && path[name.size()] == '/')) return route;
   }

@@ -4,6 +4,8 @@
 #include "base/base64.h"
 #include "base/hash.h"
 #include "server/access.h"
+#include "server/anthropic/api.h"
+#include "server/anthropic/error_body.h"
 #include "server/backend_gateway.h"
 #include "server/log.h"
 #include "server/page.h"
@@ -41,10 +43,11 @@ bool concerns_earlier_work(const Incoming& head) {
 
 }  // namespace
 
-Router::Router(const ServerConfig& config, bool no_auth, OpenAiApi& api, BatchApi& batches, Quotas& quotas,
-               Metrics& metrics, std::function<Metrics::Snapshot()> snapshot)
+Router::Router(const ServerConfig& config, bool no_auth, Gateway& gateway, OpenAiApi& api, BatchApi& batches,
+               Quotas& quotas, Metrics& metrics, std::function<Metrics::Snapshot()> snapshot)
     : config_(config),
       no_auth_(no_auth),
+      gateway_(gateway),
       api_(api),
       batches_(batches),
       quotas_(quotas),
@@ -55,6 +58,7 @@ Router::Router(const ServerConfig& config, bool no_auth, OpenAiApi& api, BatchAp
       workers_(kRouteThreads) {}
 
 std::optional<std::string> Router::authorize(const Incoming& head, Reply& reply) {
+  if (anthropic::is_for_messages_api(head)) reply.set_error_body(anthropic::error_body);
   if (config_.keys.empty() && head.path != "/health") {
     if (!no_auth_) refuse_foreign_host(head);
     refuse_foreign_origin(head);
@@ -77,6 +81,7 @@ void Router::handle(Incoming incoming, std::string caller, std::shared_ptr<Reply
   if (incoming.method == "HEAD") incoming.method = "GET";
   auto answer = [this, exchange = Exchange{std::move(incoming), {caller}, std::move(reply)}] {
     try {
+      if (anthropic::is_for_messages_api(exchange.incoming)) return anthropic::handle(gateway_, exchange);
       if (!batches_.handle(exchange)) api_.handle(exchange);
     } catch (const std::exception& thrown) {
       const ApiError error = to_api_error(thrown);

@@ -18,8 +18,8 @@ namespace ommat {
 class Router final : public HttpHandler {
  public:
   // `no_auth` means that a server without keys may be reached under any name.
-  Router(const ServerConfig& config, bool no_auth, OpenAiApi& api, BatchApi& batches, Quotas& quotas, Metrics& metrics,
-         std::function<Metrics::Snapshot()> snapshot);
+  Router(const ServerConfig& config, bool no_auth, Gateway& gateway, OpenAiApi& api, BatchApi& batches, Quotas& quotas,
+         Metrics& metrics, std::function<Metrics::Snapshot()> snapshot);
 
   std::optional<std::string> authorize(const Incoming& head, Reply& reply) override;
   std::shared_ptr<BodySink> sink_for(const Incoming& head) override { return batches_.sink_for(head); }
@@ -35,6 +35,7 @@ class Router final : public HttpHandler {
 
   const ServerConfig& config_;
   bool no_auth_;
+  Gateway& gateway_;
   OpenAiApi& api_;
   BatchApi& batches_;
   Quotas& quotas_;

@@ -59,7 +59,7 @@ void Server::run(std::unique_ptr<Backend> backend, std::unique_ptr<Embedder> emb
   BackendGateway gateway(std::move(backend), std::move(embedder), config_, quotas, metrics, bodies_);
   OpenAiApi api(gateway, config_.store);
   BatchApi batches(state_, gateway, config_);
-  Router router(config_, no_auth_, api, batches, quotas, metrics, [&] {
+  Router router(config_, no_auth_, gateway, api, batches, quotas, metrics, [&] {
     return Metrics::Snapshot{gateway.stats(), gateway.in_flight(), http_.open_connections(), bodies_.held()};
   });
   const std::unique_ptr<HttpServer, void (*)(HttpServer*)> serving(&http_, [](HttpServer* http) { http->stop(); });

@@ -43,7 +43,7 @@ struct Client final : Reply {
 };
 
 struct Work {
-  void admit() { sink = std::exchange(on_admitted, nullptr)(100); }
+  void admit() { sink = std::exchange(on_admitted, nullptr)({.max_tokens = 100}); }
   void say(std::string text) const { sink(Delta{.text = std::move(text)}); }
   void finish() const {
     sink(ChoiceEnded{});
@@ -52,7 +52,7 @@ struct Work {
 
   Request request;
   std::stop_token stop;
-  std::function<EventSink(std::size_t)> on_admitted;
+  OnAdmitted on_admitted;
   EventSink sink;
 };
 
@@ -60,9 +60,9 @@ struct HandGateway final : Gateway {
   [[nodiscard]] std::string model_name() const override { return "maker/model"; }
   [[nodiscard]] const Embedder* embedder() const override { return nullptr; }
   void embed(const Exchange&, Request, OnEmbedded) override { FAIL() << "it has no embedder"; }
+  void count_tokens(const Exchange&, Request, OnCounted) override { FAIL() << "it counts no tokens"; }
   void count(const Exchange& /*exchange*/) override { ++counted; }
-  void submit(const Exchange& /*exchange*/, Request request, std::stop_token stop,
-              std::function<EventSink(std::size_t)> on_admitted) override {
+  void submit(const Exchange& /*exchange*/, Request request, std::stop_token stop, OnAdmitted on_admitted) override {
     ++counted;
     work.push_back({std::move(request), std::move(stop), std::move(on_admitted)});
     if (admits) work.back().admit();

@@ -124,6 +124,7 @@ def test_seeds_and_stop_strings(chat):
     for stop in (text[20:23], ["?", text[20:23]]):
         [choice] = chat(seed=3, stop=stop, **fields).choices
         assert (choice.message.content, choice.finish_reason) == (text[: text.index(text[20:23])], "stop")
+        assert choice.stop_reason == text[20:23]
 
 
 def test_a_picture_is_the_same_by_either_kind_of_url(chat):
@@ -174,8 +175,33 @@ def test_fields_that_change_nothing_pass(chat):
     harmless = {"user": "u", "metadata": {"a": "b"}, "safety_identifier": "s", "prompt_cache_key": "k", "store": True}
     harmless |= {"modalities": ["text"], "min_p": 0.0, "repetition_penalty": 1.0, "reasoning_effort": "none"}
     harmless |= {"response_format": {"type": "text"}, "tools": [], "top_logprobs": 0, "top_k": -1, "n": 1}
+    harmless |= {"chat_template_kwargs": {"enable_thinking": False}, "spaces_between_special_tokens": False}
+    harmless |= {"prediction": {"type": "content", "content": "Hello"}}
     nulls = dict.fromkeys([*harmless, "audio", "stop", "seed", "stream", "stream_options", "logit_bias", "unheard_of"])
     assert chat(extra=harmless).choices == chat(extra=nulls).choices == chat().choices
+
+
+def test_history_passes_as_clients_send_it_back(chat):
+    function = {"name": "weather", "arguments": "{}"}
+    call = {"id": "c", "type": "function", "function": function}
+    plain = [HI[0], {"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "c", "content": "A"}]
+    said = {"name": "agent", "reasoning_content": "Hm.", "thinking_blocks": [], "images": [], "function_call": None}
+    said |= {"provider_specific_fields": {"refusal": None}, "tool_calls": [call | {"index": 0, "extra_content": {}}]}
+    adorned = [plain[0] | {"name": "Ann"}, plain[1] | said, plain[2] | {"name": "weather", "cache_control": {}}]
+    assert chat(adorned, logprobs=True).choices == chat(plain, logprobs=True).choices
+
+
+def test_a_cap_past_the_context_stops_at_the_context(chat):
+    for cap in (1024, 100_000):
+        completion = chat([{"role": "user", "content": "x" * 990}], {"ignore_eos": True}, max_tokens=cap)
+        assert (completion.usage.total_tokens, completion.choices[0].finish_reason) == (1024, "length")
+
+
+def test_min_p_and_the_repetition_penalty_reach_the_sampler(chat):
+    assert text_of(chat(extra={"min_p": 1}, temperature=2, seed=1)) == text_of(chat())
+    assert text_of(chat(temperature=2, seed=1)) != text_of(chat())
+    fields = {"logit_bias": {A: 100, B: 100}, "max_tokens": 40}
+    assert text_of(chat(extra={"repetition_penalty": 50}, **fields)) != text_of(chat(**fields))
 
 
 def with_part(part):
@@ -185,12 +211,11 @@ def with_part(part):
 WRONG_VALUES = {
     "audio": [{"voice": "alloy", "format": "wav"}],
     "modalities": [["text", "audio"]],
-    "prediction": [{"type": "content", "content": "x"}],
     "web_search_options": [{}],
-    "reasoning_effort": ["high"],
+    "reasoning_effort": ["utmost"],
     "functions": [[WEATHER]],
-    "min_p": [0.1],
-    "repetition_penalty": [1.1],
+    "min_p": [1.1],
+    "repetition_penalty": [0],
     "answer_choices": [["a"], "a,b"],
     "temprature": [0],
     "temperature": [-0.1, 2.1, "1", True],
@@ -219,7 +244,9 @@ REFUSED = [({name: value}, name) for name, values in WRONG_VALUES.items() for va
     ({"messages": [None]}, "messages[0]"),
     ({"messages": [{"role": "king", "content": "Hi"}]}, "messages[0].role"),
     ({"messages": [{"role": "user"}]}, "messages[0].content"),
-    ({"messages": [HI[0] | {"name": "Ann"}]}, "messages[0].name"),
+    ({"messages": [HI[0] | {"name": "A" * 257}]}, "messages[0].name"),
+    ({"messages": [HI[0] | {"weight": 2}]}, "messages[0].weight"),
+    ({"chat_template_kwargs": {"add_vision_id": True}}, "chat_template_kwargs.add_vision_id"),
     ({"messages": [{"role": "tool", "content": "Hi"}]}, "messages[0].tool_call_id"),
     (with_part({"type": "audio_url"}), "messages[0].content[1].type"),
     (with_part({"type": "video_url"}), "messages[0].content[1].video_url.url"),

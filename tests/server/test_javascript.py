@@ -1,4 +1,4 @@
-"""Runs js/client.test.js, which uses the official JavaScript client."""
+"""Runs the tests in js/, which use OpenAI's JavaScript client and Vercel's AI SDK."""
 
 import os
 import re
@@ -25,15 +25,25 @@ def project(build):
     return folder
 
 
+def run_tests(project, name, **env):
+    command = ["node", "--test-reporter=tap", name]
+    env = os.environ | env | {"OMMAT_PICTURE": data_url(picture(1))}
+    done = subprocess.run(command, cwd=project, env=env, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+    written = len(re.findall(r"^test\(", (SOURCE / name).read_text(), re.MULTILINE))
+    assert f"# pass {written}\n" in done.stdout
+
+
 def test_the_javascript_client(project, start_server):
     with scripted_site() as site:
         site.say(*["so far", OSError("out of order")] * 2)
         server, failing = start_server(model="tools"), start_server("--upstream", site.url, model=None)
-        env = {"OMMAT_URL": server.url, "OMMAT_FAILING_URL": failing.url, "OMMAT_PICTURE": data_url(picture(1))}
-        command = ["node", "--test-reporter=tap", "client.test.js"]
-        done = subprocess.run(command, cwd=project, env=os.environ | env, capture_output=True, text=True, timeout=600)
+        run_tests(project, "client.test.js", OMMAT_URL=server.url, OMMAT_FAILING_URL=failing.url)
         server.stop()
         failing.stop()
-    assert done.returncode == 0, done.stdout + done.stderr
-    written = len(re.findall(r"^test\(", (SOURCE / "client.test.js").read_text(), re.MULTILINE))
-    assert f"# pass {written}\n" in done.stdout
+
+
+def test_vercels_ai_sdk(project, start_server):
+    server = start_server(config="[server]\ndefault_max_tokens = 80")
+    run_tests(project, "ai_sdk.test.js", OMMAT_URL=server.url)
+    server.stop()

@@ -142,7 +142,24 @@ def test_a_function_is_called_and_its_output_may_hold_a_picture(client, respond)
         {"role": "tool", "tool_call_id": call.call_id, "content": [{"type": "image_url", "image_url": {"url": url}}]},
     ]
     by_chat = chat_scores(client, messages, tools=[{"type": "function", "function": WEATHER}], tool_choice="none")
-    assert scores_of(by_id) == scores_of(by_items) == by_chat
+    by_reference = respond([{"role": "user", "content": "Hi"}, {"id": call.id}, result], **fields)
+    assert scores_of(by_id) == scores_of(by_items) == scores_of(by_reference) == by_chat
+
+
+def test_a_reference_stands_for_a_stored_item_of_the_same_key(server, client, respond):
+    first = respond(extra=LETTERS)
+    question = {"role": "user", "content": "Hi"}
+    referring = [question, {"type": "item_reference", "id": first.output[0].id}, question]
+    expected = scores_of(respond([question, *first.output, question], include=LOGPROBS))
+    assert scores_of(respond(referring, include=LOGPROBS)) == expected
+    refused = server.call("/v1/responses", {"input": referring}, key="sk-the-key-of-team-b")
+    assert (refused.error(), refused.json()["error"]["param"]) == ((404, "item_not_found"), "input[1].id")
+    for unknown in ("", "msg", first.id, first.output[0].id + "0"):
+        with pytest.raises(openai.NotFoundError):
+            respond([{"type": "item_reference", "id": unknown}])
+    client.responses.delete(first.id)
+    with pytest.raises(openai.NotFoundError, match="send the item itself"):
+        respond(referring)
 
 
 def test_stored_objects_belong_to_one_key(server, client, respond):
@@ -189,7 +206,7 @@ def test_kept_pictures_count_against_the_store(client, respond):
 def test_wrong_and_unsupported_fields_are_named(client, respond):
     refused = {
         "truncation": {"truncation": "auto"},
-        "reasoning.effort": {"reasoning": {"effort": "high"}},
+        "reasoning.effort": {"reasoning": {"effort": "utmost"}},
         "text.verbosity": {"text": {"verbosity": "low"}},
         "text.format.schema": {"text": {"format": {"type": "json_schema", "name": "a"}}},
         "tools[0].type": {"tools": [{"type": "web_search"}]},
@@ -198,7 +215,7 @@ def test_wrong_and_unsupported_fields_are_named(client, respond):
         "n": {"n": 2},
         "store": {"store": False, "background": True},
         "input": {"input": []},
-        "input[0].type": {"input": [{"type": "item_reference", "id": "msg_1"}]},
+        "input[0].type": {"input": [{"type": "compaction", "id": "cmp_1"}]},
         "input[0].content[0].type": {"input": [{"role": "user", "content": [{"type": "input_table"}]}]},
         "input[0].content[0].file_id": {
             "input": [{"role": "user", "content": [{"type": "input_image", "file_id": "f"}]}]

@@ -2,7 +2,7 @@
 
 import pytest
 
-NEEDS = "PyTorch, Ray or S3"
+NEEDS = "PyTorch, Ray, S3 or client frameworks"
 # These cannot even be imported without the extras, so they cannot mark themselves.
 MODULES = {"test_torch_dataset.py"}
 

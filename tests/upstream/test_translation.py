@@ -91,7 +91,8 @@ def test_a_cap_is_sent_only_where_it_fits(serve, new_mock):
     assert "max_tokens" not in mock.calls.pop().body
 
     front = serve(mock.url, config="[server]\ndefault_max_tokens = 90")
-    assert ask(front, "hi", max_tokens=100).error() == (400, "context_length_exceeded")
+    assert text_of(ask(front, "hi", max_tokens=100)) == "ok"
+    assert "max_tokens" not in mock.calls.pop().body
     too_long = "This model's maximum context length is 100 tokens."
     whole = mock.script
     mock.script = lambda call: call.refuse(400, too_long) if "max_tokens" in call.body else whole(call)

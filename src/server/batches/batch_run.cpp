@@ -48,19 +48,23 @@ struct BatchUsage {
     cached +=
         usage.at(is_chat ? "prompt_tokens_details" : "input_tokens_details").at("cached_tokens").get<std::uint64_t>();
     output += usage.at(is_chat ? "completion_tokens" : "output_tokens").get<std::uint64_t>();
+    // An older release's lines have none.
+    const Json details = usage.value(is_chat ? "completion_tokens_details" : "output_tokens_details", Json::object());
+    reasoning += details.value("reasoning_tokens", std::uint64_t{0});
   }
 
   [[nodiscard]] Json to_json() const {
     return {{"input_tokens", input},
             {"input_tokens_details", {{"cached_tokens", cached}}},
             {"output_tokens", output},
-            {"output_tokens_details", {{"reasoning_tokens", 0}}},
+            {"output_tokens_details", {{"reasoning_tokens", reasoning}}},
             {"total_tokens", input + output}};
   }
 
   std::uint64_t input = 0;
   std::uint64_t cached = 0;
   std::uint64_t output = 0;
+  std::uint64_t reasoning = 0;
 };
 
 Json counts_json(const JobCounts& counts) {

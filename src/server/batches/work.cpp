@@ -81,13 +81,13 @@ LineRequest read_line_request(const std::string& endpoint, const std::string& te
 std::string written_answer(const LineRequest& line, const Answer& answer) {
   openai::Writer& writer = *line.writer;
   openai::EventLog log({});
-  writer.begin(line.request.max_tokens.value_or(0), log);
+  writer.begin({.max_tokens = line.request.max_tokens.value_or(0)}, log);
   for (std::size_t i = 0; i < answer.choices.size(); ++i) {
     const Answer::Choice& choice = answer.choices[i];
-    writer.add(Delta{i, choice.text}, log);
+    writer.add(Delta{.choice = i, .text = choice.text, .reasoning = choice.reasoning}, log);
     for (const TokenScores& scores : choice.scores) writer.add(Delta{i, "", scores}, log);
     for (const ToolCall& call : choice.tool_calls) writer.add(Called{i, call}, log);
-    writer.add(ChoiceEnded{i, choice.reason}, log);
+    writer.add(ChoiceEnded{i, choice.reason, choice.stop_string}, log);
   }
   writer.add(answer.end, log);
   return writer.object();
@@ -130,7 +130,7 @@ Submit submit_for(const std::string& owner, Gateway& gateway) {
     while (true) {
       const auto catcher = std::make_shared<RefusalCatcher>();
       gateway.submit({.caller = {owner, /*is_batch=*/true}, .reply = catcher}, request, stop,
-                     [catcher, sink](std::size_t) {
+                     [catcher, sink](const Admitted&) {
                        catcher->refusal.set_value(std::nullopt);
                        return sink;
                      });

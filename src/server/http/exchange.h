@@ -41,6 +41,11 @@ struct Incoming {
   }
 };
 
+struct HttpError;
+
+// The JSON of an error.
+using ErrorBody = std::string (*)(const HttpError& error);
+
 // The response to one request. Any thread may call it, no call blocks, and calls after the end or after the client has
 // left do nothing. Dropping it unanswered sends a 500.
 class Reply {
@@ -67,6 +72,13 @@ class Reply {
 
   // Stopped when the client leaves before the end, or is dropped for reading too slowly.
   [[nodiscard]] virtual std::stop_token client_gone() const = 0;
+
+  // For a route whose errors have a shape of their own. It is set before another thread has the reply.
+  void set_error_body(ErrorBody body) { error_body_ = body; }
+  [[nodiscard]] ErrorBody error_body() const { return error_body_; }
+
+ private:
+  ErrorBody error_body_ = nullptr;
 };
 
 // Answers with whatever was thrown. A plain function, since a Reply may outlive the handler.

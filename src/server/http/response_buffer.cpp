@@ -17,6 +17,7 @@ ResponseBuffer::ResponseBuffer(const std::string& request_id, std::uint64_t max_
                                std::function<void()> wake)
     : max_unread_bytes_(max_unread_bytes), wake_(std::move(wake)), request_body_(bodies) {
   head_.set("x-request-id", request_id);
+  head_.set("request-id", request_id);  // Anthropic's name for it
   head_.set("cache-control", "no-store");
   head_.set("x-content-type-options", "nosniff");
 }

@@ -52,7 +52,7 @@ class Call {
     }
     throw ApiError(404, "unknown_url",
                    fmt::format("{}: is no route of this server, which has /v1/models, /v1/chat/completions, "
-                               "/v1/responses, /v1/embeddings, /v1/files and /v1/batches",
+                               "/v1/responses, /v1/messages, /v1/embeddings, /v1/files and /v1/batches",
                                shown(path)));
   }
 
@@ -187,7 +187,10 @@ class Call {
   }
 
   void create_response() {
-    ResponseBody body = read_response_body(incoming_.body, gateway_.model_name());
+    ResponseBody body = read_response_body(incoming_.body, gateway_.model_name(), [this](std::string_view id) {
+      const std::shared_ptr<Run> run = store_->find(response_key(response_id_of(id)));
+      return run ? run->item(id) : std::nullopt;
+    });
     std::vector<Message>& messages = body.request.messages;
     if (body.previous_id) {
       const std::vector<Message> earlier = conversation_of(*body.previous_id);

@@ -11,7 +11,7 @@ ToolCall read_tool_call(const Field& field) {
   Object function(entry["function"]);
   ToolCall call{.id = entry["id"].text(), .name = function["name"].text(), .arguments = function["arguments"].text()};
   // The clients' helpers add these to the messages that they hand back.
-  entry.ignore({"index"});
+  entry.ignore({"index", "provider_specific_fields", "extra_content"});
   function.ignore({"parsed_arguments"});
   function.finish();
   entry.finish();
@@ -22,11 +22,18 @@ void read_assistant(Object& entry, Message& message) {
   for (const Field& call : entry["tool_calls"].items(kMaxTools)) message.tool_calls.push_back(read_tool_call(call));
   const Field content = entry["content"];
   const Field refusal = entry["refusal"];
-  if (content || (!refusal && message.tool_calls.empty())) message.parts = read_content(content, Dialect::chat);
+  // Servers differ in the name, and clients send back what they got.
+  message.reasoning = entry["reasoning_content"].text_or(entry["reasoning"].text_or(""));
+  if (content || (!refusal && message.tool_calls.empty() && message.reasoning.empty())) {
+    message.parts = read_content(content, Dialect::chat);
+  }
   if (refusal) message.parts.emplace_back(refusal.text());
   entry["audio"].refuse_unless({});
   entry["function_call"].refuse_unless({});
+  entry["images"].refuse_unless({"[]"});
   entry.ignore({"annotations", "parsed"});
+  // The reasoning again, or what only the model that wrote it can read.
+  entry.ignore({"thinking_blocks", "reasoning_details", "reasoning_items", "extra_content"});
 }
 
 Message read_message(const Field& field) {
@@ -38,20 +45,31 @@ Message read_message(const Field& field) {
   } else {
     message.parts = read_content(entry["content"], Dialect::chat);
   }
-  if (message.role == "tool") {
-    message.tool_call_id = entry["tool_call_id"].text();
-    entry.ignore({"name"});  // the call has it already
-  } else {
-    entry["name"].refuse_unless({});
-  }
+  if (message.role == "tool") message.tool_call_id = entry["tool_call_id"].text();
+  message.name = entry["name"].text_or("", kMaxSpeakerBytes);
+  entry.ignore({"id", "cache_control", "provider_specific_fields"});
   entry.finish();
   return message;
 }
 
+// A guess at the answer, which can only make it come sooner.
+std::vector<std::string> read_prediction(const Field& field) {
+  if (!field) return {};
+  Object prediction(field);
+  std::ignore = prediction["type"].one_of({"content"});
+  const Field content = prediction["content"];
+  prediction.finish();
+  std::string text;
+  for (const Part& part : read_content(content, Dialect::chat)) {
+    if (!std::holds_alternative<std::string>(part)) throw content.invalid("holds media; give only text");
+    text += std::get<std::string>(part);
+  }
+  return {text};
+}
+
 void refuse_unsupported(Object& body) {
-  for (const char* name : {"audio", "prediction", "web_search_options"}) body[name].refuse_unless({});
+  for (const char* name : {"audio", "web_search_options"}) body[name].refuse_unless({});
   body["modalities"].refuse_unless({R"(["text"])"});
-  body["reasoning_effort"].refuse_unless({R"("none")"});
   body["verbosity"].refuse_unless({R"("medium")"});
   body["functions"].refuse_unless({"[]"});
   body["function_call"].refuse_unless({R"("none")", R"("auto")"});
@@ -73,6 +91,7 @@ ChatBody read_chat_body(std::string_view text, std::string_view served_model) {
   if (const auto newer = read_max_tokens(body["max_completion_tokens"])) request.max_tokens = newer;
   if (const Field n = body["n"]) request.choices = static_cast<std::size_t>(n.integer(1, kMaxChoices));
   request.schema = read_format(body["response_format"], Dialect::chat);
+  request.draft_texts = read_prediction(body["prediction"]);
 
   const Field top = body["top_logprobs"];
   if (body["logprobs"].flag_or(false)) {

@@ -26,7 +26,7 @@ class CompletionWriter final : public Writer {
     answer_.choices.resize(request.choices);
   }
 
-  void begin(std::size_t /*max_tokens*/, EventLog& /*log*/) override {}
+  void begin(const Admitted& /*admitted*/, EventLog& /*log*/) override {}
   void fail(const ApiError& /*error*/, bool /*was_cancelled*/, EventLog& /*log*/) override {}
 
   void add(const Event& event, EventLog& /*log*/) override {
@@ -36,6 +36,7 @@ class CompletionWriter final : public Writer {
       return;
     }
     answer_.choices.at(delta->choice).text += delta->text;
+    answer_.choices.at(delta->choice).reasoning += delta->reasoning;
     if (delta->scores && !scores_.empty()) scores_.at(delta->choice).add(to_text(scores_json(*delta->scores)));
   }
 
@@ -70,12 +71,13 @@ class ChunkWriter final : public Writer {
     if (include_usage_) head_["usage"] = nullptr;
   }
 
-  void begin(std::size_t /*max_tokens*/, EventLog& log) override {
+  void begin(const Admitted& /*admitted*/, EventLog& log) override {
     for (std::size_t i = 0; i < calls_.size(); ++i) log.append(chunk(i, {{"role", "assistant"}, {"content", ""}}));
   }
 
   void add(const Event& event, EventLog& log) override {
     if (const auto* delta = std::get_if<Delta>(&event)) {
+      if (!delta->reasoning.empty()) log.append(chunk(delta->choice, {{"reasoning_content", delta->reasoning}}));
       if (delta->text.empty() && !delta->scores) return;
       if (!answer_choices_.empty()) chosen_ += delta->text;
       Json logprobs;
@@ -86,12 +88,12 @@ class ChunkWriter final : public Writer {
       call["index"] = calls_.at(called->choice)++;
       log.append(chunk(called->choice, {{"tool_calls", Json::array({std::move(call)})}}));
     } else if (const auto* ended = std::get_if<ChoiceEnded>(&event)) {
-      if (answer_choices_.empty()) log.append(chunk(ended->choice, Json::object(), nullptr, ended->reason));
+      if (answer_choices_.empty()) log.append(chunk(ended->choice, Json::object(), nullptr, *ended));
     } else if (const auto* finished = std::get_if<Finished>(&event)) {
       // The chunk that ends a choice has waited for these, since a stream may have no chunk of usage.
       if (!answer_choices_.empty()) {
         head_["ommat_choices"] = choices_json(answer_choices_, chosen_, finished->choice_scores);
-        log.append(chunk(0, Json::object(), nullptr, FinishReason::stop));
+        log.append(chunk(0, Json::object(), nullptr, ChoiceEnded()));
       }
       if (include_usage_) log.append(with_member(to_text(with_totals(head_, *finished)), "choices", "[]"));
       log.append("[DONE]");
@@ -106,10 +108,11 @@ class ChunkWriter final : public Writer {
 
  private:
   [[nodiscard]] std::string chunk(std::size_t index, Json delta, Json logprobs = {},
-                                  std::optional<FinishReason> reason = {}) const {
+                                  const std::optional<ChoiceEnded>& ended = {}) const {
     Json choice = {
         {"index", index}, {"delta", std::move(delta)}, {"logprobs", std::move(logprobs)}, {"finish_reason", nullptr}};
-    if (reason) add_finish_reason(choice, *reason);
+    if (ended) add_finish_reason(choice, ended->reason);
+    if (ended && !ended->stop_string.empty()) choice["stop_reason"] = ended->stop_string;
     return with_member(to_text(head_), "choices", "[" + to_text(choice) + "]");
   }
 

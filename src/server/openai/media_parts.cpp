@@ -52,31 +52,6 @@ std::vector<PageRange> read_page_choice(Object& settings) {
   }
 }
 
-// A data: URL, or its base64 alone.
-std::shared_ptr<const Bytes> read_inline_file(const Field& field) {
-  const std::string& text = field.text();
-  if (is_http_url(text)) throw field.invalid("must hold the file itself; send it in base64");
-  try {
-    Bytes file = is_data_url(text) ? decode_data_url(text, kMaxPictureBytes)
-                                   : decode_data_url("data:;base64," + text, kMaxPictureBytes);
-    file.shrink_to_fit();  // a stored response may hold it for long
-    return std::make_shared<const Bytes>(std::move(file));
-  } catch (const Error& error) {
-    throw field.invalid(error.what());
-  }
-}
-
-// Gives the file of a data: URL. An http(s) one goes into `to_download` instead.
-std::shared_ptr<const Bytes> read_media_url(const Field& url, std::string_view example_type, std::string& to_download) {
-  if (is_http_url(url.text())) {
-    to_download = url.text(kMaxMediaUrlBytes);
-    return nullptr;
-  }
-  if (is_data_url(url.text())) return read_inline_file(url);
-  throw url.invalid(
-      fmt::format("must be an http, https or data: URL; send a file as data:{};base64,...", example_type));
-}
-
 Part read_picture(const std::string& name, Object& part, Dialect dialect) {
   const Field member = part["image_url"];
   part["file_id"].refuse_unless({});
@@ -84,6 +59,7 @@ Part read_picture(const std::string& name, Object& part, Dialect dialect) {
   return read_flat_or_nested(part, member, is_flat, "url", [&](const Field& url, Object& settings) {
     Picture picture{.name = name, .detail = read_detail(settings)};
     picture.file = read_media_url(url, "image/png", picture.url);
+    settings.ignore({"format"});  // It is detected from the content.
     return picture;
   });
 }
@@ -131,6 +107,29 @@ Part read_any_file(const std::string& name, Object& part, Dialect dialect) {
 }
 
 }  // namespace
+
+std::shared_ptr<const Bytes> read_inline_file(const Field& field) {
+  const std::string& text = field.text();
+  if (is_http_url(text)) throw field.invalid("must hold the file itself; send it in base64");
+  try {
+    Bytes file = is_data_url(text) ? decode_data_url(text, kMaxPictureBytes)
+                                   : decode_data_url("data:;base64," + text, kMaxPictureBytes);
+    file.shrink_to_fit();  // a stored response may hold it for long
+    return std::make_shared<const Bytes>(std::move(file));
+  } catch (const Error& error) {
+    throw field.invalid(error.what());
+  }
+}
+
+std::shared_ptr<const Bytes> read_media_url(const Field& url, std::string_view example_type, std::string& to_download) {
+  if (is_http_url(url.text())) {
+    to_download = url.text(kMaxMediaUrlBytes);
+    return nullptr;
+  }
+  if (is_data_url(url.text())) return read_inline_file(url);
+  throw url.invalid(
+      fmt::format("must be an http, https or data: URL; send a file as data:{};base64,...", example_type));
+}
 
 std::optional<Part> read_media_part(const Field& field, Object& part, std::string_view type, Dialect dialect) {
   const bool is_chat = dialect == Dialect::chat;

@@ -9,41 +9,6 @@ namespace {
 
 constexpr std::string_view kIncludeLogprobs = "message.output_text.logprobs";
 
-void read_item(const Field& field, std::vector<Message>& messages) {
-  Object item(field);
-  const Field type_field = item["type"];
-  const std::string type = type_field.text_or("message");
-  if (type == "message") {
-    const std::string role = item["role"].one_of({"system", "developer", "user", "assistant"});
-    std::vector<Part> parts = read_content(item["content"], Dialect::responses);
-    messages.push_back({.role = role == "developer" ? "system" : role, .parts = std::move(parts)});
-    item.ignore({"phase"});
-  } else if (type == "function_call") {
-    // A template wants an assistant's words and calls as one turn.
-    if (messages.empty() || messages.back().role != "assistant") messages.push_back({.role = "assistant"});
-    ToolCall call{.id = item["call_id"].text(), .name = item["name"].text(), .arguments = item["arguments"].text()};
-    messages.back().tool_calls.push_back(std::move(call));
-    item.ignore({"parsed_arguments"});
-  } else if (type == "function_call_output") {
-    Message result{.role = "tool", .parts = read_content(item["output"], Dialect::responses)};
-    result.tool_call_id = item["call_id"].text();
-    messages.push_back(std::move(result));
-    item.ignore({"name"});
-  } else {
-    throw type_field.unsupported(
-        fmt::format(R"({} is not supported; use "message", "function_call" or "function_call_output")", shown(type)));
-  }
-  item.ignore({"id", "status"});
-  item.finish();
-}
-
-std::vector<Message> read_input(const Field& input) {
-  if (input.is_text()) return {{.role = "user", .parts = {input.text()}}};
-  std::vector<Message> messages;
-  for (const Field& item : input.items(kMaxMessages)) read_item(item, messages);
-  return messages;
-}
-
 bool includes_logprobs(const Field& include) {
   bool found = false;
   for (const Field& item : include.items()) {
@@ -62,10 +27,19 @@ void refuse_unsupported_in_response(Object& body) {
   body["truncation"].refuse_unless({R"("disabled")"});
   // It limits built-in tools only, and there are none.
   if (const Field calls = body["max_tool_calls"]) std::ignore = calls.integer(0, INT32_MAX);
-  Object reasoning(body["reasoning"]);
-  reasoning["effort"].refuse_unless({R"("none")"});
-  reasoning["summary"].refuse_unless({R"("auto")"});
+}
+
+bool asks_for_summary(const Field& field) {
+  Object reasoning(field);
+  reasoning.ignore({"effort"});  // one of the shared fields
+  reasoning["context"].refuse_unless({R"("auto")"});
+  reasoning["mode"].refuse_unless({R"("standard")"});
+  bool asks = false;
+  for (const char* name : {"summary", "generate_summary"}) {
+    asks |= !reasoning[name].one_of({"auto", "concise", "detailed"}, "").empty();
+  }
   reasoning.finish();
+  return asks;
 }
 
 std::string repeated_settings(Object& body, const std::string& format) {
@@ -75,6 +49,7 @@ std::string repeated_settings(Object& body, const std::string& format) {
                                                                                 {"parallel_tool_calls", "true"},
                                                                                 {"previous_response_id", "null"},
                                                                                 {"prompt_cache_key", "null"},
+                                                                                {"reasoning", "null"},
                                                                                 {"safety_identifier", "null"},
                                                                                 {"store", "true"},
                                                                                 {"temperature", "1.0"},
@@ -91,16 +66,17 @@ std::string repeated_settings(Object& body, const std::string& format) {
 
 }  // namespace
 
-ResponseBody read_response_body(std::string_view text, std::string_view served_model) {
+ResponseBody read_response_body(std::string_view text, std::string_view served_model, const FindItem& find_item) {
   Object body(Field::parse_body(text));
   ResponseBody response{.request = read_shared_fields(body, Dialect::responses, served_model)};
   Request& request = response.request;
   refuse_unsupported_in_response(body);
 
+  response.asks_for_summary = asks_for_summary(body["reasoning"]);
   response.instructions = body["instructions"].text_or("");
   if (const Field previous = body["previous_response_id"]) response.previous_id = previous.text();
   const Field input = body["input"];
-  request.messages = read_input(input);
+  request.messages = read_input(input, find_item);
   if (request.messages.empty() && !response.previous_id) throw input.invalid("is empty; give a string or some items");
 
   request.max_tokens = read_max_tokens(body["max_output_tokens"]);

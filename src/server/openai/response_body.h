@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/request.h"
+#include "server/openai/input_items.h"
 
 namespace ommat::openai {
 
@@ -16,9 +17,10 @@ struct ResponseBody {
   bool stream = false;
   bool background = false;
   bool store = true;
-  std::string settings;  // a JSON object of the fields that a response repeats
+  bool asks_for_summary = false;  // of the reasoning
+  std::string settings;           // a JSON object of the fields that a response repeats
 };
 
-ResponseBody read_response_body(std::string_view text, std::string_view served_model);
+ResponseBody read_response_body(std::string_view text, std::string_view served_model, const FindItem& find_item = {});
 
 }  // namespace ommat::openai

@@ -11,7 +11,7 @@ constexpr std::size_t kBookkeepingBytes = 2 * kKiB;
 
 // A file that several responses share counts in each, since any of them may be the last to hold it.
 std::size_t bytes_of(const Message& message) {
-  std::size_t bytes = sizeof(Message) + message.tool_call_id.size();
+  std::size_t bytes = sizeof(Message) + message.tool_call_id.size() + message.name.size() + message.reasoning.size();
   for (const Part& part : message.parts) {
     bytes += sizeof(Part);
     if (const auto* picture = std::get_if<Picture>(&part)) {
@@ -53,10 +53,10 @@ Run::Run(Plan plan, std::unique_ptr<Writer> writer, std::shared_ptr<Reply> clien
   stop_with_client_.emplace(client_->client_gone(), [stop = stop_] { std::stop_source(stop).request_stop(); });
 }
 
-std::function<EventSink(std::size_t)> Run::on_admitted() {
+OnAdmitted Run::on_admitted() {
   const std::shared_ptr<Run> pending(this, [self = shared_from_this()](Run* run) { run->refuse(); });
-  return [pending](std::size_t max_tokens) -> EventSink {
-    pending->admit(max_tokens);
+  return [pending](const Admitted& admitted) -> EventSink {
+    pending->admit(admitted);
     return [self = pending->shared_from_this()](const Event& event) { self->take(event); };
   };
 }
@@ -83,14 +83,14 @@ void Run::advance(const std::function<void()>& step) noexcept {
   if (has_failed) stop_.request_stop();
 }
 
-void Run::admit(std::size_t max_tokens) {
+void Run::admit(const Admitted& admitted) {
   if (plan_.mode == Mode::background) stop_with_client_.reset();
   advance([&] {
     reserve_store_space();
     state_ = State::running;
     if (plan_.stream) log_.follow(std::exchange(client_, nullptr), 0);
     for (auto& [reply, skipped] : std::exchange(early_followers_, {})) log_.follow(std::move(reply), skipped);
-    writer_->begin(max_tokens, log_);
+    writer_->begin(admitted, log_);
     if (client_ && plan_.mode == Mode::background) {
       std::exchange(client_, nullptr)->send(200, "application/json", writer_->object());
     }
@@ -140,6 +140,8 @@ void Run::end(State state) {
     plan_.conversation = {};
     conversation_bytes_ = 0;
   }
+  items_ = writer_->items();
+  for (const auto& [id, item] : items_) conversation_bytes_ += id.size() + bytes_of(item);
   if (client_) std::exchange(client_, nullptr)->send(200, "application/json", object_);
   object_.shrink_to_fit();
   state_ = state;
@@ -196,6 +198,12 @@ std::optional<std::vector<Message>> Run::conversation() const {
   const std::scoped_lock lock(mutex_);
   if (state_ != State::finished) return std::nullopt;
   return plan_.conversation;
+}
+
+std::optional<Message> Run::item(std::string_view id) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = items_.find(id);
+  return found == items_.end() ? std::nullopt : std::optional(found->second);
 }
 
 }  // namespace ommat::openai

@@ -37,7 +37,7 @@ class Run : public std::enable_shared_from_this<Run> {
 
   // These two are for Gateway::submit. If the function is dropped without a call, the run counts as refused.
   [[nodiscard]] std::stop_token stop_token() const { return stop_.get_token(); }
-  [[nodiscard]] std::function<EventSink(std::size_t)> on_admitted();
+  [[nodiscard]] OnAdmitted on_admitted();
 
   // Streams all but the first `skipped` events to one more client. Not for a foreground run, which keeps none.
   void follow(std::shared_ptr<Reply> reply, std::size_t skipped);
@@ -54,11 +54,13 @@ class Run : public std::enable_shared_from_this<Run> {
   [[nodiscard]] std::size_t bytes() const;
   // With the answer as its last turn; nothing unless the run has come to its natural end.
   [[nodiscard]] std::optional<std::vector<Message>> conversation() const;
+  // One of the output's items, once the run has ended.
+  [[nodiscard]] std::optional<Message> item(std::string_view id) const;
 
  private:
   enum class State { waiting, running, finished, failed };
 
-  void admit(std::size_t max_tokens);
+  void admit(const Admitted& admitted);
   void refuse();
   void take(const Event& event);
 
@@ -79,6 +81,7 @@ class Run : public std::enable_shared_from_this<Run> {
   State state_ = State::waiting;
   std::unique_ptr<Writer> writer_;  // until the end
   std::string object_;              // from then on
+  OutputItems items_;               // likewise
   EventLog log_;
   std::size_t conversation_bytes_ = 0;
   std::shared_ptr<Reply> client_;  // until its answer has begun

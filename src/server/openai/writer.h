@@ -1,25 +1,29 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "base/events.h"
 #include "server/api_error.h"
+#include "server/gateway.h"
 #include "server/openai/chat_body.h"
 #include "server/openai/event_log.h"
 #include "server/openai/response_body.h"
 
 namespace ommat::openai {
 
-// Writes one request's events as one of OpenAI's objects, and as the stream that builds it. It works on the engine's
+using OutputItems = std::map<std::string, Message, std::less<>>;
+
+// Writes one request's events as one of the APIs' objects, and as the stream that builds it. It works on the engine's
 // thread, so it turns each token into JSON text once, as it comes, and at the end only joins texts.
 class Writer {
  public:
   virtual ~Writer() = default;
 
   // A cap of 0 is one that is not known.
-  virtual void begin(std::size_t max_tokens, EventLog& log) = 0;
+  virtual void begin(const Admitted& admitted, EventLog& log) = 0;
   // Any event but an Error.
   virtual void add(const Event& event, EventLog& log) = 0;
   virtual void fail(const ApiError& error, bool was_cancelled, EventLog& log) = 0;
@@ -30,6 +34,9 @@ class Writer {
   // The assistant's turn, for a later request to go on from.
   [[nodiscard]] virtual Message turn() const { return {}; }
 
+  // The output's finished items by their ids, each as a turn that holds it alone, for a later request to refer to.
+  [[nodiscard]] virtual OutputItems items() const { return {}; }
+
   // What it holds, and what ending now would add to the log.
   [[nodiscard]] virtual std::size_t bytes() const { return 0; }
 };
@@ -37,6 +44,8 @@ class Writer {
 std::unique_ptr<Writer> chat_writer(const ChatBody& body, std::string_view model);
 
 std::string new_response_id();
+// The id of the response that an output item with this id would belong to.
+std::string response_id_of(std::string_view item_id);
 std::unique_ptr<Writer> response_writer(const ResponseBody& body, std::string_view id, std::string_view model);
 
 inline std::string_view tier_name(Lane lane) { return lane == Lane::bulk ? "flex" : "default"; }

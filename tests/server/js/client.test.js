@@ -91,7 +91,7 @@ test("a background response resumes with no gap and no repeat", async () => {
 });
 
 test("a refusal names its field", async () => {
-  await assert.rejects(client.chat.completions.create({ model, messages, min_p: 0.1 }), { status: 400, param: "min_p" });
+  await assert.rejects(client.chat.completions.create({ model, messages, min_p: 2 }), { status: 400, param: "min_p" });
 });
 
 test("a failure after the 200 is thrown", async () => {
