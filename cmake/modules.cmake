@@ -3,7 +3,7 @@ set(OMMAT_LAYERS
     "base"
     "policy,simd"
     "kernels,resize,text,media,storage"
-    "hub,journal,models,tables"
+    "hub,journal,markdown,models,tables"
     "chat,lerobot,reports"
     "admission,stream"
     "sources"

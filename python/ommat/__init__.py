@@ -11,7 +11,7 @@ from ommat.embedding import Embedder, Embeddings, embed
 from ommat.errors import BadInputError, ContextExceededError, Error, FailedError, OverloadedError
 from ommat.exporting import Export, export
 from ommat.labelling import Labels, Prompt, label
-from ommat.model import Answer, AnswerStream, Model, Usage
+from ommat.model import Answer, AnswerStream, Model, Usage, doctags_to_markdown
 from ommat.reviewing import Audit, Review, review
 from ommat.similar import Hit, duplicates, search
 from ommat.stream import FrameStream
@@ -36,6 +36,7 @@ __all__ = [
     "Prompt",
     "Review",
     "Usage",
+    "doctags_to_markdown",
     "duplicates",
     "embed",
     "export",

@@ -49,6 +49,7 @@ class AskOptions(TypedDict, total=False):
     seed: int | None
     stop: str | Sequence[str] | None
     keep_special_tokens: bool | None
+    markdown: bool | None  # converts each page with a document model, and needs no prompt
     schema: Any  # a JSON Schema as a dict, as JSON text or in a file; or a pydantic model
     choices: Sequence[str] | None
     fps: float | None
@@ -105,7 +106,7 @@ class Answer:
 class AnswerStream:
     """Iterates over an answer's text as it comes. Closing or dropping it cancels the request."""
 
-    def __init__(self, pending: _core.PendingAnswer, choices: Sequence[str]) -> None:
+    def __init__(self, pending: _core.PendingAnswer | _core.PendingMarkdown, choices: Sequence[str]) -> None:
         self._pending = pending
         self._choices = choices
 
@@ -151,15 +152,15 @@ class Model:
         self._open: _core.OpenModel | None = _core.OpenModel(core_model_options(name, options), key)
         self.name = self._open.name()
 
-    def generate(self, prompt: Prompt, **question: Unpack[Question]) -> Answer:
+    def generate(self, prompt: Prompt | None = None, **question: Unpack[Question]) -> Answer:
         """Asks, and waits for the whole answer."""
         with self.stream(prompt, **question) as stream:
             return stream.answer()
 
-    def stream(self, prompt: Prompt, **question: Unpack[Question]) -> AnswerStream:
+    def stream(self, prompt: Prompt | None = None, **question: Unpack[Question]) -> AnswerStream:
         """Asks, and returns once the media are decoded."""
         options: dict[str, Any] = dict(question)
-        return self._ask(_conversation.turns(prompt, _conversation.take_media(options)), options)
+        return self._ask(prompt, _conversation.take_media(options), options)
 
     @overload
     def generate_batch(
@@ -222,8 +223,8 @@ class Model:
                 results.append(None)
                 try:
                     own = _arguments_of(question, prompt)
-                    turns = _conversation.turns(own.pop("prompt"), media | _conversation.take_media(own))
-                    running.append((place, self._ask(turns, options | own)))
+                    own_prompt, own_media = own.pop("prompt"), _conversation.take_media(own)
+                    running.append((place, self._ask(own_prompt, media | own_media, options | own)))
                 except Error as error:
                     fail(place, error)
             while running:
@@ -233,14 +234,19 @@ class Model:
                 stream.close()
         return results
 
-    def _ask(self, turns: list[_conversation.Turn], options: Mapping[str, Any]) -> AnswerStream:
+    def _ask(self, prompt: object, media: Mapping[str, list[_media.Given]], options: Mapping[str, Any]) -> AnswerStream:
         if (model := self._open) is None:
             raise BadInputError("the model has been closed; open another")
         checked = checked_ask_options(options)
+        markdown = checked.get("markdown", False)
+        if markdown and prompt is None:
+            prompt = [{"role": "user", "content": []}]
+        turns = _conversation.turns(prompt, media)
         if "system" in checked and any(role == "system" for role, _ in turns):
             raise BadInputError("both system and a message with that role are given; leave one out")
         checked.setdefault("seed", secrets.randbits(64))
-        return AnswerStream(model.ask(_core.Asking(**checked), turns), checked.get("choices", []))
+        ask = model.convert if markdown else model.ask
+        return AnswerStream(ask(_core.Asking(**checked), turns), checked.get("choices", []))
 
     def close(self) -> None:
         """Frees the model's memory and threads, once the answers in progress have been dropped."""
@@ -254,6 +260,11 @@ class Model:
 
     def __repr__(self) -> str:
         return f"ommat.Model({self.name!r})"
+
+
+def doctags_to_markdown(page: str) -> str:
+    """One page of a document model's answer, such as the server gives it, as Markdown."""
+    return _core.doctags_to_markdown(_checks.text("page", page))
 
 
 def _arguments_of(question: object, shared_prompt: Prompt | None) -> dict[str, Any]:
@@ -321,6 +332,7 @@ _ASK_CHECKS: _checks.Checks = {
     "seed": lambda name, value: _checks.whole(name, value, 0, _checks.MAX_SEED),
     "stop": _checks.texts,
     "keep_special_tokens": _checks.flag,
+    "markdown": _checks.flag,
     "schema": _schema_text,
     "choices": _choices,
     "fps": lambda name, value: _checks.real(name, value, 0.001, 1000),

@@ -1,1 +1,1 @@
-ommat_module(backends USES admission base embeddings engine hub journal models upstream)
+ommat_module(backends USES admission base embeddings engine hub journal markdown models upstream)

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "admission/intake.h"
+#include "backends/document_model.h"
 #include "base/answer.h"
 #include "base/completion_json.h"
 #include "base/content_filter.h"
@@ -12,6 +13,7 @@
 #include "cli/commands.h"
 #include "cli/job_options.h"
 #include "cli/options.h"
+#include "markdown/converter.h"
 #include "media/document/document.h"
 #include "media/part.h"
 #include "media/picture/png_writer.h"
@@ -40,6 +42,7 @@ struct GenerateOptions {
   std::vector<MediaArgument> media;  // in the order given
   std::vector<PageRange> pages;
   bool json = false;
+  bool markdown = false;
   std::optional<std::filesystem::path> save_inputs;
 };
 
@@ -167,7 +170,39 @@ int generate_zero_shot(GenerateOptions options, const std::stop_token& stop) {
   return 0;
 }
 
+void note_on_page(const MarkdownConverter::Page& page) {
+  for (const std::string& notice : page.notices) print_note(fmt::format("{}: {}", page.name, notice));
+  if (page.reason == FinishReason::repetition) {
+    print_note(fmt::format("warning: {}: the answer was stopped, as it kept repeating itself", page.name));
+  } else if (page.reason == FinishReason::length) {
+    print_note(fmt::format("warning: {}: the answer was cut short by --max-tokens or the model's context", page.name));
+  }
+}
+
+int generate_markdown(GenerateOptions options, const std::stop_token& stop) {
+  default_to_document_model(options.model);
+  if (options.model.media_memory) media_budget().set_budget(*options.model.media_memory);
+  if (options.media.empty()) throw bad_input("--markdown has nothing to convert; give a PDF or a picture after --file");
+  NoticeCollector notices;
+  MarkdownConverter converter(make_request(options, stop), stop);
+  std::ranges::for_each(notices.take(), print_note);
+  const std::unique_ptr<Backend> backend = open_model(options.model, {}, stop);
+
+  StatusLine status;
+  for (std::size_t number = 1; number <= converter.page_count(); ++number) {
+    status.show(fmt::format("reading page {} of {}...", number, converter.page_count()));
+    const MarkdownConverter::Page page = converter.next(*backend, stop).value();
+    status.clear();
+    // Each page ends its line, so that the status never shares one with it.
+    if (!options.json && !page.text.empty()) print_result(page.text.substr(page.text.starts_with('\n') ? 1 : 0) + "\n");
+    note_on_page(page);
+  }
+  if (options.json) print_result(to_text(completion_json(backend->model_name(), converter.whole(), false)) + "\n");
+  return 0;
+}
+
 int generate(const GenerateOptions& options, const std::stop_token& stop) {
+  if (options.markdown) return generate_markdown(options, stop);
   const bool may_embed = !options.prompt || !options.ask.request.answer_choices.empty();
   if (may_embed && is_embedding_model(options.model, stop)) return generate_zero_shot(options, stop);
   if (!options.prompt) throw bad_input("PROMPT is required; see 'ommat generate --help'");
@@ -214,6 +249,7 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
   }
   if (choice_scores) warn_of_low_mass(*choice_scores, request);
   check_content_filter(answer);
+  notice_lost_structure(answer.choices.front());
   std::ranges::for_each(notices.take(), print_note);
   return 0;
 }
@@ -236,7 +272,8 @@ Command add_generate(CLI::App& app) {
   GenerateOptions& options = *owner;
   CLI::App& command =
       *app.add_subcommand("generate", "Ask a model, about pictures or video if you like, and stream its answer");
-  command.add_option("PROMPT", options.prompt, "The question, in quotes; an embedding model needs none")->type_name("");
+  command.add_option("PROMPT", options.prompt, "The question, in quotes; --markdown or an embedding model needs none")
+      ->type_name("");
   add_media_options(command, options.media);
   add_pages(command, options.pages);
   add_model_options(command, options.model);
@@ -248,6 +285,8 @@ Command add_generate(CLI::App& app) {
   command.add_option("--save-inputs", options.save_inputs, "Write the tiles that the model sees into a folder, as PNG")
       ->type_name("DIR")
       ->excludes("--upstream");
+  command.add_flag("--markdown", options.markdown, "Convert each page with a document model; needs no prompt")
+      ->excludes("--choices", "--schema", "--top-logprobs", "--save-inputs");
   command.footer("Example:\n  ommat generate --image photo.jpg \"What is in this picture?\"");
   return {&command, [owner](const std::stop_token& stop) { return generate(*owner, stop); }};
 }

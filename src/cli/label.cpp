@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <csignal>
 
+#include "backends/document_model.h"
 #include "base/ascii.h"
+#include "base/option.h"
 #include "cascade/jobs.h"
 #include "cascade/zero_shot.h"
 #include "cli/answer_formats.h"
@@ -11,6 +13,7 @@
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "label/estimate.h"
+#include "markdown/page_request.h"
 #include "reports/text.h"
 #include "terminal/job_progress.h"
 #include "terminal/label_messages.h"
@@ -54,7 +57,11 @@ int report_label_outcome(const LabelOutcome& outcome, const LabelQuestions& ques
   return outcome.counts.failed > 0 ? kExitFailed : 0;
 }
 
-int run_label_command(const LabelCommand& command, const std::stop_token& stop) {
+int run_label_command(LabelCommand& command, const std::stop_token& stop) {
+  if (command.markdown) {
+    default_to_document_model(command.model);
+    if (command.prompts.empty()) command.prompts = {kPagePrompt};
+  }
   if (command.job.out.empty() && !command.dry_run) throw bad_input("--out is required; see 'ommat label --help'");
   Request request = command.ask.make_request();
   const std::unique_ptr<Cascade> cascade = open_cascade(command.cascade, command.model, command.ask, request, stop);
@@ -71,7 +78,8 @@ int run_label_command(const LabelCommand& command, const std::stop_token& stop) 
                            .prompts = std::move(prompts),
                            .request = std::move(request),
                            .seed = command.ask.seed,
-                           .formats = command.formats},
+                           .formats = command.formats,
+                           .markdown = command.markdown},
                           stop);
   for (const std::string& note : labeller.source().notes()) print_note(note);
   if (command.dry_run) return print_label_estimate(labeller, command, stop);
@@ -136,6 +144,10 @@ Command add_label(CLI::App& app) {
   add_model_options(parser, command.model);
   add_ask_options(parser, command.ask);
   add_answer_format_options(parser, command.ask, command.formats);
+  parser
+      .add_flag(option::kMarkdown.flag, command.markdown,
+                "Convert each page with a document model, and write a .md file for each document; needs no prompt")
+      ->excludes("--cascade", "--examples", "--choices", "--schema");
   parser.get_option("--threads")->each([&command](const std::string&) { command.cluster.has_threads = true; });
   parser.footer(
       "Examples:\n  ommat label photos/ --prompt \"Which garment is this?\" --choices dress,pants,shirt --out labels/\n"

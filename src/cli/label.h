@@ -22,6 +22,7 @@ struct LabelCommand {
   std::set<LabelExport> exports;
   ClusterOptions cluster;
   bool dry_run = false;
+  bool markdown = false;
 };
 
 [[noreturn]] void label_on_ray(const LabelCommand& command);

@@ -30,6 +30,7 @@ void label_on_ray(const LabelCommand& command) {
   if (!request.answer_choices.empty()) given["choices"] = request.answer_choices;
   add("system", ask.system);
   add("schema", request.schema);
+  if (command.markdown) given["markdown"] = true;
   add("keep_special_tokens", request.keep_special_tokens);
   add("max_tokens", request.max_tokens);
   add("thinking", request.thinking.enabled);

@@ -11,6 +11,7 @@
 #include "export/formats.h"
 #include "export/item_media.h"
 #include "reports/text.h"
+#include "sources/plain_name.h"
 
 namespace ommat {
 namespace {

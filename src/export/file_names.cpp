@@ -1,25 +1,14 @@
 #include "export/file_names.h"
 
-#include <algorithm>
-#include <array>
 #include <filesystem>
 
 #include "base/ascii.h"
-#include "base/unicode.h"
 #include "sources/kinds.h"
+#include "sources/plain_name.h"
 #include "storage/store.h"
 
 namespace ommat {
 namespace {
-
-constexpr std::size_t kMostNameBytes = 200;
-
-bool is_windows_device(std::string_view name) {
-  const std::string stem = ascii::lower(name.substr(0, name.find('.')));
-  const bool is_port = stem.size() == 4 && (stem.starts_with("com") || stem.starts_with("lpt")) &&
-                       ascii::to_number(stem.substr(3)).has_value();
-  return is_port || std::ranges::count(std::array{"con", "prn", "aux", "nul"}, stem) > 0;
-}
 
 // The name's own suffix if it means the same as `suffix`, or else nothing.
 std::string own_suffix(std::string_view name, std::string_view suffix) {
@@ -34,24 +23,6 @@ std::string with_suffix(std::string_view name, std::string_view suffix) {
 }
 
 }  // namespace
-
-std::string plain_name(std::string_view text) {
-  std::string name = repair_utf8(text);
-  if (name.size() > kMostNameBytes) {
-    std::size_t end = kMostNameBytes;
-    while ((name[end] & 0xC0) == 0x80) --end;  // within a character
-    name.resize(end);
-  }
-  const auto is_special = [](char c) {
-    return static_cast<unsigned char>(c) < ' ' || std::string_view("/\\:*?\"<>|\x7F").find(c) != std::string_view::npos;
-  };
-  std::ranges::replace_if(name, is_special, '_');
-  if (name.empty() || is_windows_device(name)) name.insert(0, "_");
-  for (char* edge : {&name.front(), &name.back()}) {
-    if (*edge == '.' || *edge == ' ') *edge = '_';
-  }
-  return name;
-}
 
 std::string short_file_name(std::string_view id, std::string_view suffix) {
   const std::string name = file_name_of(id);

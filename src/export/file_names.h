@@ -5,10 +5,6 @@
 
 namespace ommat {
 
-// Any text as one part of a path, which Linux, macOS and Windows all take as it is and do not hide. It has at most 200
-// bytes, which leaves room for a number and a suffix.
-std::string plain_name(std::string_view text);
-
 // For an item's file, which ends in `suffix` (".jpg") or its like. It is the item's own name if that ends so.
 std::string short_file_name(std::string_view id, std::string_view suffix);
 

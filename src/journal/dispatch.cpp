@@ -82,7 +82,7 @@ void JobDispatch::agree_with_remote_job() {
   shared_.journal().agree(stored->settings());
   // A job writes an optional output again if it finds one.
   for (const std::string& output : job_.layout().outputs) {
-    if (out_->find(output)) write_file(plan_.out / output, {});
+    if (!output.ends_with('/') && out_->find(output)) write_file(plan_.out / output, {});
   }
 }
 
@@ -149,7 +149,11 @@ JobOutcome JobDispatch::finish(std::optional<Error> halt, const std::stop_token&
   JobOutcome outcome = conclude_job(job_, shared_.journal(), plan_.out, std::move(halt), stop);
   if (!is_remote_ || !outcome.is_written) return outcome;
   for (const std::string& file : job_.layout().outputs) {
-    if (std::filesystem::exists(plan_.out / file)) out_->write_from(file, plan_.out / file);
+    if (std::filesystem::is_regular_file(plan_.out / file)) out_->write_from(file, plan_.out / file);
+    if (!std::filesystem::is_directory(plan_.out / file)) continue;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(plan_.out / file)) {
+      if (entry.is_regular_file()) out_->write_from(entry.path().lexically_relative(plan_.out).native(), entry.path());
+    }
   }
   return outcome;
 }

@@ -19,7 +19,7 @@ class Job {
   struct Layout {
     std::string kind;                  // of its journal
     std::string subfolder;             // of the output folder, for the journal and its parts; may be empty
-    std::vector<std::string> outputs;  // the files that write_outputs() may write
+    std::vector<std::string> outputs;  // that write_outputs() may write; a folder's name ends in a slash
     std::string source_name;
     bool reads_runs = false;  // its items are quick to read only in a row, as a video's frames are
   };

@@ -305,9 +305,9 @@ class JobRun {
 
 }  // namespace
 
-Submit submit_to(Backend& backend) {
-  return [&backend](Request request, EventSink sink, std::stop_token stop) {
-    const std::size_t cap = request.max_tokens.value_or(kDefaultMaxTokens);
+Submit submit_to(Backend& backend, std::size_t default_max_tokens) {
+  return [&backend, default_max_tokens](Request request, EventSink sink, std::stop_token stop) {
+    const std::size_t cap = request.max_tokens.value_or(default_max_tokens);
     const std::unique_ptr<Ticket> ticket = backend.validate(std::move(request));
     ticket->load(stop);
     ticket->start(std::min(cap, ticket->max_tokens()), std::move(sink), std::move(stop));

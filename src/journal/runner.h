@@ -17,8 +17,8 @@ namespace ommat {
 // Stopping `stop` cancels the request.
 using Submit = std::function<void(Request request, EventSink sink, std::stop_token stop)>;
 
-// Validates, loads and starts. A request without max_tokens gets kDefaultMaxTokens.
-Submit submit_to(Backend& backend);
+// Validates, loads and starts. A request without max_tokens gets `default_max_tokens`, or what the context has left.
+Submit submit_to(Backend& backend, std::size_t default_max_tokens = kDefaultMaxTokens);
 
 // What a front end does with an item. The functions run on several threads at once.
 struct Work {

@@ -1,1 +1,1 @@
-ommat_module(label USES admission base journal media policy reports sources storage tables)
+ommat_module(label USES admission base journal markdown media policy reports sources storage tables)

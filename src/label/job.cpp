@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "label/markdown_files.h"
 #include "label/savings.h"
 #include "label/spans.h"
 #include "sources/frame_items.h"
@@ -18,7 +19,7 @@ JobPlan plan_of(const LabelOptions& options) {
 
 Job::Layout LabellingJob::layout() const {
   return {.kind = kLabelJournalKind,
-          .outputs = {"labels.parquet", "labels.csv", "labels.jsonl", "report.html", kSpansFile},
+          .outputs = {"labels.parquet", "labels.csv", "labels.jsonl", "report.html", kSpansFile, kMarkdownFolder},
           .source_name = labeller_.source().name(),
           .reads_runs = labeller_.source().kind() == Source::Kind::frames};
 }

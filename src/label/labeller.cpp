@@ -1,15 +1,18 @@
 #include "label/labeller.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/ascii.h"
 #include "base/completion_json.h"
 #include "base/content_filter.h"
 #include "base/hash.h"
 #include "base/json.h"
+#include "base/option.h"
 #include "base/utf8.h"
 #include "journal/refusals.h"
 #include "journal/rows.h"
+#include "markdown/page_request.h"
 
 namespace ommat {
 namespace {
@@ -27,7 +30,7 @@ std::vector<std::string> braced_names(const std::vector<std::string>& prompts) {
   return names;
 }
 
-std::string labels_as_result(const std::vector<Answer>& answers) {
+std::string labels_as_result(const std::vector<Answer>& answers, bool as_markdown) {
   std::vector<Label> labels;
   labels.reserve(answers.size());
   for (const Answer& answer : answers) {
@@ -35,6 +38,11 @@ std::string labels_as_result(const std::vector<Answer>& answers) {
     const Answer::Choice& choice = answer.choices.front();
     labels.push_back({std::string(ascii::trim(choice.text)), choice.reason, answer.end.choice_scores, AnsweredBy::model,
                       choice.reasoning});
+    if (as_markdown) {
+      labels.back().doctags = std::exchange(labels.back().answer, markdown_of(choice));
+    } else {
+      notice_lost_structure(choice);
+    }
   }
   return store_labels(labels);
 }
@@ -52,6 +60,7 @@ std::string store_labels(const std::vector<Label>& labels) {
     journal_rows::store_choice_scores(label.choice_scores, stored);
     if (label.answered_by != AnsweredBy::model) stored["by"] = name_of(label.answered_by);
     if (!label.reasoning.empty()) stored["reasoning"] = label.reasoning;
+    if (label.doctags) stored["doctags"] = *label.doctags;
     all.push_back(std::move(stored));
   }
   return to_text(all);
@@ -66,6 +75,7 @@ std::vector<Label> read_labels(const std::string& result) {
       if (stored.at("finish").get_ref<const std::string&>() == name_of(reason)) label.reason = reason;
     }
     label.reasoning = stored.value("reasoning", "");
+    if (stored.contains("doctags")) label.doctags = stored.at("doctags").get<std::string>();
     label.choice_scores = journal_rows::stored_choice_scores(stored);
     for (const AnsweredBy who : {AnsweredBy::embedding, AnsweredBy::person}) {
       if (stored.value("by", "") == name_of(who)) label.answered_by = who;
@@ -80,6 +90,11 @@ Labeller::Labeller(LabelQuestions questions, const std::stop_token& stop) : ques
     throw bad_input("{} prompts are given; give 1 to {}", prompts.size(), kMaxLabelPrompts);
   }
   questions_.share_equal_formats();
+  if (questions_.markdown) {
+    if (prompts.size() > 1)
+      throw bad_input("{} prompts are given, and {} takes one", prompts.size(), option::kMarkdown);
+    for_markdown(questions_.request);  // to refuse choices or a schema before a model loads
+  }
   questions_.source.likely_columns = braced_names(prompts);
   source_ = open_source(questions_.source, stop);
   for (const std::string& prompt : prompts) {
@@ -147,9 +162,10 @@ void Labeller::run(Journal& journal, Backend& backend, const RunOptions& options
   const std::uint64_t seed = is_sampled() ? journal.agree_on_seed(questions_.seed) : 0;
   const Work work{
       .ask = [&](const JobItem& item, const std::stop_token& item_stop) { return ask(item, seed, item_stop); },
-      .conclude = [](const JobItem&, const std::vector<Answer>& answers) { return labels_as_result(answers); },
+      .conclude = [this](const JobItem&,
+                         const std::vector<Answer>& answers) { return labels_as_result(answers, questions_.markdown); },
       .content_version = std::bind_front(&Labeller::content_version, this)};
-  run_job(journal, reading_from(*source_, work), submit_to(backend), options, stop);
+  run_job(journal, reading_from(*source_, work), submit_to(backend, questions_.default_max_tokens()), options, stop);
 }
 
 }  // namespace ommat

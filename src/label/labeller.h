@@ -28,6 +28,7 @@ struct Label {
   std::optional<ChoiceScores> choice_scores;  // only a model's have a probability mass; that of the others is 1
   AnsweredBy answered_by = AnsweredBy::model;
   std::string reasoning;
+  std::optional<std::string> doctags;  // that the answer is the Markdown of
 };
 
 // Of an ItemResult's text: one for each prompt.

@@ -5,6 +5,7 @@
 #include "base/option.h"
 #include "journal/job.h"
 #include "label/final_labels.h"
+#include "label/markdown_files.h"
 #include "label/table.h"
 #include "reports/notices.h"
 
@@ -64,10 +65,13 @@ LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal,
   for (const std::string& note : skipped_notes(journal)) report.add_note(note);
   for (const std::string& notice : tally.notices) report.add_note(notice);
 
+  std::optional<MarkdownFiles> documents;
+  if (labeller.questions().markdown) documents.emplace(journal, out);
   const auto add_row = [&](const JobItem& item, const std::vector<Label>& labels,
                            const std::optional<std::string>& error) {
     const OutputRow row = table.row(item, labels, error);
     for (const std::unique_ptr<RowWriter>& writer : writers) writer->add(row);
+    if (documents) documents->add(item, labels);
 
     if (!tally.first_error) tally.first_error = error;
     ReportRow shown{.key = static_cast<std::uint64_t>(item.position), .id = item.id, .error = error};
@@ -82,6 +86,7 @@ LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal,
     report.add_note(tally.notices.emplace_back(note_on_outdated_checks(outdated)));
   }
   for (const std::unique_ptr<RowWriter>& writer : writers) writer->finish();
+  if (documents) tally.markdown_files = documents->finish();
   tally.answers = report.totals();
   const auto thumbnail = [&](std::uint64_t position) {
     const JobItem item = journal.item_at(static_cast<std::int64_t>(position)).value();

@@ -23,10 +23,11 @@ struct LabelTally {
   std::vector<std::string> notices;  // counted
   std::vector<std::string> spans;    // as SpanTally::lines
   std::optional<CascadeSummary> cascade;
+  std::optional<std::size_t> markdown_files;
 };
 
-// Writes labels.parquet, any spans, the exports and report.html from the journal's results, however many it has. An
-// export that is already in `out` is written again. `stop` only skips the thumbnails.
+// Writes labels.parquet, any spans or Markdown files, the exports and report.html from the journal's results, however
+// many it has. An export that is already in `out` is written again. `stop` only skips the thumbnails.
 LabelTally write_label_outputs(const Labeller& labeller, const Journal& journal, const std::filesystem::path& out,
                                const std::set<LabelExport>& exports, const std::stop_token& stop);
 

@@ -5,6 +5,7 @@
 
 #include "base/option.h"
 #include "journal/stored_settings.h"
+#include "markdown/page_request.h"
 #include "reports/low_mass.h"
 #include "sources/stored_source.h"
 
@@ -19,8 +20,10 @@ Request LabelQuestions::request_for(std::size_t prompt) const {
   Request own = request;
   own.answer_choices = choices(prompt);
   own.schema = schema(prompt);
-  return own;
+  return markdown ? for_markdown(std::move(own)) : own;
 }
+
+std::size_t LabelQuestions::default_max_tokens() const { return markdown ? kDefaultPageTokens : kDefaultMaxTokens; }
 
 bool LabelQuestions::names_all_choices() const {
   for (std::size_t prompt = 0; prompt < prompts.size(); ++prompt) {
@@ -52,13 +55,16 @@ Settings LabelQuestions::settings() const {
   // The formats go with the prompts. Under a name of their own, an older journal would not be compared with them.
   all[option::kPrompt.flag] = prompts.size() == 1 ? prompts.front() : to_text(stored_prompts(prompts, formats));
   all[kPromptCount.flag] = std::to_string(prompts.size());
+  all[option::kMarkdown.flag] = markdown ? "on" : "";
+  all[option::kMaxTokens.flag] = std::to_string(request.max_tokens.value_or(default_max_tokens()));
   return all;
 }
 
 LabelQuestions stored_questions(const Settings& settings) {
   LabelQuestions questions{.source = stored_source_options(settings),
                            .request = stored_request(settings),
-                           .seed = stored_number<std::uint64_t>(settings, option::kSeed)};
+                           .seed = stored_number<std::uint64_t>(settings, option::kSeed),
+                           .markdown = stored_text(settings, option::kMarkdown).has_value()};
   const std::string text = stored_text(settings, option::kPrompt).value_or("");
   const auto count = stored_number<std::size_t>(settings, kPromptCount).value_or(1);
   for (const Json& prompt : count == 1 ? Json::array({text}) : parse_json(text, "the journal's prompts")) {

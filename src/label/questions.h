@@ -27,6 +27,7 @@ struct LabelQuestions {
   Request request;  // all but the user's message and the seed
   std::optional<std::uint64_t> seed;
   std::vector<AnswerFormat> formats;  // one for each prompt; or none, and all have those of `request`
+  bool markdown = false;              // the answers are DocTags, and become Markdown
 
   [[nodiscard]] const std::vector<std::string>& choices(std::size_t prompt) const {
     return formats.empty() ? request.answer_choices : formats.at(prompt).choices;
@@ -35,6 +36,7 @@ struct LabelQuestions {
     return formats.empty() ? request.schema : formats.at(prompt).schema;
   }
   [[nodiscard]] Request request_for(std::size_t prompt) const;
+  [[nodiscard]] std::size_t default_max_tokens() const;
 
   // Whether the model is shown the choices of every prompt that has some.
   [[nodiscard]] bool names_all_choices() const;

@@ -120,9 +120,10 @@ LabelTable::LabelTable(const LabelQuestions& questions, const Source& source)
     const std::vector<std::string>& choices = questions.choices(prompt);
     const std::optional<std::string>& schema = questions.schema(prompt);
     answers_.push_back({choices.size(), schema ? schema_fields(*schema) : std::vector<OutputColumn>(),
-                        questions.request.thinking.enabled == true});
+                        questions.request.thinking.enabled == true, questions.markdown});
     columns_.push_back({"answer" + suffix(prompt)});
     columns_.push_back({"finish_reason" + suffix(prompt)});
+    if (questions.markdown) columns_.push_back({"doctags"});
     if (!choices.empty()) {
       columns_.push_back({"probability" + suffix(prompt), ColumnType::real});
       columns_.push_back({"probabilities" + suffix(prompt), ColumnType::reals, choices});
@@ -163,6 +164,7 @@ OutputRow LabelTable::row(const JobItem& item, const std::vector<Label>& labels,
 void LabelTable::AnswerColumns::add_cells(const Label& label, OutputRow& row) const {
   row.emplace_back(label.answer);
   row.emplace_back(std::string(name_of(label.reason)));
+  if (has_doctags) row.push_back(cell_or_null(label.doctags));
   if (label.choice_scores && label.choice_scores->probabilities.size() == choices && choices > 0) {
     const std::vector<double>& probabilities = label.choice_scores->probabilities;
     row.emplace_back(std::ranges::max(probabilities));

@@ -31,6 +31,7 @@ class LabelTable {
     std::size_t choices = 0;
     std::vector<OutputColumn> fields;  // of the schema, under their own names
     bool has_reasoning = false;
+    bool has_doctags = false;
 
     void add_cells(const Label& label, OutputRow& row) const;
   };

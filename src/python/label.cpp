@@ -3,6 +3,7 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include "backends/document_model.h"
 #include "backends/job_model.h"
 #include "cascade/jobs.h"
 #include "label/job.h"
@@ -13,8 +14,10 @@ namespace ommat {
 namespace {
 
 LabelQuestions questions_of(const Asking& asking, const nb::kwargs& given) {
-  LabelQuestions questions{.source = source_options_of(asking, given), .request = asking.request};
+  LabelQuestions questions{
+      .source = source_options_of(asking, given), .request = asking.request, .markdown = asking.markdown};
   take(given, "prompt", questions.prompts);
+  if (asking.markdown && questions.prompts.empty()) questions.prompts = {kPagePrompt};
   take(given, "seed", questions.seed);
   for (const nb::handle format : given["formats"]) {
     auto& [choices, schema] = questions.formats.emplace_back();
@@ -43,7 +46,8 @@ class PythonLabelJob final : public PythonJob {
   // The model is opened when it is first needed, unless `open` is given.
   PythonLabelJob(const ModelOptions& model, const OpenModel* open, const Asking& asking, const nb::kwargs& given)
       : PythonJob(given) {
-    const ModelOptions& chosen = open != nullptr ? open->options_for_job() : model;
+    ModelOptions chosen = open != nullptr ? open->options_for_job() : model;
+    if (asking.markdown && open == nullptr) default_to_document_model(chosen);
     model_.emplace(chosen, std::bind_front(&PythonLabelJob::open_model, this), stop_.get_token());
     if (open != nullptr) model_->use(open->backend());
     std::vector<std::string> exports;

@@ -18,6 +18,8 @@
 #include "base/notice.h"
 #include "hub/fingerprint.h"
 #include "kernels/compute.h"
+#include "markdown/converter.h"
+#include "markdown/markdown.h"
 #include "media/document/document.h"
 #include "media/document/page_ranges.h"
 #include "media/picture/picture.h"
@@ -28,6 +30,23 @@
 
 namespace ommat {
 namespace {
+
+nb::dict answer_in_python(const Answer& answer, const std::vector<std::string>& notices) {
+  const Answer::Choice& choice = answer.choices.front();
+  const Finished& end = answer.end;
+  nb::dict whole;
+  whole["text"] = python_text(choice.text);
+  whole["finish_reason"] = python_text(name_of(choice.reason));
+  whole["usage"] = nb::make_tuple(end.usage.prompt_tokens, end.usage.cached_tokens, end.usage.media_tokens,
+                                  end.usage.completion_tokens);
+  whole["reasoning_content"] = python_text(choice.reasoning);
+  whole["notices"] = notices;
+  if (end.choice_scores) {
+    whole["probabilities"] = end.choice_scores->probabilities;
+    whole["choices_mass"] = end.choice_scores->mass;
+  }
+  return whole;
+}
 
 // An answer being generated. Dropping it cancels the request.
 class PendingAnswer {
@@ -70,20 +89,7 @@ class PendingAnswer {
   // Once read() has reached the end.
   [[nodiscard]] nb::dict whole() const {
     const std::scoped_lock lock(shared_->mutex);
-    const Answer::Choice& choice = shared_->answer.choices.front();
-    const Finished& end = shared_->answer.end;
-    nb::dict whole;
-    whole["text"] = python_text(choice.text);
-    whole["finish_reason"] = python_text(name_of(choice.reason));
-    whole["usage"] = nb::make_tuple(end.usage.prompt_tokens, end.usage.cached_tokens, end.usage.media_tokens,
-                                    end.usage.completion_tokens);
-    whole["reasoning_content"] = python_text(choice.reasoning);
-    whole["notices"] = notices_;
-    if (end.choice_scores) {
-      whole["probabilities"] = end.choice_scores->probabilities;
-      whole["choices_mass"] = end.choice_scores->mass;
-    }
-    return whole;
+    return answer_in_python(shared_->answer, notices_);
   }
 
  private:
@@ -102,10 +108,53 @@ class PendingAnswer {
   std::uint64_t generation_ = fork_generation();
 };
 
+// The same for pages that become Markdown. Later pages are submitted only as earlier ones are read.
+class PendingMarkdown {
+ public:
+  PendingMarkdown(Request request, Backend& backend, const std::stop_token& stop) : backend_(backend) {
+    pages_.reset(std::make_unique<MarkdownConverter>(std::move(request), stop));
+    pages().submit(backend_, stop);
+  }
+
+  void cancel() const {
+    if (MarkdownConverter* pages = pages_.get()) pages->cancel();
+  }
+
+  // The next page that has any text. Empty at the end.
+  nb::str read() {
+    std::string more;
+    run_in_python([&](const std::stop_token& stop) {
+      const std::scoped_lock lock(mutex_);
+      while (more.empty()) {
+        const std::optional<MarkdownConverter::Page> page = pages().next(backend_, stop);
+        if (!page) return;
+        for (const std::string& notice : page->notices) notices_.push_back(page->name + ": " + notice);
+        more = page->text;
+      }
+    });
+    return python_text(more);
+  }
+
+  [[nodiscard]] nb::dict whole() const { return answer_in_python(pages().whole(), notices_); }
+
+ private:
+  [[nodiscard]] MarkdownConverter& pages() const {
+    if (MarkdownConverter* pages = pages_.get()) return *pages;
+    throw bad_input("this answer was begun before a fork; ask again in the worker");
+  }
+
+  Backend& backend_;
+  ProcessOwned<MarkdownConverter> pages_;
+  std::mutex mutex_;
+  std::vector<std::string> notices_;
+};
+
 // A role, and its text and media in their order.
 using GivenTurn = std::tuple<std::string, std::vector<std::variant<std::string, GivenMedia>>>;
 
-std::unique_ptr<PendingAnswer> ask(const OpenModel& model, const Asking& asking, const std::vector<GivenTurn>& turns) {
+// Calls `submit` without the GIL.
+void with_request(const Asking& asking, const std::vector<GivenTurn>& turns,
+                  const std::function<void(Request, NoticeCollector&, const std::stop_token&)>& submit) {
   // Python's objects are copied while the GIL is held, and files are opened without it.
   std::vector<MediaInput> inputs;
   for (const auto& [role, parts] : turns) {
@@ -114,7 +163,6 @@ std::unique_ptr<PendingAnswer> ask(const OpenModel& model, const Asking& asking,
     }
   }
 
-  auto answer = std::make_unique<PendingAnswer>();
   run_in_python([&](const std::stop_token& stop) {
     NoticeCollector notices;
     Request request = asking.request;
@@ -127,6 +175,22 @@ std::unique_ptr<PendingAnswer> ask(const OpenModel& model, const Asking& asking,
       }
     }
     choose_pages(request, asking.pages);
+    submit(std::move(request), notices, stop);
+  });
+}
+
+std::unique_ptr<PendingMarkdown> convert(const OpenModel& model, const Asking& asking,
+                                         const std::vector<GivenTurn>& turns) {
+  std::unique_ptr<PendingMarkdown> pages;
+  with_request(asking, turns, [&](Request request, NoticeCollector&, const std::stop_token& stop) {
+    pages = std::make_unique<PendingMarkdown>(std::move(request), model.backend(), stop);
+  });
+  return pages;
+}
+
+std::unique_ptr<PendingAnswer> ask(const OpenModel& model, const Asking& asking, const std::vector<GivenTurn>& turns) {
+  auto answer = std::make_unique<PendingAnswer>();
+  with_request(asking, turns, [&](Request request, NoticeCollector& notices, const std::stop_token& stop) {
     const std::unique_ptr<Ticket> ticket = model.backend().validate(std::move(request));
     ticket->load(stop);
     answer->start(*ticket, std::min(ticket->max_tokens(), asking.request.max_tokens.value_or(kDefaultMaxTokens)),
@@ -183,6 +247,7 @@ void bind_model_options(nb::module_& module) {
     // Serialised as the command line does it, so that either may resume the other's job.
     if (given.contains("schema"))
       request.schema = to_text(parse_json(nb::cast<std::string>(given["schema"]), "schema"));
+    take(given, "markdown", asking.markdown);
     take(given, "choices", request.answer_choices);
     if (given.contains("pages")) asking.pages = parse_page_ranges(nb::cast<std::string>(given["pages"]));
     take(given, "fps", asking.frames.fps);
@@ -226,9 +291,15 @@ void bind_model(nb::module_& module) {
       .def("read", &PendingAnswer::read)
       .def("whole", &PendingAnswer::whole)
       .def("cancel", &PendingAnswer::cancel);
+  nb::class_<PendingMarkdown>(module, "PendingMarkdown")
+      .def("read", &PendingMarkdown::read)
+      .def("whole", &PendingMarkdown::whole)
+      .def("cancel", &PendingMarkdown::cancel);
+  module.def("doctags_to_markdown", [](const std::string& page) { return python_text(doctags_to_markdown(page)); });
   nb::class_<OpenModel>(module, "OpenModel")
       .def(nb::init<const ModelOptions&, const std::string&>())
       .def("name", [](const OpenModel& model) { return python_text(model.backend().model_name()); })
+      .def("convert", convert, nb::keep_alive<0, 1>())
       .def("ask", ask, nb::keep_alive<0, 1>());
 }
 

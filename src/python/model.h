@@ -12,6 +12,7 @@ struct Asking {
   Detail detail = Detail::automatic;
   FrameChoice frames;
   std::vector<PageRange> pages;
+  bool markdown = false;
 };
 
 // Must be made with the GIL held.

@@ -1,6 +1,7 @@
 #include "terminal/label_messages.h"
 
 #include "base/option.h"
+#include "label/markdown_files.h"
 #include "reports/low_mass.h"
 #include "reports/text.h"
 #include "terminal/job_messages.h"
@@ -22,8 +23,11 @@ std::vector<std::string> label_warnings(const LabelOutcome& outcome, const Label
                                    count_of(tally.answers.looped, "answer")));
   }
   if (const std::size_t cut = tally.answers.cut - tally.answers.looped; cut > 0 && !questions.request.max_tokens) {
-    warnings.push_back(fmt::format("{} stopped at the limit of {} tokens; {} sets another", count_of(cut, "answer"),
-                                   kDefaultMaxTokens, option::kMaxTokens));
+    warnings.push_back(questions.markdown
+                           ? fmt::format("{} filled the model's context; see the rows whose finish_reason is 'length'",
+                                         count_of(cut, "answer"))
+                           : fmt::format("{} stopped at the limit of {} tokens; {} sets another",
+                                         count_of(cut, "answer"), kDefaultMaxTokens, option::kMaxTokens));
   }
   if (tally.first_error) {
     warnings.push_back(failed_items_warning(tally.counts.failed, *tally.first_error));
@@ -32,8 +36,13 @@ std::vector<std::string> label_warnings(const LabelOutcome& outcome, const Label
 }
 
 std::string label_summary(const LabelOutcome& outcome, const std::string& out) {
-  return job_summary({outcome.counts, outcome.tally.has_value(), outcome.unfinished, outcome.halt}, "labelled", out,
-                     "labels.parquet");
+  std::string summary = job_summary({outcome.counts, outcome.tally.has_value(), outcome.unfinished, outcome.halt},
+                                    "labelled", out, "labels.parquet");
+  if (outcome.tally && outcome.tally->markdown_files) {
+    summary += fmt::format("\n{} in {}", count_of(*outcome.tally->markdown_files, "Markdown file"),
+                           (std::filesystem::path(out) / kMarkdownFolder).string());
+  }
+  return summary;
 }
 
 }  // namespace ommat

@@ -17,6 +17,7 @@ from manual import BLOCK, PAGES
 from published import write_folder, write_shard, write_tar, write_zip
 from recordings import wav
 from robot_datasets import Camera, Spec, write_dataset
+from scripted_models import write_scripted_model
 from servers import Server
 from tiny_models import write_model
 from videos import write_video
@@ -55,6 +56,7 @@ def home(tmp_path_factory):
     (model / "config.json").write_text(json.dumps(config))
     for name in ("SmolVLM-256M-Instruct", "SmolLM2-135M-Instruct"):
         model.with_name(name).symlink_to(model)
+    write_scripted_model(home / "ibm-granite/granite-docling-258M")
     write_model(home / "google/siglip2-base-patch16-224", "siglip")
 
     pictures = (
