@@ -96,10 +96,6 @@ void Descriptor::write(ByteView bytes) const {
   }
 }
 
-void Descriptor::clear() const {
-  if (ftruncate(number_, 0) != 0) throw write_error(path_, errno);
-}
-
 void Descriptor::sync() const {
   if (fdatasync(number_) != 0 && errno != EINVAL) throw write_error(path_, errno);
 }

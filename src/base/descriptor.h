@@ -35,7 +35,6 @@ class Descriptor {
   // Fills `buffer` unless the file ends first.
   [[nodiscard]] std::size_t read_at(std::uint64_t offset, std::span<std::uint8_t> buffer) const;
   void write(ByteView bytes) const;
-  void clear() const;
   // Some file systems report a full disk only here.
   void sync() const;
 

@@ -23,7 +23,11 @@ std::filesystem::path with_folder_made(const std::filesystem::path& file) {
 FileLock::FileLock(const std::filesystem::path& file) : path_(file), file_(with_folder_made(file), O_RDWR | O_CREAT) {}
 
 bool FileLock::try_take() const {
-  if (flock(file_.number(), LOCK_EX | LOCK_NB) == 0) return true;
+  if (flock(file_.number(), LOCK_EX | LOCK_NB) == 0) {
+    if (claim_.try_take(path_)) return true;
+    flock(file_.number(), LOCK_UN);
+    return false;
+  }
   if (errno == EWOULDBLOCK) return false;
   throw failure("{}: cannot be locked ({}); use a file system with locks", path_.string(),
                 std::generic_category().message(errno));

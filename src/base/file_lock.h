@@ -3,10 +3,12 @@
 #include <filesystem>
 
 #include "base/descriptor.h"
+#include "base/lock_claim.h"
 
 namespace ommat {
 
-// An advisory lock on a file, which is made if need be. The system frees it however its holder ends.
+// An advisory lock on a file, which is made if need be. The system frees it however its holder ends. Where flock does
+// not keep others out, a LockClaim does.
 class FileLock {
  public:
   explicit FileLock(const std::filesystem::path& file);
@@ -16,6 +18,7 @@ class FileLock {
  private:
   std::filesystem::path path_;
   Descriptor file_;
+  mutable LockClaim claim_;
 };
 
 }  // namespace ommat

@@ -49,7 +49,8 @@ DraftFolder::DraftFolder(const fs::path& folder) : folder_(real_path_of(folder))
   if (mkdir(draft_.c_str(), 0777) != 0 && errno != EEXIST) throw write_error(folder_, errno);
 
   auto lock = std::make_unique<Descriptor>(draft_, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-  if (flock(lock->number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  const bool is_taken = flock(lock->number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  if (is_taken || !claim_.try_take(draft_)) {
     throw bad_input("{}: another export is writing it; wait for that one, or give another {}", folder_.string(),
                     option::kTo);
   }

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "base/descriptor.h"
+#include "base/lock_claim.h"
 
 namespace ommat {
 
@@ -22,6 +23,7 @@ class DraftFolder {
   std::filesystem::path folder_;
   std::filesystem::path draft_;
   std::unique_ptr<Descriptor> lock_;  // null once it is published
+  LockClaim claim_;
 };
 
 // Absolute, and without symbolic links. It need not exist.

@@ -6,6 +6,7 @@
 
 #include "export/draft_folder.h"
 #include "export/formats.h"
+#include "lerobot/dataset_store.h"
 #include "lerobot/episode_reader.h"
 #include "reports/text.h"
 #include "storage/store.h"
@@ -20,10 +21,6 @@ void require_outside(const std::filesystem::path& source, const std::filesystem:
     throw bad_input("{} {} lies in the source {}, which is never written to; give a folder outside it", option::kTo,
                     to.string(), source.string());
   }
-}
-
-SharedStore open_dataset_store(const std::string& location, const std::stop_token& stop) {
-  return open_store(location, {.preferred_revisions = dataset_revisions(), .stop = stop});
 }
 
 void write_episodes(const Dataset& dataset, const EpisodeChoice& choice, const DraftFolder& draft,

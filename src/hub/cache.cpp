@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "base/ascii.h"
 #include "base/file.h"
@@ -11,6 +13,7 @@
 #include "base/json.h"
 #include "base/pause.h"
 #include "base/units.h"
+#include "hub/client.h"
 
 namespace ommat::hub {
 namespace {
@@ -48,13 +51,15 @@ void lock(const Descriptor& file, const std::stop_token& stop) {
 }
 
 // Reads the file back, so that what is checked is what the disk holds.
-bool matches(const fs::path& path, const RemoteFile& file, const std::stop_token& stop) {
+bool matches(const Descriptor& content, const RemoteFile& file, const std::stop_token& stop) {
   const bool git_object = is_sha1(file.etag);
   Hasher hasher(git_object ? Hasher::Algorithm::sha1 : Hasher::Algorithm::sha256);
   if (git_object) hasher.add(as_bytes(fmt::format("blob {}{}", file.size, '\0')));
-  const Descriptor content(path, O_RDONLY);
   Bytes buffer(kMiB);
-  while (const std::size_t count = content.read(buffer, stop)) hasher.add({buffer.data(), count});
+  for (std::uint64_t offset = 0; const std::size_t count = content.read_at(offset, buffer); offset += count) {
+    if (stop.stop_requested()) throw cancelled();
+    hasher.add({buffer.data(), count});
+  }
   return hasher.hex() == file.etag;
 }
 
@@ -67,37 +72,56 @@ void check_free_space(const fs::path& folder, const RemoteFile& file, std::uint6
                 folder.string(), file.name, format_size(file.size - held), format_size(space.available));
 }
 
+bool is_whole(const fs::path& blob, const RemoteFile& file, const std::stop_token& stop) {
+  std::error_code error;
+  return fs::file_size(blob, error) == file.size && !error && matches(Descriptor(blob, O_RDONLY), file, stop);
+}
+
+bool is_still_named(const Descriptor& file, const fs::path& path) {
+  struct stat opened{};
+  struct stat named{};
+  return fstat(file.number(), &opened) == 0 && stat(path.c_str(), &named) == 0 && opened.st_ino == named.st_ino;
+}
+
+// Where locks are granted to everyone, another process may publish or discard the partial file at any time.
 void make_blob(const fs::path& blob, const RemoteFile& file, const std::function<void(const Descriptor&)>& complete,
                const std::stop_token& stop) {
   const fs::path partial = with_folder(blob) += ".incomplete";
   std::error_code error;
-  while (true) {
-    const Descriptor part(partial, O_WRONLY | O_CREAT | O_APPEND);
+  for (bool has_discarded = false;;) {
+    const Descriptor part(partial, O_RDWR | O_CREAT);
     const std::uint64_t held = part.size().value_or(0);
     check_free_space(blob.parent_path(), file, held);
     try {
       complete(part);
+    } catch (const DamagedDownload&) {
+      fs::remove(partial, error);
+      throw;
     } catch (...) {
       if (part.size() == 0) fs::remove(partial, error);
       throw;
     }
     part.sync();
-    if (matches(partial, file, stop)) break;
-    part.clear();
+    if (matches(part, file, stop)) {
+      const bool is_ours = is_still_named(part, partial);
+      if (is_ours) fs::rename(partial, blob, error);
+      if ((is_ours && !error) || is_whole(blob, file, stop)) return;
+      if (is_ours) throw write_error(blob, error.value());
+      continue;
+    }
+    if (is_still_named(part, partial)) fs::remove(partial, error);
     // What an earlier run left may be the damaged part, so try once more from the start.
-    if (held > 0) continue;
-    fs::remove(partial, error);
+    if (held > 0 && !std::exchange(has_discarded, true)) continue;
     throw failure("{}: the download does not match its checksum and was discarded; try again, and check any proxy",
                   file.name);
   }
-  fs::rename(partial, blob, error);
-  if (error) throw write_error(blob, error.value());
 }
 
 void link(const fs::path& blob, const fs::path& name) {
   std::error_code error;
-  fs::remove(with_folder(name), error);  // A link whose blob was deleted.
+  if (fs::is_symlink(with_folder(name), error) && !is_file(name)) fs::remove(name, error);  // Its blob was deleted.
   fs::create_symlink(blob.lexically_relative(name.parent_path()), name, error);
+  if (is_file(name)) return;  // Perhaps another process's.
   // Without links, as on exFAT and many shares, the snapshot holds the file itself.
   if (error) fs::rename(blob, name, error);
   if (error) throw write_error(name, error.value());
@@ -169,10 +193,7 @@ void Cache::add(const RemoteFile& file, const std::function<void(const Descripto
   if (has(file.commit, file.name)) return;
 
   const fs::path blob = folder_ / "blobs" / file.etag;
-  std::error_code error;
-  if (fs::file_size(blob, error) != file.size || error || !matches(blob, file, stop)) {
-    make_blob(blob, file, complete, stop);
-  }
+  if (!is_whole(blob, file, stop)) make_blob(blob, file, complete, stop);
   link(blob, snapshot(file.commit) / file.name);
 }
 

@@ -34,8 +34,9 @@ class Cache {
   [[nodiscard]] bool is_unfinished(const std::string& commit) const;
   void mark_finished(const std::string& commit) const;
 
-  // Puts `file` in its snapshot. Unless its content is cached, `complete` must append what the open file lacks.
-  // Waits while another process adds the same content.
+  // Puts `file` in its snapshot. Unless its content is cached, `complete` must write what the open file lacks.
+  // Waits while another process adds the same content. Where locks do not work, both write to one file, so `complete`
+  // must put each byte at its own offset, and never shorten the file.
   void add(const RemoteFile& file, const std::function<void(const Descriptor&)>& complete,
            const std::stop_token& stop) const;
 

@@ -1,6 +1,9 @@
 #include "hub/client.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <utility>
 
 #include "base/ascii.h"
@@ -14,7 +17,6 @@ namespace {
 
 constexpr int kMaxRetries = 6;
 constexpr std::chrono::milliseconds kFirstBackoff{250};
-constexpr std::chrono::seconds kLongestAskedWait{30};
 
 // A redirect to the store of large files carries the file's own hash and size; the store's headers do not.
 bool describes_linked_file(const HttpResponse& response) {
@@ -29,12 +31,16 @@ std::optional<RemoteFile> Client::find(const std::string& revision, const std::s
   const auto note_commit = [&](const HttpResponse& response) {
     if (const std::string_view commit = response.header("x-repo-commit"); !commit.empty()) file.commit = commit;
   };
-  HttpRequest request = request_for(HttpMethod::head, revision, name);
-  request.should_follow = [&](const HttpResponse& redirect) {
-    note_commit(redirect);
-    return !describes_linked_file(redirect);
-  };
-  const HttpResponse response = retry([&] { return http_.send(request); });
+  const HttpResponse response = retry([&] {
+    return send([&] {
+      HttpRequest request = request_for(HttpMethod::head, revision, name);
+      request.should_follow = [&](const HttpResponse& redirect) {
+        note_commit(redirect);
+        return !describes_linked_file(redirect);
+      };
+      return request;
+    });
+  });
 
   // Mirrors send no error code, and their 404 can mean the file alone only once the repository is known to exist.
   const std::string_view code = response.header("x-error-code");
@@ -48,12 +54,15 @@ std::optional<RemoteFile> Client::find(const std::string& revision, const std::s
       linked_size.empty() ? response.content_length() : ascii::to_number(linked_size);
   const auto unusable = [&](std::string_view what) {
     return failure("{}: the answer has no valid {}, so it is not the Hub's; check HF_ENDPOINT and any proxy",
-                   shown_url(request.url), what);
+                   shown_url(url_of(revision, name)), what);
   };
   if (!is_sha1(file.commit) || (is_sha1(revision) && file.commit != revision)) throw unusable("commit");
   if (!is_sha1(file.etag) && !is_sha256(file.etag)) throw unusable("checksum");
   if (!size) throw unusable("size");
   file.size = *size;
+  const std::string link =
+      response.ok() ? response.url : resolve_url(response.url, std::string(response.header("location")));
+  if (is_http_url(link) && !hub_.is_resolve_url(link)) file.link = link;
   repository_exists_ = true;
   return file;
 }
@@ -64,26 +73,23 @@ void Client::download(const RemoteFile& file, const Descriptor& part,
   std::uint64_t most_held = held;
   if (held >= file.size) return;
 
-  HttpRequest request = request_for(HttpMethod::get, file.commit, file.name);
-  const std::string shown = shown_url(request.url);
-  const auto start_over = [&] {
-    part.clear();
-    held = 0;
-  };
-  request.on_head = [&](const HttpResponse& head) {
+  const std::string shown = shown_url(url_of(file.commit, file.name));
+  const auto start_over = [&] { held = 0; };
+  const auto on_head = [&](const HttpResponse& head) {
     if (head.status != 206) {
       start_over();  // The server ignored the range.
     } else if (!head.header("content-range").starts_with(fmt::format("bytes {}-", held))) {
       start_over();
       throw NetworkError(NetworkError::Kind::broken, shown + ": the server sent another range than was asked for");
     }
+    if (lseek(part.number(), static_cast<off_t>(held), SEEK_SET) < 0) throw write_error(file.name, errno);
     on_progress(held);
   };
-  request.on_body = [&](ByteView piece) {
+  const auto on_body = [&](ByteView piece) {
     if (piece.size() > file.size - held) {
-      start_over();
-      throw failure("{}: the server sent more than the {} that it announced; try again, and check any proxy", shown,
-                    format_size(file.size));
+      throw DamagedDownload(
+          failure("{}: the server sent more than the {} that it announced; try again, and check any proxy", shown,
+                  format_size(file.size)));
     }
     part.write(piece);
     held += piece.size();
@@ -91,10 +97,22 @@ void Client::download(const RemoteFile& file, const Descriptor& part,
     on_progress(held);
   };
 
-  const auto attempt = [&] {
-    request.headers.erase("range");
+  std::string link = file.link;
+  const auto make_request = [&] {
+    HttpRequest request = request_for(HttpMethod::get, file.commit, file.name);
+    if (!link.empty()) redirect(request, link);
     if (held > 0) request.headers["range"] = fmt::format("bytes={}-", held);
-    HttpResponse response = http_.send(request);
+    request.on_head = on_head;
+    request.on_body = on_body;
+    return request;
+  };
+  const auto attempt = [&] {
+    HttpResponse response = send(make_request);
+    // The link has expired, or a mirror signed it for HEAD alone.
+    if (!link.empty() && (is_denied(response.status) || response.status == 400 || response.status == 410)) {
+      link.clear();
+      response = send(make_request);
+    }
     const bool range_refused = response.status == 416 && held > 0;
     if (range_refused) start_over();
     if (range_refused || (response.ok() && held < file.size)) {
@@ -106,18 +124,32 @@ void Client::download(const RemoteFile& file, const Descriptor& part,
   if (!response.ok()) throw error_for(response, file.name);
 }
 
+std::string Client::url_of(const std::string& revision, const std::string& name) const {
+  return fmt::format("{}/{}/resolve/{}/{}", hub_.endpoint, model_.repository, percent_encode(revision),
+                     percent_encode_path(name));
+}
+
 HttpRequest Client::request_for(HttpMethod method, const std::string& revision, const std::string& name) const {
-  HttpRequest request = hub_.request_to(fmt::format("{}/{}/resolve/{}/{}", hub_.endpoint, model_.repository,
-                                                    percent_encode(revision), percent_encode_path(name)));
+  HttpRequest request = hub_.request_to(url_of(revision, name));
   request.method = method;
   request.headers["accept-encoding"] = "identity";
   request.stop = stop_;
   return request;
 }
 
+HttpResponse Client::send(const std::function<HttpRequest()>& make_request) {
+  HttpResponse response;
+  for (int tries = 0; tries < 2; ++tries) {
+    const HttpRequest request = make_request();
+    response = http_.send(request);
+    if (!hub_.gives_up_token(request, response)) break;
+  }
+  return response;
+}
+
 HttpResponse Client::retry(const std::function<HttpResponse()>& attempt, const std::uint64_t& progress) {
   const auto wait = [this](int failures, const HttpResponse& response) {
-    pause_for(retry_after(response, kLongestAskedWait).value_or(backoff(kFirstBackoff, failures)), stop_);
+    pause_for(announce_asked_wait(response, model_.shown()).value_or(backoff(kFirstBackoff, failures)), stop_);
   };
   return with_retries({.max_retries = kMaxRetries, .wait = wait}, attempt, reached_, progress);
 }

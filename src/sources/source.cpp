@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/option.h"
 #include "lerobot/dataset.h"
+#include "lerobot/dataset_store.h"
 #include "media/document/page_ranges.h"
 #include "media/part.h"
 #include "sources/kinds.h"
@@ -62,7 +63,6 @@ std::unique_ptr<Source> open_single_file(const SourceOptions& options, SharedSou
 
 std::unique_ptr<Source> open_by_content(const SourceOptions& options, const std::stop_token& stop) {
   const std::string& location = options.location;
-  const StoreOptions access{.preferred_revisions = dataset_revisions(), .stop = stop};
   // A web server may answer for a folder with a page, so a remote name without a suffix is first tried as a dataset.
   const bool is_table = has_table_suffix(location);
   const bool is_file =
@@ -76,7 +76,7 @@ std::unique_ptr<Source> open_by_content(const SourceOptions& options, const std:
   if (!is_remote(location) && !std::filesystem::is_directory(local_path_of(location))) {
     throw bad_input("{}: no such file or folder; check the path", location);
   }
-  SharedStore store = open_store(location, access);
+  SharedStore store = open_dataset_store(location, stop);
   if (is_dataset(*store)) return open_dataset_source(options, std::move(store));
   SharedSource file = is_remote(location) ? find_source(location, {.stop = stop}) : nullptr;
   if (file && (store->can_list() || sniff_media(*file) != MediaKind::unknown)) {

@@ -101,7 +101,15 @@ class Transfer {
       set(CURLOPT_POSTFIELDS, request_.body.data());
       add_header("expect:");  // Saves a round trip before a large body.
     }
-    for (const auto& [name, value] : hop.headers) add_header(fmt::format("{}: {}", name, value));
+    for (const auto& [name, value] : hop.headers) {
+      if (name == "accept-encoding") {
+        // Set in this way, it is not signed. Google Cloud Storage rewrites it before it checks a signature.
+        set(CURLOPT_ACCEPT_ENCODING, value.c_str());
+        set(CURLOPT_HTTP_CONTENT_DECODING, 0L);
+      } else if (name != "range" || !request_.withholds_range || !request_.withholds_range(hop.url)) {
+        add_header(fmt::format("{}: {}", name, value));
+      }
+    }
     set(CURLOPT_HTTPHEADER, headers_.get());
   }
 
@@ -137,6 +145,7 @@ class Transfer {
       set(CURLOPT_CAINFO, bundle->c_str());
       set(CURLOPT_PROXY_CAINFO, bundle->c_str());
     }
+    if (!request_.ca_bundle.empty()) set(CURLOPT_CAINFO, request_.ca_bundle.c_str());
     if (const auto folder = first_variable({"SSL_CERT_DIR"})) set(CURLOPT_CAPATH, folder->c_str());
   }
 

@@ -52,6 +52,7 @@ struct HttpRequest {
   HttpHeaders headers;  // Authorization and Cookie are dropped at a redirect to another scheme, host or port.
   std::string body;
   std::optional<S3Signer> signer;  // Dropped at such a redirect too.
+  std::string ca_bundle;           // In the place of the one that the environment names.
 
   std::chrono::milliseconds connect_timeout = std::chrono::seconds(15);
   std::chrono::milliseconds stall_timeout = std::chrono::seconds(30);  // The longest silence once connected.
@@ -64,6 +65,9 @@ struct HttpRequest {
   // Checks each address just before it is connected to, at every redirect too. With it, no proxy is used and no
   // connection is reused, since either would bypass the check.
   std::function<bool(const IpAddress&)> may_connect;
+
+  // Whether the Range header is kept from this URL. It still goes to those that the URL redirects to.
+  std::function<bool(const std::string&)> withholds_range;
 
   // Sees each redirect; false makes that the answer. Without it all are followed.
   std::function<bool(const HttpResponse&)> should_follow;

@@ -24,6 +24,7 @@ struct RemoteFile {
   std::string commit;
   std::string etag;  // The SHA-256 of a large file, or the git object id of a small one.
   std::uint64_t size = 0;
+  std::string link;  // Where the Hub redirected to, if it did.
 };
 
 bool is_sha1(std::string_view text);

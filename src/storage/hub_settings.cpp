@@ -5,6 +5,9 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <cstdio>
+#include <functional>
 
 #include "base/ascii.h"
 #include "base/error.h"
@@ -21,6 +24,12 @@ namespace fs = std::filesystem;
 constexpr std::uint64_t kMaxTokenBytes = 16 * kKiB;
 constexpr std::uint64_t kDefaultStallSeconds = 30;
 constexpr std::uint64_t kMaxStallSeconds = 86400;
+
+// Hashes of tokens, which a forked child can read without a lock.
+constinit std::atomic<std::size_t> token_given_up;
+constinit std::atomic<std::size_t> token_told_of;
+
+std::size_t hash_of_token(const std::string& token) { return std::hash<std::string>()(token); }
 
 fs::path user_home() {
   if (const auto home = first_variable({"HOME"})) return *home;
@@ -96,14 +105,38 @@ Settings Settings::load() { return {read_endpoint(), read_token(), read_stall_ti
 
 HttpRequest Settings::request_to(std::string url) const {
   HttpRequest request{.url = std::move(url), .stall_timeout = stall_timeout};
-  if (token) request.headers["authorization"] = "Bearer " + *token;
+  if (token && hash_of_token(*token) != token_given_up) request.headers["authorization"] = "Bearer " + *token;
   return request;
+}
+
+bool Settings::gives_up_token(const HttpRequest& request, const HttpResponse& response) const {
+  if (!token || response.status != 401 || !same_origin(response.url, endpoint)) return false;
+  const bool was_sent = request.headers.contains("authorization");
+  const std::size_t hash = hash_of_token(*token);
+  token_given_up = was_sent ? hash : 0;
+  if (was_sent && token_told_of.exchange(hash) != hash) {
+    std::fputs(fmt::format("{}: refused your token, so it is asked without one\n", shown_url(endpoint)).c_str(),
+               stderr);
+  }
+  return was_sent;
+}
+
+bool Settings::is_resolve_url(const std::string& url) const {
+  if (!same_origin(url, endpoint)) return false;
+  const std::string path = without_secrets(url);
+  return path.find("/resolve/") < path.find("/api/resolve-cache/");
 }
 
 void Settings::check_error_code(const HttpResponse& response, std::string_view name, std::string_view path,
                                 std::string_view revision) const {
   const std::string_view code = response.header("x-error-code");
   const std::string page = shown_url(fmt::format("{}/{}", endpoint, path));
+  if (token && response.status == 401 && same_origin(response.url, endpoint)) {
+    throw bad_input(
+        "{}: {} refused your token (HF_TOKEN or the saved one), which may have expired, and shows nothing of this name "
+        "without it; get a new token, or check the name",
+        name, shown_url(endpoint));
+  }
   if (code == "GatedRepo") throw bad_input("{}: is gated; accept its terms at {}, and {}", name, page, token_advice());
   if (code == "RevisionNotFound") {
     throw bad_input("{}: has no revision '{}'; see its branches and tags at {}", name, revision, page);

@@ -18,8 +18,15 @@ struct Settings {
 
   [[nodiscard]] HttpRequest request_to(std::string url) const;
 
-  // Throws a bad_input if the response says that the repository is gated or lacks the revision. `name` is for the
-  // message, and `path` leads from the endpoint to the repository's page.
+  // The Hub answers 401 to a token that has expired, even about what is public. Says whether `request` should be made
+  // anew, since request_to() now leaves the token out. It does so throughout the process, until that fails too.
+  [[nodiscard]] bool gives_up_token(const HttpRequest& request, const HttpResponse& response) const;
+
+  // Whether it is one of the /resolve/ addresses, whose use the Hub limits.
+  [[nodiscard]] bool is_resolve_url(const std::string& url) const;
+
+  // Throws a bad_input if the response says that the token is invalid, or that the repository is gated or lacks the
+  // revision. `name` is for the message, and `path` leads from the endpoint to the repository's page.
   void check_error_code(const HttpResponse& response, std::string_view name, std::string_view path,
                         std::string_view revision) const;
   // For a denied request. The Hub does not tell a private repository from a missing one.

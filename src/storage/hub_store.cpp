@@ -20,6 +20,7 @@ namespace {
 FifoCache<std::string>& known_commits = *new FifoCache<std::string>;
 
 struct DatasetLocation {
+  bool is_bucket = false;  // which has no revisions
   std::string repository;
   std::string revision;  // may be empty
   std::string folder;
@@ -38,7 +39,8 @@ DatasetLocation parse_dataset_location(const std::string_view text) {
     return found;
   };
   DatasetLocation location;
-  const bool is_dataset = skip("datasets/");
+  location.is_bucket = skip("buckets/");
+  const bool is_dataset = !location.is_bucket && skip("datasets/");
   location.repository = take("/");
   if (skip("/")) location.repository += '/' + take("/@");
   const bool has_revision = skip("@");
@@ -50,9 +52,12 @@ DatasetLocation parse_dataset_location(const std::string_view text) {
     location.revision += percent_decode(take("/"));
   }
   location.folder = ascii::trim(rest, "/");
-  if (!is_dataset || !hub::ModelName::parse(location.repository + (has_revision ? '@' + location.revision : ""))) {
-    throw bad_input("{}: is no dataset's address; write hf://datasets/OWNER/NAME[@REVISION][/FOLDER]",
-                    shown_location(fmt::format("hf://{}", text)));
+  const bool is_known = is_dataset || (location.is_bucket && !has_revision);
+  if (!is_known || !hub::ModelName::parse(location.repository + (has_revision ? '@' + location.revision : ""))) {
+    throw bad_input(
+        "{}: is no dataset's address; write hf://datasets/OWNER/NAME[@REVISION][/FOLDER], or "
+        "hf://buckets/OWNER/NAME[/FOLDER]",
+        shown_location(fmt::format("hf://{}", text)));
   }
   return location;
 }
@@ -70,16 +75,18 @@ std::string next_page_of(const HttpResponse& response) {
   return resolve_url(response.url, std::string(links.substr(start + 1, links.find('>', start) - start - 1)));
 }
 
-// One dataset at one commit.
+// One dataset at one commit, or one bucket.
 class HubServer final : public RemoteServer {
  public:
   HubServer(const DatasetLocation& location, const StoreOptions& options, bool reuse_commit)
       : RemoteServer(options),
-        repository_(location.repository),
+        is_bucket_(location.is_bucket),
+        path_((is_bucket_ ? "buckets/" : "datasets/") + location.repository),
         revision_(options.revision.empty() ? location.revision : options.revision) {
     if (hub::is_offline()) {
       throw bad_input("{}: cannot be read while HF_HUB_OFFLINE is set; unset it, or give a downloaded copy", name());
     }
+    if (is_bucket_) return;
     std::string key = fmt::format("{} {}", api_url(""), revision_);
     for (const std::string& preferred : options.preferred_revisions) key += ' ' + preferred;
     commit_ = hub::is_sha1(revision_) ? revision_ : reuse_commit ? known_commits.get(key) : "";
@@ -91,7 +98,7 @@ class HubServer final : public RemoteServer {
 
   [[nodiscard]] HttpRequest request_for(const std::string& path) const override {
     return hub_.request_to(
-        fmt::format("{}/datasets/{}/resolve/{}/{}", hub_.endpoint, repository_, commit_, percent_encode_path(path)));
+        fmt::format("{}/{}/resolve/{}", hub_.endpoint, path_, join_path(commit_, percent_encode_path(path))));
   }
 
   // Mirrors send no error code.
@@ -101,27 +108,33 @@ class HubServer final : public RemoteServer {
   }
 
   [[nodiscard]] Error error_for(const HttpResponse& response, const std::string& what) const override {
-    hub_.check_error_code(response, name(), "datasets/" + repository_, revision_);
+    hub_.check_error_code(response, name(), path_, revision_);
     if (hub::is_denied(response.status) && same_origin(response.url, hub_.endpoint)) {
-      return hub_.not_visible(response, name(), "no dataset");
+      return hub_.not_visible(response, name(), is_bucket_ ? "no bucket" : "no dataset");
     }
     return failure("{}: {} answered HTTP {}; try again later", what, shown_url(response.url), response.status);
   }
 
-  [[nodiscard]] bool is_pinned() const override { return true; }
-  [[nodiscard]] std::string name() const { return "hf://datasets/" + repository_; }
+  [[nodiscard]] bool is_pinned() const override { return !is_bucket_; }
+  [[nodiscard]] bool signs_range(const std::string& url) const override { return hub_.is_resolve_url(url); }
+  [[nodiscard]] std::string linked_version(const HttpResponse& redirect) const override {
+    return redirect.etag(is_bucket_ ? "x-xet-hash" : "x-linked-etag");
+  }
+  [[nodiscard]] std::string name() const { return "hf://" + path_; }
   [[nodiscard]] const std::string& commit() const { return commit_; }
 
   // The Hub promises no order.
   void add_files(const std::string& folder, FileSorter& files) const {
-    const std::string first = api_url(join_path("/tree/" + commit_, percent_encode_path(folder)) + "?recursive=true");
+    const std::string under = is_bucket_ ? percent_encode(folder) : join_path(commit_, percent_encode_path(folder));
+    const std::string first = api_url(join_path("/tree", under) + "?recursive=true");
     for (std::string url = first; !url.empty();) {
       const ApiResponse page = call_api(name(), [&] {
         HttpRequest request = hub_.request_to(first);
         redirect(request, url);
         return request;
       });
-      if (url == first && is_not_found(page.response)) return;
+      // A bucket lists nothing under an absent folder, so there a 404 is about the bucket.
+      if (url == first && is_not_found(page.response) && !(is_bucket_ && folder.empty())) return;
       const Json entries = json_of(page);
       if (!entries.is_array()) throw unusable("list of files");
       for (const Json& entry : entries) {
@@ -129,7 +142,7 @@ class HubServer final : public RemoteServer {
         if (!entry.contains("size") || !entry["size"].is_number_unsigned()) throw unusable("size");
         const bool large = entry.contains("lfs") && entry["lfs"].is_object();
         files.add({text_field(entry, "path"), entry["size"].get<std::uint64_t>(),
-                   text_field(large ? entry["lfs"] : entry, "oid")});
+                   text_field(large ? entry["lfs"] : entry, is_bucket_ ? "xetHash" : "oid")});
       }
       std::string next = next_page_of(page.response);
       if (next == url) throw unusable("link to the next page");
@@ -138,8 +151,12 @@ class HubServer final : public RemoteServer {
   }
 
  private:
+  [[nodiscard]] bool adapt_to(const HttpRequest& request, const HttpResponse& response) const override {
+    return hub_.gives_up_token(request, response);
+  }
+
   [[nodiscard]] std::string api_url(const std::string& rest) const {
-    return fmt::format("{}/api/datasets/{}{}", hub_.endpoint, repository_, rest);
+    return fmt::format("{}/api/{}{}", hub_.endpoint, path_, rest);
   }
 
   [[nodiscard]] Error unusable(std::string_view what) const {
@@ -181,7 +198,8 @@ class HubServer final : public RemoteServer {
     return commit;
   }
 
-  std::string repository_;
+  bool is_bucket_;
+  std::string path_;  // datasets/OWNER/NAME
   std::string revision_;
   std::string commit_;
   hub::Settings hub_ = hub::Settings::load();
@@ -218,6 +236,7 @@ class HubStore final : public Store {
   [[nodiscard]] std::string name() const override { return join_path(root_name_, folder_); }
   [[nodiscard]] std::string revision() const override { return server_->commit(); }
   [[nodiscard]] std::string pinned_location() const override {
+    if (server_->commit().empty()) return name();
     return join_path(server_->name() + '@' + server_->commit(), folder_);
   }
   [[nodiscard]] Traffic traffic() const override { return server_->counters().traffic(); }

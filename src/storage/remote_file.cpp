@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <atomic>
+#include <exception>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -14,6 +15,9 @@ namespace {
 
 // Opening a file is a GET of its start, since a signed link allows no HEAD. A small file then needs nothing more.
 constexpr std::uint64_t kFirstReadBytes = 4 * kKiB;
+
+// Up to this, a file costs less than a second request and the connection that is lost by breaking off the first.
+constexpr std::uint64_t kMaxUnaskedBytes = 256 * kKiB;
 
 // From a server that ignores Range, a file is kept whole in memory.
 constexpr std::uint64_t kMaxWholeFileBytes = 64 * kMiB;
@@ -57,9 +61,34 @@ NetworkError bad_transfer(const std::string& name, std::string_view what) {
           fmt::format("{}: the server sent {}; try again, and check any proxy", name, what)};
 }
 
+// Asks so that a link that the server redirects to serves any range. A mirror may send the file itself instead. That is
+// taken only if it has at most `most_whole` bytes; otherwise the mirror is asked again, for the range.
+HttpResponse send_for_link(const RemoteServer& server, HttpRequest request, std::uint64_t most_whole,
+                           const std::stop_token& stop = {}) {
+  if (!server.signs_range(request.url)) return server.send(std::move(request), stop);
+  struct SentWhole : std::exception {};
+  HttpRequest resolve = request;
+  resolve.withholds_range = [&](const std::string& url) { return server.signs_range(url); };
+  resolve.on_head = [&](const HttpResponse& head) {
+    if (server.signs_range(head.url) && head.content_length().value_or(UINT64_MAX) > most_whole) throw SentWhole();
+    request.on_head(head);
+  };
+  try {
+    return server.send(std::move(resolve), stop);
+  } catch (const SentWhole&) {
+    return server.send(std::move(request), stop);
+  }
+}
+
+// Where later ranges are to be asked for, if that saves a step. For such a mirror it is the file's own address.
+std::string link_after(const RemoteServer& server, const std::string& asked_url, const HttpResponse& response) {
+  return response.url != asked_url || server.signs_range(asked_url) ? response.url : "";
+}
+
 struct FirstRead {
   std::uint64_t size = 0;
   std::string version;
+  bool is_version_linked = false;
   std::string link;  // where the redirects led, if there were any
   Bytes start;
 };
@@ -71,6 +100,7 @@ class RangedFile final : public StoredFile {
         server_(std::move(server)),
         path_(std::move(path)),
         start_(std::move(first.start)),
+        is_version_linked_(first.is_version_linked),
         link_(std::move(first.link)) {
     whole_files_bytes += whole_bytes();
   }
@@ -111,6 +141,11 @@ class RangedFile final : public StoredFile {
     if (!link.empty()) redirect(request, link);
     request.headers["range"] = fmt::format("bytes={}-{}", offset + filled, offset + into.size() - 1);
 
+    request.should_follow = [&, own = std::move(request.should_follow)](const HttpResponse& moved) {
+      if (is_version_linked_) check_version(server_->linked_version(moved));
+      return !own || own(moved);
+    };
+
     std::uint64_t position = 0;  // in the file, of the body's next byte
     request.on_head = [&](const HttpResponse& head) { position = checked_start(head, offset + filled); };
     request.on_body = [&](ByteView piece) {
@@ -124,18 +159,22 @@ class RangedFile final : public StoredFile {
       }
       position += piece.size();
     };
-    HttpResponse response = server_->send(std::move(request), stop);
+    HttpResponse response =
+        link.empty() ? send_for_link(*server_, std::move(request), 0, stop) : server_->send(std::move(request), stop);
     if (response.ok() && response.url != link) {
       const ForkSafeLock lock(mutex_);
-      link_ = response.url == original_url ? "" : response.url;
+      link_ = link_after(*server_, original_url, response);
     }
     return response;
   }
 
+  void check_version(const std::string& now) const {
+    if (!server_->is_pinned() && !now.empty() && !version().empty() && now != version()) throw changed();
+  }
+
   // Where in the file the body starts.
   [[nodiscard]] std::uint64_t checked_start(const HttpResponse& head, std::uint64_t wanted) const {
-    const std::string now = version_in(head);
-    if (!server_->is_pinned() && !now.empty() && !version().empty() && now != version()) throw changed();
+    if (!is_version_linked_) check_version(version_in(head));
     if (head.status != 206) {
       if (head.content_length().value_or(size()) != size()) throw changed();
       if (size() > kMaxWholeFileBytes) throw range_ignored(name());
@@ -155,6 +194,7 @@ class RangedFile final : public StoredFile {
   std::shared_ptr<const RemoteServer> server_;
   std::string path_;
   Bytes start_;
+  bool is_version_linked_;
   mutable std::mutex mutex_;
   mutable std::string link_;
 };
@@ -166,13 +206,11 @@ HttpResponse open_remote_file(const RemoteServer& server, const std::string& pat
   HttpRequest request = server.request_for(path);
   const std::string original_url = request.url;
   request.headers["range"] = fmt::format("bytes=0-{}", kFirstReadBytes - 1);
-  if (server.is_pinned()) {
-    // The Hub names a file's hash in its redirect; the store that it leads to has an ETag of its own.
-    request.should_follow = [&](const HttpResponse& moved) {
-      if (first.version.empty()) first.version = moved.etag("x-linked-etag");
-      return true;
-    };
-  }
+  request.should_follow = [&, own = std::move(request.should_follow)](const HttpResponse& moved) {
+    if (first.version.empty()) first.version = server.linked_version(moved);
+    first.is_version_linked = !first.version.empty();
+    return !own || own(moved);
+  };
   bool whole = false;
   const auto check_size = [&](std::uint64_t bytes) {
     if (bytes <= kFirstReadBytes) return;
@@ -199,9 +237,9 @@ HttpResponse open_remote_file(const RemoteServer& server, const std::string& pat
     }
     first.start.insert(first.start.end(), piece.begin(), piece.end());
   };
-  HttpResponse response = server.send(std::move(request));
+  HttpResponse response = send_for_link(server, std::move(request), kMaxUnaskedBytes);
   if (whole) first.size = first.start.size();
-  if (response.url != original_url) first.link = response.url;
+  first.link = link_after(server, original_url, response);
   return response;
 }
 

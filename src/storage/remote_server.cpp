@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
 #include <mutex>
 #include <optional>
 #include <random>
@@ -11,7 +10,6 @@
 #include <utility>
 #include <vector>
 
-#include "base/ascii.h"
 #include "base/fork.h"
 #include "base/units.h"
 #include "storage/retry.h"
@@ -25,8 +23,6 @@ constexpr std::size_t kMaxIdleClients = 64;
 constexpr std::uint64_t kMaxApiResponseBytes = 32 * kMiB;
 constexpr Milliseconds kFirstBackoff{100};
 constexpr int kMaxBackoffSteps = 8;
-constexpr std::chrono::seconds kLongestAskedWait{310};  // The Hub's rate limits reset every 5 minutes.
-constexpr std::chrono::seconds kAnnouncedWait{20};
 
 // Each idle client keeps its connections open.
 class ClientPool {
@@ -64,15 +60,8 @@ bool is_worth_retrying(int status) {
   return status == 408 || status == 425 || status == 429 || status == 500 || (status >= 502 && status <= 504);
 }
 
-// What Retry-After or RateLimit ("resolvers";r=0;t=SECONDS) asks for, or else a back-off.
-Milliseconds wait_after(int failures, const HttpResponse& response) {
-  if (const auto asked = retry_after(response, kLongestAskedWait)) return *asked;
-  const std::string_view limit = response.header("ratelimit");
-  if (const std::size_t at = limit.find("t="); response.status == 429 && at != std::string_view::npos) {
-    const auto seconds = ascii::to_number(limit.substr(at + 2, limit.find_first_of(";, ", at) - at - 2));
-    if (seconds) return std::chrono::seconds(std::min<std::uint64_t>(*seconds, kLongestAskedWait.count()));
-  }
-  // With jitter, so that workers that failed together do not come back together.
+// With jitter, so that workers that failed together do not come back together.
+Milliseconds wait_after(int failures) {
   const Milliseconds longest = backoff(kFirstBackoff, std::min(failures, kMaxBackoffSteps));
   return longest - longest * (std::random_device()() % 256) / 1024;
 }
@@ -99,7 +88,8 @@ HttpResponse RemoteServer::send(HttpRequest request, const std::stop_token& stop
   client_pool.give_back(std::move(client));
   reached_ = true;
   if (!response.ok() && adapt_to(request, response)) {
-    throw NetworkError(NetworkError::Kind::broken, error_for(response, shown_location(request.url)).what());
+    throw NetworkError(NetworkError::Kind::broken, fmt::format("{}: the server answered HTTP {}; check the credentials",
+                                                               shown_location(request.url), response.status));
   }
   return response;
 }
@@ -107,10 +97,7 @@ HttpResponse RemoteServer::send(HttpRequest request, const std::stop_token& stop
 HttpResponse RemoteServer::retry(const std::string& name, const std::function<HttpResponse()>& attempt,
                                  const std::stop_token& stop, const std::uint64_t& progress) const {
   const auto sleep = [&](int failures, const HttpResponse& response) {
-    const Milliseconds wait = wait_after(failures, response);
-    if (wait >= kAnnouncedWait) {
-      std::fputs(fmt::format("{}: waiting {} s, as the server asks\n", name, wait.count() / 1000).c_str(), stderr);
-    }
+    const Milliseconds wait = announce_asked_wait(response, name).value_or(wait_after(failures));
     // It polls, since a callback on a stop token would be left dangling in a forked child.
     for (const auto end = std::chrono::steady_clock::now() + wait; std::chrono::steady_clock::now() < end;) {
       check_stops(stop);

@@ -26,6 +26,10 @@ class RemoteServer {
   [[nodiscard]] virtual Error error_for(const HttpResponse& response, const std::string& name) const = 0;
   // Whether a path's content can never change.
   [[nodiscard]] virtual bool is_pinned() const { return false; }
+  // Whether that URL redirects to a link that is signed for any Range that it is asked with, and for no other.
+  [[nodiscard]] virtual bool signs_range(const std::string& /*url*/) const { return false; }
+  // The file's version, if the server names it in a redirect. The store that this leads to has an ETag of its own.
+  [[nodiscard]] virtual std::string linked_version(const HttpResponse& /*redirect*/) const { return ""; }
 
   // As with_retries(), but throws if the status is still temporary at the end.
   HttpResponse retry(const std::string& name, const std::function<HttpResponse()>& attempt,
@@ -43,6 +47,8 @@ class RemoteServer {
   [[nodiscard]] TrafficCounters& counters() const { return counters_; }
 
  protected:
+  [[nodiscard]] const std::stop_token& stop() const { return stop_; }
+
   // Updates the settings from an error response, and says whether `request` would now be sent differently.
   [[nodiscard]] virtual bool adapt_to(const HttpRequest& /*request*/, const HttpResponse& /*response*/) const {
     return false;

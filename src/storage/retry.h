@@ -4,6 +4,7 @@
 #include <chrono>
 #include <functional>
 #include <optional>
+#include <string_view>
 
 #include "storage/http.h"
 
@@ -19,6 +20,10 @@ constexpr std::chrono::milliseconds backoff(std::chrono::milliseconds first, int
 
 // The Retry-After header, up to `longest`.
 std::optional<std::chrono::milliseconds> retry_after(const HttpResponse& response, std::chrono::seconds longest);
+
+// What a store or the Hub asks for, in Retry-After or, with a 429, in RateLimit. A long wait is announced on standard
+// error, after `name`.
+std::optional<std::chrono::milliseconds> announce_asked_wait(const HttpResponse& response, std::string_view name);
 
 struct RetryPolicy {
   int max_retries = 0;            // in a row

@@ -21,6 +21,7 @@ constexpr std::uint64_t kMaxUploadParts = 10000;  // S3's own limit
 
 // Never destroyed, since threads may still use it while the process exits.
 FifoCache<std::string>& bucket_regions = *new FifoCache<std::string>;
+FifoCache<bool>& virtual_hosted_endpoints = *new FifoCache<bool>;
 
 std::string region_named_in(const HttpResponse& response) {
   std::string region(response.header("x-amz-bucket-region"));
@@ -28,19 +29,26 @@ std::string region_named_in(const HttpResponse& response) {
   return s3::is_region(region) ? region : "";
 }
 
+// How Alibaba's, Tencent's, Huawei's and CoreWeave's stores refuse a bucket in the path.
+bool asks_for_virtual_host(const HttpResponse& response) {
+  const std::string code = s3::text_of(response.error_body, "Code");
+  return code == "SecondLevelDomainForbidden" || code.starts_with("PathStyle") || code.starts_with("VirtualHost");
+}
+
 class S3Server final : public RemoteServer {
  public:
   S3Server(std::string bucket, const StoreOptions& options)
-      : RemoteServer(options), bucket_(std::move(bucket)), settings_(s3::Settings::load()) {
+      : RemoteServer(options), bucket_(std::move(bucket)), settings_(s3::Settings::load(options.stop)) {
     region_key_ = settings_.endpoint + ' ' + bucket_;
     if (std::string region = bucket_regions.get(region_key_); !region.empty()) {
       settings_.signer.region = std::move(region);
     }
+    if (virtual_hosted_endpoints.get(settings_.endpoint)) settings_.is_virtual_hosted = true;
   }
 
   [[nodiscard]] HttpRequest request_for(const std::string& key) const override {
     const s3::Settings now = settings();
-    HttpRequest request{.url = now.url_of(bucket_) + '/' + percent_encode_path(key)};
+    HttpRequest request{.url = now.url_of(bucket_) + '/' + percent_encode_path(key), .ca_bundle = now.ca_bundle};
     if (!now.signer.key_id.empty()) request.signer = now.signer;
     request.should_follow = [](const HttpResponse& moved) { return region_named_in(moved).empty(); };
     return request;
@@ -80,23 +88,28 @@ class S3Server final : public RemoteServer {
     return settings_;
   }
 
-  // The bucket may lie in another region, and the profile file may hold newer keys.
+  // The bucket may lie in another region or need a host name of its own, and the profile file may hold newer keys.
   [[nodiscard]] bool adapt_to(const HttpRequest& request, const HttpResponse& response) const override {
     if (response.status > 403 || !same_origin(request.url, response.url)) return false;
     s3::Settings updated = settings();
     if (request.signer && response.status >= 400) {
       const std::string region = updated.signer.region;
-      updated.signer = s3::Settings::load().signer;
+      updated.signer = s3::Settings::load(stop()).signer;
       updated.signer.region = region;
     }
     if (const std::string region = region_named_in(response); !region.empty()) {
       updated.signer.region = region;
       bucket_regions.put(region_key_, region);
     }
+    const bool needs_host = asks_for_virtual_host(response);
+    if (needs_host) {
+      updated.is_virtual_hosted = true;
+      virtual_hosted_endpoints.put(updated.endpoint, true);
+    }
     const bool signer_changed = request.signer && (updated.signer.region != request.signer->region ||
                                                    updated.signer.key_id != request.signer->key_id ||
                                                    updated.signer.session_token != request.signer->session_token);
-    const bool moved = response.status < 400 && !same_origin(updated.url_of(bucket_), request.url);
+    const bool moved = (response.status < 400 || needs_host) && !same_origin(updated.url_of(bucket_), request.url);
     const ForkSafeLock lock(mutex_);
     settings_ = std::move(updated);
     return signer_changed || moved;

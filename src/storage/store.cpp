@@ -39,7 +39,7 @@ SharedStore open_location(const std::string& location, const StoreOptions& optio
   if (is_http_url(location)) return open_http_store(location, options);
   if (split.scheme == "s3") return open_s3_store(split.rest, options);
   if (split.scheme == "hf") return open_hub_store(split.rest, options, reuse_commit);
-  throw bad_input("{}: {}:// cannot be read; give a path, or an http(s)://, s3:// or hf://datasets/ address",
+  throw bad_input("{}: {}:// cannot be read; give a path, or an http(s)://, s3:// or hf:// address",
                   shown_url(location), split.scheme);
 }
 

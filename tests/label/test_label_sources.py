@@ -196,6 +196,16 @@ def test_a_dataset_on_the_hub(job, robot, tmp_path):
     assert job.column("answer") == [str(index) for index in range(12)]
 
 
+@pytest.mark.parametrize("kind", ["datasets", "buckets"])
+def test_pictures_on_the_hub_are_read_at_main_with_one_resolve_each(job, photos, tmp_path, kind):
+    with HubServer(photos(3)) as hub:
+        hub.small_bytes = 0
+        hub.commit("v2.0", write_picture(tmp_path / "release/old.png", 9).parent)
+        job.run(f"hf://{kind}/owner/name", env={"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path)})
+    job.assert_whole(3)
+    assert sorted(seen.path[-7:] for seen in hub.requests if seen.path.endswith(".png")) == job.column("id")
+
+
 @pytest.mark.extras
 def test_a_folder_in_s3(job, photos, s3_server):  # noqa: F811
     source = photos(3)

@@ -4,8 +4,10 @@ import http.server
 import json
 import os
 import random
+import ssl
 import subprocess
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -58,6 +60,18 @@ def serve():
             return server
 
         yield start
+
+
+@pytest.fixture
+def tls(tmp_path):
+    """A server's `context`, with a self-signed `certificate` for 127.0.0.1."""
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*make.split(), *names], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    return SimpleNamespace(context=context, certificate=certificate)
 
 
 class Probe:

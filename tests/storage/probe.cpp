@@ -1,5 +1,5 @@
 // Lets the Python tests, which own the servers, drive src/storage:
-//   storage_probe model NAME | fetch SOURCE MAX_BYTES | post URL BODY | cache
+//   storage_probe model NAME | fetch SOURCE MAX_BYTES | post URL BODY | cache | bucket NAME | mount MOUNTINFO DEVICE
 // The result goes to standard output and events to standard error. SIGINT requests a stop.
 #include <pthread.h>
 
@@ -12,9 +12,11 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/lock_claim.h"
 #include "hub/hub.h"
 #include "storage/fetch.h"
 #include "storage/http.h"
+#include "storage/s3_settings.h"
 
 namespace ommat {
 namespace {
@@ -50,6 +52,8 @@ int run(const std::vector<std::string>& words, const std::stop_token& stop) {
     if (command == "fetch") std::cout << as_text(fetch(words.at(1), std::stoull(words.at(2)), stop));
     if (command == "post") post(words.at(1), words.at(2), stop);
     if (command == "cache") std::cout << hub_cache_folder().string();
+    if (command == "bucket") std::cout << s3::Settings::load(stop).url_of(words.at(1));  // connects to nothing
+    if (command == "mount") std::cout << (locks_only_locally(words.at(1), words.at(2)) ? "local" : "shared");
     return 0;
   } catch (const Error& error) {
     std::cerr << error.what() << '\n';

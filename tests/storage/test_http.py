@@ -1,6 +1,4 @@
 import signal
-import ssl
-import subprocess
 import threading
 
 import pytest
@@ -91,14 +89,8 @@ def test_the_proxy_variables_are_honoured(probe, serve):
     assert probe("fetch", origin.url, 9, http_proxy=proxy.url, no_proxy="127.0.0.1").stdout == "picture"
 
 
-def test_a_certificate_is_trusted_only_through_a_bundle(probe, serve, tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    make = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([*make.split(), *names], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
-    url = serve(picture, tls).url
+def test_a_certificate_is_trusted_only_through_a_bundle(probe, serve, tls):
+    url = serve(picture, tls.context).url
     assert "SSL_CERT_FILE" in probe("fetch", url, 9, code=1).stderr
     for variable in ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"]:
-        assert probe("fetch", url, 9, **{variable: certificate}).stdout == "picture"
+        assert probe("fetch", url, 9, **{variable: tls.certificate}).stdout == "picture"

@@ -7,6 +7,8 @@ import shutil
 import signal
 import socket
 import subprocess
+import threading
+import time
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -84,7 +86,8 @@ class Hub:
         return [headers["Range"] for _, _, headers in self.store.requests]
 
     def downloaded(self):
-        return [path.split("/")[-1] for method, path, _ in self.front.requests if method == "GET" and "resolve" in path]
+        paths = [path for method, path, _ in self.front.requests + self.store.requests if method == "GET"]
+        return [path.split("?")[0].split("/")[-1] for path in paths]
 
     def seed(self, without=(), listing=False):
         """Fills the cache as huggingface_hub does, which marks no file absent that it did not ask for."""
@@ -135,6 +138,8 @@ def test_a_download_fills_the_standard_cache_and_is_not_repeated(probe, hub):
     assert contents(hub.cache / ".no_exist") == {f"{COMMIT}/chat_template.jinja": b""}
     assert sorted(os.listdir(hub.cache)) == [".no_exist", "blobs", "refs", "snapshots"]
     assert [path for _, path, _ in hub.front.requests if "/main/" in path] == [f"/{NAME}/resolve/main/config.json"]
+    resolved = [path.split("/")[-1] for _, path, _ in hub.front.requests if "/resolve/" in path]
+    assert sorted(resolved) == sorted([*FILES, "chat_template.jinja"])
 
     hub.front.requests.clear()
     for name in (NAME, f"{NAME}@{COMMIT}"):
@@ -301,6 +306,68 @@ def test_two_processes_share_one_download_under_the_standard_lock(probe, hub):
         assert hub.store.requests == []
     assert [process.communicate(timeout=20)[0] for process in processes] == [str(hub.snapshot)] * 2
     assert contents(hub.snapshot) == FILES and len(hub.store.requests) == 1
+
+
+def test_two_processes_that_both_get_the_lock_leave_a_whole_file(probe, hub):
+    go_on = threading.Event()
+
+    def in_two_halves(exchange):
+        hub.send_range(exchange, cut_after=1000)
+        go_on.wait(60)
+        exchange.wfile.write(FILES[WEIGHTS][1000:])
+
+    hub.faults = [in_two_halves]
+    first = probe.start("model", NAME)
+    wait_for(first, f"progress {WEIGHTS} 1000 ")
+    shutil.rmtree(hub.cache.parent / ".locks")  # so that the second locks another file
+    probe("model", NAME)
+    go_on.set()
+    assert first.communicate(timeout=20)[0] == str(hub.snapshot) and contents(hub.snapshot) == FILES
+    assert hub.ranges() == [None, "bytes=1000-"] and not hub.partial.exists()
+
+
+@pytest.mark.parametrize(
+    ("mount", "reach"),
+    [
+        ("ext4 /dev/sda rw", "shared"),
+        ("gpfs home rw", "local"),
+        ("lustre 10.0.0.1@o2ib:/fs rw,flock,lazystatfs", "shared"),
+        ("lustre 10.0.0.1@o2ib:/fs rw,localflock", "local"),
+        ("nfs4 host:/home rw,local_lock=none", "shared"),
+        ("nfs host:/home rw,nolock,local_lock=all", "local"),
+        ("fuse.sshfs host: rw", "local"),
+    ],
+)
+def test_a_mounts_options_tell_how_far_its_locks_reach(probe, mount, reach):
+    table = f"20 1 0:5 / /other rw - gpfs other rw\n21 1 0:52 / /a\\040b rw shared:1 - {mount}\n"
+    assert probe("mount", table, "0:52").stdout == reach
+
+
+def test_an_expired_link_is_resolved_again(probe, hub):
+    hub.faults = [lambda exchange: exchange.reply(403)]
+    assert contents(probe("model", NAME).stdout) == FILES
+
+
+def test_the_wait_in_ratelimit_is_kept_to(probe, hub):
+    times = []
+
+    def answer(exchange):
+        times.append(time.monotonic())
+        hub.answer(exchange) if times[1:] else exchange.reply(429, headers={"RateLimit": '"resolvers";r=0;t=1'})
+
+    hub.front.answer = answer
+    probe("model", NAME)
+    assert times[1] - times[0] >= 1
+
+
+def test_a_stale_token_is_left_out_for_a_public_model_and_named_for_a_private_one(probe, hub):
+    hub.front.answer = lambda exchange: exchange.reply(401, headers={"X-Error-Code": "RepoNotFound"})
+    assert "may have expired" in probe("model", NAME, code=2, HF_TOKEN="old").stderr
+    hub.front.answer = lambda ask: ask.reply(401) if "Authorization" in ask.headers else hub.answer(ask)
+    hub.front.requests.clear()
+    assert probe("model", NAME, HF_TOKEN="old").stderr.count("refused your token") == 1
+    assert contents(hub.snapshot) == FILES
+    assert sum("Authorization" in headers for _, _, headers in hub.front.requests) == 1
 
 
 @pytest.mark.parametrize("variables", [{}, {"HF_TOKEN": "given"}])

@@ -1,7 +1,7 @@
 import time
 
 import pytest
-from file_servers import HubServer
+from file_servers import STALE_TOKEN, HubServer
 
 DATASET = "hf://datasets/owner/name"
 
@@ -54,6 +54,41 @@ def test_a_file_is_resolved_once_and_again_when_its_link_expires(tool, hub, cont
     hub.files.intercept = lambda exchange: exchange.reply(403)
     message = tool.refusal("read", "big.bin", 50_000, 100)
     assert "HTTP 403" in message and "Signature" not in message and count(hub, "/resolve/") == 3
+
+
+def test_a_mirror_that_sends_files_itself_is_read_in_ranges(tool, hub, folder, content):
+    tool.open(DATASET)
+    hub.intercept = lambda exchange: exchange.send_file(folder / exchange.seen.path.split("/", 6)[6])
+    assert tool.find("a.b")["size"] == 3 and tool.find("big.bin")["size"] == len(content)
+    assert tool.holds("big.bin", content, 500_000, 100)
+    ranges = [seen.headers.get("range") for seen in hub.requests if "/resolve/" in seen.path]
+    assert ranges == [None, None, "bytes=0-4095", "bytes=500000-500099"]
+
+
+def test_a_bucket_is_listed_and_read_and_may_change(tool, hub, folder, content):
+    assert tool.open("hf://buckets/owner/name/a")["pinned"] == "hf://buckets/owner/name/a"
+    listed = tool.list("")
+    assert [file["path"] for file in listed] == sorted(path.name for path in (folder / "a").iterdir())
+    assert [tool.find(file["path"])["version"] for file in listed] == [file["version"] for file in listed]
+    tool.open("hf://buckets/owner/name")
+    assert tool.find("absent") is None and tool.find("big.bin") and tool.holds("big.bin", content, 10_000, 100)
+    assert count(hub, "/resolve/big.bin") == 1
+    (folder / "big.bin").write_bytes(content[::-1])
+    hub.expire_links()
+    assert "changed while" in tool.refusal("read", "big.bin", 20_000, 100)
+    tool.open("hf://buckets/owner/other")
+    assert "is no bucket" in tool.refusal("list", "")
+    assert "hf://buckets/OWNER/NAME" in tool.refusal("open", "hf://buckets/owner/name@main")
+
+
+def test_a_stale_token_is_left_out_for_a_public_dataset_and_named_for_a_private_one(ommat, hub):
+    variables = {"HF_ENDPOINT": hub.url, "HF_TOKEN": STALE_TOKEN, "HF_HUB_OFFLINE": "0"}
+    assert "may have expired" in ommat("check", DATASET, env=variables, code=2).stderr
+    hub.token = None
+    hub.requests.clear()
+    done = ommat("check", DATASET, env=variables, code=2)
+    assert "meta/info.json" in done.stdout + done.stderr and done.stderr.count("refused your token") == 1
+    assert ["authorization" in seen.headers for seen in hub.requests[:3]] == [True, False, False]
 
 
 def test_single_files_share_one_look_at_the_commit(tool, hub):

@@ -68,7 +68,6 @@ def test_credentials_come_from_a_profile_or_are_left_out(store_tool, s3, folder,
     assert "NoSuchBucket" in store_tool("s3://absent", **s3.variables).refusal("find", "a")
 
     (tmp_path / ".aws").mkdir()
-    (tmp_path / ".aws/config").write_text("[profile sso]\nsso_session = company\n")
     credentials = tmp_path / ".aws/credentials"
     credentials.write_text("[work]\naws_access_key_id = old\naws_secret_access_key = old\n")
     tool = store_tool(private, **endpoint, AWS_PROFILE="work")
@@ -76,7 +75,6 @@ def test_credentials_come_from_a_profile_or_are_left_out(store_tool, s3, folder,
         f"\ufeff[work]\r\n# new\r\nAWS_ACCESS_KEY_ID={KEY_ID}\r\naws_secret_access_key = {SECRET} \r\n"
     )
     assert tool.find("b c+d.txt")
-    assert "export-credentials" in store_tool(**endpoint, AWS_PROFILE="sso").refusal("open", private)
     assert "no such profile" in store_tool(**endpoint, AWS_PROFILE="typo").refusal("open", private)
     assert "set both" in store_tool(**endpoint, AWS_ACCESS_KEY_ID="id").refusal("open", private)
 

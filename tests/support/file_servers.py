@@ -16,6 +16,7 @@ from typing import Any, Self
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 PIECE_BYTES = 16384
+STALE_TOKEN = "hf_expired"
 
 
 class Pacer:
@@ -142,7 +143,8 @@ class RangeServer(http.server.ThreadingHTTPServer):
 class HubServer(RangeServer):
     """Serves `folder` as the main branch of a dataset; give its `url` as HF_ENDPOINT.
 
-    Files above `small_bytes` lie on another origin, `files`, behind signed links that `expire_links` makes void.
+    Files above `small_bytes` lie on another origin, `files`, behind signed links that `expire_links` makes void. A link
+    that was asked for with a Range serves only that range. The same folder is also the bucket of that name.
     """
 
     def __init__(self, folder: Path, repository: str = "owner/name", token: str | None = None) -> None:
@@ -176,15 +178,23 @@ class HubServer(RangeServer):
     def answer_link(self, exchange: Exchange) -> bool:
         if exchange.seen.query.get("Signature") != [str(self.signature)]:
             return exchange.reply(403)
+        if exchange.seen.query.get("ByteRange", [exchange.headers["Range"]]) != [exchange.headers["Range"]]:
+            return exchange.reply(403, b"Auth failed: invalid range")
         _, commit, path = exchange.seen.path.split("/", 2)
         return exchange.send_file(self.commits[commit] / path)
 
     def answer(self, exchange: Exchange) -> bool:
+        given = exchange.headers["Authorization"]
+        if given == f"Bearer {STALE_TOKEN}":
+            return exchange.reply(401, headers={"X-Error-Message": "Invalid credentials in Authorization header"})
+        signed_in = not self.token or given == f"Bearer {self.token}"
+        route = f"(?:/api)?/buckets/{self.repository}/(tree|resolve)/?(.*)"
+        if signed_in and (found := re.fullmatch(route, exchange.seen.path)):
+            return self.answer_about_bucket(exchange, *found.groups())
         route = r"(?:/api(?:/resolve-cache)?)?/datasets/([^/]+/[^/]+)/(refs|revision|tree|resolve|(?=[0-9a-f]{40}))"
         found = re.fullmatch(route + r"/?([^/]*)/?(.*)", urlsplit(exchange.path).path)
-        signed_in = not self.token or exchange.headers["Authorization"] == f"Bearer {self.token}"
         if not found or found[1] != self.repository or not signed_in:
-            return exchange.reply(401, headers={"X-Error-Code": "RepoNotFound"})
+            return exchange.reply(404 if given else 401, headers={"X-Error-Code": "RepoNotFound"})
         _, action, revision, path = map(unquote, found.groups())
         if action == "refs":
             kinds: dict[str, list[dict[str, str]]] = {"branches": [], "tags": []}
@@ -205,9 +215,28 @@ class HubServer(RangeServer):
             return exchange.send_file(file, etag=self.hash_of(file))
         target = f"/api/resolve-cache/datasets/{self.repository}/{commit}/{quote(path)}"
         if large := file.stat().st_size > self.small_bytes:
-            target = f"{self.files.url}/{commit}/{quote(path)}?Signature={self.signature}"
+            target = self.signed_link(exchange, commit, path)
         headers = {"Location": target, "X-Repo-Commit": commit, "X-Linked-ETag": f'"{self.hash_of(file)}"'}
         return exchange.reply(302 if large else 307, headers=headers)
+
+    def signed_link(self, exchange: Exchange, commit: str, path: str) -> str:
+        bound = f"&ByteRange={quote(exchange.headers['Range'])}" if "Range" in exchange.headers else ""
+        return f"{self.files.url}/{commit}/{quote(path)}?Signature={self.signature}{bound}"
+
+    def answer_about_bucket(self, exchange: Exchange, action: str, path: str) -> bool:
+        root = self.commits[self.refs["main"]]
+        files = {str(file.relative_to(root)): file for file in root.rglob("*") if file.is_file()}
+        if action == "tree":  # the path is a prefix of names, not a folder
+            entries = [
+                {"type": "file", "path": name, "size": file.stat().st_size, "xetHash": self.hash_of(file)}
+                for name, file in files.items()
+                if name.startswith(path)
+            ]
+            return exchange.reply(200, json.dumps(entries).encode())
+        if path not in files:
+            return exchange.reply(404, headers={"X-Error-Code": "EntryNotFound"})
+        link = self.signed_link(exchange, self.refs["main"], path)
+        return exchange.reply(302, headers={"Location": link, "X-Xet-Hash": self.hash_of(files[path])})
 
     def hash_of(self, file: Path) -> str:
         content = file.read_bytes()
