@@ -1,6 +1,8 @@
 """A LeRobot dataset as a source of Ray Data."""
 
+import dataclasses
 import functools
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -25,7 +27,7 @@ class FrameSource(Datasource):  # type: ignore[misc, unused-ignore]
         self._options |= {name: value for name, value in options.items() if value is not None}
         with FrameStream(source, **self._options) as stream:
             self._source, self._frames = stream._source, stream.num_frames
-            self._row_bytes = sum(np.asarray(value).nbytes for value in stream.read(0).values()) if self._frames else 1
+            self._row_bytes = sum(map(_bytes_of, stream.read(0).values())) if self._frames else 1
 
     def get_name(self) -> str:
         return "Frames"
@@ -37,17 +39,33 @@ class FrameSource(Datasource):  # type: ignore[misc, unused-ignore]
         rows = max(1, _BLOCK_BYTES // self._row_bytes)
         spans = max(1, min(parallelism, self._frames, _core.MAX_SPANS))
         size = self.estimate_inmemory_data_size() // spans
-        about = BlockMetadata(num_rows=None, size_bytes=size, input_files=None, exec_stats=None)
+        # Older releases of Ray require a schema here, and newer ones refuse it.
+        fields = {field.name for field in dataclasses.fields(BlockMetadata)}
+        unknown: dict[str, Any] = dict.fromkeys(fields & {"num_rows", "input_files", "exec_stats", "schema"})
+        about = BlockMetadata(size_bytes=size, **unknown)
         shares = (self._options | {"rank": span, "world_size": spans} for span in range(spans))
         return [ReadTask(functools.partial(_read, self._source, share, rows), about) for share in shares]
 
 
 def _read(source: str, options: dict[str, Any], rows: int) -> Iterator[Any]:
+    stepped = options.get("delta_timestamps", {})
     with FrameStream(source, **options) as stream:
         for items in batched(stream, rows):
-            yield BlockAccessor.batch_to_block({key: _column(items, key) for key in items[0]})
+            yield BlockAccessor.batch_to_block({key: _column(items, key, key in stepped) for key in items[0]})
 
 
-def _column(items: tuple[Item, ...], key: str) -> Any:
+def _bytes_of(value: object) -> int:
+    return value.nbytes if isinstance(value, np.ndarray | np.generic) else len(str(value))
+
+
+def _column(items: tuple[Item, ...], key: str, has_steps: bool) -> Any:
     values = [item[key] for item in items]
-    return np.array(values, dtype=object) if isinstance(values[0], str) else np.stack(values)
+    if has_steps and isinstance(values[0], list) and all(isinstance(step, str) for value in values for step in value):
+        return np.array(values)
+    if all(isinstance(value, np.ndarray | np.generic) for value in values):
+        if len({value.shape for value in values}) == 1:
+            return np.stack(values)
+    elif not all(isinstance(value, str | bytes) for value in values):
+        # Such as language annotations. Their lengths and members vary, so blocks would not agree on an Arrow type.
+        values = [json.dumps(value, ensure_ascii=False) for value in values]
+    return np.fromiter(values, dtype=object, count=len(values))

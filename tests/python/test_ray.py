@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from labelling import number_of, say
@@ -64,6 +65,22 @@ def test_a_dataset_is_labelled_as_on_one_machine_and_read_as_rows(cluster, ommat
     assert shown == [[index, index, task_of(index)] for index in range(18)]
     # The job is the same one for either way of running it.
     assert "18 items labelled" in ommat("label", dataset, *flags, "--out", tmp_path / "spread").stdout
+
+
+@pytest.mark.extras
+def test_ragged_columns_become_json_text_of_one_type_in_every_block(tmp_path):
+    pytest.importorskip("ray")
+    from ommat._ray_frames import FrameSource
+
+    write_dataset(tmp_path, Spec((4,), cameras=[]))
+    events = [[], [], [{"role": "user", "content": "é"}], [{"role": "user", "content": None}] * 2]
+    blobs = [b"a\0", b"", b"bcd", b"\0"]
+    [file] = (tmp_path / "data").rglob("*.parquet")
+    table = pq.read_table(file).append_column("language_events", pa.array(events))
+    pq.write_table(table.append_column("blob", pa.array(blobs)), file)
+    rows = pa.concat_tables(block for task in FrameSource(tmp_path, {}).get_read_tasks(2) for block in task())
+    assert [json.loads(text) for text in rows["language_events"].to_pylist()] == events
+    assert rows["blob"].to_pylist() == blobs
 
 
 @pytest.mark.extras
