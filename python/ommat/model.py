@@ -28,6 +28,7 @@ class ModelOptions(TypedDict, total=False):
     weights: Literal["q8", "q4"] | None
     threads: int | None
     upstream: str | Sequence[str] | None
+    upstream_body: Mapping[str, Any] | str | None  # fields to add to each request; None as a value removes one
     media_memory: int | str | None
     kv_memory: int | str | None
     max_pixels: int | None
@@ -278,11 +279,23 @@ def _arguments_of(question: object, shared_prompt: Prompt | None) -> dict[str, A
     return {"prompt": question}
 
 
+def _json_text(name: str, value: object) -> str:
+    if isinstance(value, str):
+        return _checks.text(name, value)
+    if not isinstance(value, Mapping):
+        raise _checks.wrong(name, value, "a dict, or a JSON object as text")
+    try:
+        return json.dumps(dict(value))
+    except (TypeError, ValueError) as error:
+        raise BadInputError(f"{name} is no JSON ({error}); give plain dicts, lists, text and numbers") from None
+
+
 _MODEL_CHECKS: _checks.Checks = {
     "precision": lambda name, value: _checks.one_of(name, value, ("fast", "f32")),
     "weights": lambda name, value: _checks.one_of(name, value, ("q8", "q4")),
     "threads": lambda name, value: _checks.whole(name, value, 1, _core.MAX_THREADS),
     "upstream": _checks.texts,
+    "upstream_body": _json_text,
     "media_memory": _checks.size,
     "kv_memory": _checks.size,
     "max_pixels": lambda name, value: _checks.whole(name, value, *_core.MAX_PIXELS_RANGE),
@@ -302,14 +315,9 @@ def _schema_text(name: str, schema: Any) -> str:
             return json.dumps(json.loads(Path(schema).read_bytes()))
         except (OSError, ValueError) as error:
             raise BadInputError(f"{name}: {schema} is no readable JSON file ({error}); give a dict or a file") from None
-    if isinstance(schema, Mapping):
-        try:
-            return json.dumps(dict(schema))
-        except (TypeError, ValueError) as error:
-            raise BadInputError(f"{name} is no JSON ({error}); give plain dicts, lists, text and numbers") from None
-    if not isinstance(schema, str):
+    if not isinstance(schema, str | Mapping):
         raise _checks.wrong(name, schema, "a JSON Schema as a dict, as text or in a file")
-    return _checks.text(name, schema)
+    return _json_text(name, schema)
 
 
 def _choices(name: str, values: object) -> list[str]:

@@ -44,6 +44,9 @@ JobModel::JobModel(ModelOptions options, Opener open, std::stop_token stop)
 
 Settings JobModel::settings(const Settings& stored, ModelLookup lookup) {
   Settings settings = own_settings(stored, lookup);
+  if (!options_.upstream_body.empty() || stored.contains(option::kUpstreamBody.flag)) {
+    settings[option::kUpstreamBody.flag] = options_.upstream_body;
+  }
   // Only what both sides have is compared, and the model's answers must not join those from embeddings.
   if (stored.contains(option::kEmbedder.flag)) settings[option::kEmbedder.flag] = "";
   return settings;

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "admission/memory_budget.h"
+#include "base/option.h"
 #include "models/family.h"
 
 namespace ommat {
@@ -13,9 +14,13 @@ std::unique_ptr<Backend> open_backend(const ModelOptions& model, BackendOptions 
     UpstreamOptions& upstream = options.upstream;
     upstream.urls = model.upstreams;
     upstream.model = model.name;
+    if (!model.upstream_body.empty()) upstream.body = model.upstream_body;
     if (const char* key = std::getenv("OMMAT_UPSTREAM_KEY"); key != nullptr && upstream.api_key.empty())
       upstream.api_key = key;
     return open_upstream_backend(upstream, stop);
+  }
+  if (!model.upstream_body.empty()) {
+    throw bad_input("{} is only for an {}; name one, or leave it out", option::kUpstreamBody, option::kUpstream);
   }
 
   const std::string name = model.name.value_or(kDefaultModel);

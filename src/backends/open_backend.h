@@ -23,6 +23,7 @@ struct ModelOptions {
   std::optional<std::string> name;
   std::optional<std::filesystem::path> folder;  // where `name` is known to lead
   std::vector<std::string> upstreams;
+  std::string upstream_body;  // from canonical_upstream_body()
   Precision precision = Precision::fast;
   ModelTuning tuning;
   std::optional<std::uint64_t> kv_memory;

@@ -9,6 +9,7 @@
 #include "base/content_filter.h"
 #include "base/file.h"
 #include "base/notice.h"
+#include "base/unanswered.h"
 #include "cascade/zero_shot.h"
 #include "cli/commands.h"
 #include "cli/job_options.h"
@@ -250,6 +251,7 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
   if (choice_scores) warn_of_low_mass(*choice_scores, request);
   check_content_filter(answer);
   notice_lost_structure(answer.choices.front());
+  check_answered(answer);
   std::ranges::for_each(notices.take(), print_note);
   return 0;
 }

@@ -14,6 +14,7 @@ void label_on_ray(const LabelCommand& command) {
   const ModelOptions& model = command.model;
   given["weights"] = model.tuning.weights == WeightBits::four ? "q4" : "q8";
   given["upstream"] = model.upstreams;
+  if (!model.upstream_body.empty()) given["upstream_body"] = model.upstream_body;
   add("max_pixels", model.tuning.max_pixels);
   add("kv_memory", model.kv_memory);
 

@@ -105,6 +105,13 @@ void add_model_options(CLI::App& command, ModelOptions& model) {
   add_threads(command, model);
   add_repeated(command, "--upstream", model.upstreams, "URL",
                "Ask this OpenAI-compatible server instead; repeat it for several");
+  const auto set_body = [&model](const std::string& given) {
+    model.upstream_body = canonical_upstream_body(given, option::kUpstreamBody.flag);
+  };
+  command
+      .add_option_function<std::string>("--upstream-body", set_body,
+                                        "Fields to add to each request to an upstream; a null removes one")
+      ->type_name("JSON");
   add_media_memory(command, model);
 }
 

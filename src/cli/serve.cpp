@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/options.h"
+#include "server/log.h"
 #include "server/server.h"
 
 namespace ommat {
@@ -34,6 +35,7 @@ int serve(const ServeOptions& options, const std::stop_token& stop) {
   ServerConfig config = options.config ? read_config(*options.config) : ServerConfig();
   if (options.state) prepare_state(*options.state);
   config.batches.in_flight = job_run_options(options.model, config.batches.in_flight, std::nullopt).window;
+  config.upstream.on_note = log_line;
   Server server(config, options.host, options.port, options.no_auth, options.state);
   ModelOptions model = options.model;
   if (!model.media_memory) model.media_memory = config.media_memory;

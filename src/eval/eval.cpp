@@ -6,6 +6,7 @@
 #include "base/content_filter.h"
 #include "base/finish_reason.h"
 #include "base/json.h"
+#include "base/unanswered.h"
 #include "journal/rows.h"
 #include "reports/low_mass.h"
 #include "reports/notices.h"
@@ -31,6 +32,7 @@ EvalTiming stored_timing(const Journal& journal) {
 
 std::string answer_as_result(const Answer& answer) {
   check_content_filter(answer);
+  check_answered(answer);
   const Answer::Choice& choice = answer.choices.front();
   return run_as_result({.answer = choice.text,
                         .choice_scores = answer.end.choice_scores,

@@ -16,7 +16,7 @@ namespace {
 // Journals from before these options ran without them.
 constexpr std::array kLaterOptions = {option::kMinP,     option::kRepetitionPenalty, option::kKeepSpecialTokens,
                                       option::kMarkdown, option::kThinking,          option::kMaxThinkingTokens,
-                                      option::kPages};
+                                      option::kPages,    option::kUpstreamBody};
 
 // Only for a job that has a request's settings at all, of which the temperature was always one.
 Settings with_later_options(Settings settings) {

@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/option.h"
+#include "base/unanswered.h"
 #include "base/utf8.h"
 #include "journal/refusals.h"
 #include "journal/rows.h"
@@ -35,6 +36,7 @@ std::string labels_as_result(const std::vector<Answer>& answers, bool as_markdow
   labels.reserve(answers.size());
   for (const Answer& answer : answers) {
     check_content_filter(answer);
+    check_answered(answer);
     const Answer::Choice& choice = answer.choices.front();
     labels.push_back({std::string(ascii::trim(choice.text)), choice.reason, answer.end.choice_scores, AnsweredBy::model,
                       choice.reasoning});

@@ -218,6 +218,9 @@ void bind_model_options(nb::module_& module) {
     if (is_given_as(given, "precision", "f32")) model.precision = Precision::f32;
     if (is_given_as(given, "weights", "q4")) model.tuning.weights = WeightBits::four;
     take(given, "upstream", model.upstreams);
+    if (given.contains("upstream_body")) {
+      model.upstream_body = canonical_upstream_body(nb::cast<std::string>(given["upstream_body"]), "upstream_body");
+    }
     take(given, "threads", model.threads);
     take(given, "media_memory", model.media_memory);
     take(given, "kv_memory", model.kv_memory);

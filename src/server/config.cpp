@@ -137,7 +137,14 @@ void read_media(const ConfigTable& table, ServerConfig& config) {
 }
 
 void read_upstream(const ConfigTable& table, UpstreamOptions& upstream) {
-  table.allow_only({"key", "key_env", "max_in_flight"});
+  table.allow_only({"key", "key_env", "max_in_flight", "body"});
+  if (const std::optional<std::string> body = table.text("body")) {
+    try {
+      upstream.body = canonical_upstream_body(*body, "its text");
+    } catch (const Error& error) {
+      throw table.error("body", fmt::format("cannot be used: {}", error.what()));
+    }
+  }
   set(upstream.api_key, read_secret(table));
   set(upstream.max_in_flight, table.number("max_in_flight", 1, 1024));
 }

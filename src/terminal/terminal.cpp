@@ -92,6 +92,7 @@ std::unique_ptr<Backend> open_with_progress(const ModelOptions& model, BackendOp
                                             const std::stop_token& stop) {
   DownloadBar bar;
   options.on_download = [&bar](const DownloadProgress& progress) { bar.update(progress); };
+  if (!options.upstream.on_note) options.upstream.on_note = print_note;
   return open_backend(model, std::move(options), stop);
 }
 

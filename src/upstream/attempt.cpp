@@ -1,6 +1,8 @@
 #include "upstream/attempt.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <utility>
 
 #include "base/ascii.h"
@@ -24,10 +26,25 @@ constexpr auto kFirstResumeWait = 200ms;
 constexpr std::chrono::milliseconds kLongestAskedWait = 5s;
 constexpr auto kLongestRetryAfter = 1h;
 
+// Gemini gives its wait only in words, as "Please retry in 41.2s".
+std::chrono::milliseconds wait_named_in(std::string_view message) {
+  for (const std::string_view lead : {"retry in ", "try again in "}) {
+    const std::size_t at = message.find(lead);
+    if (at == std::string_view::npos) continue;
+    const char* last = message.data() + message.size();
+    double seconds = 0;
+    const char* unit = std::from_chars(message.data() + at + lead.size(), last, seconds, std::chars_format::fixed).ptr;
+    if (unit == last || *unit != 's' || !std::isfinite(seconds) || seconds < 0) continue;
+    return std::chrono::ceil<std::chrono::milliseconds>(
+        std::min<std::chrono::duration<double>>(seconds * 1s, kLongestRetryAfter));
+  }
+  return 0ms;
+}
+
 // OpenAI's own header, in milliseconds, comes before the standard one.
-std::chrono::milliseconds asked_wait(const HttpResponse& response) {
+std::chrono::milliseconds asked_wait(const HttpResponse& response, std::string_view message) {
   const std::optional<std::uint64_t> exact = ascii::to_number(response.header("retry-after-ms"));
-  if (!exact) return retry_after(response, kLongestRetryAfter).value_or(0ms);
+  if (!exact) return retry_after(response, kLongestRetryAfter).value_or(wait_named_in(message));
   return std::chrono::milliseconds(std::min<std::uint64_t>(*exact, kLongestRetryAfter / 1ms));
 }
 
@@ -46,17 +63,25 @@ Outcome Attempt::run() {
     post_ = server_.request(HttpMethod::post, "/chat/completions");
     post_.headers.insert(
         {{"content-type", "application/json"}, {"accept", "text/event-stream"}, {"ommat-stream-key", stream_key_}});
-    post_.body = body();
+    vendor_ = server_.vendor(stop_);
+    reader_.expect(vendor_);
+    fields_.emplace(wanted_fields(), server_.extra_fields(), /*owns_logprobs=*/!prepared_.request.top_logprobs,
+                    server_.refused_fields);
+    set_body();
     post_.stall_timeout = kStallTimeout;
     post_.stop = stop_;
-    post_.on_head = [this](const HttpResponse&) { answered_ = true; };
+    post_.on_head = [this](const HttpResponse&) { accept(); };
     post_.on_body = [this](ByteView piece) { take(piece); };
     return follow();
   } catch (const std::exception& thrown) {
     const Error error = as_error(thrown);
     const bool is_transient =
         !reader_.missed_choices() && (error.fault() == Fault::failure || error.fault() == Fault::overloaded);
-    return {.last = error, .has_emitted = reader_.has_emitted(), .is_transient = is_transient};
+    const bool is_unreachable = dynamic_cast<const NetworkError*>(&thrown) != nullptr;  // for its list of models
+    return {.last = error,
+            .has_emitted = reader_.has_emitted(),
+            .is_transient = is_transient,
+            .server_down = is_unreachable};
   }
 }
 
@@ -71,12 +96,33 @@ void Attempt::abandon() {
   }
 }
 
-std::string Attempt::body() const {
+Json Attempt::wanted_fields() const {
   const Request& request = prepared_.request;
   std::optional<std::size_t> cap = prepared_.max_tokens;
-  if (request.answer_choices.empty() || server_.is_ommat(stop_)) return chat_body(request, prepared_.model, cap);
+  if (request.answer_choices.empty() || vendor_ == Vendor::ommat)
+    return chat_fields(request, vendor_, prepared_.model, cap);
   if (cap) cap = std::max(*cap, tokens_for_choices(request.answer_choices));
-  return chat_body(constrained_to_choices(request), prepared_.model, cap);
+  return chat_fields(constrained_to_choices(request), vendor_, prepared_.model, cap);
+}
+
+void Attempt::set_body() {
+  const Json fields = fields_->fields();
+  for (const std::string& name : ignored_fields(fields, vendor_)) server_.note(fmt::format("ignores '{}'", name));
+  std::string().swap(post_.body);  // the memory budget covers one body
+  post_.body = chat_body(fields, prepared_.request.messages, vendor_);
+}
+
+void Attempt::accept() {
+  answered_ = true;
+  for (const std::string& clause : fields_->confirm()) server_.note(clause);
+}
+
+// Whether the request has changed, and is worth sending again. OpenAI refuses log-probabilities with a 403.
+bool Attempt::fit_to(const HttpResponse& response) {
+  if (response.status != 400 && response.status != 403 && response.status != 422) return false;
+  if (!fields_->yield_to(server_.complaint(response))) return false;
+  set_body();
+  return true;
 }
 
 Outcome Attempt::follow() {
@@ -85,6 +131,7 @@ Outcome Attempt::follow() {
     try {
       const HttpResponse response = client_.send(post_);
       if (!response.ok() && !answered_) {
+        if (fit_to(response)) continue;
         may_be_generating_ = false;
         return refused(response);
       }
@@ -131,13 +178,22 @@ void Attempt::take(ByteView piece) {
   }
 }
 
-Outcome Attempt::refused(const HttpResponse& response) const {
-  const Error error = server_.refusal(response);
+Outcome Attempt::refused(const HttpResponse& response) {
   const int status = response.status;
-  return {.last = error,
-          .is_transient = is_temporary_status(status) && response.header("x-should-retry") != "false",
-          .server_down = status == 502 || status == 504,
-          .retry_after = asked_wait(response)};
+  const std::string message = server_.complaint(response).message;
+  // OpenAI says so in the place of an empty answer, when reasoning has taken all of a small cap.
+  if (status == 400 && message.find("output limit was reached") != std::string::npos) {
+    reader_.end_in_reasoning(prepared_.max_tokens.value_or(prepared_.request.choices));
+    return {.last = reader_.finished()};
+  }
+  const Error error = server_.refusal(response);
+  const bool is_out_of_credit = status == 429 && error.fault() != Fault::overloaded;
+  return {
+      .last = error,
+      .is_transient = is_temporary_status(status) && response.header("x-should-retry") != "false" && !is_out_of_credit,
+      .server_down = status == 502 || status == 504,
+      .is_rate_limited = status == 429,
+      .retry_after = asked_wait(response, message)};
 }
 
 // No more will come. Once every choice has its finish reason, only the usage can be missing, and that is counted.

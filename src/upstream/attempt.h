@@ -30,6 +30,7 @@ struct Outcome {
   bool has_emitted = false;  // the sink has had events, which a retry would repeat
   bool is_transient = false;
   bool server_down = false;
+  bool is_rate_limited = false;
   std::chrono::milliseconds retry_after{};
 };
 
@@ -45,10 +46,13 @@ class Attempt {
   void abandon();
 
  private:
-  [[nodiscard]] std::string body() const;
+  [[nodiscard]] Json wanted_fields() const;
+  void set_body();
+  void accept();
+  bool fit_to(const HttpResponse& response);
   Outcome follow();
   void take(ByteView piece);
-  [[nodiscard]] Outcome refused(const HttpResponse& response) const;
+  Outcome refused(const HttpResponse& response);
   [[nodiscard]] Outcome ended(const std::string& cause) const;
 
   HttpClient& client_;
@@ -56,6 +60,8 @@ class Attempt {
   const PreparedRequest& prepared_;
   std::stop_token stop_;
   std::string stream_key_;
+  Vendor vendor_ = Vendor::other;
+  std::optional<FittedFields> fields_;
   HttpRequest post_;
   EventStreamParser parser_;
   ChunkReader reader_;

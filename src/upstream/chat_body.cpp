@@ -94,8 +94,14 @@ void add_content(BodyText& body, const Message& message) {
   body.add_array(message.parts, add_part);
 }
 
-void add_message(BodyText& body, const Message& message) {
+void add_message(BodyText& body, const Message& message, Vendor vendor) {
   Json json = {{"role", message.role}};
+  if (!message.name.empty()) json["name"] = message.name;
+  // Hosted services take no reasoning back, and some unknown ones refuse it.
+  if (!message.reasoning.empty() && vendor != Vendor::hosted && vendor != Vendor::other) {
+    if (vendor != Vendor::ollama) json["reasoning_content"] = message.reasoning;
+    if (vendor == Vendor::ollama || vendor == Vendor::vllm) json["reasoning"] = message.reasoning;
+  }
   for (const ToolCall& call : message.tool_calls) json["tool_calls"].push_back(tool_call_json(call));
   if (!message.tool_call_id.empty()) json["tool_call_id"] = message.tool_call_id;
   body.open(json, "content");
@@ -107,14 +113,36 @@ Json schema_of(const Request& request) { return parse_json(*request.schema, "the
 
 Json parameters_of(const Tool& tool) { return parse_json(tool.parameters, "the parameters of the tool " + tool.name); }
 
-void add_sampling(Json& body, const Sampling& sampling) {
+void add_sampling(Json& body, const Sampling& sampling, Vendor vendor) {
   body["temperature"] = sampling.temperature;
   body["top_p"] = sampling.top_p;
   body["seed"] = static_cast<std::int64_t>(sampling.seed);  // the API's seeds are signed
   if (sampling.top_k != 0) body["top_k"] = sampling.top_k;
+  if (sampling.min_p != 0) body["min_p"] = sampling.min_p;
+  if (sampling.repetition_penalty != 1) {
+    // By way of its shortest digits, so that 1.1 does not arrive as 1.100000023841858.
+    body[vendor == Vendor::llama_server ? "repeat_penalty" : "repetition_penalty"] =
+        Json::parse(fmt::format("{}", sampling.repetition_penalty));
+  }
   if (sampling.frequency_penalty != 0) body["frequency_penalty"] = sampling.frequency_penalty;
   if (sampling.presence_penalty != 0) body["presence_penalty"] = sampling.presence_penalty;
   for (const auto& [token, bias] : sampling.bias) body["logit_bias"][std::to_string(token)] = bias;
+}
+
+// A server that renders chat templates hands them a switch; the others know only OpenAI's effort. An unknown one gets
+// both.
+void add_thinking(Json& body, const Thinking& thinking, Vendor vendor) {
+  const bool knows_only_effort = vendor == Vendor::hosted || vendor == Vendor::ollama;
+  if (thinking.enabled && !knows_only_effort) body["chat_template_kwargs"]["enable_thinking"] = *thinking.enabled;
+  if (knows_only_effort || vendor == Vendor::other) {
+    if (thinking.enabled) body["reasoning_effort"] = *thinking.enabled ? "medium" : "none";
+  }
+  if (!thinking.effort.empty() && (thinking.effort != "none" || !body.contains("chat_template_kwargs"))) {
+    body["reasoning_effort"] = thinking.effort;
+  }
+  if (thinking.max_tokens) {
+    body[vendor == Vendor::llama_server ? "thinking_budget_tokens" : "thinking_token_budget"] = *thinking.max_tokens;
+  }
 }
 
 void add_tools(Json& body, const ToolUse& use) {
@@ -143,10 +171,11 @@ void check_schemas(const Request& request) {
   }
 }
 
-std::string chat_body(const Request& request, std::string_view model, std::optional<std::size_t> max_tokens) {
+Json chat_fields(const Request& request, Vendor vendor, std::string_view model, std::optional<std::size_t> max_tokens) {
   Json body = {{"model", model}, {"stream", true}, {"stream_options", {{"include_usage", true}}}};
   if (max_tokens) body["max_tokens"] = *max_tokens;
-  add_sampling(body, request.sampling);
+  add_sampling(body, request.sampling, vendor);
+  add_thinking(body, request.thinking, vendor);
   if (request.choices != 1) body["n"] = request.choices;
   if (!request.stop.empty()) body["stop"] = request.stop;
   if (request.top_logprobs) {
@@ -168,9 +197,25 @@ std::string chat_body(const Request& request, std::string_view model, std::optio
   }
   // The salt may hold a key's name, and bytes that JSON cannot carry.
   if (!request.cache_salt.empty()) body["cache_salt"] = Hasher().add(as_bytes(request.cache_salt)).hex();
+  return body;
+}
+
+std::vector<std::string> ignored_fields(const Json& fields, Vendor vendor) {
+  std::vector<std::string> ignored;
+  if (vendor == Vendor::llama_server) ignored = {"skip_special_tokens", "cache_salt"};
+  if (vendor == Vendor::ollama) {
+    ignored = {"skip_special_tokens",  "cache_salt", "top_k",      "min_p",
+               "repetition_penalty",   "logit_bias", "ignore_eos", "tool_choice",
+               "thinking_token_budget"};
+  }
+  std::erase_if(ignored, [&](const std::string& name) { return !fields.contains(name); });
+  return ignored;
+}
+
+std::string chat_body(const Json& fields, const std::vector<Message>& messages, Vendor vendor) {
   BodyText text;
-  text.open(body, "messages");
-  text.add_array(request.messages, add_message);
+  text.open(fields, "messages");
+  text.add_array(messages, [vendor](BodyText& body, const Message& message) { add_message(body, message, vendor); });
   text.add("}");
   return text.join();
 }

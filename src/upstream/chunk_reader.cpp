@@ -1,8 +1,12 @@
 #include "upstream/chunk_reader.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "base/ascii.h"
 #include "base/completion_json.h"
+#include "base/content_filter.h"
+#include "base/unanswered.h"
 #include "base/utf8.h"
 #include "upstream/choices.h"
 
@@ -16,6 +20,7 @@ constexpr std::size_t kCallIdLength = 29;  // as OpenAI's
 constexpr std::uint64_t kMaxCount = 1U << 30U;
 constexpr double kMaxMilliseconds = 1e9;
 constexpr double kLeastLogprob = -9999;
+constexpr std::size_t kMaxHeldScores = 4096;  // far more tokens than any choice has
 
 // Servers differ in whether they leave a member out or make it null.
 const Json& member(const Json& object, const char* key) {
@@ -51,14 +56,44 @@ TokenScores scores_of(const Json& json) {
   return scores;
 }
 
+// vLLM has used both names, and for a while sent both at once.
+std::string reasoning_of(const Json& delta) {
+  for (const char* name : {"reasoning_content", "reasoning"}) {
+    const Json& value = member(delta, name);
+    if (value.is_string() && value != "") return text_of(value);
+  }
+  return "";
+}
+
+// Gemini adds a cause, as in "content_filter: PROHIBITED_CONTENT".
+FinishReason finish_reason_named(std::string_view name, bool has_calls) {
+  if (name == "length") return FinishReason::length;
+  if (name.starts_with("content_filter")) return FinishReason::content_filter;
+  if (name == "repetition") return FinishReason::repetition;
+  return has_calls ? FinishReason::tool_calls : FinishReason::stop;
+}
+
 }  // namespace
 
-ChunkReader::ChunkReader(const Endpoint& from, const Request& request, std::size_t prompt_tokens, const EventSink& sink)
+ChunkReader::ChunkReader(Endpoint& from, const Request& request, std::size_t prompt_tokens, const EventSink& sink)
     : from_(from),
+      request_(request),
       sink_(sink),
       choices_(request.choices),
       answer_choices_(request.answer_choices),
       usage_{.prompt_tokens = prompt_tokens} {}
+
+void ChunkReader::expect(Vendor vendor) {
+  using Mode = ThinkTagReader::Mode;
+  if (vendor == Vendor::ommat) return;
+  const bool may_hold = request_.lane == Lane::bulk && vendor != Vendor::hosted && !request_.top_logprobs;
+  for (Choice& choice : choices_) choice.tags = ThinkTagReader(may_hold ? Mode::holding : Mode::streaming);
+}
+
+void ChunkReader::end_in_reasoning(std::size_t tokens) {
+  usage_.completion_tokens = usage_.reasoning_tokens = tokens;
+  for (std::size_t index = 0; index < choices_.size(); ++index) end_choice(index, "length");
+}
 
 void ChunkReader::read(std::string_view data) {
   const auto malformed = [&] {
@@ -84,6 +119,8 @@ bool ChunkReader::all_choices_ended() const { return std::ranges::all_of(choices
 Finished ChunkReader::finished() const {
   Finished end{.usage = usage_, .choice_scores = choice_scores_};
   end.usage.completion_tokens = reported_completion_tokens_.value_or(usage_.completion_tokens);
+  end.usage.reasoning_tokens =
+      std::min(reported_reasoning_tokens_.value_or(usage_.reasoning_tokens), end.usage.completion_tokens);
   if (reported_timings_) {
     end.timings = *reported_timings_;
   } else if (first_output_) {
@@ -112,29 +149,46 @@ void ChunkReader::read_choice(const Json& json) {
   for (const Json& fragment : member(member(json, "delta"), "tool_calls")) read_call(choices_[index], fragment);
   const std::string reason =
       text_of(member(json, json.contains("ommat_finish_reason") ? "ommat_finish_reason" : "finish_reason"));
-  if (!reason.empty()) end_choice(index, reason);
+  const Json& stop = member(json, "stop_reason");  // vLLM's, which may be a token's number instead
+  if (!reason.empty()) end_choice(index, reason, stop.is_string() ? text_of(stop) : "");
 }
 
 // A chunk may hold several tokens, and its text goes with the last of them.
 void ChunkReader::read_text(std::size_t choice, const Json& json) {
   const Json& delta = member(json, "delta");
-  std::string text = text_of(member(delta, "content")) + text_of(member(delta, "refusal"));
-  std::vector<Delta> deltas;
-  for (const Json& position : member(member(json, "logprobs"), "content")) {
-    deltas.push_back({.choice = choice, .scores = scores_of(position)});
+  const std::string content = text_of(member(delta, "content")) + text_of(member(delta, "refusal"));
+  std::string reasoning = reasoning_of(delta);
+  const Json& positions = member(member(json, "logprobs"), "content");
+  if (positions.empty() && content.empty() && reasoning.empty()) return;
+  count_bytes(content.size() + reasoning.size() + positions.size());
+  const std::size_t tokens = std::max<std::size_t>(positions.size(), 1);
+  usage_.completion_tokens += tokens;
+
+  ThinkTagReader& tags = choices_[choice].tags;
+  if (!reasoning.empty()) tags.stop_holding();
+  ThinkTagReader::Piece piece = tags.push(content);
+  Delta last{.choice = choice, .text = std::move(piece.text), .reasoning = std::move(reasoning) + piece.reasoning};
+  if (last.text.empty() && !last.reasoning.empty()) {
+    usage_.reasoning_tokens += tokens;
+  } else {
+    for (const Json& position : positions) {
+      if (last.scores) pass_on({.choice = choice, .scores = std::move(last.scores)});
+      last.scores = scores_of(position);
+    }
   }
-  if (deltas.empty() && text.empty()) return;
-  count_bytes(text.size() + deltas.size());
+  pass_on(std::move(last));
+}
+
+void ChunkReader::pass_on(Delta delta) {
   if (!answer_choices_.empty()) {
-    held_text_ += text;
-    ++usage_.completion_tokens;
-    note_output();
-    return;
+    held_text_ += std::exchange(delta.text, {});
+    if (delta.scores && held_scores_.size() < kMaxHeldScores) held_scores_.push_back(*std::move(delta.scores));
+    delta.scores.reset();
   }
-  if (deltas.empty()) deltas.push_back({.choice = choice});
-  deltas.back().text = std::move(text);
-  usage_.completion_tokens += deltas.size();
-  for (Delta& next : deltas) emit(std::move(next));
+  if (!delta.text.empty() || !delta.reasoning.empty() || delta.scores) return emit(std::move(delta));
+  note_output();
+  // While text is held back, a job must still see that the server is at work.
+  if (request_.lane == Lane::bulk) sink_(std::move(delta));
 }
 
 void ChunkReader::read_call(Choice& choice, const Json& fragment) {
@@ -163,6 +217,13 @@ void ChunkReader::read_totals(const Json& chunk) {
     usage_.prompt_tokens = count_of(member(usage, "prompt_tokens")).value_or(usage_.prompt_tokens);
     usage_.cached_tokens = count_of(member(member(usage, "prompt_tokens_details"), "cached_tokens")).value_or(0);
     reported_completion_tokens_ = count_of(member(usage, "completion_tokens"));
+    reported_reasoning_tokens_ = count_of(member(member(usage, "completion_tokens_details"), "reasoning_tokens"));
+    // Gemini counts its hidden reasoning only in the total.
+    const std::size_t shown = usage_.prompt_tokens + reported_completion_tokens_.value_or(kMaxCount);
+    if (const std::size_t total = count_of(member(usage, "total_tokens")).value_or(0); total > shown) {
+      reported_reasoning_tokens_ = total - shown;
+      reported_completion_tokens_ = total - usage_.prompt_tokens;
+    }
   }
   if (const Json& timings = member(chunk, "ommat_timings"); timings.is_object()) {
     reported_timings_ = {.queue = duration_of(member(timings, "queue_ms")),
@@ -186,30 +247,48 @@ void ChunkReader::read_choice_scores(const Json& json) {
   choice_scores_ = std::move(choice_scores);
 }
 
-void ChunkReader::emit_answer_choice() {
+void ChunkReader::emit_answer_choice(FinishReason reason) {
   constexpr std::size_t kMaxShownBytes = 100;
-  std::optional<std::string> choice = choice_in(held_text_, answer_choices_);
+  const std::optional<std::string> choice = choice_in(held_text_, answer_choices_);
   missed_choices_ = !choice;
   if (!choice) {
+    // The cap holds any choice, so an answer that was cut before it began went on reasoning, even if none was shown.
+    const bool is_blank = ascii::trim(held_text_).empty();
+    const bool is_cut = reason == FinishReason::length;
+    if (reason == FinishReason::content_filter) throw withheld_by_filter();
+    if (usage_.reasoning_tokens > 0 ? is_blank || is_cut : is_blank && is_cut) throw only_reasoning();
     throw failure("{}: answered '{}', which is none of the choices; use a server that obeys a JSON Schema",
                   from_.name(), Utf8Stream().push(from_.quote(held_text_).substr(0, kMaxShownBytes)));
   }
-  emit(Delta{.text = std::move(*choice)});
+  auto best = static_cast<std::size_t>(std::ranges::find(answer_choices_, *choice) - answer_choices_.begin());
+  if (std::optional<ChoiceScores> scores = score_choices(held_scores_, answer_choices_, best)) {
+    // The server may have sampled, or have taken a likely first token that leads to several unlikely choices.
+    const std::vector<double>& shares = scores->probabilities;
+    const auto likeliest = std::ranges::max_element(shares);
+    if (*likeliest > shares[best]) best = static_cast<std::size_t>(likeliest - shares.begin());
+    choice_scores_ = std::move(scores);
+  }
+  emit(Delta{.text = answer_choices_[best]});
 }
 
-void ChunkReader::end_choice(std::size_t index, std::string_view reason) {
+void ChunkReader::end_choice(std::size_t index, std::string_view reason, std::string stop_string) {
   if (reason == "abort" || reason == "error") {
     throw failure("{}: gave up in the middle of the answer; see its log", from_.name());
   }
-  if (!answer_choices_.empty()) {
-    emit_answer_choice();
-    reason = "stop";
-  }
   Choice& choice = choices_[index];
-  ChoiceEnded ended{.choice = index, .reason = choice.calls.empty() ? FinishReason::stop : FinishReason::tool_calls};
-  if (reason == "length") ended.reason = FinishReason::length;
-  if (reason == "repetition") ended.reason = FinishReason::repetition;
-  if (reason == "content_filter") ended.reason = FinishReason::content_filter;
+  ChoiceEnded ended{.choice = index,
+                    .reason = finish_reason_named(reason, !choice.calls.empty()),
+                    .stop_string = std::move(stop_string)};
+  if (choice.tags.saw_unopened()) {
+    from_.thinks_unopened = true;
+    from_.note("sends reasoning as part of the answer, so a cut answer may be only that; turn on its reasoning parser");
+  }
+  ThinkTagReader::Piece rest = choice.tags.finish(ended.reason == FinishReason::length && from_.thinks_unopened);
+  if (!rest.reasoning.empty()) ++usage_.reasoning_tokens;
+  if (!rest.text.empty() || !rest.reasoning.empty()) {
+    pass_on({.choice = index, .text = std::move(rest.text), .reasoning = std::move(rest.reasoning)});
+  }
+  if (!answer_choices_.empty()) emit_answer_choice(std::exchange(ended.reason, FinishReason::stop));
   for (auto& [position, call] : choice.calls) {
     if (call.id.empty()) call.id = random_id("call_").substr(0, kCallIdLength);
     emit(Called{.choice = index, .call = std::move(call)});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <tuple>
 
 #include "base/ascii.h"
@@ -35,18 +36,48 @@ Json json_or_null(std::string_view text) {
   }
 }
 
+// Gemini wraps its error in a list.
+const Json& error_in(const Json& body) {
+  const Json& one = body.is_array() && !body.empty() ? body.front() : body;
+  return one.contains("error") ? one.at("error") : one;
+}
+
+// Servers that are built on FastAPI give a list of faults in the place of a message.
+std::string message_of(const Json& error) {
+  if (error.is_string()) return error.get<std::string>();
+  for (const char* key : {"message", "detail"}) {
+    if (!error.contains(key) || error.at(key).empty() || error.at(key) == "") continue;
+    return error.at(key).is_string() ? text_at(error, key) : to_text(error.at(key));
+  }
+  return "";
+}
+
+// Whether the path ends as an API's base does: /v1, /api/v4, or Gemini's /v1beta/openai.
+bool is_api_base(std::string_view url) {
+  url.remove_prefix(std::min(url.find('/', url.find("://") + 3), url.size()));
+  const auto is_version = [](auto part) {
+    return part.size() >= 2 && part[0] == 'v' && part[1] >= '0' && part[1] <= '9';
+  };
+  if (url.ends_with("/openai")) return std::ranges::any_of(url | std::views::split('/'), is_version);
+  return is_version(url.substr(url.rfind('/') + 1));
+}
+
 std::string base_of(const std::string& url) {
   if (!is_http_url(url) || url.find_first_of("?#") != std::string::npos) {
     throw bad_input("{}: an upstream is an http or https URL with no query, such as http://gpu-1:8000", shown_url(url));
   }
   const std::string base = url.substr(0, url.find_last_not_of('/') + 1);
-  return base.ends_with("/v1") ? base : base + "/v1";
+  return is_api_base(base) ? base : base + "/v1";
 }
 
 }  // namespace
 
-Endpoint::Endpoint(const std::string& url, std::string api_key)
-    : base_(base_of(url)), name_(shown_url(base_)), api_key_(std::move(api_key)) {}
+Endpoint::Endpoint(const std::string& url, const UpstreamOptions& options)
+    : base_(base_of(url)),
+      name_(shown_url(base_)),
+      api_key_(options.api_key),
+      extra_fields_(options.body.empty() ? Json::object() : parse_json(options.body, "the upstream's body")),
+      on_note_(options.on_note) {}
 
 HttpRequest Endpoint::request(HttpMethod method, std::string_view path) const {
   HttpRequest request{.method = method, .url = base_ + std::string(path), .connect_timeout = kConnectTimeout};
@@ -72,7 +103,7 @@ std::vector<ListedModel> Endpoint::list_models(const std::stop_token& stop) cons
   const Json list = json_or_null(text);
   if (const auto data = list.find("data"); data != list.end()) {
     for (const Json& entry : *data) {
-      ListedModel model{.name = text_at(entry, "id"), .is_owned_by_ommat = text_at(entry, "owned_by") == "ommat"};
+      ListedModel model{.name = text_at(entry, "id"), .vendor = vendor_named(text_at(entry, "owned_by"))};
       const auto length = entry.find("max_model_len");
       if (length != entry.end() && length->is_number_unsigned() && *length > 1) {
         model.context_length = length->get<std::size_t>();
@@ -81,13 +112,24 @@ std::vector<ListedModel> Endpoint::list_models(const std::stop_token& stop) cons
     }
   }
   if (models.empty()) throw failure("{}: lists no models; is it an OpenAI-compatible server?", name_);
-  vendor_ = models.front().is_owned_by_ommat ? Vendor::ommat : Vendor::other;
+  vendor_ = models.front().vendor;
+  is_listed_ = true;
   return models;
 }
 
-bool Endpoint::is_ommat(const std::stop_token& stop) const {
-  if (vendor_ == Vendor::unknown) std::ignore = list_models(stop);
-  return vendor_ == Vendor::ommat;
+Vendor Endpoint::vendor(const std::stop_token& stop) const {
+  if (!is_listed_) std::ignore = list_models(stop);
+  return vendor_;
+}
+
+void Endpoint::note(const std::string& clause) const {
+  const std::scoped_lock lock(noting_);
+  if (on_note_ && noted_.insert(clause).second) on_note_(fmt::format("{}: {}", name_, clause));
+}
+
+Complaint Endpoint::complaint(const HttpResponse& response) const {
+  const Json body = json_or_null(response.error_body);
+  return {.message = quote(message_of(error_in(body))), .param = text_at(error_in(body), "param")};
 }
 
 Error Endpoint::refusal(const HttpResponse& response) const {
@@ -95,9 +137,8 @@ Error Endpoint::refusal(const HttpResponse& response) const {
 }
 
 Error Endpoint::refusal(int status, const Json& body) const {
-  const Json& error = body.contains("error") ? body.at("error") : body;
-  std::string message = error.is_string() ? error.get<std::string>() : text_at(error, "message");
-  if (message.empty()) message = text_at(error, "detail");
+  const Json& error = error_in(body);
+  std::string message = message_of(error);
   message = message.empty() ? "it gave no reason" : quote(message);
   const std::string kind = text_at(error, "code") + " " + text_at(error, "type");
   if (const auto code = error.find("code"); status == 0 && code != error.end() && code->is_number_unsigned()) {
@@ -110,6 +151,9 @@ Error Endpoint::refusal(int status, const Json& body) const {
     const bool is_context =
         std::ranges::any_of(kContextErrorMarkers, [&](auto sign) { return all.find(sign) != all.npos; });
     return {is_context ? Fault::context_exceeded : Fault::bad_input, "the upstream refused the request: " + message};
+  }
+  if (kind.find("insufficient_quota") != std::string::npos) {
+    return failure("{}: the account has no credit left ({}); add some, or use another key", name_, message);
   }
   if (status == 429 || status == 503) {
     return {Fault::overloaded, fmt::format("{}: is busy ({}); try again later", name_, message)};

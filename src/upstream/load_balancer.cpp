@@ -8,6 +8,7 @@
 #include "base/pause.h"
 #include "policy/interactive_share.h"
 #include "storage/retry.h"
+#include "upstream/rate_limit.h"
 
 namespace ommat::upstream {
 namespace {
@@ -34,6 +35,7 @@ struct LoadBalancer::Job {
   std::vector<Fingerprint> ranks;  // rendezvous hashing: adding or losing a server moves only that server's share
   std::vector<std::size_t> tries;  // on each server
   std::size_t all_tries = 0;
+  RateLimitWaits rate_limit;
   std::size_t server = 0;
   bool queued = false;
   Instant queued_at;
@@ -235,17 +237,24 @@ void LoadBalancer::run(Job& job, HttpClient& client) {
 std::optional<std::chrono::milliseconds> LoadBalancer::plan_retry(Job& job, const Outcome& outcome) {
   const auto* error = std::get_if<Error>(&outcome.last);
   if (error == nullptr || outcome.has_emitted) return std::nullopt;
-  // Our default max_tokens does not fit the context. Retry without it, since the context is then the tighter limit.
-  if (error->fault() == Fault::context_exceeded && job.prepared.max_tokens && !job.prepared.request.max_tokens) {
+  // The cap does not fit the context. Retry without it, since the context is then the tighter limit.
+  if (error->fault() == Fault::context_exceeded && job.prepared.max_tokens) {
     job.prepared.max_tokens.reset();
     return 0ms;
   }
   ++job.tries[job.server];
-  if (!outcome.is_transient || ++job.all_tries >= size() + kExtraTries) return std::nullopt;
+  const bool outwaits = outcome.is_rate_limited && job.prepared.request.lane == Lane::bulk;
+  if (!outcome.is_transient || (!outwaits && ++job.all_tries >= size() + kExtraTries)) return std::nullopt;
 
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   const std::size_t tries_there = job.tries[choose(job, Clock::now())];
+  lock.unlock();
   if (tries_there == 0) return 0ms;
+  if (outwaits) {
+    const std::optional<std::chrono::milliseconds> wait = job.rate_limit.next(outcome.retry_after);
+    if (wait) servers_[job.server].endpoint.note("its rate limit is reached, so requests wait for it");
+    return wait;
+  }
   if (outcome.retry_after > kLongestBackoff) return std::nullopt;
   return std::max(backoff(kFirstBackoff, static_cast<int>(std::min(tries_there, kExtraTries + 1))),
                   outcome.retry_after);

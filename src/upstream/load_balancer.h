@@ -34,8 +34,7 @@ class LoadBalancer {
 
  private:
   struct Server {
-    Server(const std::string& url, const UpstreamOptions& options)
-        : endpoint(url, options.api_key), queue(options.batcher) {}
+    Server(const std::string& url, const UpstreamOptions& options) : endpoint(url, options), queue(options.batcher) {}
 
     Endpoint endpoint;
     Batcher queue;

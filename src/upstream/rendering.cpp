@@ -54,7 +54,8 @@ std::uint64_t own_file_bytes(const Asset& asset) {
   return std::get<Audio>(asset.part).file->size();
 }
 
-// Servers ignore colour profiles and the like, so a picture goes as it came only if that shows the same.
+// Servers ignore orientation, transparency and colour profiles, so a picture goes as it came only if that shows the
+// same.
 bool is_rendered(const Asset& asset) {
   if (asset.kind == Asset::Kind::page) return true;
   const auto* picture = std::get_if<Picture>(&asset.part);

@@ -8,7 +8,7 @@
 #include "base/request.h"
 
 // Turns media into what every OpenAI-compatible server takes: pixels into a PNG, a DICOM file into PNGs, which carry
-// none of its tags, and a video into JPEGs of some frames, each after its time. Other files go on as they came.
+// none of its tags, and a video into JPEGs of some frames, each after its time. A plain JPEG or PNG goes as it came.
 namespace ommat::upstream {
 
 // Reads headers only, chooses the frames of videos, and throws if the memory plan rejects the request.

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "admission/decode_cache.h"
+#include "base/json.h"
+#include "base/option.h"
 #include "policy/request_check.h"
 #include "upstream/chat_body.h"
 #include "upstream/estimates.h"
@@ -20,6 +22,12 @@ constexpr std::size_t kMaxServers = 256;
 constexpr std::size_t kMostInFlight = 1024;
 // For servers that do not tell theirs.
 constexpr std::size_t kAssumedContext = 32768;
+constexpr std::size_t kMaxExtraBodyBytes = 64 * kKiB;
+
+// Gemini lists "models/NAME", and Ollama "NAME:latest". Both take the bare name.
+bool is_listed_as(const std::string& name, const ListedModel& model) {
+  return model.name == name || model.name == "models/" + name || model.name == name + ":latest";
+}
 
 class UpstreamTicket final : public Ticket {
  public:
@@ -107,8 +115,14 @@ class UpstreamBackend final : public Backend {
 
  private:
   void adopt(const Endpoint& server, const std::vector<ListedModel>& models) {
-    if (model_.empty()) model_ = models.front().name;
-    const auto found = std::ranges::find(models, model_, &ListedModel::name);
+    if (model_.empty()) {
+      model_ = models.front().name;
+      if (models.size() > 1 && models.front().vendor != Vendor::ommat) {
+        server.note(fmt::format("lists {} models, and the first is used: '{}'; {} names another", models.size(),
+                                server.quote(model_), option::kModel));
+      }
+    }
+    const auto found = std::ranges::find_if(models, [&](const auto& model) { return is_listed_as(model_, model); });
     if (found == models.end()) {
       throw bad_input("{}: has no model '{}', but has '{}'; name one that every upstream has", server.name(),
                       server.quote(model_), server.quote(models.front().name));
@@ -124,6 +138,26 @@ class UpstreamBackend final : public Backend {
 
 }  // namespace
 }  // namespace upstream
+
+std::string canonical_upstream_body(std::string_view text, std::string_view name) {
+  if (text.size() > upstream::kMaxExtraBodyBytes) {
+    throw bad_input("{} has {}; the limit is {}", name, format_size(text.size()),
+                    format_size(upstream::kMaxExtraBodyBytes));
+  }
+  const Json fields = parse_json(text, name);
+  if (!fields.is_object()) throw bad_input(R"({} is no JSON object; give one such as {{"seed": null}})", name);
+  std::vector<std::string> keys;
+  for (const auto& field : fields.items()) keys.push_back(field.key());
+  std::ranges::sort(keys);
+  Json sorted;  // only at the top, since the order within a schema matters
+  for (const std::string& key : keys) {
+    if (key == "model" || key == "messages" || key == "stream" || key == "n") {
+      throw bad_input("{} has '{}', which each request sets for itself; leave it out", name, key);
+    }
+    sorted[key] = fields.at(key);
+  }
+  return keys.empty() ? "" : to_text(sorted);
+}
 
 std::unique_ptr<Backend> open_upstream_backend(const UpstreamOptions& options, const std::stop_token& stop) {
   if (options.urls.empty() || options.urls.size() > upstream::kMaxServers) {

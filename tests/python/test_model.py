@@ -121,6 +121,14 @@ def test_dim_samples_and_a_profile_are_shown_as_a_files_are(upstream, model, tmp
     )
 
 
+def test_upstream_body_takes_a_dict(upstream):
+    Model(upstream=upstream.url, upstream_body={"seed": None, "user": "é"}).generate("hi")
+    assert "seed" not in upstream.calls[0].body and upstream.calls[0].body["user"] == "é"
+    for wrong in ({"stream": False}, {"a": object()}, ["a"], "{"):
+        with pytest.raises(BadInputError, match="upstream_body"):
+            Model(upstream=upstream.url, upstream_body=wrong)
+
+
 def test_a_conversation_goes_as_it_is_written(upstream, picture):
     url = "data:image/png;base64," + base64.b64encode(picture.read_bytes()).decode()
     forms = [

@@ -87,7 +87,7 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def do_GET(self):
-        self.send_json(200 if self.path == "/v1/models" else 404, {"data": [self.server.model]})
+        self.send_json(200 if self.path == f"{self.server.base}/models" else 404, {"data": [self.server.model]})
 
     def do_DELETE(self):
         self.server.deleted.append(self.path)
@@ -95,6 +95,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path != f"{self.server.base}/chat/completions":
+            return self.send_json(404, {})
         with self.server.lock:
             call = Call(self, self.headers, body, self.server.counts[prompt_of(body)])
             self.server.counts[call.prompt] += 1
@@ -124,6 +126,8 @@ class Loopback:
 
 class MockUpstream(Loopback, ThreadingHTTPServer):
     """Set `script` to a function that answers a Call."""
+
+    base = "/v1"
 
     def __init__(self, **model):
         super().__init__(("127.0.0.1", 0), Handler)

@@ -97,8 +97,10 @@ def test_a_cap_is_sent_only_where_it_fits(serve, new_mock):
     whole = mock.script
     mock.script = lambda call: call.refuse(400, too_long) if "max_tokens" in call.body else whole(call)
     assert text_of(ask(front, "hi")) == "ok"
-    assert ask(front, "hi", max_tokens=80).error() == (400, "context_length_exceeded")
-    assert [call.body.get("max_tokens") for call in mock.calls] == [90, None, 80]
+    assert text_of(ask(front, "hi", max_tokens=80)) == "ok"
+    mock.script = lambda call: call.refuse(400, too_long)
+    assert ask(front, "hi", max_tokens=70).error() == (400, "context_length_exceeded")
+    assert [call.body.get("max_tokens") for call in mock.calls] == [90, None, 80, None, 70, None]
 
 
 def test_refusals_keep_their_meaning_and_never_show_the_key(serve, mock):

@@ -51,6 +51,7 @@ struct PictureHeader {
   double pixel_aspect = 1;                   // a pixel's width over its height, before the orientation is applied
   std::optional<DeepFormat> deep;            // if so, the pixels come from the codec's read_..._samples
   const ColourTransform* to_srgb = nullptr;  // made from `colour` between probing and decoding
+  bool may_be_transparent = false;           // known only of a PNG
   int reduction = 1;                         // `size` is a JPEG's own over this: 1, 2, 4 or 8
 
   [[nodiscard]] std::uint64_t pixels() const { return pixels_in(size); }

@@ -200,9 +200,9 @@ std::vector<float> decode_grey_samples(ByteView bytes, std::string_view name) {
 
 bool needs_no_conversion(ByteView bytes, std::string_view name) {
   const PictureFile file = recognise(bytes, name, Look::viewed);
-  if (file.format == PictureFormat::dicom || file.format == PictureFormat::jxl || file.format == PictureFormat::pnm)
-    return false;
+  if (file.format != PictureFormat::jpeg && file.format != PictureFormat::png) return false;
   const PictureHeader header = header_of(file);
+  if (header.orientation != Orientation::upright || header.may_be_transparent) return false;
   return !header.deep && square_size(header.size, header.pixel_aspect) == header.size &&
          !differs_from_srgb(header.colour);
 }

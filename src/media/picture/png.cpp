@@ -128,6 +128,7 @@ PictureHeader probe_png(const PictureFile& file) {
   const bool is_interlaced = file.require(28, 1)[0] != 0;
   if (file.require(24, 1)[0] == 16) header.deep.emplace();
   if ((file.require(25, 1)[0] & PNG_COLOR_MASK_COLOR) == 0) header.colour.model = ColourModel::grey;
+  header.may_be_transparent = (file.require(25, 1)[0] & PNG_COLOR_MASK_ALPHA) != 0;
   if (is_interlaced) header.codec_bytes = (header.deep ? 8 : 4) * header.pixels();
 
   bool has_colour_space = false;
@@ -141,6 +142,7 @@ PictureHeader probe_png(const PictureFile& file) {
       break;
     }
     const ByteView body = file.require(offset + 8, length);
+    if (type == "tRNS") header.may_be_transparent = true;
     if (type == "eXIf") header.orientation = exif_orientation(body);
     if (type == "iCCP" && !std::exchange(has_colour_space, true)) read_png_profile(body, header);
     if (type == "cICP" && length == 4) {  // which overrides a profile

@@ -1,0 +1,180 @@
+#include "upstream/refused_fields.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "base/ascii.h"
+#include "base/hash.h"
+
+namespace ommat::upstream {
+
+struct FittedFields::Rule {
+  const char* field;
+  const char* if_dropped = "so it is left out";
+  const char* if_changed = nullptr;  // with it, a milder value is tried first, and each value is judged by itself
+  std::string_view alias;            // another word by which servers name the field
+  bool is_ours = false;              // no user asked for it, so any complaint about it will do
+};
+
+namespace {
+
+using FieldRule = FittedFields::Rule;
+
+constexpr std::size_t kMaxRefusedKeys = 256;  // some hold a client's value
+constexpr int kFewTopLogprobs = 5;
+constexpr const char* kOwnSampling = "so the model samples in its own way, and answers may vary";
+constexpr const char* kUnscored = "so choices get no probabilities";
+constexpr const char* kOwnThinking = "so the model thinks as it does by default";
+
+constexpr std::array kFieldRules = {
+    FieldRule{.field = "service_tier", .alias = "flex", .is_ours = true},
+    FieldRule{.field = "stream_options",
+              .if_dropped = "so tokens may only be estimated",
+              .alias = "include_usage",
+              .is_ours = true},
+    FieldRule{.field = "cache_salt", .if_dropped = "so callers may share its prompt cache"},
+    FieldRule{.field = "max_tokens", .if_dropped = "so 'max_completion_tokens' is sent in its place"},
+    FieldRule{.field = "seed", .if_dropped = "so sampled answers cannot be repeated"},
+    FieldRule{.field = "temperature", .if_dropped = kOwnSampling},
+    FieldRule{.field = "top_p"},
+    FieldRule{.field = "top_k"},
+    FieldRule{.field = "min_p"},
+    FieldRule{.field = "repetition_penalty"},
+    FieldRule{.field = "frequency_penalty", .alias = "penalty"},
+    FieldRule{.field = "presence_penalty", .alias = "penalty"},
+    FieldRule{.field = "logprobs", .if_dropped = kUnscored, .is_ours = true},
+    FieldRule{.field = "top_logprobs", .if_dropped = kUnscored, .if_changed = "so 5 are asked for", .is_ours = true},
+    FieldRule{.field = "chat_template_kwargs"},
+    FieldRule{.field = "thinking_token_budget", .if_dropped = "so only the answer's cap limits the reasoning"},
+    FieldRule{.field = "reasoning_effort", .if_dropped = kOwnThinking, .if_changed = "so 'low' is sent for 'none'"},
+    FieldRule{.field = "response_format",
+              .if_changed = "so the schema is sent as not strict, and answers may not follow it"},
+};
+
+// A complaint about a value's range has none of these, and goes back to whoever chose the value.
+constexpr std::array<std::string_view, 12> kUnsupportedSigns = {
+    "unsupported", "not support",   "unknown",   "unrecognized", "not available", "not allowed",
+    "not enabled", "not permitted", "forbidden", "unexpected",   "deprecated",    "cannot both"};
+
+bool has_words(std::string_view text, std::string_view words) { return text.find(words) != std::string_view::npos; }
+
+std::size_t find_word(std::string_view text, std::string_view word) {
+  const auto is_letter = [&](std::size_t at) {
+    return at < text.size() && (text[at] == '_' || (text[at] >= 'a' && text[at] <= 'z'));
+  };
+  if (word.empty()) return std::string_view::npos;
+  std::size_t at = text.find(word);
+  while (at != std::string_view::npos && ((at > 0 && is_letter(at - 1)) || is_letter(at + word.size()))) {
+    at = text.find(word, at + 1);
+  }
+  return at;
+}
+
+bool is_about_support(const FieldRule& rule, std::string_view message) {
+  const std::string_view field = rule.field;
+  if (field == "response_format") return has_words(message, "invalid schema");
+  if (field == "max_tokens" && !has_words(message, "max_completion_tokens")) return false;
+  return rule.is_ours || std::ranges::any_of(kUnsupportedSigns, [&](auto sign) { return has_words(message, sign); });
+}
+
+}  // namespace
+
+RefusedFields::Keys RefusedFields::keys() const {
+  const std::scoped_lock lock(mutex_);
+  return keys_;
+}
+
+void RefusedFields::add(const Keys& keys) {
+  const std::scoped_lock lock(mutex_);
+  for (const std::string& key : keys) {
+    if (keys_.size() < kMaxRefusedKeys || !has_words(key, "=")) keys_.insert(key);
+  }
+}
+
+FittedFields::FittedFields(Json fields, const Json& extra, bool owns_logprobs, RefusedFields& refused)
+    : fields_(std::move(fields)), extra_(extra), owns_logprobs_(owns_logprobs), refused_(refused) {
+  yield_known();
+}
+
+Json FittedFields::fields() const {
+  Json all = fields_;
+  all.merge_patch(extra_);
+  if (!all.contains("logprobs")) all.erase("top_logprobs");
+  return all;
+}
+
+bool FittedFields::yield_to(const Complaint& complaint) {
+  const std::string message = ascii::lower(complaint.message);
+  // The first that is named, since a message may go on to suggest another field, or to quote the whole request.
+  const std::string& named = complaint.param.empty() ? message : complaint.param;
+  const Rule* first = nullptr;
+  std::size_t first_at = std::string::npos;
+  for (const Rule& rule : kFieldRules) {
+    const std::size_t at = std::min(find_word(named, rule.field), find_word(named, rule.alias));
+    if (at >= first_at || !may_yield(rule) || !is_about_support(rule, message)) continue;
+    first = &rule;
+    first_at = at;
+  }
+  if (first == nullptr) return false;
+  learnt_.insert(key_of(*first));
+  yield(*first);
+  yield_known();
+  return true;
+}
+
+std::vector<std::string> FittedFields::confirm() {
+  std::vector<std::string> notes;
+  if (learnt_.empty()) return notes;
+  refused_.add(std::exchange(learnt_, {}));
+  notes.reserve(yielded_.size());
+  for (const Rule* rule : yielded_) {
+    const bool is_changed = fields_.contains(rule->field);
+    notes.push_back(fmt::format("refuses '{}', {}", rule->field, is_changed ? rule->if_changed : rule->if_dropped));
+  }
+  return notes;
+}
+
+bool FittedFields::may_yield(const Rule& rule) const {
+  const std::string_view field = rule.field;
+  if (!fields_.contains(field) || extra_.contains(field)) return false;
+  if (field == "response_format") return fields_.at(field).at("json_schema").at("strict") == true;
+  return owns_logprobs_ || !field.ends_with("logprobs");
+}
+
+std::string FittedFields::key_of(const Rule& rule) const {
+  if (rule.if_changed == nullptr) return rule.field;
+  return fmt::format("{}={}", rule.field, Hasher().add_field(to_text(fields_.at(rule.field))).hex());
+}
+
+void FittedFields::yield(const Rule& rule) {
+  yielded_.insert(&rule);
+  const std::string field = rule.field;
+  Json& value = fields_.at(field);
+  if (field == "response_format") {
+    value["json_schema"]["strict"] = false;
+  } else if (field == "reasoning_effort" && value == "none") {
+    value = "low";
+  } else if (field == "top_logprobs" && value > kFewTopLogprobs) {
+    value = kFewTopLogprobs;
+  } else {
+    Json dropped = std::move(value);
+    fields_.erase(field);
+    if (field == "max_tokens") fields_["max_completion_tokens"] = std::move(dropped);
+    if (field == "logprobs") fields_.erase("top_logprobs");
+    if (field == "top_logprobs") fields_.erase("logprobs");
+  }
+}
+
+void FittedFields::yield_known() {
+  const RefusedFields::Keys known = refused_.keys();
+  if (known.empty()) return;
+  for (const Rule& rule : kFieldRules) {
+    while (may_yield(rule) && known.contains(key_of(rule))) yield(rule);
+  }
+}
+
+}  // namespace ommat::upstream
