@@ -17,7 +17,8 @@ namespace {
 Part with_sampled_pages(Part part, std::span<const double> at, int max_side, const std::stop_token& stop) {
   constexpr int kSideAtLowDetail = 1024;
   auto* picture = std::get_if<Picture>(&part);
-  if (picture == nullptr || !(picture->document = document_of(*picture))) return part;
+  if (picture != nullptr) picture->document = document_of(*picture);
+  if (picture == nullptr || !picture->document) return part;
   const std::size_t count = picture->document->pages({stop});
   require_pages(picture->pages, count, picture->name);
   const std::vector<std::size_t> pages = pages_among(std::exchange(picture->pages, {}), count);

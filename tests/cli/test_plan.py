@@ -93,7 +93,7 @@ def test_a_pdf_and_a_video_reject_the_plan(plan_files):
     assert done.stdout == oracle(
         raster(30, 20), {"media_type": "application/pdf"}, {"media_type": "application/dicom+json"}
     )
-    assert "asset 1: insufficient_metadata" in done.stderr and "render its pages" in done.stderr
+    assert "asset 1: insufficient_metadata" in done.stderr and "plan its pages" in done.stderr
 
 
 def test_a_picture_too_large_to_decode_is_still_weighed(plan_files):

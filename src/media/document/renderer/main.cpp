@@ -122,9 +122,8 @@ class OpenPdf {
     watch_.end_of_index();
     const int form_type = pdfium.form_type(document_);
     if (form_type == kDynamicXfaForm) give_up(Reply::Kind::dynamic_form);
-    if (form_type != kNoForm && (form_ = pdfium.open_form(document_, &environment_)) == nullptr) {
-      give_up(Reply::Kind::damaged);
-    }
+    if (form_type != kNoForm) form_ = pdfium.open_form(document_, &environment_);
+    if (form_type != kNoForm && form_ == nullptr) give_up(Reply::Kind::damaged);
     send({.kind = pdfium.has_valid_index(document_) != 0 ? Reply::Kind::opened : Reply::Kind::repaired,
           .count = static_cast<std::uint64_t>(pdfium.count_pages(document_))});
   }
