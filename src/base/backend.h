@@ -21,6 +21,8 @@ class Ticket {
 
   // The longest that a choice can be: the request's own max_tokens, or else what the context has left.
   [[nodiscard]] virtual std::size_t max_tokens() const = 0;
+  // What a choice may spend on reasoning beside those.
+  [[nodiscard]] virtual std::size_t max_reasoning_tokens() const { return 0; }
 
   // Decodes the media on the caller's thread, and throws if they are broken.
   virtual void load(const std::stop_token& stop) = 0;

@@ -21,6 +21,7 @@ class LocalTicket final : public Ticket {
 
   [[nodiscard]] std::size_t prompt_tokens() const override { return prompt_.tokens.size(); }
   [[nodiscard]] std::size_t max_tokens() const override { return prompt_.max_tokens; }
+  [[nodiscard]] std::size_t max_reasoning_tokens() const override { return prompt_.max_reasoning_tokens; }
 
   void load(const std::stop_token& stop) override {
     for (std::string& text : maker_.load_tiles(prompt_, request_, stop))

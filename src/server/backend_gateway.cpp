@@ -162,14 +162,15 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
     ticket_ = validate();
     prompt_tokens_ = ticket_->prompt_tokens();
     max_tokens_ = std::min(ticket_->max_tokens(), kMaxCountedTokens);
+    const std::size_t before_answers = prompt_tokens_ + ticket_->max_reasoning_tokens() * choices;
     if (!capped) {
       const std::uint64_t limit = gateway_.quotas_.limits_of(caller_).tokens;
-      const std::uint64_t share = (limit - std::min<std::uint64_t>(limit, prompt_tokens_)) / choices;
+      const std::uint64_t share = (limit - std::min<std::uint64_t>(limit, before_answers)) / choices;
       max_tokens_ = std::min<std::uint64_t>(
           {max_tokens_, gateway_.config_.default_max_tokens, std::max<std::uint64_t>(share, 1)});
     }
     slot_.emplace(gateway_.queue_, lane_, caller_.name);
-    reservation_ = gateway_.quotas_.reserve(caller_, prompt_tokens_ + max_tokens_ * choices, *reply_);
+    reservation_ = gateway_.quotas_.reserve(caller_, before_answers + max_tokens_ * choices, *reply_);
     if (!decodes) return start();
     continue_on(lane_ == Lane::bulk ? gateway_.bulk_decoders_ : gateway_.decoders_, &Job::start);
   }
