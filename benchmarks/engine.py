@@ -32,11 +32,13 @@ class Figures:
     memory: float
     prompt_tokens: int
     encoding: float = 0
+    answer_tokens: int = 0
 
 
 def run_ommat(threads: int, *arguments: str | Path) -> tuple[Any, float, float]:
     """The completion, the whole process's seconds, and its peak memory."""
-    command = [BUILD / "measure_process", BUILD / "ommat", "generate", "--json", "--threads", str(threads), *arguments]
+    command = [BUILD / "measure_process", BUILD / "ommat", "generate", "--json", "--no-drafts"]
+    command += ["--threads", str(threads), *arguments]
     completion, cost = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()
     seconds, mebibytes = map(float, cost.split())
     return json.loads(completion), seconds, mebibytes

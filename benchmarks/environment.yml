@@ -18,3 +18,4 @@ dependencies:
       - openvino
       - num2words
       - sentencepiece
+      - pypdfium2

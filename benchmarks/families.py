@@ -52,6 +52,7 @@ def ask(server: Server, photo: Path, tokens: int) -> Figures:
 
 def measure_ommat(folder: Path, weights: str, photos: list[Path], tokens: int, threads: int) -> list[Figures]:
     command = [str(BUILD / "ommat"), "serve", "--model", str(folder), "--weights", weights, "--threads", str(threads)]
+    command += ["--no-drafts"]
     with serving(command, PEERS / "families.log") as server:
         server.ask("Hi", max_tokens=2)
         return [ask(server, photo, tokens) for photo in photos]

@@ -139,6 +139,7 @@ def main() -> None:
     command = [
         str(BUILD / "ommat"),
         "serve",
+        "--no-drafts",
         "--model",
         MODEL,
         "--threads",

@@ -93,6 +93,7 @@ def compare_speed(rounds: int, threads: int) -> None:
     with contextlib.ExitStack() as stack:
         for weights in ("q4", "q8"):
             command = [str(BUILD / "ommat"), "serve", "--model", MODEL, "--threads", str(threads), "--weights", weights]
+            command += ["--no-drafts"]
             server = stack.enter_context(serving(command, PEERS / f"weights-{weights}.log"))
             contenders[f"ommat, {weights}"] = partial(ommat_rates, server)
         for setting in ("on", "off"):

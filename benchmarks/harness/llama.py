@@ -46,19 +46,27 @@ def built_server() -> Path:
     return server
 
 
-def converted(projector: bool) -> Path:
-    file = PEERS / f"{'mmproj-' if projector else ''}{MODEL.split('/')[1]}-q8_0.gguf"
+def converted(projector: bool, model: str = MODEL) -> Path:
+    file = PEERS / f"{'mmproj-' if projector else ''}{model.split('/')[1]}-q8_0.gguf"
     if not file.exists():
         fetch_source()
         partial = file.with_suffix(".partial")
         options = ["--outtype", "q8_0", "--outfile", str(partial), *(["--mmproj"] if projector else [])]
-        run(sys.executable, SOURCE / "convert_hf_to_gguf.py", model_folder(), *options)
+        run(sys.executable, SOURCE / "convert_hf_to_gguf.py", model_folder(model), *options)
         partial.rename(file)
     return file
 
 
-def llama_server(threads: int, *options: str) -> AbstractContextManager[Server]:
-    command = [str(built_server()), "-m", str(converted(False)), "--mmproj", str(converted(True))]
+def llama_server(
+    threads: int, *options: str, model: str = MODEL, program: Path | None = None
+) -> AbstractContextManager[Server]:
+    command = [
+        str(program or built_server()),
+        "-m",
+        str(converted(False, model)),
+        "--mmproj",
+        str(converted(True, model)),
+    ]
     command += ["--offline", "-t", str(threads), "-tb", str(threads), *options]
-    environment = os.environ | {"LD_LIBRARY_PATH": f"{built_server().parent}:{LIBRARIES}"}
+    environment = None if program else os.environ | {"LD_LIBRARY_PATH": f"{built_server().parent}:{LIBRARIES}"}
     return serving(command, PEERS / "llama-server.log", environment)

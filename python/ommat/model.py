@@ -32,6 +32,7 @@ class ModelOptions(TypedDict, total=False):
     media_memory: int | str | None
     kv_memory: int | str | None
     max_pixels: int | None
+    no_drafts: bool | None
 
 
 class AskOptions(TypedDict, total=False):
@@ -75,6 +76,8 @@ class Usage:
     cached_tokens: int
     media_tokens: int
     completion_tokens: int
+    drafted_tokens: int = 0
+    accepted_tokens: int = 0  # among those drafted
 
 
 @dataclass(frozen=True)
@@ -299,6 +302,7 @@ _MODEL_CHECKS: _checks.Checks = {
     "media_memory": _checks.size,
     "kv_memory": _checks.size,
     "max_pixels": lambda name, value: _checks.whole(name, value, *_core.MAX_PIXELS_RANGE),
+    "no_drafts": _checks.flag,
 }
 
 

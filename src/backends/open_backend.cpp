@@ -32,6 +32,7 @@ std::unique_ptr<Backend> open_backend(const ModelOptions& model, BackendOptions 
   options.engine.precision = model.precision;
   options.engine.tuning = model.tuning;
   if (model.kv_memory) options.engine.kv_bytes = model.kv_memory;
+  options.engine.drafts = model.drafts;
   options.engine.threads = model.threads;
   return open_local_backend(model.folder ? *model.folder : resolve_model(name, hub), name, options.engine, stop);
 }

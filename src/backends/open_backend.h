@@ -29,6 +29,7 @@ struct ModelOptions {
   std::optional<std::uint64_t> kv_memory;
   int threads = default_threads();
   std::optional<std::uint64_t> media_memory;  // the budget of the whole process for decoded media
+  bool drafts = true;
 };
 
 struct BackendOptions {

@@ -101,7 +101,8 @@ Json timings_json(const Finished& end) {
   const Timings& timings = end.timings;
   return {{"queue_ms", milliseconds(timings.queue)},     {"encode_ms", milliseconds(timings.encode)},
           {"prefill_ms", milliseconds(timings.prefill)}, {"decode_ms", milliseconds(timings.decode)},
-          {"media_tokens", usage.media_tokens},          {"media_tokens_encoded", usage.media_tokens_encoded}};
+          {"media_tokens", usage.media_tokens},          {"media_tokens_encoded", usage.media_tokens_encoded},
+          {"drafted_tokens", usage.drafted_tokens},      {"accepted_tokens", usage.accepted_tokens}};
 }
 
 Json choices_json(std::span<const std::string> answer_choices, std::string_view answer,

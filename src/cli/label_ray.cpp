@@ -17,6 +17,7 @@ void label_on_ray(const LabelCommand& command) {
   if (!model.upstream_body.empty()) given["upstream_body"] = model.upstream_body;
   add("max_pixels", model.tuning.max_pixels);
   add("kv_memory", model.kv_memory);
+  given["no_drafts"] = !model.drafts;
 
   const AskOptions& ask = command.ask;
   const Request request = ask.make_request();

@@ -103,6 +103,9 @@ void add_model_options(CLI::App& command, ModelOptions& model) {
              "The most pixels that Qwen3-VL or Gemma 4 sees of one picture or frame at high detail");
   add_size(command, "--kv-memory", model.kv_memory, "Memory for the context of all requests (default: 1 to 2 GiB)");
   add_threads(command, model);
+  command.add_flag_callback(
+      option::kNoDrafts.flag, [&model] { model.drafts = false; },
+      "Decode one token a pass, without guessing ahead; the answers are the same");
   add_repeated(command, "--upstream", model.upstreams, "URL",
                "Ask this OpenAI-compatible server instead; repeat it for several");
   const auto set_body = [&model](const std::string& given) {

@@ -32,6 +32,11 @@ class AnswerWriter {
   // Changes `logits`.
   Step write(std::span<float> logits);
 
+  // The tokens that its constraint expects next.
+  [[nodiscard]] std::vector<TokenId> forced() {
+    return constraint_ && !is_reasoning() ? constraint_->forced() : std::vector<TokenId>();
+  }
+
   [[nodiscard]] std::size_t tokens_written() const { return reasoning_tokens() + written_; }
   [[nodiscard]] std::size_t reasoning_tokens() const { return reasoning_ ? reasoning_->tokens_written() : 0; }
   // Whether the next token may still come before the answer.

@@ -40,6 +40,8 @@ class Joiner {
     usage.completion_tokens += one.usage.completion_tokens;
     usage.reasoning_tokens += one.usage.reasoning_tokens;
     usage.media_tokens_encoded += one.usage.media_tokens_encoded;
+    usage.drafted_tokens += one.usage.drafted_tokens;
+    usage.accepted_tokens += one.usage.accepted_tokens;
     timings = {.queue = std::min(timings.queue, one.timings.queue),
                .encode = timings.encode + one.timings.encode,
                .prefill = std::max(timings.prefill, one.timings.prefill),

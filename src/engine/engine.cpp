@@ -43,7 +43,8 @@ SchedulerLimits limits_for(const EngineOptions& options, const Decoder::Shape& s
           .slots = slots,
           .embedding_bytes = options.embedding_bytes,
           .max_sequences = options.max_sequences,
-          .batcher = options.batcher};
+          .batcher = options.batcher,
+          .drafts = options.drafts};
 }
 
 }  // namespace

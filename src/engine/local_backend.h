@@ -22,6 +22,7 @@ struct EngineOptions {
   std::uint64_t embedding_bytes = 512 * kMiB;
   std::size_t max_sequences = 32;  // running at once; each choice is one
   BatcherLimits batcher;
+  bool drafts = true;                       // speculative decoding, which changes no answer
   std::vector<std::string> pinned_systems;  // system prompts that are prefilled at the start, shared and never evicted
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/drafts.h"
 #include "policy/interactive_share.h"
 
 namespace ommat {
@@ -100,10 +101,13 @@ void Scheduler::step_lane(Lane lane) {
   const bool has_prefill = stream_count < running_in(lane);
   Batch batch;
   const auto add_streams = [&] {
+    std::vector<Sequence*> due;
     for (const auto& sequence : running_) {
       if (is_stream(sequence) && std::ranges::count(batch.prefilling, sequence.get()) == 0)
-        add_rows(batch, *sequence, 1);
+        due.push_back(sequence.get());
     }
+    if (limits_.drafts) add_drafts(due, batch.rows.size(), decoder_.shape());
+    for (Sequence* sequence : due) add_rows(batch, *sequence, 1 + sequence->drafted);
   };
 
   // A pass reads all the weights for one row or for many. No user waits on a bulk stream, so it is batched with
@@ -233,7 +237,7 @@ void Scheduler::add_rows(Batch& batch, Sequence& sequence, std::size_t count) {
     BatchRow row{.context = Context(sequence.path.pages).first(position + 1),
                  .position = sequence.grid_position(position),
                  .is_cached = position < first + count - added,
-                 .wants_logits = position + 1 == sequence.symbols.size()};
+                 .wants_logits = position + 1 + sequence.drafted >= sequence.symbols.size()};
     if (const auto* token = std::get_if<TokenId>(&sequence.symbols[position])) {
       row.token = *token;
     } else {
@@ -243,8 +247,8 @@ void Scheduler::add_rows(Batch& batch, Sequence& sequence, std::size_t count) {
       if (decoder_.shape().longest_whole_tile != 0) row.ahead = sequence.prompt.tiles[tile].end() - position - 1;
     }
     batch.rows.push_back(row);
-    if (row.wants_logits) batch.readers.push_back({&sequence});
   }
+  if (batch.rows.back().wants_logits) batch.readers.push_back({&sequence});
   slots_.bind(sequence, std::span(batch.rows).last(count));
 }
 
@@ -291,18 +295,22 @@ void Scheduler::run(const Batch& batch) {
     }
   }
 
-  std::vector<AnswerWriter::Step> steps(batch.readers.size());
+  std::vector<Matrix> own_logits;
+  for (std::size_t first = 0; const Reader& reader : batch.readers) {
+    own_logits.push_back(logits.row_range(first, 1 + reader.sequence->drafted));
+    first += own_logits.back().rows;
+  }
+  std::vector<std::vector<AnswerWriter::Step>> steps(batch.readers.size());
   compute_.for_each(steps.size(), [&](std::size_t i, Scratch&) {
     const auto [sequence, node] = batch.readers[i];
-    if (sequence->scorer) return sequence->scorer->see(node, {logits.row(i), logits.cols});
-    try {
-      steps[i] = sequence->writer.write({logits.row(i), logits.cols});
-    } catch (const std::exception& error) {
-      steps[i].events.emplace_back(as_error(error));
-    }
+    if (sequence->scorer) return sequence->scorer->see(node, {own_logits[i].data, logits.cols});
+    steps[i] = write_through_draft(*sequence, own_logits[i]);
   });
   for (std::size_t i = 0; i < steps.size(); ++i) {
-    if (Sequence& sequence = *batch.readers[i].sequence; !sequence.scorer) emit(sequence, std::move(steps[i]));
+    Sequence& sequence = *batch.readers[i].sequence;
+    if (sequence.scorer) continue;
+    prefixes_.take_back(sequence.path, own_logits[i].rows - steps[i].size());
+    for (AnswerWriter::Step& step : steps[i]) emit(sequence, std::move(step));
   }
   for (Sequence* sequence : batch.prefilling) {
     if (sequence->scorer && sequence->is_prefilled()) settle_scores(*sequence);

@@ -27,6 +27,7 @@ struct SchedulerLimits {
   std::size_t step_tokens = 128;                // of prefill in one step
   std::size_t step_tokens_beside_streams = 32;  // while an interactive stream waits for the step's end
   BatcherLimits batcher;
+  bool drafts = true;
 };
 
 // Continuous batching with chunked prefill: moves all requests forward together, a short step at a time. It has no
@@ -47,7 +48,7 @@ class Scheduler {
   // either still the caller's, or fail_all() ends it.
   void add(std::unique_ptr<Sequence>&& sequence);
 
-  // For one lane: a token for each of its streams, and a chunk of prefill or a slice of the encoder.
+  // For one lane: a token or a draft for each of its streams, and a chunk of prefill or a slice of the encoder.
   void step();
 
   // Ends every sequence with `error`.
@@ -68,7 +69,7 @@ class Scheduler {
     bool encoder_is_next = false;
   };
 
-  // The owner of a row of logits.
+  // The owner of a row of logits, and of those of its draft.
   struct Reader {
     Sequence* sequence;
     ChoiceScorer::Node node = ChoiceScorer::kRoot;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/drafts.h"
+
 namespace ommat {
 
 Sequence::Sequence(const Request& request, std::size_t choice, Prompt made, const ChatFormat& format, EventSink events,
@@ -10,6 +12,7 @@ Sequence::Sequence(const Request& request, std::size_t choice, Prompt made, cons
       tenant(request.tenant),
       prompt(std::move(made)),
       writer(request, choice, prompt, format),
+      drafter(drafter_for(request, prompt, format.tokenizer())),
       sink(std::move(events)),
       stop(std::move(cancel)),
       symbols(prompt.tokens.begin(), prompt.tokens.end()),

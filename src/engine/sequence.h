@@ -10,6 +10,7 @@
 #include "base/events.h"
 #include "engine/answer_writer.h"
 #include "engine/choice_scorer.h"
+#include "policy/drafter.h"
 #include "policy/embedding_cache.h"
 #include "policy/prefix_cache.h"
 #include "policy/slot_cache.h"
@@ -53,10 +54,12 @@ struct Sequence {
   AnswerWriter writer;
   std::optional<ChoiceScorer> scorer;        // answers in the writer's place
   std::optional<ChoiceScorer> later_scorer;  // while the writer reasons
+  std::optional<Drafter> drafter;
   EventSink sink;
   std::stop_token stop;
 
   std::vector<Symbol> symbols;  // of the prompt, and of the answer so far
+  std::size_t drafted = 0;      // during a pass, so many of the last symbols are a draft
   PrefixCache::Path path;
   HeldSlots slots;
   std::size_t messages_end = 0;                 // how many of the prompt's tokens come before the answer's heading

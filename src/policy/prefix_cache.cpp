@@ -37,9 +37,25 @@ std::optional<std::size_t> PrefixCache::insert(Path& path, std::span<const Symbo
   return more.size() - found.size();
 }
 
+void PrefixCache::take_back(Path& path, std::size_t count) {
+  for (; count != 0; --count) {
+    const Page page = path.pages.back();
+    path.pages.pop_back();
+    Node& node = nodes_[page];
+    if (--node.pins == 0) --stats_.pinned;
+    if (node.pins == 0 && node.children == 0 && !node.was_released) {
+      remove_leaf(page);
+      taken_back_.push_back(page);
+    } else {
+      offer_for_eviction(page);
+    }
+  }
+}
+
 void PrefixCache::release(Path& path, Instant now) {
   for (const Page page : path.pages) {
     nodes_[page].used = now;
+    nodes_[page].was_released = true;
     if (--nodes_[page].pins == 0) --stats_.pinned;
   }
   offer_for_eviction(end_of(path));
@@ -71,18 +87,29 @@ void PrefixCache::offer_for_eviction(Page page) {
   if (page != kRoot && nodes_[page].pins == 0 && nodes_[page].children == 0) evictable_.insert(age_of(page));
 }
 
-// Pins run from the root, so while any node is unpinned, some leaf is.
-Page PrefixCache::free_page() {
-  if (nodes_.size() < capacity_) {
-    nodes_.emplace_back();
-    return static_cast<Page>(stats_.resident++);
-  }
-  const Page page = std::get<2>(evictable_.extract(evictable_.begin()).value());
+void PrefixCache::remove_leaf(Page page) {
   const Page parent = std::get<0>(nodes_[page].edge->first);
   edges_.erase(nodes_[page].edge);
-  ++stats_.evicted;
+  --stats_.resident;
   if (parent != kRoot) --nodes_[parent].children;
   offer_for_eviction(parent);
+}
+
+// Pins run from the root, so while any node is unpinned, some leaf is.
+Page PrefixCache::free_page() {
+  ++stats_.resident;
+  if (!taken_back_.empty()) {
+    const Page page = taken_back_.back();
+    taken_back_.pop_back();
+    return page;
+  }
+  if (nodes_.size() < capacity_) {
+    nodes_.emplace_back();
+    return static_cast<Page>(nodes_.size() - 1);
+  }
+  const Page page = std::get<2>(evictable_.extract(evictable_.begin()).value());
+  remove_leaf(page);
+  ++stats_.evicted;
   return page;
 }
 

@@ -58,6 +58,9 @@ class PrefixCache {
   // last pages of the path, which the caller must fill. If they cannot fit beside the pins, nothing changes.
   [[nodiscard]] std::optional<std::size_t> insert(Path& path, std::span<const Symbol> more, Instant now);
 
+  // Shortens `path` by a rejected draft. Pages that nothing else has used are free again at once.
+  void take_back(Path& path, std::size_t count);
+
   void release(Path& path, Instant now);
 
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
@@ -76,6 +79,7 @@ class PrefixCache {
     std::uint64_t birth = 0;
     std::uint32_t pins = 0;
     std::uint32_t children = 0;
+    bool was_released = false;  // as part of a whole path, so it is more than a draft
   };
 
   [[nodiscard]] static Page end_of(const Path& path) { return path.pages.empty() ? kRoot : path.pages.back(); }
@@ -83,12 +87,14 @@ class PrefixCache {
   [[nodiscard]] std::vector<Page> find(const Path& path, std::span<const Symbol> more) const;
   void pin(Path& path, Page page, Instant now);
   void offer_for_eviction(Page page);
+  void remove_leaf(Page page);
   Page free_page();
 
   std::size_t capacity_;
   Edges edges_;
   std::vector<Node> nodes_;
   std::set<Age> evictable_;  // the unpinned leaves
+  std::vector<Page> taken_back_;
   std::uint64_t births_ = 0;
   Stats stats_;
 };

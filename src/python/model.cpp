@@ -38,7 +38,7 @@ nb::dict answer_in_python(const Answer& answer, const std::vector<std::string>& 
   whole["text"] = python_text(choice.text);
   whole["finish_reason"] = python_text(name_of(choice.reason));
   whole["usage"] = nb::make_tuple(end.usage.prompt_tokens, end.usage.cached_tokens, end.usage.media_tokens,
-                                  end.usage.completion_tokens);
+                                  end.usage.completion_tokens, end.usage.drafted_tokens, end.usage.accepted_tokens);
   whole["reasoning_content"] = python_text(choice.reasoning);
   whole["notices"] = notices;
   if (end.choice_scores) {
@@ -225,6 +225,7 @@ void bind_model_options(nb::module_& module) {
     take(given, "media_memory", model.media_memory);
     take(given, "kv_memory", model.kv_memory);
     take(given, "max_pixels", model.tuning.max_pixels);
+    if (given.contains("no_drafts")) model.drafts = !nb::cast<bool>(given["no_drafts"]);
     new (self) ModelOptions(std::move(model));
   });
 

@@ -232,6 +232,8 @@ void ChunkReader::read_totals(const Json& chunk) {
                          .decode = duration_of(member(timings, "decode_ms"))};
     usage_.media_tokens = count_of(member(timings, "media_tokens")).value_or(0);
     usage_.media_tokens_encoded = count_of(member(timings, "media_tokens_encoded")).value_or(0);
+    usage_.drafted_tokens = count_of(member(timings, "drafted_tokens")).value_or(0);
+    usage_.accepted_tokens = count_of(member(timings, "accepted_tokens")).value_or(0);
   }
   if (!answer_choices_.empty()) read_choice_scores(member(chunk, "ommat_choices"));
 }

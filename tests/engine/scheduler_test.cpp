@@ -62,7 +62,7 @@ TEST(Scheduler, MovesAllStreamsInOneStep) {
 }
 
 TEST(Scheduler, PrefillsInChunksWhileAStreamGoesOn) {
-  Rig rig({.kv_tokens = 4096, .step_tokens = 50});
+  Rig rig({.kv_tokens = 4096, .step_tokens = 50, .drafts = false});
   const Watched& stream = rig.add(asking({"a"}, 900));
   rig.step(1);
   const Watched& reader = rig.add(asking({as_picture(noise_image(1)), std::string(300, 'x')}));
@@ -180,7 +180,7 @@ TEST(Scheduler, StoresNothingOfATileThatNobodyWants) {
 }
 
 TEST(Scheduler, ARequestWaitsForRoomUnlessItCanNeverFit) {
-  Rig rig({.kv_tokens = 100});
+  Rig rig({.kv_tokens = 100, .drafts = false});
   const Watched& first = rig.add(asking({"a"}, 60));
   const Watched& second = rig.add(asking({"b"}, 60));
   const Watched& huge = rig.add(asking({"c"}, 100));

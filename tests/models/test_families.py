@@ -166,6 +166,28 @@ def test_answers_are_batch_invariant(ask, model, mode):
 
 
 @pytest.mark.parametrize("model", MODELS)
+def test_drafts_change_no_answer(ask, model):
+    # With two tokens to draw from, drafts both hit and miss. The answers run far past a sliding window.
+    fields = {
+        "logit_bias": {97: 100, 98: 100},
+        "temperature": 2,
+        "seed": 1,
+        "n": 2,
+        "max_tokens": 150,
+        "top_logprobs": 1,
+    }
+    plain = ask(model, [*MODES["f32"], "--no-drafts"], "first-turn", **fields)
+    for _ in range(2):  # the second time, along cached pages
+        drafted = ask(model, MODES["f32"], "first-turn", **fields)
+        assert drafted["choices"] == plain["choices"]
+    timings = drafted["ommat_timings"]
+    if model == "qwen3.5":
+        assert timings["drafted_tokens"] == 0
+    else:
+        assert timings["drafted_tokens"] > timings["accepted_tokens"] > 0
+
+
+@pytest.mark.parametrize("model", MODELS)
 def test_quantised_weights_stay_near_the_oracle(ask, build, model):
     """Random weights have no answer to keep, so this compares the first token's log-probabilities."""
 

@@ -74,6 +74,29 @@ TEST(PrefixCache, KeepsScopesApartButForSharedEntries) {
   EXPECT_EQ(cache.stats().resident, 5);
 }
 
+TEST(PrefixCache, TakesBackOnlyWhatNothingElseHasUsed) {
+  PrefixCache cache(6);
+  add(cache, "abc", 1);
+  PrefixCache::Path first{.scope = kAlice};
+  PrefixCache::Path second{.scope = kAlice};
+  ASSERT_EQ(cache.insert(first, spell("abcdef"), at_tick(2)), 3);
+  ASSERT_EQ(cache.insert(second, spell("abcd"), at_tick(2)), 0);
+  cache.take_back(first, 5);
+  EXPECT_EQ(first.pages.size(), 1);
+  EXPECT_EQ(cache.stats().resident, 4);
+  cache.take_back(second, 3);
+  EXPECT_EQ(cache.stats().resident, 3);
+  EXPECT_EQ(cache.stats().pinned, 1);
+
+  // The freed pages are used first, and then what an earlier answer left is evicted.
+  ASSERT_EQ(cache.insert(first, spell("xyz"), at_tick(3)), 3);
+  EXPECT_EQ(cache.stats().evicted, 0);
+  ASSERT_EQ(cache.insert(second, spell("pq"), at_tick(3)), 2);
+  EXPECT_EQ(cache.stats().evicted, 2);
+  first.pages.insert(first.pages.end(), second.pages.begin() + 1, second.pages.end());
+  EXPECT_TRUE(std::ranges::is_permutation(first.pages, std::vector<Page>{0, 1, 2, 3, 4, 5}));
+}
+
 // The rule, with each node known by its whole prefix.
 class PlainCache {
  public:
