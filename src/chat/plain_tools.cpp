@@ -1,6 +1,7 @@
 #include "chat/plain_tools.h"
 
 #include <fmt/format.h>
+#include <iterator>
 #include <map>
 #include <string>
 #include <string_view>
@@ -39,15 +40,54 @@ Message& users_turn(std::vector<Message>& messages) {
   return messages.back();
 }
 
-std::string request_for_call(const ToolUse& use) {
-  check_tools(use.tools);
-  const std::vector<const Tool*> tools = callable_tools(use);
-  std::string text =
-      fmt::format("Answer in JSON, with a call of {}.", tools.size() == 1 ? "this function" : "one of these functions");
-  for (const Tool* tool : tools) {
-    text += fmt::format("\n{}: {}\nArguments: {}", tool->name, tool->description, to_text(parameters_of(*tool)));
+// What a schema says to a reader, and not only to the grammar.
+std::string remarks_on(const Json& schema) {
+  std::string text;
+  if (!schema.is_object()) return text;
+  if (const Json said = schema.value("description", Json()); said.is_string()) text += " " + said.get<std::string>();
+  if (schema.contains("enum")) text += " One of " + to_text(schema["enum"]);
+  if (const Json target = schema.value("$ref", Json()); target.is_string()) {
+    const auto& path = target.get_ref<const std::string&>();
+    text += " See " + path.substr(path.rfind('/') + 1);
+  }
+  if (schema.contains("items")) text += " A list." + remarks_on(schema["items"]);
+  for (const char* keyword : {"anyOf", "oneOf", "allOf"}) {
+    for (const Json& other : schema.value(keyword, Json())) text += remarks_on(other);
   }
   return text;
+}
+
+// A line for each property and definition. Shown the schema itself, small models copy its words into their answer.
+void add_outline(std::string& text, const Json& schema, std::size_t depth) {
+  if (!schema.is_object()) return;
+  for (const char* keyword : {"properties", "$defs", "definitions"}) {
+    if (!schema.contains(keyword)) continue;
+    for (const auto& [name, member] : schema[keyword].items()) {
+      const std::string remarks = remarks_on(member);
+      text += fmt::format("{:{}}- {}{}{}\n", "", 2 * depth, name, remarks.empty() ? "" : ":", remarks);
+      add_outline(text, member, depth + 1);
+    }
+  }
+  if (schema.contains("items")) add_outline(text, schema["items"], depth);
+  for (const char* keyword : {"anyOf", "oneOf", "allOf"}) {
+    for (const Json& other : schema.value(keyword, Json())) add_outline(text, other, depth);
+  }
+}
+
+// After the turn's media and before its question, which a small model must have read last.
+void add_functions(Message& turn, const ToolUse& use) {
+  check_tools(use.tools);
+  const std::vector<const Tool*> tools = callable_tools(use);
+  std::string text = fmt::format("Answer in JSON, with a call of {}.\n",
+                                 tools.size() == 1 ? "this function" : "one of these functions");
+  for (const Tool* tool : tools) {
+    text += tool->name + (tool->description.empty() ? "" : ": ") + tool->description + "\n";
+    add_outline(text, parameters_of(*tool), 0);
+  }
+  auto question = turn.parts.end();
+  while (question != turn.parts.begin() && std::holds_alternative<std::string>(*std::prev(question))) --question;
+  if (question == turn.parts.end()) return turn.parts.push_back(text);
+  std::get<std::string>(*question).insert(0, text + "\n");
 }
 
 }  // namespace
@@ -78,7 +118,7 @@ std::vector<Message> with_tools_as_text(const std::vector<Message>& messages, co
     }
     follows_result = is_result;
   }
-  if (must_call(use)) add_paragraph(users_turn(plain), request_for_call(use));
+  if (must_call(use)) add_functions(users_turn(plain), use);
   return plain;
 }
 

@@ -212,12 +212,29 @@ TEST_F(Tools, ATemplateWithoutToolsGetsThemAsTurnsOfText) {
     }
     return text;
   };
-  const std::string turns = "<user>Q<assistant>f({})\n\ng({})<user>Result of g:\n\nG\n\nResult of a tool:[picture]And?";
-  EXPECT_EQ(written(Choice::automatic), turns);
-  EXPECT_EQ(written(Choice::named), turns +
-                                        "\n\nAnswer in JSON, with a call of this function.\nf: Does f.\nArguments: " +
-                                        R"({"type":"object","properties":{},"additionalProperties":false})");
-  EXPECT_THAT(written(Choice::required), ::testing::HasSubstr("\ng: "));
+  const std::string turns = "<user>Q<assistant>f({})\n\ng({})<user>Result of g:\n\nG\n\nResult of a tool:[picture]";
+  EXPECT_EQ(written(Choice::automatic), turns + "And?");
+  EXPECT_EQ(written(Choice::named), turns + "Answer in JSON, with a call of this function.\nf: Does f.\n\nAnd?");
+  EXPECT_EQ(written(Choice::required),
+            turns + "Answer in JSON, with a call of one of these functions.\nf: Does f.\ng\n\nAnd?");
+}
+
+TEST_F(Tools, AForcedFunctionsArgumentsAreShownAsAnOutline) {
+  const std::string parameters = R"({"properties": {
+      "shop": {"title": "Shop", "type": "string"},
+      "note": {"description": "If any.", "anyOf": [{"properties": {"by": true}}, {"type": "null"}]},
+      "lines": {"type": "array", "items": {"$ref": "#/$defs/Line"}}},
+      "$defs": {"Line": {"properties": {"unit": {"enum": ["kg", "l"]}}}}})";
+  const auto messages = with_tools_as_text({{.role = "user"}}, {{{"f", "", parameters}}, Choice::required});
+  EXPECT_EQ(std::get<std::string>(messages.at(0).parts.at(0)), R"(Answer in JSON, with a call of this function.
+f
+- shop
+- note: If any.
+  - by
+- lines: A list. See Line
+- Line
+  - unit: One of ["kg","l"]
+)");
 }
 
 TEST_F(Tools, ACallHasOnlyTheArgumentsThatAreDeclared) {
