@@ -1,4 +1,4 @@
-"""Qwen3-VL and Gemma 4 at their published 2B shapes, with random weights, beside transformers."""
+"""Qwen3-VL, Qwen3.5 and Gemma 4 at their published 2B shapes, with random weights, beside transformers."""
 
 import argparse
 import importlib
@@ -21,6 +21,7 @@ sys.path.append(str(ROOT / "tests" / "support"))
 family_models = importlib.import_module("family_models")
 
 PROMPT = "What is this?"
+MODELS = ["Qwen3-VL-2B", "Qwen3.5-2B", "gemma-4-E2B"]
 DTYPES = ["float32", "bfloat16"]
 
 
@@ -104,7 +105,7 @@ def compare(name: str, dtypes: list[str], photos: list[Path], tokens: int, threa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["Qwen3-VL-2B", "gemma-4-E2B"], help="default: %(default)s")
+    parser.add_argument("models", nargs="*", default=MODELS, help="default: %(default)s")
     parser.add_argument("--dtype", action="append", choices=DTYPES, help="of transformers; by default both")
     parser.add_argument("--side", type=int, default=448, help="of the picture, in pixels")
     parser.add_argument("--tokens", type=int, default=8, help="of the answer")

@@ -259,7 +259,7 @@ Qwen35Text::Qwen35Text(Loader& loader, const Config& config, bool tied)
   const double turning = std::floor(static_cast<double>(kv_.head_size) * with_share.positive(share_key, 0.25));
   if (turning < 2 || turning > static_cast<double>(kv_.head_size) || std::fmod(turning, 2) != 0)
     throw with_share.wrong(share_key, "must give an even number of a head's channels");
-  frequencies_ = rotary_frequencies(config, static_cast<std::size_t>(turning), 10'000);
+  frequencies_ = rotary_frequencies(config, static_cast<std::size_t>(turning), /*theta=*/10'000.0);
   shape_ = {
       .media_width = width_, .vocabulary = config.size("vocab_size", 248'320), .kv = {.precision = loader.precision()}};
 

@@ -66,7 +66,7 @@ GEMMA = (
 HABITS = {
     "qwen3-vl": ("qwen", qwen_template("", "", JSON_CALL, "")),
     "qwen3-vl-thinking": ("qwen", qwen_template("", RECENT_REASONING, JSON_CALL, "<think>\n")),
-    "qwen3.5": ("qwen", qwen_template("{{ raise_exception('too late') }}", RECENT_REASONING, XML_CALL, SWITCH)),
+    "qwen3.5": ("qwen3.5", qwen_template("{{ raise_exception('too late') }}", RECENT_REASONING, XML_CALL, SWITCH)),
     "gemma-4": ("gemma-edge", GEMMA),
 }
 
