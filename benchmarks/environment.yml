@@ -14,7 +14,6 @@ dependencies:
   - pip:
       - transformers==5.17.0
       - av
-      - docling-core==2.108.0
       - openvino
       - num2words
       - sentencepiece

@@ -1,5 +1,6 @@
-"""Records the Markdown that docling-core makes of DocTags: ./run references markdown
+"""Records the Markdown that docling-core makes of DocTags.
 
+Run it with a Python that has docling-core, whose requirements clash with those of the peers' environment.
 The real pages are those already in the file. To add one, put its DocTags there, as `ommat label --markdown` gives them.
 """
 

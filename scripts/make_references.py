@@ -111,7 +111,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     others = {
         "families": "make_family_references",
-        "markdown": "make_markdown_references",
         "video": "make_video_references",
         "embeddings": "make_embedding_references",
     }

@@ -46,6 +46,8 @@ std::string markdown_of(const Answer::Choice& choice) {
   std::string markdown = doctags_to_markdown(page);
   if (loses_text(page, markdown)) {
     raise_notice("text in the DocTags is missing or misplaced in the Markdown, as it would be in Docling's");
+  } else if (markdown.empty()) {
+    raise_notice("pages gave no Markdown: the model found them blank, apart from any header or footer");
   }
   return markdown;
 }

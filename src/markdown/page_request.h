@@ -20,7 +20,7 @@ Request for_markdown(Request request);
 // For an answer that is taken as it is, where markdown_of() would throw.
 void notice_lost_structure(const Answer::Choice& choice);
 
-// Throws if the answer has no DocTags, and raises a notice if the Markdown lacks some of their text.
+// Throws if the answer has no DocTags, and raises a notice if the Markdown is empty or lacks some of their text.
 std::string markdown_of(const Answer::Choice& choice);
 
 }  // namespace ommat

@@ -89,7 +89,9 @@ def test_it_needs_no_prompt_and_no_model(ommat, home, tmp_path):
 
 def test_generate_asks_about_each_page_and_prints_them_in_order(generate, job, pdf, tmp_path):
     report, scan = pdf("a.pdf", 1, 2, BLANK, 4, 5, 6), write_picture(tmp_path / "b.png", 7)
-    assert generate("--file", report, "--image", scan).stdout == "# 1\n\n# 2\n\n# 4\n\n# 5\n\n# 6\n\n# 7\n"
+    done = generate("--file", report, "--image", scan)
+    assert done.stdout == "# 1\n\n# 2\n\n# 4\n\n# 5\n\n# 6\n\n# 7\n"
+    assert "a.pdf/3: pages gave no Markdown" in done.stderr
     assert {question_of(call) for call in job.mock.calls} == {"Convert this page to docling."}
     assert all(call.body.get("max_tokens", 8192) == 8192 for call in job.mock.calls)
 

@@ -6,8 +6,11 @@ import sqlite3
 
 import ommat as package
 import pyarrow.parquet as pq
+import pytest
 from ommat.labelling import JobSpec
 from robot_datasets import Spec, write_dataset
+from s3_server import s3_server  # noqa: F401
+from scripted_models import write_scripted_model
 from upstreams import png
 
 
@@ -17,10 +20,10 @@ def positions_of(task):
         return [position for (position,) in journal.execute("SELECT position FROM items ORDER BY 1")]
 
 
-def dispatch(spec, workers, is_run=lambda _: True):
+def dispatch(spec, workers, is_run=lambda _: True, journal=None):
     """The positions in each task."""
     with contextlib.closing(spec.open()) as driver, contextlib.closing(spec.open()) as worker:
-        driver.start_dispatch(os.fsencode(spec.out))
+        driver.start_dispatch(os.fsencode(journal or spec.out))
         worker.start_worker()
         tasks = list(iter(lambda: driver.next_task(workers), None))
         for number, task in enumerate(tasks):
@@ -63,3 +66,15 @@ def test_a_long_episode_is_shared_and_gives_the_same_answers(tiny_model, tmp_pat
     package.label(dataset, prompt="What?", out=tmp_path / "alone", model=tiny_model("vision"), **options)
     alone, spread = (pq.read_table(tmp_path / name / "labels.parquet") for name in ("alone", "spread"))
     assert spread.equals(alone)
+
+
+@pytest.mark.extras
+def test_markdown_files_reach_a_remote_folder(s3_server, tmp_path, monkeypatch):  # noqa: F811
+    for name, value in s3_server.variables.items():
+        monkeypatch.setenv(name, value)
+    (tmp_path / "source/2024").mkdir(parents=True)
+    (tmp_path / "source/2024/a.png").write_bytes(png(1))
+    out, options = s3_server.new_folder(), {"markdown": True, "detail": "low", "threads": 1}
+    spec = JobSpec.of(tmp_path / "source", (), out, write_scripted_model(tmp_path / "model"), options)
+    assert dispatch(spec, 2, journal=tmp_path / "journal") == [[0]]
+    assert s3_server.get(f"{out}/markdown/2024/a.md") == b"# Hi\n\nyou\n"
