@@ -22,6 +22,9 @@ set(OMMAT_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize take
 # A fused multiply-add rounds once, so only the kernels' authors may ask for one: results must not depend on inlining.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers
                     $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  add_compile_options(-fsigned-char)  # as on x86, where all the tests run
+endif()
 if(OMMAT_WERROR)
   add_compile_options(-Werror)
 endif()

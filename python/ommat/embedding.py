@@ -21,7 +21,7 @@ _PICTURES_AT_ONCE = 32
 class EmbedderOptions(TypedDict, total=False):
     """How an embedding model runs. The size is a number of bytes, or text such as "512MiB"."""
 
-    precision: Literal["fast", "f32"] | None
+    precision: Literal["fast", "safe", "f32"] | None
     threads: int | None
     media_memory: int | str | None
 

@@ -24,7 +24,7 @@ Prompt: TypeAlias = str | Sequence[Mapping[str, Any]]
 class ModelOptions(TypedDict, total=False):
     """How a model runs. Sizes are numbers of bytes, or text such as "512MiB"."""
 
-    precision: Literal["fast", "f32"] | None
+    precision: Literal["fast", "safe", "f32"] | None
     weights: Literal["q8", "q4"] | None
     threads: int | None
     upstream: str | Sequence[str] | None
@@ -294,7 +294,7 @@ def _json_text(name: str, value: object) -> str:
 
 
 _MODEL_CHECKS: _checks.Checks = {
-    "precision": lambda name, value: _checks.one_of(name, value, ("fast", "f32")),
+    "precision": lambda name, value: _checks.one_of(name, value, ("fast", "safe", "f32")),
     "weights": lambda name, value: _checks.one_of(name, value, ("q8", "q4")),
     "threads": lambda name, value: _checks.whole(name, value, 1, _core.MAX_THREADS),
     "upstream": _checks.texts,

@@ -64,7 +64,7 @@ Settings JobModel::own_settings(const Settings& stored, ModelLookup lookup) {
     settings = identity_.settings(stored, stop_);
   }
   const ModelTuning& tuning = options_.tuning;
-  settings.insert({{option::kPrecision.flag, options_.precision == Precision::f32 ? "f32" : "fast"},
+  settings.insert({{option::kPrecision.flag, std::string(name_of(options_.precision))},
                    {option::kWeights.flag, tuning.weights == WeightBits::four ? "q4" : "q8"},
                    {option::kMaxPixels.flag, tuning.max_pixels ? std::to_string(*tuning.max_pixels) : ""}});
   return settings;

@@ -44,7 +44,7 @@ ModelOptions embedder_of(const Settings& settings, ModelOptions model, const std
   if (own_name.empty()) {
     throw bad_input("the embeddings do not say which model made them; embed the source again, into a new folder");
   }
-  model.precision = setting_named(settings, option::kPrecision.flag) == "f32" ? Precision::f32 : Precision::fast;
+  model.precision = precision_named(setting_named(settings, option::kPrecision.flag));
   ModelIdentity identity(option::kEmbedder, model.name.value_or(own_name));
   const Settings found = identity.settings(settings, stop);
   model.folder = identity.folder();
@@ -75,7 +75,7 @@ Settings JobEmbedder::settings(const Settings& stored, ModelLookup lookup) {
     identity_.set_folder(resolve_model(embedder().model_name(), {.stop = stop_}));
     settings = identity_.settings(stored, stop_);
   }
-  settings[option::kPrecision.flag] = options_.precision == Precision::f32 ? "f32" : "fast";
+  settings[option::kPrecision.flag] = name_of(options_.precision);
   return settings;
 }
 

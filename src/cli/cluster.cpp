@@ -65,7 +65,7 @@ Json ray_job_arguments(const JobOptions& job, const FrameChoice& frames, const M
   add("start", frames.start);
   add("end", frames.end);
 
-  given["precision"] = model.precision == Precision::f32 ? "f32" : "fast";
+  given["precision"] = std::string(name_of(model.precision));
   if (cluster.has_threads) given["threads"] = model.threads;
   add("model", model.name);
   add("media_memory", model.media_memory);

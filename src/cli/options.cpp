@@ -18,8 +18,10 @@ namespace ommat {
 namespace {
 
 void add_precision(CLI::App& command, ModelOptions& model) {
-  add_choice(command, "--precision", model.precision, {{"fast", Precision::fast}, {"f32", Precision::f32}},
-             "fast (the default) quantises to integers; f32 gives the answers of transformers");
+  add_choice(command, "--precision", model.precision,
+             {{"fast", Precision::fast}, {"safe", Precision::safe}, {"f32", Precision::f32}},
+             "fast (the default) quantises to integers; safe computes in floats on 16-bit weights; f32 gives the "
+             "answers of transformers");
 }
 
 void add_threads(CLI::App& command, ModelOptions& model) {

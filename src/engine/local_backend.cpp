@@ -73,8 +73,9 @@ class LocalBackend final : public Backend {
 
 std::unique_ptr<Backend> open_local_backend(const std::filesystem::path& folder, const std::string& name,
                                             const EngineOptions& options, const std::stop_token& stop) {
-  if (options.precision == Precision::f32 && options.tuning.weights == WeightBits::four) {
-    throw bad_input("q4 weights and f32 precision exclude each other; leave one of them out");
+  if (options.precision != Precision::fast && options.tuning.weights == WeightBits::four) {
+    throw bad_input("q4 weights and {} precision exclude each other; leave one of them out",
+                    name_of(options.precision));
   }
   return std::make_unique<LocalBackend>(ModelFiles(folder, options.tuning), name, options, stop);
 }

@@ -155,7 +155,7 @@ class LocalEmbedder final : public Embedder {
   // times, none under 0.997.
   void decode(const Asset& asset, const std::function<void(Image)>& on_frame, const Deadline& deadline) const {
     const auto* picture = std::get_if<Picture>(&asset.part);
-    if (precision_ == Precision::f32 || picture == nullptr || asset.kind != Asset::Kind::picture) {
+    if (precision_ != Precision::fast || picture == nullptr || asset.kind != Asset::Kind::picture) {
       decode_frames(asset, on_frame, deadline);
       return;
     }

@@ -17,6 +17,7 @@ namespace {
 
 // Linux ends a process that uses the tile registers without asking first. Its answer holds for every thread.
 std::optional<std::string> request_tile_registers() {
+#ifdef SYS_arch_prctl
   constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM
   constexpr int kTileData = 18;               // XFEATURE_XTILEDATA
   if (syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0) return std::nullopt;
@@ -24,6 +25,9 @@ std::optional<std::string> request_tile_registers() {
     return "the operating system refused it, since a thread of this program has a small signal stack";
   return fmt::format("the operating system refused it ({}); it needs Linux 5.16 or later, and a sandbox that allows it",
                      std::generic_category().message(errno));
+#else
+  return "the operating system refused it, since this is no x86 CPU";
+#endif
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "kernels/attention.h"
 
-#include <hwy/cache_control.h>
-
 #include <limits>
 #include <span>
 #include <type_traits>
@@ -40,7 +38,7 @@ struct ChannelRanges {
     float* most = std::copy_n(x.row(0), x.cols, steps) - x.cols;
     for (std::size_t r = 1; r < x.rows; ++r) {
       for_each_vector(x.cols, [&](std::size_t i, std::size_t count) HWY_ATTR {
-        hwy::Prefetch(x.row(std::min(r + 16, x.rows - 1)) + i);
+        __builtin_prefetch(x.row(std::min(r + 16, x.rows - 1)) + i);
         store(hn::Min(load(least + i), load(x.row(r) + i, count)), least + i);
         store(hn::Max(load(most + i), load(x.row(r) + i, count)), most + i);
       });
@@ -131,13 +129,12 @@ class FullAttention {
     for (std::size_t key = 0; key < all.rows; ++key) {
       const float* row = all.row(key);
       for_each_vector(size_, [&](std::size_t i, std::size_t count) HWY_ATTR {
-        hwy::Prefetch(all.row(std::min(key + 16, all.rows - 1)) + i);
+        __builtin_prefetch(all.row(std::min(key + 16, all.rows - 1)) + i);
         store(ranges.scaled(load(row + i, count), i), centred + i);
       });
       quantise_row(centred, 1, quantised);
       if constexpr (sizeof(Score) == 1) {
-        for (Score& value : std::span(quantised, depth_))
-          value = static_cast<Score>(value ^ 0x80);  // makes it unsigned; the offset cancels in the softmax
+        for (Score& value : std::span(quantised, depth_)) value = static_cast<Score>(value ^ Scoring::kKeyOffset);
       }
       scatter_column<4>(quantised, steps_, panels_of(keys, head) + key / kPanelColumns * key_panel_bytes(),
                         key % kPanelColumns);
@@ -155,7 +152,7 @@ class FullAttention {
         const IntVector lanes = pack_lanes<Mixing>(hn::Set(df, 1), [&](std::size_t i) HWY_ATTR {
           const std::size_t key = (step / kLanes * Mixing::kPack + i) * kLanes + step % kLanes;
           if (key >= all.rows || c >= size_) return hn::Zero(df);
-          hwy::Prefetch(all.row(std::min(key + Mixing::kPack * kLanes, all.rows - 1)) + c);
+          __builtin_prefetch(all.row(std::min(key + Mixing::kPack * kLanes, all.rows - 1)) + c);
           return ranges.scaled(load(all.row(key) + c, size_ - c), c);
         });
         auto* panel = reinterpret_cast<std::int32_t*>(panels + c / kPanelColumns * value_panel_bytes());
@@ -183,7 +180,7 @@ class FullAttention {
     const ConstMatrix own = part_of(queries, head).row_range(first, rows);
     Tile state[kRowsPerTask / kRows] = {};
     for (std::size_t r = 0; r < work.rows; ++r) {
-      for (std::size_t i = 0; i < size_; i += kLanes) hwy::Prefetch(own.row(std::min(r + 8, rows - 1)) + i);
+      for (std::size_t i = 0; i < size_; i += kLanes) __builtin_prefetch(own.row(std::min(r + 8, rows - 1)) + i);
       Tile& tile = state[r / kRows];
       tile.factors[r % kRows] = quantise_query(own.row(std::min(r, rows - 1)), ranges_of(keys, head).steps, sums.row(r),
                                                reinterpret_cast<Score*>(quantised.row(r)));
@@ -293,16 +290,24 @@ class FullAttention {
 void run_attention(Compute& compute, ConstMatrix qkv, std::size_t heads, Precision precision, Scores scores,
                    Matrix out) {
   const KernelSet& kernels = compute.kernels();
-  if (precision == Precision::f32) return FullAttention<FloatLanes, FloatLanes>(qkv, heads, out).run(compute);
+  if (precision != Precision::fast) return FullAttention<FloatLanes, FloatLanes>(qkv, heads, out).run(compute);
   if (scores == Scores::usual && kernels.amx != Amx::none) {
     return FullAttention<Bfloat16Lanes, Bfloat16Lanes, AmxUnit>(qkv, heads, out).run(compute);
   }
-  if (scores == Scores::usual && kernels.vnni) {
+#if HWY_ARCH_ARM_A64
+  // NEON multiplies floats faster than 16-bit integers.
+  if (scores == Scores::usual && kernels.has_byte_dots()) {
+    return FullAttention<ByteLanes, FloatLanes>(qkv, heads, out).run(compute);
+  }
+  FullAttention<FloatLanes, FloatLanes>(qkv, heads, out).run(compute);
+#else
+  if (scores == Scores::usual && kernels.has_byte_dots()) {
     return FullAttention<ByteLanes, ShortLanes<VnniDot>>(qkv, heads, out).run(compute);
   }
   with_dot_products(kernels, [&]<typename Dot>(Dot) HWY_ATTR {
     FullAttention<ShortLanes<Dot>, ShortLanes<Dot>>(qkv, heads, out).run(compute);
   });
+#endif
 }
 
 }  // namespace ommat::HWY_NAMESPACE

@@ -50,9 +50,15 @@ struct ByteLanes {
   using Sums = IntVector;
   static constexpr std::size_t kPack = 4;
   static constexpr float kQueryPeak = 127, kKeyPeak = 127;
+  // x86 multiplies unsigned bytes by signed ones, and Arm signed by signed. The keys' offset cancels in the softmax.
+  static constexpr int kKeyOffset = HWY_ARCH_ARM_A64 ? 0 : 0x80;
 
   static HWY_INLINE Sums add_products(IntVector positive, IntVector any, Sums sums) {
+#if HWY_ARCH_ARM_A64
+    return add_signed_quads(positive, any, sums);
+#else
     return VnniDot::add_quads(positive, any, sums);
+#endif
   }
 };
 

@@ -17,7 +17,11 @@ constexpr int kSpinsBeforeSleep = kSpinsBeforeYield + 1024;
 
 void spin(int spins) {
   if (spins < kSpinsBeforeYield) {
+#if HWY_ARCH_ARM_A64
+    asm volatile("isb");  // Highway's pause does nothing here
+#else
     hwy::Pause();
+#endif
   } else {
     std::this_thread::yield();
   }

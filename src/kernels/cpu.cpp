@@ -1,6 +1,7 @@
 #include "kernels/cpu.h"
 
 #include <hwy/targets.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -12,22 +13,29 @@ namespace ommat {
 namespace {
 
 CpuFeatures detect_features() {
-  const std::int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
   CpuFeatures cpu;
+#if HWY_ARCH_X86_64
+  const std::int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
   if ((targets & HWY_AVX2) != 0) cpu.vectors = Vectors::avx2;
   if ((targets & HWY_AVX3) != 0) cpu.vectors = Vectors::avx512;
-#if HWY_ARCH_X86_64
   cpu.avx_vnni = __builtin_cpu_supports("avxvnni") != 0;
   cpu.avx512_vnni = __builtin_cpu_supports("avx512vnni") != 0;
   cpu.amx = __builtin_cpu_supports("amx-tile") != 0 && __builtin_cpu_supports("amx-int8") != 0 &&
             __builtin_cpu_supports("amx-bf16") != 0;
+#elif HWY_ARCH_ARM_A64
+  constexpr std::uint64_t kDotProducts = 1 << 20;  // HWCAP_ASIMDDP
+  constexpr std::uint64_t kI8mm = 1 << 13;         // HWCAP2_I8MM, which older headers lack
+  if ((getauxval(AT_HWCAP) & kDotProducts) != 0)
+    cpu.neon = (getauxval(AT_HWCAP2) & kI8mm) != 0 ? Neon::i8mm : Neon::dot;
 #endif
   return cpu;
 }
 
 KernelSet activated(const KernelSet& kernels) {
+#if HWY_ARCH_X86_64
   const std::int64_t narrower = kernels.vectors == Vectors::avx2 ? HWY_AVX2 : HWY_STATIC_TARGET;
   hwy::GetChosenTarget().Update(kernels.vectors == Vectors::avx512 ? HWY_AVX3 : narrower);
+#endif
   return kernels;
 }
 
@@ -57,7 +65,7 @@ KernelSupport kernel_support(const CpuFeatures& cpu,
   KernelSupport support;
   for (const KernelSet& set : kKernelSets) {
     const bool has_vnni = set.vectors == Vectors::avx512 ? cpu.avx512_vnni : cpu.avx_vnni;
-    if (set.vectors > cpu.vectors || (set.vnni && !has_vnni)) continue;
+    if (set.vectors > cpu.vectors || set.neon > cpu.neon || (set.vnni && !has_vnni)) continue;
     if (set.amx == Amx::hardware) {
       if (!cpu.amx) continue;
       support.amx_problem = try_amx(set);

@@ -15,6 +15,7 @@ struct CpuFeatures {
   bool avx_vnni = false;
   bool avx512_vnni = false;
   bool amx = false;  // for both int8 and bfloat16
+  Neon neon = Neon::none;
 };
 
 // Which kernels can run on a machine.

@@ -58,6 +58,18 @@ struct VnniDot {
 using VnniDot = PlainDot;
 #endif
 
+#if HWY_ARCH_ARM_A64
+// Highway has dot products only in a target that also needs bfloat16, which many CPUs with them lack. This lets the
+// assembler take them, while the compiler keeps to what every CPU has.
+#undef OMMAT_NEON_EXTENSIONS
+#define OMMAT_NEON_EXTENSIONS ".arch_extension dotprod\n.arch_extension i8mm\n"
+
+HWY_INLINE IntVector add_signed_quads(IntVector a, IntVector b, IntVector sum) {
+  asm(OMMAT_NEON_EXTENSIONS "sdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
+  return sum;
+}
+#endif
+
 // One vector times two. Each 16-bit lane gains two products of bytes. Their own sum saturates, and the lane wraps.
 HWY_INLINE void add_byte_pairs(IntVector unsigned_bytes, const IntVector (&signed_bytes)[2],
                                const ShortVector (&sums)[2], ShortVector (&out)[2]) {

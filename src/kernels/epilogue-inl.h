@@ -59,7 +59,7 @@ class Epilogue {
 
   HWY_INLINE void prefetch(std::size_t panel, std::size_t first, std::size_t rows) const {
     for (std::size_t i = 0; panel < plain_panels_ && i < 2 * rows; ++i) {
-      hwy::Prefetch(out_.row(first + i / 2) + panel * kPanelColumns + i % 2 * kLanes);
+      __builtin_prefetch(out_.row(first + i / 2) + panel * kPanelColumns + i % 2 * kLanes);
     }
   }
 

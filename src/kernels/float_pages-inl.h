@@ -6,8 +6,6 @@
 #define OMMAT_FLOAT_PAGES_INL_H
 #endif
 
-#include <hwy/cache_control.h>
-
 #include <cmath>
 #include <limits>
 
@@ -58,7 +56,10 @@ class FloatAttention {
 
     float totals[kCount];
     for (std::size_t q = 0; q < kCount; ++q) {
-      totals[q] = exponentiate(scores.row(q), queries[q].visible, 1 / std::sqrt(static_cast<float>(head_.size)));
+      const std::size_t hidden = queries[q].hidden;
+      std::fill_n(scores.row(q), hidden, 0.0F);
+      totals[q] = exponentiate(scores.row(q) + hidden, queries[q].visible - hidden,
+                               1 / std::sqrt(static_cast<float>(head_.size)));
       std::fill(scores.row(q) + queries[q].visible, scores.row(q) + scores.cols, 0.0F);
     }
 
@@ -78,7 +79,7 @@ class FloatAttention {
       OMMAT_UNROLL for (std::size_t k = 0; k < kKeys; ++k) {
         keys[k] = head_.keys + head_.offset_at(position + k);
         const float* prefetch = head_.keys + head_.offset_at(position + k + kPrefetchPages);
-        for (std::size_t i = 0; i < size; i += kCacheLine / sizeof(float)) hwy::Prefetch(prefetch + i);
+        for (std::size_t i = 0; i < size; i += kCacheLine / sizeof(float)) __builtin_prefetch(prefetch + i);
         OMMAT_UNROLL for (std::size_t q = 0; q < kCount; ++q) sums[q][k] = hn::Zero(df);
       }
       for (std::size_t i = 0; i < size; i += kLanes) {
@@ -105,7 +106,7 @@ class FloatAttention {
       const float* value = head_.values + head_.offset_at(position) + first;
       const float* prefetch = head_.values + head_.offset_at(position + kPrefetchPages) + first;
       OMMAT_UNROLL for (std::size_t i = 0; i < kVectors * kLanes; i += kCacheLine / sizeof(float)) {
-        hwy::Prefetch(prefetch + i);
+        __builtin_prefetch(prefetch + i);
       }
       OMMAT_UNROLL for (std::size_t v = 0; v < kVectors; ++v) {
         const FloatVector part = load(value + v * kLanes);

@@ -9,9 +9,8 @@
 #define OMMAT_FORMATS_INL_H
 #endif
 
-#include <hwy/cache_control.h>
-
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "base/units.h"
@@ -114,12 +113,25 @@ struct F32 {
   }
 
   template <typename Dot, std::size_t kRows>
-  static HWY_NOINLINE void multiply(const TileProduct& tile) {
+  static HWY_INLINE void multiply(const TileProduct& tile) {
+    multiply_as<float, kRows>(tile);
+  }
+
+ protected:
+  template <typename Kept, std::size_t kRows>
+  static HWY_NOINLINE void multiply_as(const TileProduct& tile) {
+    const auto read = [](const std::byte* from) HWY_ATTR {
+      if constexpr (std::is_same_v<Kept, float>) {
+        return load_as(df, from);
+      } else {
+        return hn::PromoteTo(df, load_as(hn::Rebind<Kept, Floats>(), from));
+      }
+    };
     TileSums<FloatVector, kRows> sums;
     const std::byte* weights = tile.panel;
-    for (std::size_t at = 0; at < row_bytes(tile.depth); at += 4, weights += 8 * kLanes) {
-      const FloatVector left = load_as(df, weights);
-      const FloatVector right = load_as(df, weights + 4 * kLanes);
+    for (std::size_t at = 0; at < row_bytes(tile.depth); at += 4, weights += sizeof(Kept) * kPanelColumns) {
+      const FloatVector left = read(weights);
+      const FloatVector right = read(weights + sizeof(Kept) * kLanes);
       OMMAT_UNROLL for (std::size_t r = 0; r < kRows; ++r) {
         const FloatVector x = broadcast(df, tile.rows + r * tile.row_bytes + at);
         sums.at[r][0] = hn::MulAdd(x, left, sums.at[r][0]);
@@ -127,6 +139,31 @@ struct F32 {
       }
     }
     sums.store_in(tile);
+  }
+};
+
+// A column's peak is scaled to 2^14 or more, so a 16-bit weight of either kind is kept exactly unless it is under 2^-28
+// of that peak. The scale is a power of two, so the results then have the bits of F32's.
+struct F16 : F32 {
+  static constexpr std::size_t panel_bytes(std::size_t depth) { return depth * kPanelColumns * 2; }
+
+  static float pack_column(const float* w, std::size_t size, std::byte* panel, std::size_t column) {
+    const auto peak = std::bit_cast<std::uint32_t>(std::max(max_abs(w, size), kLeastScale));
+    const float scale = std::bit_cast<float>(peak & 0x7F80'0000) * 0x1p-14F;
+    const FloatVector factor = hn::Set(df, 1 / scale);
+    const hn::Rebind<hwy::float16_t, Floats> halves;
+    for_each_vector(size, [&](std::size_t i, std::size_t count) HWY_ATTR {
+      hwy::float16_t kept[kLanes];
+      hn::StoreU(hn::DemoteTo(halves, hn::Mul(load(w + i, count), factor)), halves, kept);
+      scatter_column<2>(kept, kLanes, panel + panel_bytes(i), column);
+    });
+    // Where float16 is emulated, a NaN would become a number.
+    return std::isnan(l2_norm(w, size)) ? NAN : scale;
+  }
+
+  template <typename Dot, std::size_t kRows>
+  static HWY_INLINE void multiply(const TileProduct& tile) {
+    multiply_as<hwy::float16_t, kRows>(tile);
   }
 };
 

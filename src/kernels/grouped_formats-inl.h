@@ -224,6 +224,8 @@ void with_format(WeightFormat format, const Body& body) {
   switch (format) {
     case WeightFormat::f32:
       return body(F32());
+    case WeightFormat::f16:
+      return body(F16());
     case WeightFormat::int16:
       return body(Int16());
     case WeightFormat::grouped_int8:

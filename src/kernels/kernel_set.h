@@ -7,6 +7,9 @@ namespace ommat {
 
 enum class Vectors { portable, avx2, avx512 };
 
+// Arm's products of bytes. Each level has those before it.
+enum class Neon { none, dot, i8mm };
+
 enum class Amx {
   none,
   hardware,
@@ -19,15 +22,21 @@ struct KernelSet {
   Vectors vectors = Vectors::portable;
   bool vnni = false;  // dot products of integers that accumulate in one instruction
   Amx amx = Amx::none;
+  Neon neon = Neon::none;
+
+  // Whether the vectors can add four products of bytes to a 32-bit sum at once.
+  [[nodiscard]] constexpr bool has_byte_dots() const { return vnni || neon != Neon::none; }
 };
 
 // Best first.
-inline constexpr std::array<KernelSet, 6> kKernelSets = {{
+inline constexpr std::array<KernelSet, 8> kKernelSets = {{
     {"amx", Vectors::avx512, true, Amx::hardware},
     {"avx512-vnni", Vectors::avx512, true},
     {"avx512", Vectors::avx512},
     {"avx-vnni", Vectors::avx2, true},
     {"avx2", Vectors::avx2},
+    {.name = "neon-i8mm", .neon = Neon::i8mm},
+    {.name = "neon-dot", .neon = Neon::dot},
     {"portable"},
 }};
 

@@ -10,6 +10,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/amx_linear-inl.h"
+#include "kernels/neon_linear-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
@@ -72,12 +73,15 @@ struct VectorMultiplier {
   }
 };
 
-const float* within_bounds(const float* x, const Weights& weights, float* clamped) {
-  if (!weights.input_bounds) return x;
+const float* clamped_and_balanced(const float* x, const Weights& weights, float* to) {
+  if (!weights.input_bounds && weights.input_scales == nullptr) return x;
   for_each_vector(weights.inputs, [&](std::size_t i, std::size_t count) HWY_ATTR {
-    store(clamp(load(x + i, count), *weights.input_bounds), clamped + i, count);
+    FloatVector values = load(x + i, count);
+    if (weights.input_bounds) values = clamp(values, *weights.input_bounds);
+    if (weights.input_scales != nullptr) values = hn::Mul(values, load(weights.input_scales + i, count));
+    store(values, to + i, count);
   });
-  return clamped;
+  return to;
 }
 
 // Quantises the rows, and then divides the product between the threads.
@@ -95,7 +99,7 @@ void run_product(Compute& compute, ConstMatrix x, const Weights& weights, Matrix
     auto* work = scratch.get<float>(2 * depth);
     for (std::size_t row = task * kRowsPerQuantisingTask; row < std::min(x.rows, (task + 1) * kRowsPerQuantisingTask);
          ++row) {
-      row_scales[row] = Multiplier::quantise_row(product, row, within_bounds(x.row(row), weights, work), work);
+      row_scales[row] = Multiplier::quantise_row(product, row, clamped_and_balanced(x.row(row), weights, work), work);
     }
   });
 
@@ -116,6 +120,12 @@ void run_product(Compute& compute, ConstMatrix x, const Weights& weights, Matrix
 void run_linear(Compute& compute, ConstMatrix x, const Weights& weights, Matrix out, Finish finish) {
   const bool uses_amx = compute.kernels().amx != Amx::none && x.rows >= kLeastAmxRows;
   with_format(weights.format, [&]<typename Format>(Format) HWY_ATTR {
+#if HWY_ARCH_ARM_A64
+    if constexpr (kHasNeonProduct<Format>) {
+      if (compute.kernels().neon != Neon::none)
+        return run_product<NeonMultiplier<Format>>(compute, x, weights, out, finish);
+    }
+#endif
     if constexpr (std::is_same_v<Format, Int8>) {
       if (uses_amx) return run_product<AmxByteMultiplier>(compute, x, weights, out, finish);
     } else if constexpr (std::is_base_of_v<Int16, Format>) {

@@ -22,18 +22,26 @@ inline constexpr std::size_t kCommonSize = 64;  // of a head; so short a loop is
 struct Query {
   const float* values;
   float* out;
-  std::size_t visible;  // how much of the context, from its start
+  std::size_t hidden;   // how much of the shared context's start lies before its window
+  std::size_t visible;  // where its window ends
 };
 
-// The keys and values of the head that some queries share, over the longest of their contexts.
+// All the pages that some queries attend to.
+struct SharedContext {
+  Context pages;
+  std::size_t first_position;
+};
+
+// The keys and values of the head that some queries share.
 template <typename Kept>
 struct HeadPages {
-  HeadPages(const KvMemory& memory, std::size_t layer, std::size_t head, Context longest)
+  HeadPages(const KvMemory& memory, std::size_t layer, std::size_t head, const SharedContext& shared)
       : keys(reinterpret_cast<const Kept*>(memory.keys(layer, head))),
         values(reinterpret_cast<const Kept*>(memory.values(layer, head))),
         size(memory.shape().layers[layer].head_size),
         padded(memory.shape().layers[layer].padded_size()),
-        context(longest) {}
+        context(shared.pages),
+        first_position(shared.first_position) {}
 
   // Of a token's vector among the keys or the values. The last token stands in for any after it.
   [[nodiscard]] HWY_INLINE std::size_t offset_at(std::size_t position) const {
@@ -45,6 +53,7 @@ struct HeadPages {
   std::size_t size;
   std::size_t padded;
   Context context;
+  std::size_t first_position;
 };
 
 // The sum of each vector's lanes, all four in the same order.

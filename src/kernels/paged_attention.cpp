@@ -1,5 +1,6 @@
 #include "kernels/paged_attention.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "kernels/assert_shape.h"
@@ -14,23 +15,40 @@
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
 
+struct RowContexts {
+  std::span<const Context> pages;
+  std::span<const std::size_t> first_positions;
+
+  [[nodiscard]] std::size_t first_position(std::size_t row) const {
+    return first_positions.empty() ? 0 : first_positions[row];
+  }
+
+  // Whether a row's context starts within that of the row before it, in the same list.
+  [[nodiscard]] bool continues(std::size_t row) const {
+    const std::size_t advance = first_position(row) - first_position(row - 1);  // huge if it goes back
+    return advance < pages[row - 1].size() && pages[row].data() == &pages[row - 1][advance];
+  }
+};
+
 // Where each block of a KV head's queries starts, and then where the last ends. Queries share a block if their contexts
 // share a page list, as those of one prompt do. In `fast`, the prefill kernel pays from half a panel of queries on.
-std::vector<std::size_t> query_blocks_of(std::span<const Context> contexts, std::size_t group, Precision precision) {
+std::vector<std::size_t> query_blocks_of(const RowContexts& contexts, std::size_t group, Precision precision) {
   std::vector<std::size_t> starts;
-  for (std::size_t row = 0, end = 0; row < contexts.size(); row = end) {
-    while (end < contexts.size() && contexts[end].data() == contexts[row].data()) ++end;
+  const std::size_t rows = contexts.pages.size();
+  for (std::size_t row = 0, end = 0; row < rows; row = end) {
+    end = row + 1;
+    while (end < rows && contexts.continues(end)) ++end;
     const std::size_t count = (end - row) * group;
     const std::size_t blocks =
         divide_up(count, precision == Precision::fast && count >= kLanes ? kPanelColumns : kQueries);
     for (std::size_t i = 0; i < blocks; ++i) starts.push_back(row * group + count * i / blocks);
   }
-  starts.push_back(contexts.size() * group);
+  starts.push_back(rows * group);
   return starts;
 }
 
 void attend_together(const KernelSet& kernels, const KvMemory& memory, std::size_t layer, std::size_t head,
-                     Context context, std::span<const Query> queries, Scratch& scratch) {
+                     const SharedContext& context, std::span<const Query> queries, Scratch& scratch) {
   if (memory.shape().precision == Precision::f32) {
     return with_query_count(queries.size(), [&](auto count) HWY_ATTR {
       FloatAttention<count()>(HeadPages<float>(memory, layer, head, context)).run(queries, scratch);
@@ -44,8 +62,10 @@ void attend_together(const KernelSet& kernels, const KvMemory& memory, std::size
   });
 }
 
-void run_paged_attention(Compute& compute, ConstMatrix queries, std::span<const Context> contexts,
-                         const KvMemory& memory, std::size_t layer, Matrix out) {
+void run_paged_attention(Compute& compute, ConstMatrix queries, std::span<const Context> pages,
+                         std::span<const std::size_t> first_positions, const KvMemory& memory, std::size_t layer,
+                         Matrix out) {
+  const RowContexts contexts{pages, first_positions};
   const KvLayer& shape = memory.shape().layers[layer];
   const std::size_t group = queries.cols / shape.width();
   const std::vector<std::size_t> starts = query_blocks_of(contexts, group, memory.shape().precision);
@@ -55,14 +75,17 @@ void run_paged_attention(Compute& compute, ConstMatrix queries, std::span<const 
     const std::size_t head = task / blocks;
     Query block[kPanelColumns];
     std::size_t count = 0;
-    Context longest;
+    const std::size_t first_row = starts[task % blocks] / group;
+    SharedContext shared{contexts.pages[first_row], contexts.first_position(first_row)};
     for (std::size_t i = starts[task % blocks]; i < starts[task % blocks + 1]; ++i) {
       const std::size_t row = i / group;
       const std::size_t column = (head * group + i % group) * shape.head_size;
-      block[count++] = {queries.row(row) + column, out.row(row) + column, contexts[row].size()};
-      if (contexts[row].size() > longest.size()) longest = contexts[row];
+      const std::size_t hidden = contexts.first_position(row) - shared.first_position;
+      const std::size_t visible = hidden + contexts.pages[row].size();
+      block[count++] = {queries.row(row) + column, out.row(row) + column, hidden, visible};
+      shared.pages = {shared.pages.data(), std::max(shared.pages.size(), visible)};
     }
-    attend_together(compute.kernels(), memory, layer, head, longest, {block, count}, scratch);
+    attend_together(compute.kernels(), memory, layer, head, shared, {block, count}, scratch);
   });
 }
 
@@ -96,12 +119,14 @@ void store_kv(const KvMemory& memory, std::size_t layer, Page page, const float*
 }
 
 void attend_pages(Compute& compute, ConstMatrix queries, std::span<const Context> contexts, const KvMemory& memory,
-                  std::size_t layer, Matrix out) {
+                  std::size_t layer, Matrix out, std::span<const std::size_t> first_positions) {
   assert_shape("paged attention's output width", out.cols, queries.cols);
   assert_shape("paged attention's number of output rows", out.rows, queries.rows);
   assert_shape("paged attention's number of contexts", contexts.size(), queries.rows);
+  if (!first_positions.empty())
+    assert_shape("paged attention's number of positions", first_positions.size(), queries.rows);
   assert_shape("the queries' width modulo the keys'", queries.cols % memory.shape().layers.at(layer).width(), 0);
-  HWY_DYNAMIC_DISPATCH(run_paged_attention)(compute, queries, contexts, memory, layer, out);
+  HWY_DYNAMIC_DISPATCH(run_paged_attention)(compute, queries, contexts, first_positions, memory, layer, out);
 }
 
 }  // namespace ommat

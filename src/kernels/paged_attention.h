@@ -17,7 +17,10 @@ void store_kv(const KvMemory& memory, std::size_t layer, Page page, const float*
 
 // Causal, grouped-query paged attention: row r of `queries` attends to `contexts[r]`. It is batch-invariant, so prefill
 // and decoding agree to the bit.
+//
+// With a sliding window, `first_positions[r]` is the position of the first page of `contexts[r]`. Rows share the work
+// of reading their pages if their contexts are overlapping slices of one list.
 void attend_pages(Compute& compute, ConstMatrix queries, std::span<const Context> contexts, const KvMemory& memory,
-                  std::size_t layer, Matrix out);
+                  std::size_t layer, Matrix out, std::span<const std::size_t> first_positions = {});
 
 }  // namespace ommat

@@ -19,8 +19,9 @@ namespace ommat::HWY_NAMESPACE {
 
 using QuantisedHead = HeadPages<std::int16_t>;
 
-// The tokens from `first` on, padded with copies of the last to a multiple of `unit`. Their values are fetched while
-// their keys are scored, and the next block's keys while they are mixed, so memory is never idle.
+// The tokens from `first` to the next position that kBlockTokens divides, so a token's block does not depend on where a
+// window starts. They are padded to a multiple of `unit`. Their values are fetched while their keys are scored, and the
+// next block's keys while they are mixed, so memory is never idle.
 struct TokenBlock {
   static constexpr std::size_t kKeysAhead = 16;
 
@@ -28,20 +29,25 @@ struct TokenBlock {
       : keys(head.keys),
         values(head.values),
         first(start),
-        count(std::min(kBlockTokens, round_up(head.context.size() - first, unit))) {
-    const std::size_t present = std::min(std::size(offsets), head.context.size() - first);
+        length(std::min(kBlockTokens - (head.first_position + first) % kBlockTokens, head.context.size() - first)),
+        count(round_up(length, unit)) {
+    const std::size_t needed = std::min(std::size(offsets), 2 * count + kKeysAhead);
+    const std::size_t present = std::min(needed, head.context.size() - first);
     const auto padded = static_cast<std::uint32_t>(head.padded);
     for (std::size_t i = 0; i < present; ++i) offsets[i] = std::size_t{head.context[first + i]} * padded;
-    std::fill(offsets + present, offsets + std::min(std::size(offsets), 2 * count + kKeysAhead), offsets[present - 1]);
+    std::fill(offsets + present, offsets + needed, offsets[present - 1]);
   }
+
+  // How many of its tokens come before `end` in the context.
+  [[nodiscard]] std::size_t before(std::size_t end) const { return overlap(first, length, end); }
 
   // The value of token `i`, and a key that is soon to be scored.
   HWY_INLINE void fetch(std::size_t i, std::size_t size) const {
     const std::int16_t* value = values + offsets[i];
     const std::int16_t* key = keys + offsets[i + kKeysAhead];
     for (std::size_t c = 0; c < size; c += kCacheLine / sizeof *values) {
-      hwy::Prefetch(value + c);
-      hwy::Prefetch(key + c);
+      __builtin_prefetch(value + c);
+      __builtin_prefetch(key + c);
     }
   }
 
@@ -71,7 +77,8 @@ struct TokenBlock {
   const std::int16_t* keys;
   const std::int16_t* values;
   std::size_t first;
-  std::size_t count;
+  std::size_t length;
+  std::size_t count;                      // with the padding
   std::size_t offsets[2 * kBlockTokens];  // of this block and the next
   float key_scales[kBlockTokens];
   float value_scales[kBlockTokens];
@@ -178,12 +185,13 @@ class DecodeAttention {
       softmax_[q].start(hn::Set(df, factor));
       std::fill_n(sums.row(q), depth_, 0.0F);
     }
-    for (std::size_t first = 0; first < head_.context.size(); first += kBlockTokens) {
+    for (std::size_t first = 0; first < head_.context.size();) {
       TokenBlock block(head_, first, kLanes);
+      first += block.length;
       depth_ == kCommonSize ? score<kCommonSize>(block, quantised) : score<0>(block, quantised);
       block.read_scales(block.keys, block.key_scales);
       block.read_scales(block.values, block.value_scales);
-      for (std::size_t q = 0; q < kCount; ++q) softmax(block, q, queries[q].visible);
+      for (std::size_t q = 0; q < kCount; ++q) softmax(block, q, queries[q]);
       std::size_t c = 0;
       for (; c + 4 * kLanes <= depth_; c += 4 * kLanes) mix<4>(block, c, sums);
       if (c < depth_) mix<2>(block, c, sums);
@@ -204,11 +212,13 @@ class DecodeAttention {
  private:
   struct TokenLanes {
     const float* scales;
+    std::size_t hidden;
     std::size_t visible;
 
-    [[nodiscard]] std::size_t fully_visible() const { return visible / kLanes; }
+    [[nodiscard]] std::size_t fully_visible() const { return hidden == 0 ? visible / kLanes : 0; }
     [[nodiscard]] HWY_INLINE auto is_visible(std::size_t i) const {
-      return hn::FirstN(df, overlap(i * kLanes, kLanes, visible));
+      return hn::AndNot(hn::FirstN(df, overlap(i * kLanes, kLanes, hidden)),
+                        hn::FirstN(df, overlap(i * kLanes, kLanes, visible)));
     }
     [[nodiscard]] HWY_INLINE FloatVector value_scales(std::size_t i) const { return load(scales + i * kLanes); }
     static HWY_INLINE FloatVector highest(FloatVector x) { return hn::MaxOfLanes(df, x); }
@@ -241,11 +251,11 @@ class DecodeAttention {
     }
   }
 
-  HWY_INLINE void softmax(const TokenBlock& block, std::size_t q, std::size_t visible) {
+  HWY_INLINE void softmax(const TokenBlock& block, std::size_t q, const Query& query) {
     for (std::size_t i = 0; i < block.count; i += kLanes) {
       store(hn::Mul(load(&scores_[q][i]), load(block.key_scales + i)), &scores_[q][i]);
     }
-    const TokenLanes lanes{block.value_scales, overlap(block.first, kBlockTokens, visible)};
+    const TokenLanes lanes{block.value_scales, block.before(query.hidden), block.before(query.visible)};
     const FloatVector factor = softmax_[q].add_block(lanes, scores_[q], block.count / kLanes);
     const hn::Rebind<std::uint16_t, Ints> halves;
     for (std::size_t i = 0; i < block.count; i += kLanes) {
@@ -293,25 +303,29 @@ class PrefillAttention {
     auto* panel = reinterpret_cast<std::byte*>(work.row(depth_));
     auto* quantised = reinterpret_cast<std::int16_t*>(work.row(depth_ + depth_ / 2));
     for (const Query& query : queries) {
-      for (std::size_t c = 0; c < head_.size; c += kCacheLine / sizeof(float)) hwy::Prefetch(query.values + c);
+      for (std::size_t c = 0; c < head_.size; c += kCacheLine / sizeof(float)) __builtin_prefetch(query.values + c);
     }
     float factors[kPanelColumns];
     for (std::size_t q = 0; q < kPanelColumns; ++q) {
       const Query& query = queries[std::min(q, queries.size() - 1)];
       factors[q] = quantise_query(query.values, head_.size, quantised);
       scatter_column<4>(quantised, depth_ / 2, panel, q);
+      hidden_[q] = static_cast<std::int32_t>(query.hidden);
       visible_[q] = static_cast<std::int32_t>(query.visible);
     }
     for (std::size_t half = 0; half < 2; ++half) softmax_[half].start(load(factors + half * kLanes));
     std::fill_n(sums.data, depth_ * kPanelColumns, 0.0F);
 
+    const auto hidden_from_any = static_cast<std::size_t>(std::ranges::max(hidden_));
     const auto visible_to_all = static_cast<std::size_t>(std::ranges::min(visible_));
-    for (std::size_t first = 0; first < head_.context.size(); first += kBlockTokens) {
+    for (std::size_t first = 0; first < head_.context.size();) {
       TokenBlock block(head_, first, 8);
+      first += block.length;
+      const std::size_t unmasked = block.first < hidden_from_any ? 0 : block.before(visible_to_all);
       block.read_scales(block.keys, block.key_scales);
       score(block, panel);
       block.read_scales(block.values, block.value_scales);
-      for (std::size_t half = 0; half < 2; ++half) softmax(block, half, visible_to_all);
+      for (std::size_t half = 0; half < 2; ++half) softmax(block, half, unmasked);
       for (std::size_t c = 0; c < depth_; c += kPanelColumns) mix(block, c, sums);
     }
 
@@ -334,13 +348,15 @@ class PrefillAttention {
   static constexpr std::size_t kRows = kLanes == 16 ? 8 : 4;  // of a tile: tokens when scoring, channels when mixing
 
   struct QueryLanes {
+    IntVector hidden;
     IntVector visible;
     const float* scales;
     std::size_t visible_to_all;
 
     [[nodiscard]] std::size_t fully_visible() const { return visible_to_all; }
     [[nodiscard]] HWY_INLINE auto is_visible(std::size_t i) const {
-      return hn::RebindMask(df, hn::Gt(visible, hn::Set(di, static_cast<std::int32_t>(i))));
+      const IntVector token = hn::Set(di, static_cast<std::int32_t>(i));
+      return hn::RebindMask(df, hn::AndNot(hn::Gt(hidden, token), hn::Gt(visible, token)));
     }
     [[nodiscard]] HWY_INLINE FloatVector value_scales(std::size_t i) const { return hn::Set(df, scales[i]); }
     static HWY_INLINE FloatVector highest(FloatVector x) { return x; }
@@ -379,10 +395,13 @@ class PrefillAttention {
     }
   }
 
-  HWY_NOINLINE void softmax(const TokenBlock& block, std::size_t half, std::size_t visible_to_all) {
-    const IntVector visible = hn::LoadU(di, visible_ + half * kLanes);
-    const QueryLanes lanes{hn::Sub(visible, hn::Set(di, static_cast<std::int32_t>(block.first))), block.value_scales,
-                           overlap(block.first, kBlockTokens, visible_to_all)};
+  HWY_NOINLINE void softmax(const TokenBlock& block, std::size_t half, std::size_t unmasked) {
+    const auto before = [&](const std::int32_t* ends) HWY_ATTR {
+      const IntVector from_first =
+          hn::Sub(hn::LoadU(di, ends + half * kLanes), hn::Set(di, static_cast<std::int32_t>(block.first)));
+      return hn::Min(from_first, hn::Set(di, static_cast<std::int32_t>(block.length)));
+    };
+    const QueryLanes lanes{before(hidden_), before(visible_), block.value_scales, unmasked};
     const FloatVector factor = softmax_[half].add_block(lanes, &scores_[half][0][0], block.count);
     for (std::size_t i = 0; i < block.count; i += 2) {
       const IntVector pairs =
@@ -413,6 +432,7 @@ class PrefillAttention {
   OnlineSoftmax softmax_[2];
   alignas(kCacheLine) float scores_[2][kBlockTokens][kLanes];
   alignas(kCacheLine) std::int32_t weights_[kBlockTokens / 2][kPanelColumns];
+  std::int32_t hidden_[kPanelColumns];
   std::int32_t visible_[kPanelColumns];
   const QuantisedHead head_;
   const std::size_t depth_ = round_up(head_.size, kPanelColumns);

@@ -3,12 +3,13 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "kernels/balance.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/weights.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/grouped_formats-inl.h"
+#include "kernels/neon_linear-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
@@ -34,21 +35,25 @@ SourceRow source_of(std::span<const LayerTensors> layers, Join join, std::size_t
 }
 
 template <typename Format>
-void pack_panel(std::span<const LayerTensors> layers, const Weights& weights, std::size_t panel, Scratch& scratch) {
+std::byte* pack_panel(std::span<const LayerTensors> layers, std::span<const float> factors, const Weights& weights,
+                      std::size_t panel, Scratch& scratch) {
   auto* row = scratch.get<float>(depth_of(weights.inputs));
   std::byte* values = weights.values + panel * Format::panel_bytes(depth_of(weights.inputs));
   for (std::size_t column = 0; column < kPanelColumns; ++column) {
     const auto [layer, index] = source_of(layers, weights.join, panel, column);
     if (layer == nullptr) continue;
     layer->weight.read_row(index, row);
+    for (std::size_t i = 0; i < factors.size(); ++i) row[i] *= factors[i];
     const std::size_t output = panel * kPanelColumns + column;
     weights.scales[output] = Format::pack_column(row, weights.inputs, values, column);
     if (layer->bias)
       Tensor{layer->bias->type, layer->bias->data, layer->bias->cols, 1}.read_row(index, &weights.bias[output]);
   }
+  return values;
 }
 
-void pack(Compute& compute, Arena& arena, std::span<const LayerTensors> layers, Weights& weights) {
+void pack(Compute& compute, Arena& arena, std::span<const LayerTensors> layers, std::span<const float> factors,
+          Weights& weights) {
   weights.panels = divide_up(weights.outputs, weights.join == Join::swiglu ? kLanes : kPanelColumns);
   weights.scales = arena.take<float>(weights.panels * kPanelColumns);
   weights.bias = arena.take<float>(weights.panels * kPanelColumns);
@@ -59,7 +64,10 @@ void pack(Compute& compute, Arena& arena, std::span<const LayerTensors> layers, 
     const std::size_t tasks = std::min(weights.panels, 2 * compute.threads());
     compute.for_each(tasks, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
       for (std::size_t p = weights.panels * task / tasks; p < weights.panels * (task + 1) / tasks; ++p) {
-        pack_panel<Format>(layers, weights, p, scratch);
+        [[maybe_unused]] std::byte* panel = pack_panel<Format>(layers, factors, weights, p, scratch);
+#if HWY_ARCH_ARM_A64
+        if (compute.kernels().neon != Neon::none) arrange_for_neon<Format>(panel, depth_of(weights.inputs));
+#endif
       }
     });
   });
@@ -74,7 +82,7 @@ namespace ommat {
 HWY_EXPORT(pack);
 
 Weights pack_weights(Compute& compute, Arena& arena, WeightFormat format, std::span<const LayerTensors> layers,
-                     Join join) {
+                     Join join, Columns columns) {
   Weights weights{.format = format, .join = join, .inputs = layers.front().weight.cols};
   if (weights.inputs > kMaxLayerInputs) {
     throw bad_input("a layer has {} inputs, over the limit of {}; choose another model", weights.inputs,
@@ -85,7 +93,13 @@ Weights pack_weights(Compute& compute, Arena& arena, WeightFormat format, std::s
   for (const LayerTensors& layer : layers.first(join == Join::swiglu ? 1 : layers.size())) {
     weights.outputs += layer.weight.rows;
   }
-  HWY_DYNAMIC_DISPATCH(pack)(compute, arena, layers, weights);
+  const std::vector<float> factors =
+      columns == Columns::balanced ? balancing_factors(compute, layers) : std::vector<float>();
+  if (!factors.empty()) {
+    weights.input_scales = arena.take<float>(factors.size());
+    std::ranges::transform(factors, weights.input_scales, [](float factor) { return 1 / factor; });
+  }
+  HWY_DYNAMIC_DISPATCH(pack)(compute, arena, layers, factors, weights);
   return weights;
 }
 

@@ -13,16 +13,17 @@ namespace ommat {
 // How a linear layer holds its weights, and so what its inputs are quantised to. docs/kernels.md gives the reasons.
 enum class WeightFormat {
   f32,
+  f16,           // float16 weights times a power of two a row, which holds bfloat16 too; the arithmetic of f32
   int16,         // 16-bit weights and inputs, one scale a row
   grouped_int8,  // 8-bit weights with a multiplier for each 32, widened to int16 on use: half the memory traffic
   grouped_int4,  // the same with 16 levels
-  int8,          // 8-bit weights and inputs after a Hadamard rotation, one scale a row: for VNNI and AMX
+  int8,          // 8-bit weights and inputs after a Hadamard rotation, one scale a row: for VNNI, AMX and Arm
   bounded_int8,  // the same, scaled so that short sums fit 16 bits: for CPUs without those
 };
 
 // For layers that are bound by arithmetic, and that bear 8-bit inputs.
 constexpr WeightFormat quickest_format(const KernelSet& kernels) {
-  if (kernels.vnni || kernels.amx != Amx::none) return WeightFormat::int8;
+  if (kernels.has_byte_dots() || kernels.amx != Amx::none) return WeightFormat::int8;
   return kernels.vectors == Vectors::portable ? WeightFormat::int16 : WeightFormat::bounded_int8;
 }
 
@@ -37,6 +38,9 @@ enum class Join {
   side_by_side,  // their outputs follow each other
   swiglu,        // two layers, whose output is silu(first) x second
 };
+
+// Whether columns far from the usual size are scaled to it before they are quantised: see kernels/balance.h.
+enum class Columns { unchanged, balanced };
 
 struct Bounds {
   float least = 0;
@@ -53,6 +57,7 @@ struct Weights {
   std::byte* values = nullptr;
   float* scales = nullptr;
   float* bias = nullptr;
+  float* input_scales = nullptr;       // undo the columns' balancing, if there was any
   std::optional<Bounds> input_bounds;  // values are clamped to these
   std::optional<Bounds> output_bounds;
   std::optional<float> soft_cap;  // an output y becomes cap x tanh(y / cap)
@@ -64,6 +69,6 @@ inline constexpr std::size_t kMaxLayerInputs = 1 << 20;
 inline constexpr std::size_t kMaxByteInputs = 1 << 17;
 
 Weights pack_weights(Compute& compute, Arena& arena, WeightFormat format, std::span<const LayerTensors> layers,
-                     Join join = Join::side_by_side);
+                     Join join = Join::side_by_side, Columns columns = Columns::unchanged);
 
 }  // namespace ommat

@@ -95,6 +95,7 @@ class Gemma4Text final : public Decoder {
   std::array<Scratch, 2> angles_;
   std::vector<std::size_t> kept_;  // which of the batch's rows each row of x is
   std::vector<Context> contexts_;
+  std::vector<std::size_t> first_positions_;
 };
 
 Matrix Gemma4Text::forward(Compute& compute, std::span<const BatchRow> rows, const DecoderMemory& memory) {
@@ -130,9 +131,14 @@ Matrix Gemma4Text::forward(Compute& compute, std::span<const BatchRow> rows, con
     if (layer + 1 == layers_with_kv_) keep_rows_with_logits(rows, x, qkv);
 
     contexts_.clear();
-    for (const std::size_t r : kept_) contexts_.push_back(context_of(rows[r], block.kind));
+    first_positions_.clear();
+    for (const std::size_t r : kept_) {
+      const std::size_t length = rows[r].context.size();
+      contexts_.push_back(context_of(rows[r], block.kind));
+      first_positions_.push_back(block.kind == global ? 0 : length - std::min(shape_.window, length));
+    }
     const Matrix context = context_.matrix(x.rows, block.out.inputs);  // [tokens, heads x head size]
-    attend_pages(compute, qkv.col_range(0, context.cols), contexts_, kv, block.kv_layer, context);
+    attend_pages(compute, qkv.col_range(0, context.cols), contexts_, kv, block.kv_layer, context, first_positions_);
     block.finish(compute, context, x, wide_, input_width_ == 0 ? block.scalar : 1);
     if (input_width_ != 0) add_layer_input(compute, block, inputs.col_range(layer * input_width_, input_width_), x);
   }

@@ -26,13 +26,13 @@ Weights Loader::linear(Role role, std::initializer_list<Layer> layers, Join join
     tensors.push_back({checkpoint_.require(layer.name + ".weight", layer.shape)});
     if (layer.has_bias) tensors.back().bias = checkpoint_.require(layer.name + ".bias", {layer.shape.front()});
   }
-  const Weights weights = pack_weights(compute_, arena_, format_for(role), tensors, join);
+  const Weights weights = pack_weights(compute_, arena_, format_for(role), tensors, join, columns());
   for (const LayerTensors& layer : tensors) checkpoint_.release(layer.weight);
   return weights;
 }
 
 Weights Loader::pack(Role role, const LayerTensors& layer) {
-  return pack_weights(compute_, arena_, format_for(role), {&layer, 1});
+  return pack_weights(compute_, arena_, format_for(role), {&layer, 1}, Join::side_by_side, columns());
 }
 
 // As in transformers, a head that the checkpoint holds wins over a config that calls it tied.
@@ -42,6 +42,7 @@ Weights Loader::head(const std::string& embeddings, const Shape& shape, bool tie
 
 WeightFormat Loader::format_for(Role role) const {
   if (precision_ == Precision::f32) return WeightFormat::f32;
+  if (precision_ == Precision::safe) return WeightFormat::f16;
   if (role == Role::decoder && bits_ == WeightBits::four) return WeightFormat::grouped_int4;
   if (role == Role::decoder || role == Role::head) return WeightFormat::grouped_int8;
   const WeightFormat quickest = quickest_format(compute_.kernels());

@@ -37,7 +37,8 @@ class Loader {
       : checkpoint_(folder), precision_(precision), bits_(bits), compute_(compute), stop_(std::move(stop)) {}
 
   [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
-  [[nodiscard]] Precision precision() const { return precision_; }
+  // That of the arithmetic: `safe` differs from `f32` only in how this keeps the weights.
+  [[nodiscard]] Precision precision() const { return precision_ == Precision::fast ? precision_ : Precision::f32; }
 
   [[nodiscard]] std::vector<float> floats(const std::string& name, const Shape& shape) const;
   [[nodiscard]] LayerNorm layer_norm(const std::string& name, std::size_t width, double epsilon) const;
@@ -50,6 +51,9 @@ class Loader {
 
  private:
   [[nodiscard]] WeightFormat format_for(Role role) const;
+  [[nodiscard]] Columns columns() const {
+    return precision_ == Precision::fast ? Columns::balanced : Columns::unchanged;
+  }
 
   Checkpoint checkpoint_;
   Precision precision_;

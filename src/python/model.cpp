@@ -216,6 +216,7 @@ void bind_model_options(nb::module_& module) {
     ModelOptions model;
     if (given.contains("name")) model.name = string_of(nb::cast<nb::bytes>(given["name"]));
     if (is_given_as(given, "precision", "f32")) model.precision = Precision::f32;
+    if (is_given_as(given, "precision", "safe")) model.precision = Precision::safe;
     if (is_given_as(given, "weights", "q4")) model.tuning.weights = WeightBits::four;
     take(given, "upstream", model.upstreams);
     if (given.contains("upstream_body")) {

@@ -23,7 +23,7 @@ PAGES_OF_COMMAND = {
     "plan": ["planning"],
     "plan memory": ["planning"],
     "plan capacity": ["planning"],
-    "doctor": ["generate"],
+    "doctor": ["generate", "models"],
     "completion": ["installing"],
 }
 

@@ -29,24 +29,27 @@ std::vector<double> attend_plainly(const float* query, ConstMatrix keys, ConstMa
   return out;
 }
 
+// The definition is slow, so of many rows it checks every seventh, which meets each place in a tile.
+constexpr std::size_t stride_for(std::size_t rows) { return rows > 100 ? 7 : 1; }
+
 // Values are within 2. Sixteen-bit integers keep about three decimals of the scores and of them.
 constexpr std::array kPrecisions = {std::pair{Precision::f32, 5e-6}, std::pair{Precision::fast, 4e-3}};
 
 TEST_P(Attention, OverAllRowsEqualsTheDefinition) {
   for (const auto& [rows, heads, size] : std::vector<std::array<std::size_t, 3>>{
-           {1, 1, 1}, {7, 2, 5}, {8, 2, 5}, {64, 2, 64}, {101, 3, 72}, {102, 1, 72}, {600, 1, 64}, {601, 1, 64}}) {
+           {1, 1, 1}, {7, 2, 5}, {8, 2, 5}, {64, 2, 64}, {101, 3, 72}, {102, 1, 72}, {600, 1, 16}, {601, 1, 16}}) {
     Values qkv = noise(random, rows, 3 * heads * size, 2);
     for (auto [precision, tolerance] : kPrecisions) {
       const Scores scores = rows % 2 == 0 ? Scores::usual : Scores::large;
       // In bytes or bfloat16, a score is off by about 1/127, and so is each weight by that share.
-      const bool has_eight_bits = one.kernels().vnni || one.kernels().amx != Amx::none;
+      const bool has_eight_bits = one.kernels().has_byte_dots() || one.kernels().amx != Amx::none;
       if (precision == Precision::fast && scores == Scores::usual && has_eight_bits) tolerance = 2e-2;
       Values out{rows, heads * size};
       Values alone = out;
       attend_all(three, qkv.view(), heads, precision, out.view(), 0, heads, scores);
       attend_all(one, qkv.view(), heads, precision, alone.view(), 0, heads, scores);
       ASSERT_EQ(out.all, alone.all);
-      for (std::size_t i = 0; i < rows * heads; ++i) {
+      for (std::size_t i = 0; i < rows * heads; i += stride_for(rows)) {
         const auto part = [&](std::size_t n) { return qkv.view().col_range((n * heads + i % heads) * size, size); };
         const std::vector<double> wanted = attend_plainly(part(0).row(i / heads), part(1), part(2));
         for (std::size_t c = 0; c < size; ++c)
@@ -83,6 +86,9 @@ TEST_P(Attention, BlocksOfKeysJoinWhicheverHoldsThePeak) {
 struct Prompt {
   std::size_t head_size;
   Values queries, keys, values;
+  std::size_t window = SIZE_MAX;
+
+  [[nodiscard]] std::size_t first_seen_by(std::size_t row) const { return row + 1 - std::min(window, row + 1); }
 
   // Also checks that prefill on several threads gives the bits of decoding.
   Values attend(Precision precision) {
@@ -95,16 +101,25 @@ struct Prompt {
     Values others = noise(random, 1, std::size_t{3} * 40, 1000);
     Compute one(1);
     std::vector<Context> contexts;
+    std::vector<std::size_t> firsts;
     Values decoded{queries.rows, queries.cols};
     for (std::size_t r = 0; r < queries.rows; ++r) {
       store_kv(memory, 1, pages[r], &keys.at(r, 0), &values.at(r, 0));
       store_kv(memory, 0, pages[r], others.all.data(), others.all.data());
-      contexts.emplace_back(pages.data(), r + 1);
-      attend_pages(one, queries.view().row_range(r, 1), {&contexts[r], 1}, memory, 1, decoded.view().row_range(r, 1));
+      firsts.push_back(first_seen_by(r));
+      contexts.emplace_back(&pages[firsts[r]], r + 1 - firsts[r]);
+      attend_pages(one, queries.view().row_range(r, 1), {&contexts[r], 1}, memory, 1, decoded.view().row_range(r, 1),
+                   {&firsts[r], 1});
     }
     Compute three(3);
     Values out{queries.rows, queries.cols};
-    attend_pages(three, queries.view(), contexts, memory, 1, out.view());
+    attend_pages(three, queries.view(), contexts, memory, 1, out.view(), firsts);
+    EXPECT_TRUE(out.all == decoded.all);
+    // A few rows at a time, as drafted tokens come, go through the decoding kernel together.
+    for (std::size_t r = 0; window != SIZE_MAX && r + 3 <= queries.rows; r += 3) {
+      attend_pages(one, queries.view().row_range(r, 3), {&contexts[r], 3}, memory, 1, decoded.view().row_range(r, 3),
+                   {&firsts[r], 3});
+    }
     EXPECT_TRUE(out.all == decoded.all);
     return out;
   }
@@ -114,10 +129,11 @@ struct Prompt {
     const Values out = attend(precision);
     const std::size_t heads = queries.cols / head_size;
     double worst = 0;
-    for (std::size_t i = 0; i < queries.rows * heads; ++i) {
+    for (std::size_t i = 0; i < queries.rows * heads; i += stride_for(queries.rows)) {
       const std::size_t column = i % heads / (queries.cols / keys.cols) * head_size;
       const auto seen = [&](Values& all) {
-        return all.view().row_range(0, i / heads + 1).col_range(column, head_size);
+        const std::size_t first = first_seen_by(i / heads);
+        return all.view().row_range(first, i / heads + 1 - first).col_range(column, head_size);
       };
       const std::vector<double> wanted = attend_plainly(&queries.all[i * head_size], seen(keys), seen(values));
       for (std::size_t c = 0; c < head_size; ++c) {
@@ -141,6 +157,15 @@ TEST_P(Attention, OverPagesEqualsTheDefinitionAndIsBatchInvariant) {
   for (const auto& [rows, kv_heads, group, size] : shapes) {
     Prompt prompt = noisy_prompt(random, rows, kv_heads, group, size);
     for (const auto& [precision, tolerance] : kPrecisions) EXPECT_LT(prompt.error(precision), tolerance) << rows;
+  }
+}
+
+TEST_P(Attention, OverWindowsEqualsTheDefinitionAndIsBatchInvariant) {
+  for (const auto& [rows, window, group] :
+       std::vector<std::array<std::size_t, 3>>{{9, 1, 2}, {140, 5, 3}, {270, 131, 1}}) {
+    Prompt prompt = noisy_prompt(random, rows, 1, group, 16);
+    prompt.window = window;
+    for (const auto& [precision, tolerance] : kPrecisions) EXPECT_LT(prompt.error(precision), tolerance) << window;
   }
 }
 

@@ -31,6 +31,8 @@ TEST(Cpu, EachGetsTheKernelsOfItsFeatures) {
   EXPECT_EQ(names({.vectors = Vectors::avx512}), "avx512 avx2 portable ");
   EXPECT_EQ(names({.vectors = Vectors::avx2, .avx_vnni = true}), "avx-vnni avx2 portable ");
   EXPECT_EQ(names({.vectors = Vectors::avx2}), "avx2 portable ");
+  EXPECT_EQ(names({.neon = Neon::i8mm}), "neon-i8mm neon-dot portable ");
+  EXPECT_EQ(names({.neon = Neon::dot}), "neon-dot portable ");
   EXPECT_EQ(names({}), "portable ");
   // A hypervisor may hide AVX-512 and leave AMX.
   EXPECT_EQ(names({.vectors = Vectors::avx2, .avx_vnni = true, .amx = true}), "avx-vnni avx2 portable ");
@@ -51,6 +53,7 @@ TEST(Cpu, NamesTheKernelsThatItHas) {
 TEST(AmxCheck, PassesTheEmulationAndNoticesOneWrongValue) {
   KernelSet kernels = kernels_in_use();
   kernels.amx = Amx::none;
+  kernels.neon = Neon::none;
   const std::vector<KernelSample> vectors = sample_kernels(kernels);
   kernels.amx = Amx::emulated;
   const std::vector<KernelSample> amx = sample_kernels(kernels);

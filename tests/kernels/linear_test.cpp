@@ -13,8 +13,9 @@ namespace {
 using Linear = OnEachInstructionSet;
 OMMAT_INSTANTIATE(Linear);
 
-constexpr std::array kFormats = {WeightFormat::f32,          WeightFormat::int16, WeightFormat::grouped_int8,
-                                 WeightFormat::grouped_int4, WeightFormat::int8,  WeightFormat::bounded_int8};
+constexpr std::array kFormats = {WeightFormat::f32,          WeightFormat::f16,          WeightFormat::int16,
+                                 WeightFormat::grouped_int8, WeightFormat::grouped_int4, WeightFormat::int8,
+                                 WeightFormat::bounded_int8};
 constexpr std::array kByteFormats = {WeightFormat::int8, WeightFormat::bounded_int8};
 
 // Values within 1 are off by up to half a step, at random, so a sum of n products is off by about step x sqrt(n) / 6
@@ -22,15 +23,17 @@ constexpr std::array kByteFormats = {WeightFormat::int8, WeightFormat::bounded_i
 double tolerance(WeightFormat format, std::size_t inputs) {
   const double root = std::sqrt(static_cast<double>(inputs));
   if (format == WeightFormat::f32) return 2e-7 * root * root + 1e-6;
+  if (format == WeightFormat::f16) return 0x1p-11 * root;
   if (format == WeightFormat::int16) return 1.5 * (root / 32000) * root + 1e-4;
   if (format == WeightFormat::grouped_int4) return 0.16 * root;
   if (format == WeightFormat::grouped_int8) return 1.1 / 127 * root;
   return 2.7 / 127 * root;  // rotated, the values are normal, and their peak is some 1.8 times as high
 }
 
-Weights pack(Compute& compute, Arena& arena, WeightFormat format, const Values& weight) {
+Weights pack(Compute& compute, Arena& arena, WeightFormat format, const Values& weight,
+             Columns columns = Columns::unchanged) {
   const LayerTensors layer{weight.tensor()};
-  return pack_weights(compute, arena, format, {&layer, 1});
+  return pack_weights(compute, arena, format, {&layer, 1}, Join::side_by_side, columns);
 }
 
 TEST_P(Linear, EqualsTheDefinitionAtRaggedSizes) {
@@ -174,9 +177,11 @@ TEST_P(Linear, BytesNeitherSaturateNorWrap) {
   for (const WeightFormat format : kByteFormats) {
     for (const std::size_t inputs : {std::size_t{64}, std::size_t{3072}, kMaxByteInputs}) {
       for (const std::size_t filled : {1, 2, 6, 10, 32}) {
-        std::vector<float> wanted(inputs);
-        for (std::size_t i = 0; i < inputs; ++i) wanted[i] = i % 32 < filled ? 1 : 0;
-        Values x{1, inputs, unrotated(wanted)};
+        std::vector<float> wanted(64);
+        for (std::size_t i = 0; i < 64; ++i) wanted[i] = i % 32 < filled ? 1 : 0;
+        const std::vector<float> chunk = unrotated(wanted);
+        Values x{1, inputs};
+        for (std::size_t i = 0; i < inputs; i += 64) std::ranges::copy(chunk, &x.all[i]);
         Values weight{2, inputs};
         for (std::size_t i = 0; i < inputs; ++i) weight.at(1, i) = -(weight.at(0, i) = x.all[i]);
         Arena arena;
@@ -207,6 +212,74 @@ TEST_P(Linear, BytesBearAnOutlier) {
       squares += std::pow(out.all[i] - dot(&x.at(i / out.cols, 0), &weight.at(i % out.cols, 0), kInputs), 2);
     }
     EXPECT_LT(std::sqrt(squares / static_cast<double>(out.all.size())), unrotated_error / 4);
+  }
+}
+
+// How a channel's size is split between its input and its weights changes no product, so it must not change the error.
+TEST_P(Linear, BalancedColumnsBearAnySplitOfTheirScale) {
+  constexpr std::size_t kInputs = 130;
+  Values x = noise(random, 5, kInputs);
+  Values weight = noise(random, 70, kInputs);
+  for (const auto& [channel, factor] : {std::pair{3, 1000.0F}, {70, 20.0F}, {129, 0.002F}}) {
+    for (std::size_t r = 0; r < x.rows; ++r) x.at(r, channel) *= factor;
+    for (std::size_t r = 0; r < weight.rows; ++r) weight.at(r, channel) /= factor;
+  }
+  for (const WeightFormat format : kFormats) {
+    Arena arena;
+    Values out{x.rows, weight.rows};
+    Values alone = out;
+    linear(one, x.view(), pack(three, arena, format, weight, Columns::balanced), out.view());
+    linear(one, x.view(), pack(one, arena, format, weight, Columns::balanced), alone.view());
+    ASSERT_EQ(out.all, alone.all);
+    for (std::size_t i = 0; i < out.all.size(); ++i) {
+      ASSERT_NEAR(out.all[i], dot(&x.at(i / out.cols, 0), &weight.at(i % out.cols, 0), kInputs),
+                  tolerance(format, kInputs))
+          << "format " << static_cast<int>(format);
+    }
+  }
+}
+
+// A sample of the rows would take this column for one of zeros, and raising it would ruin the one row that uses it.
+TEST_P(Linear, BalancingSeesAColumnsOnlyWeight) {
+  Values x = noise(random, 1, 64);
+  Values weight = noise(random, 130, 64);
+  for (std::size_t r = 0; r < weight.rows; ++r) weight.at(r, 9) = r == 1 ? 1 : 0;
+  Arena arena;
+  Values out{1, weight.rows};
+  linear(one, x.view(), pack(one, arena, WeightFormat::grouped_int8, weight, Columns::balanced), out.view());
+  EXPECT_NEAR(out.all[1], dot(x.all.data(), &weight.at(1, 0), 64), tolerance(WeightFormat::grouped_int8, 64));
+}
+
+TEST_P(Linear, HalvesGiveTheBitsOfFloatsForSixteenBitWeights) {
+  Values x = noise(random, 7, 100);
+  // The bits that bfloat16 and float16 keep, at sizes beyond float16's range too.
+  for (const auto& [mask, peak] : {std::pair{0xFFFF'0000U, 1e-9}, {0xFFFF'0000U, 1e9}, {0xFFFF'E000U, 1.0}}) {
+    Values weight = noise(random, 19, 100, peak);
+    for (float& value : weight.all) value = std::bit_cast<float>(std::bit_cast<std::uint32_t>(value) & mask);
+    Arena arena;
+    Values halves{x.rows, weight.rows};
+    Values floats = halves;
+    linear(one, x.view(), pack(one, arena, WeightFormat::f16, weight), halves.view());
+    linear(one, x.view(), pack(one, arena, WeightFormat::f32, weight), floats.view());
+    EXPECT_EQ(halves.all, floats.all) << peak;
+  }
+}
+
+// VNNI and Arm's dot products only form the same sums sooner.
+TEST_P(Linear, DotProductsGiveThePlainKernelsBits) {
+  Compute plain(1, {.vectors = one.kernels().vectors});
+  Values x = noise(random, 31, 150);
+  Values weight = noise(random, 21, 150);
+  // The largest values that the high and low bytes must hold.
+  x.at(0, 7) = weight.at(0, 7) = 1e6;
+  x.at(1, 7) = weight.at(1, 7) = -1e6;
+  for (const WeightFormat format : kFormats) {
+    Arena arena;
+    Values out{x.rows, weight.rows};
+    Values wanted = out;
+    linear(one, x.view(), pack(one, arena, format, weight), out.view());
+    linear(plain, x.view(), pack(plain, arena, format, weight), wanted.view());
+    EXPECT_TRUE(out.all == wanted.all) << "format " << static_cast<int>(format);
   }
 }
 

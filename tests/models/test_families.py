@@ -199,8 +199,9 @@ def test_quantised_weights_stay_near_the_oracle(ask, build, model):
             errors += [abs(found.get(token, min(found.values())) - wanted[token]) for token in wanted]
         return sum(errors) / len(errors)
 
-    # With VNNI or AMX, Gemma's encoder is quantised to 8 bits as well as its text model.
-    has_byte_encoder = re.search(r"(amx|vnni)\S* \(", subprocess.check_output([build / "ommat", "doctor"], text=True))
+    # With VNNI, AMX or Arm's dot products, Gemma's encoder is quantised to 8 bits as well as its text model.
+    doctor = subprocess.check_output([build / "ommat", "doctor"], text=True)
+    has_byte_encoder = re.search(r"(amx|vnni|neon)\S* \(", doctor)
     # Rounding the weights to 8 bits moves transformers' own figures for the random DeltaNet over four times as far.
     assert 0.0001 < mean_error("fast") < (0.1 if has_byte_encoder else 0.05) * (2 if model == "qwen3.5" else 1)
     assert 4 < mean_error("q4") / mean_error("fast") < 32  # four bits fewer make it about 16

@@ -20,12 +20,14 @@ FLAGS = {
     "avx512": AVX512,
     "avx-vnni": {"avx2", "avx_vnni"},
     "avx2": {"avx2", "fma", "f16c", "bmi2"},
+    "neon-i8mm": {"asimddp", "i8mm"},
+    "neon-dot": {"asimddp"},
 }
 RULE = "in CI a test may be skipped only for an instruction set that the CPU lacks"
 
 
 def cpu_flags():
-    flags = set(re.search(r"^flags\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[1].split())
+    flags = set(re.search(r"^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[1].split())
     # A sandbox may list the tiles and yet refuse them to programs.
     arch_prctl, request_permission, tile_data = 158, 0x1023, 18
     if "amx_tile" in flags and ctypes.CDLL(None).syscall(arch_prctl, request_permission, tile_data) != 0:
