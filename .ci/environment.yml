@@ -16,3 +16,6 @@ dependencies:
   - compiler-rt=22
   - libgcc-devel_linux-64=14
   - libstdcxx-devel_linux-64=14
+  # For .ci/arm
+  - gxx_impl_linux-aarch64=14
+  - sysroot_linux-aarch64=2.28

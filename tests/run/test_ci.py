@@ -11,9 +11,9 @@ call=$(echo "${0##*/}" "$@")
 echo "$call CI=$CI" >> "$CALLS"
 [ "$call" != "$FAILS" ] || { echo "$call went wrong"; exit 1; }
 """
-APT = "apt-get install -y -qq --no-install-recommends ca-certificates fish"
+APT = "apt-get install -y -qq --no-install-recommends ca-certificates fish qemu-user googletest"
 STEPS = ["run setup --tests", APT, "run setup --extras --linters", "run --version"]
-STEPS += ["lint", "run test", "run test --extras"]
+STEPS += ["lint", "arm", "run test", "run test --extras"]
 DOWNLOADS = [
     f"run exec build/ommat generate --model {model} --threads 1 --max-tokens 1 Hello"
     for model in (SMOLVLM, SMOLVLM2, SMOLLM, DOCLING)
@@ -23,11 +23,19 @@ DOWNLOADS += ["run exec build/ommat embed docs/example.png --threads 1 --out bui
 
 @pytest.fixture
 def run_ci(root, tmp_path):
-    """On a machine that lacks only fish. Gives the finished process, and the calls that it made."""
+    """On a machine that lacks only fish and qemu. Gives the finished process, and the calls that it made."""
     for folder in ("project/.ci", "bin", "shared/samples"):
         (tmp_path / folder).mkdir(parents=True)
     shutil.copy(root / ".ci/run", tmp_path / "project/.ci")
-    for program in ("project/run", "project/.ci/lint", "bin/apt-get", "bin/chromium", "bin/curl", "bin/wget"):
+    for program in (
+        "project/run",
+        "project/.ci/lint",
+        "project/.ci/arm",
+        "bin/apt-get",
+        "bin/chromium",
+        "bin/curl",
+        "bin/wget",
+    ):
         (tmp_path / program).write_text(STAND_IN)
         (tmp_path / program).chmod(0o755)
     for program in ("bash", "cat", "dirname", "mktemp", "nice", "rm", "tee"):
