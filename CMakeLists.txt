@@ -18,6 +18,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 option(OMMAT_WERROR "Treat compiler warnings as errors" OFF)
 set(OMMAT_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+set(OMMAT_WHEEL_PYTHONS "" CACHE STRING "The folders of Python.h to build the wheels' modules with; ./run wheel sets it")
 
 # A fused multiply-add rounds once, so only the kernels' authors may ask for one: results must not depend on inlining.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers
@@ -44,11 +45,18 @@ foreach(module IN LISTS OMMAT_MODULES)
     add_subdirectory(src/${module})
   endif()
 endforeach()
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT OMMAT_SANITIZE)
+  include(cmake/build_time.cmake)
+endif()
 
 if(SKBUILD)
   install(TARGETS ommat ommat-pdf RUNTIME DESTINATION "${SKBUILD_SCRIPTS_DIR}")
   install(TARGETS _core ommat-pdf DESTINATION ommat)
   return()
+endif()
+
+if(OMMAT_WHEEL_PYTHONS)
+  include(packaging/wheel/targets.cmake)
 endif()
 
 # Tests and benchmarks are built only when asked for, by the targets of those names. ./run installs GoogleTest then.

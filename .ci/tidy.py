@@ -6,6 +6,7 @@ nothing in their headers anyway, and the project's own files are all parsed and 
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from typing import NamedTuple
 BUILD = Path(__file__).resolve().parent.parent / "build"
 LIBRARIES = Path(__file__).resolve().with_name("libraries.h")
 UNITS_WORTH_PRECOMPILING = 3
+ONLY_FOR_GCC = re.compile(r" (-Winvalid-pch|-include \S*cmake_pch\.hxx|--param=\S+)")
 
 
 class Settings(NamedTuple):
@@ -43,8 +45,8 @@ def precompile(settings: Settings, output: Path) -> None:
     subprocess.run([*command, "-x", "c++-header", LIBRARIES, "-o", output], check=True)
 
 
-def is_clean(file: str, precompiled: Path | None) -> bool:
-    command = ["clang-tidy", "-p", str(BUILD), "--quiet", file]
+def is_clean(file: str, database: str, precompiled: Path | None) -> bool:
+    command = ["clang-tidy", "-p", database, "--quiet", file]
     if precompiled:
         command += ["--extra-arg=-include-pch", f"--extra-arg={precompiled}"]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
@@ -55,19 +57,21 @@ def is_clean(file: str, precompiled: Path | None) -> bool:
 def main() -> int:
     words = sys.argv[1:] or [""]
     groups: dict[Settings, list[str]] = defaultdict(list)
-    for unit in json.loads((BUILD / "compile_commands.json").read_text()):
+    commands = ONLY_FOR_GCC.sub("", (BUILD / "compile_commands.json").read_text())
+    for unit in json.loads(commands):
         if "nanobind-static" not in unit["file"] and any(word in unit["file"] for word in words):
             groups[settings_of(unit["command"])].append(unit["file"])
     if not groups:
         sys.exit("tidy.py: no unit's path holds any of those words")
 
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        Path(scratch, "compile_commands.json").write_text(commands)
         checks = []
         for number, (settings, files) in enumerate(groups.items()):
             precompiled = Path(scratch, f"{number}.pch") if len(files) >= UNITS_WORTH_PRECOMPILING else None
             if precompiled:
                 precompile(settings, precompiled)
-            checks += [pool.submit(is_clean, file, precompiled) for file in files]
+            checks += [pool.submit(is_clean, file, scratch, precompiled) for file in files]
         return 0 if all(check.result() for check in checks) else 1
 
 

@@ -2,6 +2,7 @@
 # Part of ./run: configures and builds, and is silent when there is nothing to do.
 
 : "${root:?}" "${tools:?}"
+cmake_setting=""
 
 fail_with_log() {
   tail -n 40 "$2" >&2
@@ -48,6 +49,9 @@ show_progress() {
 build_targets() {
   local preset=$1 folder=$2 log=$2/build.log
   configure "$preset" "$folder"
+  if [[ $cmake_setting ]] && ! grep -qxF "$cmake_setting" "$folder/CMakeCache.txt"; then
+    cmake -S "$root" -B "$folder" "-D$cmake_setting" </dev/null >"$log" 2>&1 9>&- || fail_with_log configuring "$log"
+  fi
   NINJA_STATUS='[%f/%t] ' cmake --build "$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
     --target "${@:3}" </dev/null 2>&1 9>&- | tee "$log" | show_progress || fail_with_log building "$log"
 }
@@ -57,4 +61,29 @@ build() {
   export OMMAT_BUILD_DIR=$root/build
   [[ $1 == release ]] || OMMAT_BUILD_DIR+=-$1
   with_lock "$tools/lock" build_targets "$1" "$OMMAT_BUILD_DIR" "${@:2}"
+}
+
+# The same, after giving the build one more SETTING, in the form NAME:TYPE=VALUE.
+build_with() { cmake_setting=$1 build "${@:2}"; }
+
+is_first_use_of_default_model() {
+  local word
+  [[ ! -e $root/build/ommat && ${1:-} =~ ^(generate|serve|label|eval)$ ]] || return 1
+  for word; do [[ ! $word =~ ^(-h|--help|--model|--upstream|--ray)(=|$) ]] || return 1; done
+}
+
+# ommat resumes whatever is left of the download, and reports any failure itself.
+build_while_downloading() {
+  build release ommat-prefetch
+  say "downloading the model meanwhile"
+  "$OMMAT_BUILD_DIR/ommat-prefetch" </dev/null >/dev/null 2>&1 &
+  trap stop_jobs EXIT
+  build release ommat
+  stop_jobs
+}
+
+stop_jobs() {
+  local job
+  for job in $(jobs -pr); do kill "$job" 2>/dev/null || true; done
+  wait
 }

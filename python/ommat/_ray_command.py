@@ -41,7 +41,3 @@ def main() -> int:
         for line in [str(error) or "interrupted", *getattr(error, "__notes__", [])]:
             log.error("%s", line)
         return 130 if isinstance(error, KeyboardInterrupt) else 2 if isinstance(error, BadInputError) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -6,6 +6,6 @@ pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
 find_library(iconv_library iconv REQUIRED)
 
 ommat_module(base)
-target_link_libraries(ommat_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+target_link_libraries(ommat_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
                                  PRIVATE "${iconv_library}" OpenSSL::Crypto simdutf::simdutf PkgConfig::utf8proc)
 target_compile_definitions(ommat_base PUBLIC OMMAT_VERSION="${PROJECT_VERSION}")

@@ -15,6 +15,9 @@ namespace ommat {
 namespace {
 
 constexpr int kMaxRayWorkers = 10'000;
+// It imports nothing from the current folder. Python 3.10 has no -P for that.
+constexpr const char* kRayCommand =
+    "import sys; sys.path[:] = filter(None, sys.path); from ommat._ray_command import main; sys.exit(main())";
 
 // Prefers the Python of the environment that this program is installed in.
 std::string python_program() {
@@ -88,7 +91,7 @@ void run_on_ray(const std::string& function, const Json& given) {
   sigemptyset(&none);
   pthread_sigmask(SIG_SETMASK, &none, nullptr);
   const std::string python = python_program();
-  execlp(python.c_str(), python.c_str(), "-P", "-m", "ommat._ray_command", std::to_string(file).c_str(), nullptr);
+  execlp(python.c_str(), python.c_str(), "-c", kRayCommand, std::to_string(file).c_str(), nullptr);
   throw bad_input("--ray needs Python with ommat and Ray, and {} cannot be run ({}); name one in OMMAT_PYTHON", python,
                   std::generic_category().message(errno));
 }

@@ -11,6 +11,7 @@
 #include "base/ascii.h"
 #include "base/fork.h"
 #include "base/variables.h"
+#include "storage/certificates.h"
 #include "storage/url.h"
 
 namespace ommat {
@@ -141,10 +142,11 @@ class Transfer {
     set(CURLOPT_HEADERDATA, this);
     set(CURLOPT_WRITEFUNCTION, &receive<&Transfer::take_body>);
     set(CURLOPT_WRITEDATA, this);
-    if (const auto bundle = first_variable({"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"})) {
-      set(CURLOPT_CAINFO, bundle->c_str());
-      set(CURLOPT_PROXY_CAINFO, bundle->c_str());
-    }
+    static const auto installed = find_certificates(curl_version_info(CURLVERSION_NOW)->cainfo);
+    const auto named = first_variable({"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"});
+    const char* bundle = named ? named->c_str() : installed ? installed->c_str() : nullptr;
+    set(CURLOPT_CAINFO, bundle);
+    set(CURLOPT_PROXY_CAINFO, bundle);
     if (!request_.ca_bundle.empty()) set(CURLOPT_CAINFO, request_.ca_bundle.c_str());
     if (const auto folder = first_variable({"SSL_CERT_DIR"})) set(CURLOPT_CAPATH, folder->c_str());
   }

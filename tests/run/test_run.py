@@ -141,6 +141,23 @@ def test_the_first_run_sets_up_and_the_second_is_silent(checkout):
     assert call.startswith("cmake --build build ") and call.endswith("--target ommat")
 
 
+@pytest.mark.parametrize("code", [0, 1])
+def test_the_default_model_downloads_for_as_long_as_the_first_build_takes(checkout, code):
+    pipe = checkout.scratch / "downloading"
+    os.mkfifo(pipe)
+    os.mkfifo(f"{pipe}.never")
+    checkout.run("generate", "Hello", code=code, DOWNLOADING=str(pipe), BUILD_FAILS="1" * code)
+    assert [call.split("--target ")[1] for call in checkout.calls("cmake --build")] == ["ommat-prefetch", "ommat"]
+    with open(f"{pipe}.lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+@pytest.mark.parametrize("words", ["generate --model=mine", "serve --upstream URL", "label --help", "embed"])
+def test_a_command_without_the_default_model_does_not_download_it(checkout, words):
+    checkout.run(*words.split())
+    assert not (checkout.folder / "build/ommat-prefetch").exists()
+
+
 def test_only_tests_install_the_tests_packages(checkout):
     checkout.run()
     assert len(checkout.calls("micromamba")) == 1
@@ -157,6 +174,15 @@ def test_arm_gets_its_own_compilers(checkout):
     assert "\nCXX=aarch64-conda-linux-gnu-g++\n" in variables and "_AARCH64_UNKNOWN_LINUX_GNU_LINKER=" in variables
     [call] = checkout.calls()
     assert (checkout.folder / call.split()[-1]).read_text() == "  - gxx_linux-aarch64=14\n"
+
+
+def test_wheels_are_linked_in_the_ordinary_build(checkout):
+    assert f"packaging/wheel/build.py {checkout.folder}/dist " in checkout.run("wheel").stdout
+    *_, setting, build = checkout.calls("cmake")
+    assert re.findall(r"include/python([\d.]+)", setting) == ["3.10", "3.11", "3.12"]
+    assert build.startswith("cmake --build build ") and build.endswith("--target wheel")
+    assert "build.py elsewhere " in checkout.run("wheel", "elsewhere").stdout
+    assert checkout.calls() == [build]
 
 
 def test_standard_input_reaches_ommat_through_a_symlink(checkout):
@@ -345,6 +371,7 @@ def test_lerobots_items_are_recorded_with_lerobots_python(checkout):
         (["setup", "--with", "nope.yml"], "no such file"),
         (["test", "--extras", "--preset"], "asan|tsan"),
         (["test", "--extra"], "--extras"),
+        (["wheel", "--help"], "usage"),
         (["exec"], "usage"),
         (["exec", "--linters"], "usage"),
     ],

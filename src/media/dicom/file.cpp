@@ -15,6 +15,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/own_folder.h"
 #include "base/time.h"
 #include "media/byte_order.h"
 
@@ -26,6 +27,13 @@ constexpr std::uint64_t kBytesPerElement = 256;
 constexpr std::uintptr_t kMaxParserStack = 96 * kKiB;  // DCMTK recurses for each nested sequence
 constexpr std::chrono::seconds kMaxParseTime{10};      // tags in falling order cost it quadratic time
 
+// A wheel's DCMTK cannot know where its dictionaries are installed.
+void load_bundled_dictionaries() {
+  DcmDataDictionary& dictionary = dcmDataDict.wrlock();
+  for (const char* name : {"dicom.dic", "private.dic"}) dictionary.loadDictionary((own_folder() / name).c_str());
+  dcmDataDict.wrunlock();
+}
+
 void start_dcmtk() {
   static std::once_flag once;
   std::call_once(once, [] {
@@ -33,6 +41,7 @@ void start_dcmtk() {
     DcmRLEDecoderRegistration::registerCodecs();
     DJDecoderRegistration::registerCodecs(EDC_never, EUC_never, EPC_colorByPixel);
     DJLSDecoderRegistration::registerCodecs(EJLSUC_never, EJLSPC_colorByPixel);
+    if (!dcmDataDict.isDictionaryLoaded()) load_bundled_dictionaries();
   });
   if (!dcmDataDict.isDictionaryLoaded()) {
     throw failure("DCMTK's dictionary of tags is missing; set DCMDICTPATH to its dicom.dic");
