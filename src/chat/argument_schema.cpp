@@ -44,20 +44,20 @@ ArgumentSchema::ArgumentSchema(const Tool& tool)
       root_(without_annotations(arguments_schema(tool), name_)),
       can_be_split_(refers_only_to_definitions(root_)) {}
 
-const Json& ArgumentSchema::resolved(const Json& schema) const {
-  if (!says_only(schema, {"$ref"}) || !schema.value("$ref", Json()).is_string()) return schema;
+const Json* ArgumentSchema::resolved(const Json& schema) const {
+  if (!says_only(schema, {"$ref"}) || !schema.value("$ref", Json()).is_string()) return &schema;
   for (const char* keyword : kDefinitionKeywords) {
     if (!root_.contains(keyword)) continue;
     for (const auto& [name, definition] : root_[keyword].items()) {
-      if (schema["$ref"] == fmt::format("#/{}/{}", keyword, name)) return definition;
+      if (schema["$ref"] == fmt::format("#/{}/{}", keyword, name)) return &definition;
     }
   }
-  return schema;
+  return &schema;
 }
 
 std::optional<ArgumentSchema::Text> ArgumentSchema::text(const Json& schema) const {
   const Json* other = beside_null(schema);
-  const Json& own = resolved(other != nullptr ? *other : schema);
+  const Json& own = *resolved(other != nullptr ? *other : schema);
   Text text{.may_be_null = other != nullptr};
   if (own == Json{{"type", "string"}}) return text;
   if (own == Json{{"type", Json::array({"string", "null"})}}) return Text{.may_be_null = true};
@@ -72,7 +72,7 @@ std::optional<ArgumentSchema::Text> ArgumentSchema::text(const Json& schema) con
 }
 
 std::optional<std::vector<ArgumentSchema::Member>> ArgumentSchema::members(const Json& schema) const {
-  const Json& own = resolved(schema);
+  const Json& own = *resolved(schema);
   if (!can_be_split_ || !says_only(own, {"type", "properties", "required", "additionalProperties"}) ||
       own.value("type", Json()) != "object" || !own.contains("properties") ||
       own.value("additionalProperties", Json()) != false) {
@@ -89,13 +89,13 @@ std::optional<std::vector<ArgumentSchema::Member>> ArgumentSchema::members(const
 }
 
 const Json* ArgumentSchema::items(const Json& schema) const {
-  const Json& own = resolved(schema);
+  const Json& own = *resolved(schema);
   const bool is_list = says_only(own, {"type", "items"}) && own.value("type", Json()) == "array";
   return is_list && own.value("items", Json()).is_object() ? &own["items"] : nullptr;
 }
 
 const Json* ArgumentSchema::beside_null(const Json& schema) const {
-  const Json& own = resolved(schema);
+  const Json& own = *resolved(schema);
   if (!says_only(own, {"anyOf"}) || !own.value("anyOf", Json()).is_array() || own["anyOf"].size() != 2) return nullptr;
   for (const std::size_t null : {0, 1}) {
     if (own["anyOf"][null] == Json{{"type", "null"}}) return &own["anyOf"][1 - null];

@@ -38,7 +38,7 @@ class ArgumentSchema {
   [[nodiscard]] std::string json_lark(const Json& schema) const;
 
  private:
-  [[nodiscard]] const Json& resolved(const Json& schema) const;
+  [[nodiscard]] const Json* resolved(const Json& schema) const;
 
   std::string name_;
   Json root_;

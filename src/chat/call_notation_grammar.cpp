@@ -102,7 +102,8 @@ class CallRules {
     std::string later = first;
     for (const Member& member : members) {
       const std::string pair = lark_literal(member.key + ":") + " " + gemma_value(*member.schema);
-      first = rule(fmt::format("{} {}{}", pair, later, member.is_required ? "" : " | " + first));
+      first =
+          rule(member.is_required ? fmt::format("{} {}", pair, later) : fmt::format("{} {} | {}", pair, later, first));
       later = rule(fmt::format(R"(("," {}){} {})", pair, member.is_required ? "" : "?", later));
     }
     return first;

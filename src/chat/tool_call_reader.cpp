@@ -66,9 +66,10 @@ ToolCallReader::Piece ToolCallReader::finish() {
 void ToolCallReader::read(char c) {
   if (state_ == State::other_notation) {
     held_ += c;
+    candidate_.body += c;
     // A value may hold the closing tag, and then the call goes on.
     const std::string& close = syntax_.close.text;
-    if ((candidate_.body += c).ends_with(close) && !syntax_.close.special) end_other_notation(close.size());
+    if (candidate_.body.ends_with(close) && !syntax_.close.special) end_other_notation(close.size());
     return;
   }
   if (state_ != State::text) {

@@ -71,16 +71,17 @@ HABITS = {
 }
 
 
-def tokenizer():
-    file = tiny_models.tokenizer(TOKENS)
+def tokenizer(habit):
+    """The other family's tags give way to unused tokens, so the ids are the same."""
+    foreign = PLAIN if habit == "gemma-4" else SPECIAL
+    file = tiny_models.tokenizer([f"<unused{ID[token]}>" if token in foreign else token for token in TOKENS])
     for token in file["added_tokens"]:
         token["special"] = token["content"] not in PLAIN
     return file
 
 
 def decode(tokens):
-    file = tokenizer()
-    words = [*file["model"]["vocab"], *TOKENS]
+    words = [*tiny_models.tokenizer()["model"]["vocab"], *TOKENS]
     return "".join(words[token] for token in tokens).replace("Ġ", " ").replace("Ċ", "\n")
 
 
@@ -92,6 +93,6 @@ def write_model(folder, habit, template=None):
         config["text_config"][key] = max(ID.values()) + 1
     family_models.write_weights(folder / "model.safetensors", family_models.shapes_of(config))
     (folder / "config.json").write_text(json.dumps(config))
-    (folder / "tokenizer.json").write_text(json.dumps(tokenizer()))
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer(habit)))
     (folder / "chat_template.jinja").write_text(template or usual)
     return folder
