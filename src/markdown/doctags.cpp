@@ -119,12 +119,12 @@ std::vector<Element> elements_named(std::string_view name, std::string_view text
 
 std::string without(std::span<const Element> elements, std::string_view text) {
   std::string rest;
-  const char* from = text.data();
   for (const Element& element : elements) {
-    rest.append(from, element.whole.data());
-    from = element.whole.data() + element.whole.size();
+    const auto before = static_cast<std::size_t>(element.whole.data() - text.data());
+    rest += text.substr(0, before);
+    text.remove_prefix(before + element.whole.size());
   }
-  return rest.append(from, text.data() + text.size());
+  return rest.append(text);
 }
 
 std::string inner_text(std::string_view text) {
