@@ -10,7 +10,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,9 +96,11 @@ def contenders(model: str, threads: int, other: Path | None = None) -> Iterator[
         yield ours, theirs
 
 
-def take_turns(servers: Contenders, rounds: int, asking: Callable[[Server], Decoded]) -> list[Decoded]:
+def take_turns(servers: Contenders, rounds: int, *questions: tuple[Any, ...], **settings: Any) -> list[Decoded]:
     """Each side's first answer, which no cache helped, with the median of its times for decoding."""
-    sides = list(zip(*([asking(server) for server in servers] for _ in range(rounds)), strict=True))
+    sides = list(
+        zip(*([ask(server, *questions, **settings) for server in servers] for _ in range(rounds)), strict=True)
+    )
     for runs in sides:
         runs[0].decoding = statistics.median(run.decoding for run in runs)
     return [runs[0] for runs in sides]
@@ -164,14 +166,14 @@ def measure_pages(options: argparse.Namespace) -> dict[str, list[Decoded]]:
         for name in options.pages:
             note(name)
             question = (page_part(name), CONVERT)
-            results[name] = take_turns(servers, options.rounds, lambda s, q=question: ask(s, q, max_tokens=PAGE_TOKENS))
+            results[name] = take_turns(servers, options.rounds, question, max_tokens=PAGE_TOKENS)
     print_decoding("--no-drafts", results)
     return results
 
 
 def measure_passes(options: argparse.Namespace) -> None:
-    arguments = [model_folder(DOCUMENT_MODEL), *map(str, [options.threads, PASS_CONTEXT, *PASS_ROWS])]
-    times = subprocess.run([BUILD / "pass_times", *arguments], check=True, stdout=subprocess.PIPE, text=True).stdout
+    command = [BUILD / "pass_times", model_folder(DOCUMENT_MODEL), options.threads, PASS_CONTEXT, *PASS_ROWS]
+    times = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True).stdout
     print_table(["Tokens in a pass", *map(str, PASS_ROWS)], ["Milliseconds", *times.split()])
 
 
@@ -181,9 +183,7 @@ def measure_receipts(options: argparse.Namespace) -> None:
     with contenders(DEFAULT_MODEL, options.threads, options.other) as servers:
         for seed in range(RECEIPTS):
             question = (picture_part(receipt(seed), "low"), "Give this receipt's fields as JSON.")
-            pair = take_turns(
-                servers, options.rounds, lambda s, q=question: ask(s, q, response_format=schema, max_tokens=200)
-            )
+            pair = take_turns(servers, options.rounds, question, response_format=schema, max_tokens=200)
             note(pair[0].texts[0])
             results[f"Receipt {seed + 1}"] = pair
     print_decoding("The other build" if options.other else "--no-drafts", results)
@@ -195,7 +195,7 @@ def measure_misses(options: argparse.Namespace) -> None:
     settings = {"temperature": 1, "seed": 1, "max_tokens": STORY_TOKENS, "ignore_eos": True}
     with contenders(DEFAULT_MODEL, options.threads) as servers:
         results = {
-            name: take_turns(servers, options.rounds, lambda s, some=some: ask(s, *some, **settings))
+            name: take_turns(servers, options.rounds, *some, **settings)
             for name, some in {"One story": stories[:1], "Eight at once": stories}.items()
         }
     print_decoding("--no-drafts", results, with_total=False)
@@ -210,7 +210,7 @@ def through_transformers(name: str, number_type: str, threads: int) -> tuple[int
 
 def through_llama(name: str, options: argparse.Namespace) -> tuple[int, float]:
     flags = ["-np", "1", "-c", "8192", "-fa", "on"]
-    with llama_server(options.threads, *flags, model=DOCUMENT_MODEL, program=options.llama_server) as server:
+    with llama_server(options.threads, *flags, model=DOCUMENT_MODEL) as server:
         server.ask("Hi", max_tokens=4)
         reply, seconds = server.ask(picture_part(page_picture(name)), CONVERT, max_tokens=PAGE_TOKENS)
     note(f"llama-server: {reply['timings']}")
@@ -247,7 +247,6 @@ def main() -> None:
     parser.add_argument("--pages", nargs="+", default=PAGES, help="each as FILE/NUMBER, a sample's name or a full path")
     parser.add_argument("--peer-pages", type=int, default=len(PAGES), help="how many of those the peers read")
     parser.add_argument("--other", type=Path, help="another release's build/ommat, as the receipts' peer")
-    parser.add_argument("--llama-server", type=Path, help="a program to use in place of the native build")
     parser.add_argument("--torch", nargs="+", choices=["float32", "bfloat16"], default=["float32", "bfloat16"])
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=3)

@@ -37,8 +37,8 @@ class Figures:
 
 def run_ommat(threads: int, *arguments: str | Path) -> tuple[Any, float, float]:
     """The completion, the whole process's seconds, and its peak memory."""
-    command = [BUILD / "measure_process", BUILD / "ommat", "generate", "--json", "--no-drafts"]
-    command += ["--threads", str(threads), *arguments]
+    flags = ["--json", "--no-drafts", "--threads", str(threads)]
+    command = [BUILD / "measure_process", BUILD / "ommat", "generate", *flags, *arguments]
     completion, cost = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()
     seconds, mebibytes = map(float, cost.split())
     return json.loads(completion), seconds, mebibytes

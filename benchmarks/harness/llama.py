@@ -57,16 +57,14 @@ def converted(projector: bool, model: str = MODEL) -> Path:
     return file
 
 
-def llama_server(
-    threads: int, *options: str, model: str = MODEL, program: Path | None = None
-) -> AbstractContextManager[Server]:
+def llama_server(threads: int, *options: str, model: str = MODEL) -> AbstractContextManager[Server]:
     command = [
-        str(program or built_server()),
+        str(built_server()),
         "-m",
         str(converted(False, model)),
         "--mmproj",
         str(converted(True, model)),
     ]
     command += ["--offline", "-t", str(threads), "-tb", str(threads), *options]
-    environment = None if program else os.environ | {"LD_LIBRARY_PATH": f"{built_server().parent}:{LIBRARIES}"}
+    environment = os.environ | {"LD_LIBRARY_PATH": f"{built_server().parent}:{LIBRARIES}"}
     return serving(command, PEERS / "llama-server.log", environment)
