@@ -57,14 +57,27 @@ def converted(projector: bool, model: str = MODEL) -> Path:
     return file
 
 
-def llama_server(threads: int, *options: str, model: str = MODEL) -> AbstractContextManager[Server]:
+def untiled_projector() -> Path:
+    """One that scales pictures to one tile and an overview, for which llama-server has no flag."""
+    file = converted(True).with_suffix(".untiled.gguf")
+    if not file.exists():
+        content, key = converted(True).read_bytes(), b"clip.vision.preproc_image_size"
+        value = content.index(key) + len(key) + 4  # after its type
+        file.write_bytes(content[:value] + (512).to_bytes(4, "little") + content[value + 4 :])
+    return file
+
+
+def llama_server(
+    threads: int, *options: str, model: str = MODEL, program: Path | None = None, projector: Path | None = None
+) -> AbstractContextManager[Server]:
+    """`program` is one that is installed already, for when its speed does not matter."""
     command = [
-        str(built_server()),
+        str(program or built_server()),
         "-m",
         str(converted(False, model)),
         "--mmproj",
-        str(converted(True, model)),
+        str(projector or converted(True, model)),
     ]
     command += ["--offline", "-t", str(threads), "-tb", str(threads), *options]
-    environment = os.environ | {"LD_LIBRARY_PATH": f"{built_server().parent}:{LIBRARIES}"}
+    environment = None if program else os.environ | {"LD_LIBRARY_PATH": f"{built_server().parent}:{LIBRARIES}"}
     return serving(command, PEERS / "llama-server.log", environment)

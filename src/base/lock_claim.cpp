@@ -96,6 +96,7 @@ bool locks_only_locally(std::string_view mountinfo, std::string_view device) {
     if (type == "lustre") return !has("flock");
     if (type.starts_with("nfs")) return has("nolock") || has("local_lock=flock") || has("local_lock=all");
     if (type == "cifs" || type == "smb3") return has("nobrl");
+    if (type == "fuse.fuse-overlayfs") return false;  // a container's own disk
     return type == "gpfs" || type == "beegfs" || type == "fuse" || type.starts_with("fuse.");
   }
   return false;

@@ -2,7 +2,6 @@
 
 #include "base/answer.h"
 #include "base/ascii.h"
-#include "base/notice.h"
 #include "base/option.h"
 
 namespace ommat {
@@ -12,14 +11,12 @@ namespace ommat {
                    option::kMaxTokens, option::kThinking.with("off"));
 }
 
-// For front ends that take an answer's text as the result. Throws if a thinking model's reasoning left no room for
-// it, and raises a notice if that left room for only a part.
+// For front ends that take an answer's text as the result. Throws if a thinking model gave nothing but reasoning.
 inline void check_answered(const Answer& answer) {
   const Answer::Choice& choice = answer.choices.front();
-  if (ascii::trim(choice.reasoning).empty() && answer.end.usage.reasoning_tokens == 0) return;
-  if (ascii::trim(choice.text).empty() && choice.tool_calls.empty()) throw only_reasoning();
-  if (choice.reason == FinishReason::length)
-    raise_notice("answers were cut short after thinking took some of the tokens");
+  if (!ascii::trim(choice.text).empty() || !choice.tool_calls.empty()) return;
+  const bool ran_out_unseen = answer.end.usage.reasoning_tokens > 0 && choice.reason == FinishReason::length;
+  if (ran_out_unseen || !ascii::trim(choice.reasoning).empty()) throw only_reasoning();
 }
 
 }  // namespace ommat

@@ -1,1 +1,1 @@
-ommat_module(upstream USES admission base media policy resize storage)
+ommat_module(upstream USES admission base chat media policy resize storage)

@@ -8,6 +8,7 @@
 #include "base/ascii.h"
 #include "base/completion_json.h"
 #include "base/pause.h"
+#include "chat/thinking_format.h"
 #include "storage/retry.h"
 #include "upstream/chat_body.h"
 #include "upstream/choices.h"
@@ -99,10 +100,14 @@ void Attempt::abandon() {
 Json Attempt::wanted_fields() const {
   const Request& request = prepared_.request;
   std::optional<std::size_t> cap = prepared_.max_tokens;
-  if (request.answer_choices.empty() || vendor_ == Vendor::ommat)
-    return chat_fields(request, vendor_, prepared_.model, cap);
-  if (cap) cap = std::max(*cap, tokens_for_choices(request.answer_choices));
-  return chat_fields(constrained_to_choices(request), vendor_, prepared_.model, cap);
+  if (vendor_ == Vendor::ommat) return chat_fields(request, vendor_, prepared_.model, cap);
+  const bool has_choices = !request.answer_choices.empty();
+  if (cap && has_choices) cap = std::max(*cap, tokens_for_choices(request.answer_choices));
+  // Here reasoning has a cap of its own, and there it counts against the answer's.
+  const Thinking& thinking = request.thinking;
+  if (cap && thinking.enabled.value_or(thinking.max_tokens.has_value())) *cap += max_thinking_tokens(thinking);
+  if (has_choices) return chat_fields(constrained_to_choices(request), vendor_, prepared_.model, cap);
+  return chat_fields(request, vendor_, prepared_.model, cap);
 }
 
 void Attempt::set_body() {

@@ -60,7 +60,7 @@ TokenScores scores_of(const Json& json) {
 std::string reasoning_of(const Json& delta) {
   for (const char* name : {"reasoning_content", "reasoning"}) {
     const Json& value = member(delta, name);
-    if (value.is_string() && value != "") return text_of(value);
+    if (value.is_string() && !text_of(value).empty()) return text_of(value);
   }
   return "";
 }

@@ -46,8 +46,8 @@ const Json& error_in(const Json& body) {
 std::string message_of(const Json& error) {
   if (error.is_string()) return error.get<std::string>();
   for (const char* key : {"message", "detail"}) {
-    if (!error.contains(key) || error.at(key).empty() || error.at(key) == "") continue;
-    return error.at(key).is_string() ? text_at(error, key) : to_text(error.at(key));
+    if (error.contains(key) && error.at(key).is_structured()) return to_text(error.at(key));
+    if (std::string text = text_at(error, key); !text.empty()) return text;
   }
   return "";
 }

@@ -49,7 +49,7 @@ constexpr std::array kFieldRules = {
     FieldRule{.field = "logprobs", .if_dropped = kUnscored, .is_ours = true},
     FieldRule{.field = "top_logprobs", .if_dropped = kUnscored, .if_changed = "so 5 are asked for", .is_ours = true},
     FieldRule{.field = "chat_template_kwargs"},
-    FieldRule{.field = "thinking_token_budget", .if_dropped = "so only the answer's cap limits the reasoning"},
+    FieldRule{.field = "thinking_token_budget", .if_dropped = "so the reasoning may take the answer's tokens too"},
     FieldRule{.field = "reasoning_effort", .if_dropped = kOwnThinking, .if_changed = "so 'low' is sent for 'none'"},
     FieldRule{.field = "response_format",
               .if_changed = "so the schema is sent as not strict, and answers may not follow it"},

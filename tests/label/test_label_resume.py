@@ -124,7 +124,7 @@ def test_a_dead_upstream_is_no_items_fault(job, photos, death):
 
 
 def test_a_busy_upstream_is_waited_for(job, photos):
-    job.mock.script = lambda call: refuse_now(call, 429) if call.number < 2 else read_numbers(call)
+    job.mock.script = lambda call: refuse_now(call, 503) if call.number < 2 else read_numbers(call)
     job.run(photos(3))
     job.assert_whole(3)
 

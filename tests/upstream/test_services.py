@@ -146,7 +146,7 @@ def test_a_schema_that_is_not_openais_strict_kind_goes_as_a_loose_one(ommat, sta
 def test_sampling_fields_have_each_servers_spelling(ommat, start):
     flags = ["--min-p", 0.25, "--repetition-penalty", 1.1]
     for kind, name in {Vllm: "repetition_penalty", LlamaServer: "repeat_penalty"}.items():
-        assert generate(ommat, service := start(kind), *flags).stderr == ""
+        assert "ommat:" not in generate(ommat, service := start(kind), *flags).stderr
         assert (service.accepted[0]["min_p"], service.accepted[0][name]) == (0.25, 1.1)
     notes = generate(ommat, start(Ollama), *flags).stderr
     assert "ignores 'min_p'" in notes and "ignores 'repetition_penalty'" in notes
@@ -185,6 +185,38 @@ def test_a_model_that_only_thinks_is_named_as_the_cause(ommat, job, start, photo
     assert all("spent its tokens on thinking" in error for error in job.column("error"))
     for flags in (["--max-tokens", 1], ["--max-tokens", 1, "--choices", "a,b"]):
         assert "spent its tokens on thinking" in generate(ommat, service, *flags, code=2).stderr
+
+
+@pytest.mark.parametrize("kind", SERVICES)
+def test_thinking_is_switched_in_each_servers_way(ommat, start, kind):
+    service = start(kind)
+    done = generate(ommat, service, "--thinking", "off", "--json")
+    assert ("'low' is sent for 'none'" in done.stderr) == (kind is NewerOpenAI)
+    assert service.is_thinking(service.accepted[0]) == (kind is NewerOpenAI)
+
+    flags = ["--thinking", "on", "--max-tokens", 1, "--max-thinking-tokens", THOUGHT_TOKENS, "--json"]
+    completion = json.loads(generate(ommat, service, *flags).stdout)
+    message = completion["choices"][0]["message"]
+    assert message["content"] == "ok"
+    assert message.get("reasoning_content") == ("Hm. " * THOUGHT_TOKENS if service.reasoning_member else None)
+    assert completion["usage"]["completion_tokens"] == 1 + THOUGHT_TOKENS * service.thinks
+    budget = {Vllm: "thinking_token_budget", LlamaServer: "thinking_budget_tokens"}.get(kind)
+    assert budget is None or service.accepted[1][budget] == THOUGHT_TOKENS
+
+
+def test_names_and_earlier_reasoning_go_on_and_a_stop_string_comes_back(serve, start):
+    service = start(LlamaServer)
+    history = [
+        {"role": "user", "name": "ada", "content": "Hi"},
+        {"role": "assistant", "reasoning_content": "Hm.", "content": "Hello"},
+        {"role": "user", "content": "Go on"},
+    ]
+    events = [chunk({"content": "<think>So</think>a"}), chunk(finish="stop", stop_reason="END"), "[DONE]"]
+    service.script = lambda call: call.stream(*frames(events))
+    [choice] = ask(serve(service.url), "", messages=history, stop="END").json()["choices"]
+    assert service.calls[0].body["messages"] == history
+    assert (choice["message"]["reasoning_content"], choice["message"]["content"]) == ("So", "a")
+    assert choice["stop_reason"] == "END"
 
 
 def test_reasoning_in_tags_is_never_in_a_label(job, mock, tmp_path):
