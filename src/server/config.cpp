@@ -121,7 +121,7 @@ void read_media(const ConfigTable& table, ServerConfig& config) {
                     "max_decodes", "memory"});
   DownloadLimits& downloads = config.downloads;
   for (const std::string& text : table.texts("allow_networks")) {
-    const std::optional<Network> network = parse_network(text);
+    const std::optional<Subnet> network = parse_network(text);
     if (!network) {
       throw table.error("allow_networks", fmt::format("has an item, number {}, that is no network like \"10.0.0.0/8\"",
                                                       downloads.allowed.size() + 1));

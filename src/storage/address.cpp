@@ -24,15 +24,15 @@ IpAddress mapped(const void* ipv4) {
 
 bool is_ipv4(const IpAddress& address) { return address == mapped(&address[kIpv4Offset]); }
 
-std::vector<Network> networks(std::initializer_list<std::string_view> texts) {
-  std::vector<Network> result;
+std::vector<Subnet> networks(std::initializer_list<std::string_view> texts) {
+  std::vector<Subnet> result;
   for (const std::string_view text : texts) result.push_back(parse_network(text).value());
   return result;
 }
 
 // An IPv6 network such as ::/0 says nothing about IPv4, though the mapped forms lie in it.
-bool in_any(std::span<const Network> list, const IpAddress& address) {
-  return std::ranges::any_of(list, [&](const Network& network) {
+bool in_any(std::span<const Subnet> list, const IpAddress& address) {
+  return std::ranges::any_of(list, [&](const Subnet& network) {
     return network.contains(address) && (!is_ipv4(address) || network.prefix_bits >= 96);
   });
 }
@@ -57,7 +57,7 @@ std::optional<IpAddress> address_of(const sockaddr& socket_address) {
   return address;
 }
 
-bool Network::contains(const IpAddress& other) const {
+bool Subnet::contains(const IpAddress& other) const {
   for (std::size_t i = 0; i < address.size(); ++i) {
     const int bits = std::clamp(prefix_bits - 8 * static_cast<int>(i), 0, 8);
     if ((address[i] ^ other[i]) >> (8 - bits) != 0) return false;
@@ -65,24 +65,24 @@ bool Network::contains(const IpAddress& other) const {
   return true;
 }
 
-std::optional<Network> parse_network(std::string_view text) {
+std::optional<Subnet> parse_network(std::string_view text) {
   const std::size_t slash = text.find('/');
   const std::optional<IpAddress> address = parse_address(text.substr(0, slash));
   if (!address) return std::nullopt;
   const std::uint64_t width = text.find(':') == std::string_view::npos ? 32 : 128;
   const auto bits = slash == std::string_view::npos ? width : ascii::to_number(text.substr(slash + 1));
   if (!bits || *bits > width) return std::nullopt;
-  return Network{*address, static_cast<int>(128 - width + *bits)};
+  return Subnet{*address, static_cast<int>(128 - width + *bits)};
 }
 
 bool is_loopback(const IpAddress& address) {
-  static const std::vector<Network> loopback = networks({"127.0.0.0/8", "::1"});
+  static const std::vector<Subnet> loopback = networks({"127.0.0.0/8", "::1"});
   return in_any(loopback, address);
 }
 
-bool is_permitted(const IpAddress& address, std::span<const Network> allowed) {
-  static const std::vector<Network> global = networks({"0.0.0.0/0", "2000::/3"});
-  static const std::vector<Network> special = networks({
+bool is_permitted(const IpAddress& address, std::span<const Subnet> allowed) {
+  static const std::vector<Subnet> global = networks({"0.0.0.0/0", "2000::/3"});
+  static const std::vector<Subnet> special = networks({
       "0.0.0.0/8",                                            // this host
       "10.0.0.0/8",     "172.16.0.0/12",   "192.168.0.0/16",  // private
       "100.64.0.0/10",                                        // carrier-grade NAT
@@ -94,7 +94,7 @@ bool is_permitted(const IpAddress& address, std::span<const Network> allowed) {
       "2001::/23",      "2002::/16",                          // protocol use with Teredo, 6to4
       "2001:db8::/32",  "3fff::/20",                          // documentation
   });
-  static const std::vector<Network> nat64 = networks({"64:ff9b::/96"});
+  static const std::vector<Subnet> nat64 = networks({"64:ff9b::/96"});
 
   if (in_any(allowed, address)) return true;
   // On an IPv6-only network, this is how the public IPv4 hosts are reached.

@@ -8,7 +8,7 @@ namespace ommat {
 namespace {
 
 bool permitted(std::string_view address, std::initializer_list<std::string_view> allowed = {}) {
-  std::vector<Network> networks;
+  std::vector<Subnet> networks;
   for (const std::string_view text : allowed) networks.push_back(parse_network(text).value());
   return is_permitted(parse_address(address).value(), networks);
 }
