@@ -15,7 +15,7 @@ block()
   foreach(pair IN ITEMS
       cli11:CLI/CLI.hpp dcmtk:dcmtk/dcmdata/dctk.h eigen:eigen3/Eigen/Core
       ffmpeg:libavcodec/avcodec.h fmt:fmt/format.h giflib:gif_lib.h
-      lcms2:lcms2.h libjxl:jxl/decode.h zlib:zlib.h
+      lcms2:lcms2.h libarchive:archive.h libjxl:jxl/decode.h zlib:zlib.h
       libarrow:arrow/api.h libavif:avif/avif.h libboost-headers:boost/beast/version.hpp libcurl:curl/curl.h
       libheif:libheif/heif.h libhwy:hwy/highway.h libjpeg-turbo:jpeglib.h libparquet:parquet/api/reader.h libpng:png.h
       libsqlite:sqlite3.h libtiff:tiffio.h libutf8proc:utf8proc.h libwebp-base:webp/demux.h

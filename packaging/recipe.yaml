@@ -32,6 +32,7 @@ requirements:
     - fmt 12.*
     - giflib
     - lcms2 2.*
+    - libarchive 3.* lgpl*
     - libarrow 24.*
     - libavif 1.*
     - libboost-headers 1.*
@@ -64,6 +65,7 @@ requirements:
     - ${{ pin_compatible('dcmtk', upper_bound='x.x.x') }}
     - ${{ pin_compatible('tomlplusplus') }}
     - ffmpeg * lgpl*
+    - libarchive * lgpl*
     - libheif * lgpl*
     - numpy >=1.26
     - pypdfium2 >=5.5
