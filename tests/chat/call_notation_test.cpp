@@ -1,5 +1,7 @@
 #include "chat/call_notation.h"
 
+#include <fmt/format.h>
+
 #include "base/utf8.h"
 #include "chat/tool_templates.h"
 #include "text/grammar_walk.h"
