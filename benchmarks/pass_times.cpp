@@ -20,10 +20,13 @@ int main(int count, char** arguments) {
   std::iota(pages.begin(), pages.end(), 0);
 
   // Untouched pages would all be one page of zeros, which stays in the cache.
-  const KvMemory memory(network.decoder->shape().kv, pages.size());
-  for (std::size_t layer = 0; layer < memory.shape().layers.size(); ++layer) {
-    const std::vector<float> values(memory.shape().layers[layer].width(), 1);
-    for (const Page page : pages) store_kv(memory, layer, page, values.data(), values.data());
+  const Decoder::Shape& shape = network.decoder->shape();
+  const DecoderMemory memory{.pages = KvMemory(shape.kv, pages.size()),
+                             .window = KvMemory(shape.sliding_kv, 0),
+                             .states = Mapping(0, Mapping::Pages::huge)};
+  for (std::size_t layer = 0; layer < shape.kv.layers.size(); ++layer) {
+    const std::vector<float> values(shape.kv.layers[layer].width(), 1);
+    for (const Page page : pages) store_kv(memory.pages, layer, page, values.data(), values.data());
   }
 
   std::vector<Duration> least(count, Duration::max());

@@ -59,7 +59,8 @@ class Report:
     sent: Counter[str] = field(default_factory=Counter)
     wrong: Counter[str] = field(default_factory=Counter)
     problems: list[str] = field(default_factory=list)  # with none, the server passed
-    memory: list[tuple[float, float]] = field(default_factory=list)  # seconds, and resident MiB
+    # Seconds, and resident MiB: the server's own, and pages of mapped files, which the system can take back.
+    memory: list[tuple[float, float, float]] = field(default_factory=list)
     growth: float | None = None  # in MiB after the warm-up, if the run was long enough to tell
     caches_filled: bool = False
 
@@ -149,8 +150,9 @@ async def mix(client: Client, server: subprocess.Popen[bytes], seconds: float, r
             await asyncio.sleep(start + seconds * sample / MEMORY_SAMPLES - time.monotonic())
             if server.poll() is not None:
                 return
-            pages = int(Path(f"/proc/{server.pid}/statm").read_text().split()[1])
-            report.memory.append((time.monotonic() - start, pages * resource.getpagesize() / 2**20))
+            pages = Path(f"/proc/{server.pid}/statm").read_text().split()[1:3]
+            resident, mapped = (int(count) * resource.getpagesize() / 2**20 for count in pages)
+            report.memory.append((time.monotonic() - start, resident - mapped, mapped))
 
     clients = [Client(client.port, client.model, random.Random(client.draw.random())) for _ in range(CLIENTS)]
     await asyncio.gather(watch_memory(), *map(send, clients))
@@ -174,12 +176,12 @@ async def exercise(server: subprocess.Popen[bytes], port: int, seconds: float, s
 
 def judge_memory(report: Report) -> None:
     """Compares the medians of the first and the last quarter after the warm-up."""
-    settled = [mebibytes for _, mebibytes in report.memory[int(MEMORY_SAMPLES * WARM_UP) :]]
+    settled = [own for _, own, _ in report.memory[int(MEMORY_SAMPLES * WARM_UP) :]]
     quarter = len(settled) // 4
     before, after = statistics.median(settled[:quarter]), statistics.median(settled[-quarter:])
     report.growth = after - before
     if report.growth > max(ALLOWED_GROWTH_MIB, ALLOWED_GROWTH_SHARE * before):
-        report.problems.append(f"resident memory grew from {before:.0f} to {after:.0f} MiB after the warm-up")
+        report.problems.append(f"its own memory grew from {before:.0f} to {after:.0f} MiB after the warm-up")
 
 
 def soak(program: Path, model: str | None = None, minutes: float = 10, seed: int = 0) -> Report:
@@ -201,9 +203,9 @@ def print_report(report: Report) -> None:
     print("| Request | Sent | Wrong |\n|---|---|---|")
     for kind, sent in sorted(report.sent.items()):
         print(f"| {kind} | {sent:,} | {report.wrong[kind]:,} |")
-    print("\n| Seconds | Resident MiB |\n|---|---|")
-    for seconds, mebibytes in report.memory[5::6]:
-        print(f"| {seconds:.0f} | {mebibytes:.1f} |")
+    print("\n| Seconds | Own MiB | Mapped files, MiB |\n|---|---|---|")
+    for seconds, own, mapped in report.memory[5::6]:
+        print(f"| {seconds:.0f} | {own:.1f} | {mapped:.1f} |")
     growth = "not judged in so short a run" if report.growth is None else f"{report.growth:+.1f} MiB"
     print(f"\nGrowth after the warm-up: {growth}. The caches {'filled' if report.caches_filled else 'did not fill'}.")
     print(*(f"FAILED {problem}" for problem in report.problems), sep="\n", end="\n" if report.problems else "Passed.\n")

@@ -102,7 +102,7 @@ void add_model_options(CLI::App& command, ModelOptions& model) {
   add_choice(command, "--weights", model.tuning.weights, {{"q8", WeightBits::eight}, {"q4", WeightBits::four}},
              "q4 halves the text model's memory and speeds up decoding, at some cost in fidelity (default: q8)");
   add_number(command, "--max-pixels", model.tuning.max_pixels, kLeastMaxPixels, kMostMaxPixels,
-             "The most pixels that Qwen3-VL or Gemma 4 sees of one picture or frame at high detail");
+             "The most pixels that Qwen or Gemma 4 sees of one picture or frame at high detail");
   add_size(command, "--kv-memory", model.kv_memory, "Memory for the context of all requests (default: 1 to 2 GiB)");
   add_threads(command, model);
   command.add_flag_callback(

@@ -13,7 +13,8 @@ constexpr double kTileCost = 0.6;
 }  // namespace
 
 double pass_cost(std::size_t rows) {
-  return 1 + kRowCost * static_cast<double>(rows - 1) + kTileCost * static_cast<double>((rows - 1) / kRowsPerTile);
+  const std::size_t further_tiles = (rows - 1) / kRowsPerTile;
+  return 1 + kRowCost * static_cast<double>(rows - 1) + kTileCost * static_cast<double>(further_tiles);
 }
 
 void cut_to_what_pays(std::span<Draft> drafts, std::size_t other_rows) {

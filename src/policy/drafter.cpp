@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 #include <utility>
 
 namespace ommat {
@@ -76,8 +77,8 @@ void Drafter::see(TokenId token) {
 
 Draft Drafter::guess(std::span<const TokenId> forced, std::size_t most) {
   forced_.clear();
-  for (auto token = forced.rbegin(); token != forced.rend(); ++token)
-    forced_.push_back({*token, forced_.empty() ? kLastForcedKind : kForcedKind});
+  for (const TokenId token : std::views::reverse(forced))
+    forced_.push_back({token, forced_.empty() ? kLastForcedKind : kForcedKind});
 
   Draft draft;
   Reading reading = reading_;

@@ -14,7 +14,7 @@ inline constexpr std::size_t kMaxMediaUrlBytes = 8 * kKiB;
 
 struct DownloadLimits {
   std::vector<Subnet> allowed;  // besides the public internet
-  std::size_t at_once = 16;      // requests
+  std::size_t at_once = 16;     // requests
   // The rest are for all of one request's URLs together.
   std::size_t max_urls = 32;
   std::uint64_t max_bytes = 64 * kMiB;

@@ -142,7 +142,7 @@ TEST(RecurrentState, ComesOutOfKvMemory) {
   const ModelFiles files(tiny_model("qwen3.5"));
   constexpr std::size_t kPageBytes = 2 * 2 * 2 * 32 * 2;  // full layers, heads, K and V, padded size, 16 bits
   constexpr std::size_t kHalf = 8 * kMiB / kPageBytes;
-  EXPECT_NEAR(Engine(files, {.kv_bytes = 16 * kMiB}, {}).kv_tokens(), kHalf, kHalf / 100);
+  EXPECT_NEAR(Engine(files, {.kv_bytes = 16 * kMiB}, {}).kv_tokens(), kHalf, kHalf / 100.0);
   EXPECT_THAT([&] { Engine(files, {.kv_bytes = 32 * kKiB}, {}); }, fails_with("recurrent states take"));
 }
 

@@ -125,6 +125,7 @@ TEST_P(GatedDeltaNet, TakesRowsInOrderSoThatAStateIsFreeOnceItIsRead) {
   DeltaNetCase layer(random, {2, 4, 10, 36, 4});
   std::vector both(2, std::vector<float>(layer.net.state_size()));
   std::vector<StateUpdate> states;
+  states.reserve(kTokens);
   for (std::size_t t = 0; t < kTokens; ++t) states.push_back({both[t % 2].data(), both[1 - t % 2].data()});
   EXPECT_EQ(layer.run(three, 0, states), layer.run_all(one));
 }

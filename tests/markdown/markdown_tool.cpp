@@ -7,7 +7,7 @@
 #include "markdown/losses.h"
 #include "markdown/markdown.h"
 
-int main() {
+int main() try {
   using namespace ommat;
   Json results = Json::array();
   for (const Json& page : Json::parse(std::cin)) {
@@ -19,4 +19,7 @@ int main() {
     }
   }
   std::cout << to_text(results);
+} catch (const std::exception& error) {
+  std::cerr << error.what();
+  return 1;
 }
