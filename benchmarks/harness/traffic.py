@@ -153,7 +153,7 @@ async def oversize_body(client: Client) -> None:
 
 
 async def beyond_the_context(client: Client) -> None:
-    await client.refused(400, client.chat(max_tokens=900_000))
+    await client.refused(400, client.chat("1 " * 10_000))
 
 
 async def left_while_sending(client: Client) -> None:
