@@ -1,10 +1,10 @@
 #include "chat/kept_messages.h"
 
 #include <algorithm>
-#include <iterator>
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "chat/paragraphs.h"
 
 namespace ommat {
 namespace {
@@ -46,18 +46,6 @@ std::vector<std::size_t> lost_or_refused(const std::vector<Message>& messages, c
   }
 }
 
-// Templates join a message's parts with nothing between them, and some trim each.
-void append_paragraphs(Message& to, const Message& more) {
-  for (const Part& part : more.parts) {
-    auto* last = to.parts.empty() ? nullptr : std::get_if<std::string>(&to.parts.back());
-    if (const auto* text = std::get_if<std::string>(&part); text != nullptr && last != nullptr) {
-      *last += "\n\n" + *text;
-    } else {
-      to.parts.push_back(part);
-    }
-  }
-}
-
 }  // namespace
 
 std::vector<Message> with_every_message_kept(std::vector<Message> messages, const RenderMessages& render) {
@@ -69,7 +57,7 @@ std::vector<Message> with_every_message_kept(std::vector<Message> messages, cons
     if (!std::ranges::binary_search(lost, i) || message.role == "assistant") {
       kept.push_back(std::move(message));
     } else if (message.role == "system" && kept.size() == 1 && kept.front().role == "system") {
-      append_paragraphs(kept.front(), message);
+      add_parts(kept.front(), message.parts);
     } else {
       kept.push_back({.role = "user", .parts = std::move(message.parts)});
     }

@@ -8,31 +8,12 @@
 #include <utility>
 
 #include "base/json.h"
+#include "chat/paragraphs.h"
 #include "chat/tool_call_reader.h"
 #include "chat/tool_prompt.h"
 
 namespace ommat {
 namespace {
-
-// Templates join a message's parts with nothing between them, so neighbouring texts become one.
-void add_paragraph(Message& message, const std::string& text) {
-  auto* last = message.parts.empty() ? nullptr : std::get_if<std::string>(&message.parts.back());
-  if (last == nullptr) {
-    message.parts.emplace_back(text);
-  } else {
-    *last += (last->empty() ? "" : "\n\n") + text;
-  }
-}
-
-void add_parts(Message& message, const std::vector<Part>& parts) {
-  for (const Part& part : parts) {
-    if (const auto* text = std::get_if<std::string>(&part)) {
-      add_paragraph(message, *text);
-    } else {
-      message.parts.push_back(part);
-    }
-  }
-}
 
 // Some templates insist that the user and the assistant take turns.
 Message& users_turn(std::vector<Message>& messages) {
