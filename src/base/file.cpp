@@ -13,6 +13,7 @@
 
 #include "base/draft_file.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/units.h"
 
 namespace ommat {
@@ -22,15 +23,15 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kFirstPipeRead = 64 * kKiB;
 
-void replace_file(const fs::path& path, const std::function<void(const Descriptor&)>& fill) {
+void replace_file(const fs::path& path, const std::string& draft_name,
+                  const std::function<void(const Descriptor&)>& fill) {
   std::error_code ignored;
   if (fs::is_other(path, ignored)) {  // A rename would replace the pipe or device itself.
     fill(Descriptor(path, O_WRONLY));
     return;
   }
 
-  std::random_device random;  // several machines may write to one folder
-  const DraftFile file(path, fmt::format(".ommat-{:08x}{:08x}.tmp", random(), random()));
+  const DraftFile file(path, draft_name);
   fill(file.draft());
   file.publish();
 }
@@ -73,15 +74,29 @@ Bytes read_file(const fs::path& path, std::uint64_t max_bytes, const std::stop_t
 }
 
 void write_file(const fs::path& path, ByteView content) {
-  replace_file(path, [&](const Descriptor& file) { file.write(content); });
+  replace_file(path, temporary_name_for(path), [&](const Descriptor& file) { file.write(content); });
 }
 
-void copy_file_whole(const fs::path& from, const fs::path& to, const std::stop_token& stop) {
+void write_shared_file(const fs::path& path, ByteView content) {
+  replace_file(path, random_temporary_name(), [&](const Descriptor& file) { file.write(content); });
+}
+
+void copy_to_shared_file(const fs::path& from, const fs::path& to, const std::stop_token& stop) {
   const Descriptor original(from, O_RDONLY | O_NONBLOCK);
-  replace_file(to, [&](const Descriptor& file) {
+  replace_file(to, random_temporary_name(), [&](const Descriptor& file) {
     Bytes block(kMiB);
     while (const std::size_t count = original.read(block, stop)) file.write(ByteView(block).first(count));
   });
+}
+
+// A hash, since the name itself may be as long as a name can be.
+std::string temporary_name_for(const fs::path& path) {
+  return fmt::format(".ommat-{:.16}.tmp", Hasher().add_field(path.filename().string()).hex());
+}
+
+std::string random_temporary_name() {
+  std::random_device random;
+  return fmt::format(".ommat-{:08x}{:08x}.tmp", random(), random());
 }
 
 bool is_temporary_name(std::string_view name) { return name.starts_with(".ommat-") && name.ends_with(".tmp"); }

@@ -5,9 +5,9 @@
 
 #include <filesystem>
 #include <memory>
-#include <random>
 
 #include "base/descriptor.h"
+#include "base/file.h"
 #include "base/variables.h"
 
 namespace ommat {
@@ -15,8 +15,7 @@ namespace ommat {
 // An empty file in TMPDIR, which is gone once it is closed.
 inline std::unique_ptr<Descriptor> open_nameless_file() {
   const std::filesystem::path folder = first_variable({"TMPDIR"}).value_or("/tmp");
-  std::random_device random;
-  const std::filesystem::path path = folder / fmt::format(".ommat-{:08x}{:08x}.tmp", random(), random());
+  const std::filesystem::path path = folder / random_temporary_name();
   auto file = std::make_unique<Descriptor>(path, O_RDWR | O_CREAT | O_EXCL);
   unlink(path.c_str());
   return file;

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "base/hash.h"
+#include "base/file.h"
 #include "export/options.h"
 
 namespace ommat {
@@ -41,10 +41,8 @@ void require_replaceable(const fs::path& folder) {
 }  // namespace
 
 DraftFolder::DraftFolder(const fs::path& folder) : folder_(real_path_of(folder)) {
-  constexpr std::size_t kDigits = 16;
   require_replaceable(folder_);
-  draft_ = folder_.parent_path() /
-           fmt::format(".ommat-{}.tmp", Hasher().add_field(folder_.filename().string()).hex().substr(0, kDigits));
+  draft_ = folder_.parent_path() / temporary_name_for(folder_);
   with_folders_made(folder_);
   if (mkdir(draft_.c_str(), 0777) != 0 && errno != EEXIST) throw write_error(folder_, errno);
 

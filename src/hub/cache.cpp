@@ -143,7 +143,7 @@ std::optional<std::string> Cache::commit_of(const std::string& revision) const {
 }
 
 void Cache::set_commit(const std::string& revision, const std::string& commit) const {
-  if (commit_of(revision) != commit) write_file(with_folder(folder_ / "refs" / revision), as_bytes(commit));
+  if (commit_of(revision) != commit) write_shared_file(with_folder(folder_ / "refs" / revision), as_bytes(commit));
 }
 
 fs::path Cache::snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }

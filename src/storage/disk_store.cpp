@@ -85,10 +85,10 @@ class DiskStore final : public Store {
     walk(inner_path(*this, folder), ancestors, visit);
   }
 
-  void write(std::string_view path, ByteView content) const override { write_file(prepared(path), content); }
+  void write(std::string_view path, ByteView content) const override { write_shared_file(prepared(path), content); }
 
   void write_from(std::string_view path, const fs::path& local_file) const override {
-    copy_file_whole(local_file, prepared(path), stop_);
+    copy_to_shared_file(local_file, prepared(path), stop_);
   }
 
   void remove(std::string_view path) const override {

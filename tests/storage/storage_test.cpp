@@ -98,6 +98,23 @@ TEST(WriteFile, KeepsTheOldContentWhenWritingFails) {
   EXPECT_EQ(count_entries(folder.path()), 1);
 }
 
+TEST(WriteFile, TakesOverTheDraftOfAWriterThatWasKilled) {
+  const TempFolder folder;
+  const fs::path file = folder.write(std::string(255, 'n'), "old");
+  const auto die_while_writing = [&] {
+    const rlimit none{};
+    setrlimit(RLIMIT_CORE, &none);
+    setrlimit(RLIMIT_FSIZE, &none);
+    std::signal(SIGXFSZ, SIG_DFL);
+    write_file(file, as_bytes("lost"));
+  };
+  EXPECT_EXIT(die_while_writing(), ::testing::KilledBySignal(SIGXFSZ), "");
+  EXPECT_EQ(count_entries(folder.path()), 2);
+  write_file(file, as_bytes("new"));
+  EXPECT_EQ(text_of(read_file(file, 99)), "new");
+  EXPECT_EQ(count_entries(folder.path()), 1);
+}
+
 TEST(WriteFile, NoticesAFullDisk) {
   ASSERT_TRUE(fs::is_character_file("/dev/full"));
   const TempFolder folder;
