@@ -10,13 +10,14 @@ namespace ommat {
 
 RunOptions job_run_options(const ModelOptions& model, std::optional<std::size_t> in_flight,
                            std::optional<double> stall_seconds) {
-  constexpr std::size_t kForEngine = 8;
-  constexpr std::size_t kForEachUpstream = 24;  // the slots that a client leaves to the bulk lane
+  constexpr std::size_t kFewest = 8;
+  constexpr std::size_t kBulkSlots = 24;  // of the 32 that the engine has, or a client for each upstream
   // The engine cannot go silent, but may well take longer over one video.
   constexpr std::chrono::minutes kUpstreamStall(5);
-  RunOptions options{.window = kForEngine};
+  // An item for each thread, so that each can encode a tile of its own.
+  RunOptions options{.window = std::clamp(static_cast<std::size_t>(model.threads), kFewest, kBulkSlots)};
   if (!model.upstreams.empty()) {
-    options.window = std::min(kForEachUpstream * model.upstreams.size(), kMaxWindow);
+    options.window = std::min(kBulkSlots * model.upstreams.size(), kMaxWindow);
     options.stall_timeout = kUpstreamStall;
   }
   if (in_flight) options.window = *in_flight;

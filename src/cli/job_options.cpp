@@ -28,7 +28,7 @@ void add_job_options(CLI::App& command, JobOptions& job) {
   add_number(command, "--limit", job.source.limit, kOne, kMost, "Take only the first N items");
   command.add_flag("--retry-failed", job.retry_failed, "Ask again about the items that failed before");
   add_number(command, "--in-flight", job.in_flight, std::size_t{1}, kMaxWindow,
-             "Items being worked on at once (default: 8, or 24 for each upstream)");
+             "Items being worked on at once (default: 8 to 24, by threads; or 24 for each upstream)");
   add_number(command, option::kStallTimeout.flag, job.stall_seconds, kLeastStallSeconds, kMostStallSeconds,
              "Halt once the model has been silent for so many seconds (default: 300 for an upstream)");
 }

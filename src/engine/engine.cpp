@@ -7,6 +7,10 @@ namespace {
 
 constexpr std::uint64_t kMaxKvTokens = 1U << 31;
 
+// With more threads than this to a chunk of prefill, each has little to do between two barriers.
+constexpr int kThreadsForAChunk = 4;
+constexpr std::size_t kMostBulkChunks = 8;
+
 // While a batch fills, this is how soon the engine notices that a waiting client has left.
 constexpr auto kLongestSleep = std::chrono::milliseconds(20);
 
@@ -43,6 +47,7 @@ SchedulerLimits limits_for(const EngineOptions& options, const Decoder::Shape& s
           .slots = slots,
           .embedding_bytes = options.embedding_bytes,
           .max_sequences = options.max_sequences,
+          .bulk_chunks = std::clamp<std::size_t>(options.threads / kThreadsForAChunk, 1, kMostBulkChunks),
           .batcher = options.batcher,
           .drafts = options.drafts};
 }

@@ -9,7 +9,7 @@ namespace ommat {
 namespace {
 
 DecoderMemory memory_for(const Decoder::Shape& shape, const SchedulerLimits& limits) {
-  const std::size_t branch_pages = limits.step_tokens + ChoiceScorer::kMaxBranch;
+  const std::size_t branch_pages = limits.bulk_chunks * limits.step_tokens + ChoiceScorer::kMaxBranch;
   const std::size_t state_bytes = (limits.slots + SlotKeeper::kSpareStates) * shape.state_size * sizeof(float);
   return {.pages = KvMemory(shape.kv, limits.kv_tokens + branch_pages),
           .window = KvMemory(shape.sliding_kv, limits.slots + branch_pages),
@@ -138,16 +138,20 @@ bool Scheduler::prefill_or_encode(Batch& batch, Lane lane) {
   const std::size_t rows_left = add_prefill(batch, lane);
   // Like a bulk stream, bulk scoring waits for a pass that is due anyway. It has a share even of a full one.
   if (lane == Lane::bulk && batch.prefilling.empty() && encode()) return true;
-  add_scoring(batch, lane, std::max(rows_left, divide_up(step_tokens(), 4)));
+  add_scoring(batch, lane, std::max(std::min(rows_left, chunk_tokens()), divide_up(step_tokens(), 4)));
   encoder_is_next = !batch.prefilling.empty();
   return batch.prefilling.empty() && encode();
 }
 
 // A long step reads the weights fewer times, but every stream pauses for it.
-std::size_t Scheduler::step_tokens() const {
+std::size_t Scheduler::chunk_tokens() const {
   const bool is_watched = std::ranges::any_of(
       running_, [](const auto& sequence) { return sequence->lane == Lane::interactive && sequence->is_decoding(); });
   return is_watched ? std::min(limits_.step_tokens, limits_.step_tokens_beside_streams) : limits_.step_tokens;
+}
+
+std::size_t Scheduler::step_tokens() const {
+  return chunk_tokens() * (running_in(Lane::interactive) == 0 ? limits_.bulk_chunks : 1);
 }
 
 void Scheduler::drop_cancelled() {
@@ -194,8 +198,8 @@ PrefixCache::Resumable Scheduler::resumable_by(Sequence& sequence) const {
 
 // Returns how many of the step's tokens it left.
 std::size_t Scheduler::add_prefill(Batch& batch, Lane lane) {
-  const std::size_t chunk = step_tokens();
-  std::size_t budget = chunk;
+  const std::size_t chunk = chunk_tokens();
+  std::size_t budget = step_tokens();
   for (const auto& pointer : running_) {
     Sequence& sequence = *pointer;
     if (sequence.lane != lane || sequence.is_prefilled()) continue;

@@ -26,6 +26,7 @@ struct SchedulerLimits {
   std::size_t max_sequences = 32;               // running at once
   std::size_t step_tokens = 128;                // of prefill in one step
   std::size_t step_tokens_beside_streams = 32;  // while an interactive stream waits for the step's end
+  std::size_t bulk_chunks = 1;                  // of step_tokens each, in a step while all the work is bulk
   BatcherLimits batcher;
   bool drafts = true;
 };
@@ -100,6 +101,7 @@ class Scheduler {
   void hold_pins();
   PrefixCache::Resumable resumable_by(Sequence& sequence) const;
   [[nodiscard]] std::size_t running_in(Lane lane) const;
+  [[nodiscard]] std::size_t chunk_tokens() const;
   [[nodiscard]] std::size_t step_tokens() const;
 
   Decoder& decoder_;

@@ -5,6 +5,9 @@
 namespace ommat {
 namespace {
 
+// A larger tile has work for more threads, and takes as much more memory.
+constexpr std::size_t kPixelsForAThread = 512 * 512;
+
 Sequence& with_id(std::span<const std::unique_ptr<Sequence>> sequences, std::uint64_t id) {
   return **std::ranges::find(sequences, id, &Sequence::id);
 }
@@ -32,39 +35,76 @@ void TileWorker::withdraw(Sequence& sequence) {
   if (!sequence.awaited_tile) return;
   const Fingerprint& key = sequence.prompt.tiles[*std::exchange(sequence.awaited_tile, std::nullopt)].fingerprint;
   cache_.withdraw(key, sequence.id);
-  if (!cache_.owner(key)) passes_.erase(key);
+  if (!cache_.owner(key)) end_pass(key);
 }
 
-// A pass that has begun is finished before another starts.
-TileWorker::Running* TileWorker::pass_for(std::span<const std::unique_ptr<Sequence>> sequences, Lane lane) {
-  const Tile* first = nullptr;
-  for (const auto& sequence : sequences) {
-    if (sequence->lane != lane || !sequence->awaited_tile) continue;
-    const Tile& tile = sequence->prompt.tiles[*sequence->awaited_tile];
-    if (const auto begun = passes_.find(tile.fingerprint); begun != passes_.end()) return &begun->second;
-    if (first == nullptr) first = &tile;
+// A pass that has begun is finished before another takes its place. Tiles side by side make a step longer and the first
+// of them later, which only an interactive request would notice.
+std::vector<const Tile*> TileWorker::due_tiles(std::span<const std::unique_ptr<Sequence>> sequences, Lane lane,
+                                               std::size_t threads) const {
+  const bool is_all_bulk = std::ranges::count(sequences, Lane::interactive, &Sequence::lane) == 0;
+  std::vector<const Tile*> due;
+  std::size_t shares = 0;
+  for (const bool has_begun : {true, false}) {
+    for (const auto& sequence : sequences) {
+      if (sequence->lane != lane || !sequence->awaited_tile) continue;
+      const Tile& tile = sequence->prompt.tiles[*sequence->awaited_tile];
+      if (passes_.contains(tile.fingerprint) != has_begun) continue;
+      if (std::ranges::count(due, tile.fingerprint, &Tile::fingerprint) != 0) continue;
+      due.push_back(&tile);
+      shares += divide_up(pixels_in(tile.pixels->front().size), kPixelsForAThread);
+      if (!is_all_bulk || shares >= threads) return due;
+    }
   }
-  return first == nullptr ? nullptr : &(passes_[first->fingerprint] = {.tile = *first});
+  return due;
+}
+
+TileWorker::Running& TileWorker::pass_of(const Tile& tile, const KernelSet& kernels) {
+  if (const auto begun = passes_.find(tile.fingerprint); begun != passes_.end()) return begun->second;
+  if (spare_.empty()) spare_.push_back(std::make_unique<EncoderWorkspace>(kernels));
+  std::unique_ptr<EncoderWorkspace> work = std::move(spare_.back());
+  spare_.pop_back();
+  EncoderPass pass = encoder_->encode(*work, *tile.pixels);
+  return passes_.emplace(tile.fingerprint, Running{tile, std::move(work), std::move(pass)}).first->second;
+}
+
+void TileWorker::end_pass(const Fingerprint& key) {
+  if (auto ended = passes_.extract(key)) spare_.push_back(std::move(ended.mapped().work));
 }
 
 bool TileWorker::advance(Compute& compute, std::span<const std::unique_ptr<Sequence>> sequences, Lane lane,
                          const std::function<void(Sequence&, const Error&)>& on_failure) {
-  Running* running = pass_for(sequences, lane);
-  if (running == nullptr) return false;
-  const Fingerprint key = running->tile.fingerprint;
-  Sequence& owner = with_id(sequences, *cache_.owner(key));
-  try {
-    const Instant start = Clock::now();
-    if (!running->pass) running->pass = encoder_->encode(compute, *running->tile.pixels);
-    const std::optional<ConstMatrix> rows = running->pass->advance();
-    owner.timings.encode += Clock::now() - start;
-    if (!rows) return true;
-    deliver(running->tile, *rows, sequences);
-    owner.usage.media_tokens_encoded += rows->rows;
-  } catch (const std::exception& error) {
-    on_failure(owner, as_error(error));
+  std::vector<Running*> passes;
+  std::vector<Compute*> teams;
+  for (const Tile* tile : due_tiles(sequences, lane, compute.threads())) {
+    teams.push_back(&passes.emplace_back(&pass_of(*tile, compute.kernels()))->work->compute);
   }
-  passes_.erase(key);
+  if (passes.empty()) return false;
+
+  const Instant start = Clock::now();
+  compute.for_each_team(teams, [&](std::size_t i) {
+    try {
+      passes[i]->rows = passes[i]->pass.advance();
+    } catch (const std::exception&) {
+      passes[i]->error = std::current_exception();
+    }
+  });
+  const Duration share = (Clock::now() - start) / std::ssize(passes);
+
+  for (const Running* running : passes) {
+    const Fingerprint key = running->tile.fingerprint;
+    Sequence& owner = with_id(sequences, *cache_.owner(key));
+    owner.timings.encode += share;
+    try {
+      if (running->error) std::rethrow_exception(running->error);
+      if (!running->rows) continue;
+      deliver(running->tile, *running->rows, sequences);
+      owner.usage.media_tokens_encoded += running->rows->rows;
+    } catch (const std::exception& error) {
+      on_failure(owner, as_error(error));
+    }
+    end_pass(key);
+  }
   return true;
 }
 

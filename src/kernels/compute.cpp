@@ -31,11 +31,13 @@ void spin(int spins) {
 
 Compute::Compute(int threads) : Compute(threads, kernels_in_use()) {}
 
-Compute::Compute(int threads, const KernelSet& kernels) : kernels_(kernels) {
+Compute::Compute(int threads, const KernelSet& kernels)
+    : kernels_(kernels), threads_(static_cast<std::size_t>(threads)) {
   if (threads < 1 || threads > kMaxThreads) {
     throw bad_input("{} threads asked for; give a number from 1 to {}", threads, kMaxThreads);
   }
-  own_.resize(static_cast<std::size_t>(threads));
+  own_.resize(threads_);
+  driver_ = own_.data();
   single_thread_pools_.resize(own_.size());
   try {
     for (std::size_t i = 1; i < own_.size(); ++i) workers_.emplace_back([this, i] { serve(own_[i]); });
@@ -59,14 +61,15 @@ void Compute::wake_workers() {
 }
 
 Compute& Compute::single_thread_pool(const Scratch& own) {
+  if (lender_ != nullptr) return lender_->single_thread_pool(own);
   std::unique_ptr<Compute>& alone = single_thread_pools_[static_cast<std::size_t>(&own - own_.data())];
   if (!alone) alone = std::make_unique<Compute>(1, kernels_);
   return *alone;
 }
 
 void Compute::run(std::size_t tasks, const void* context, Call call) {
-  if (tasks <= 1 || workers_.empty()) {
-    for (std::size_t task = 0; task < tasks; ++task) call(context, task, own_[0]);
+  if (tasks <= 1 || (lender_ != nullptr ? lender_ : this)->workers_.empty()) {
+    for (std::size_t task = 0; task < tasks; ++task) call(context, task, *driver_);
     return;
   }
   call_ = call;
@@ -77,9 +80,41 @@ void Compute::run(std::size_t tasks, const void* context, Call call) {
   if (sleepers_ > 0) wake_workers();
 
   // Waits for tasks and not for threads, so a worker that the system has not scheduled holds nobody up.
-  take_tasks(own_[0]);
+  take_tasks(*driver_);
   for (int spins = 0; unfinished_.load(std::memory_order_acquire) != 0; spins += spins < kSpinsBeforeYield) spin(spins);
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+}
+
+// Tasks are claimed in order, so every team has a driver before any thread starts to help.
+void Compute::run_teams(std::span<Compute* const> teams, const void* context, Call call) {
+  std::atomic<std::size_t> running = teams.size();
+  const auto drive = [&](std::size_t index, Scratch& scratch) {
+    Compute& team = *teams[index];
+    team.lender_ = this;
+    team.driver_ = &scratch;
+    team.threads_ = divide_up(threads_, teams.size());
+    try {
+      call(context, index, scratch);
+    } catch (...) {
+      --running;
+      throw;
+    }
+    --running;
+  };
+  // A helper stays with one team while that has tasks, since the team's data are then in its cache.
+  const auto help = [&](std::size_t index, Scratch& scratch) {
+    for (int spins = 0; running != 0; spins += spins < kSpinsBeforeYield) {
+      if (teams[index % teams.size()]->take_tasks(scratch)) {
+        spins = 0;
+      } else {
+        ++index;
+        spin(spins);
+      }
+    }
+  };
+  for_each(teams.size() + threads_, [&](std::size_t task, Scratch& scratch) {
+    task < teams.size() ? drive(task, scratch) : help(task, scratch);
+  });
 }
 
 bool Compute::take_tasks(Scratch& scratch) {

@@ -7,6 +7,7 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -27,7 +28,8 @@ class Compute {
   Compute(const Compute&) = delete;
   Compute& operator=(const Compute&) = delete;
 
-  [[nodiscard]] std::size_t threads() const { return own_.size(); }
+  // For a team, its fair share of them.
+  [[nodiscard]] std::size_t threads() const { return threads_; }
   [[nodiscard]] const KernelSet& kernels() const { return kernels_; }
 
   // Calls `body(task, scratch)` for each task below `tasks`, on whichever thread is free, with that thread's scratch.
@@ -64,6 +66,15 @@ class Compute {
     });
   }
 
+  // Runs independent jobs side by side: calls `body(i)`, which drives `*teams[i]` as it would this pool. A team is a
+  // pool of one thread that borrows this one's. Each gets a thread to drive it, and the others take any team's tasks,
+  // so a barrier holds up only its own job.
+  template <typename Body>
+  void for_each_team(std::span<Compute* const> teams, const Body& body) {
+    run_teams(teams, &body,
+              [](const void* context, std::size_t team, Scratch&) { (*static_cast<const Body*>(context))(team); });
+  }
+
   // Memory that all the tasks of one kernel see.
   Scratch& shared() { return shared_; }
 
@@ -79,6 +90,7 @@ class Compute {
 
   Compute& single_thread_pool(const Scratch& own);
   void run(std::size_t tasks, const void* context, Call call);
+  void run_teams(std::span<Compute* const> teams, const void* context, Call call);
   bool take_tasks(Scratch& scratch);
   void serve(Scratch& scratch);
   void wake_workers();
@@ -95,6 +107,9 @@ class Compute {
   std::atomic<bool> stopping_ = false;
 
   const KernelSet kernels_;
+  std::size_t threads_;
+  Compute* lender_ = nullptr;  // of a team's threads and their scratch
+  Scratch* driver_ = nullptr;  // the scratch of the thread that drives this
   std::mutex error_mutex_;
   std::exception_ptr error_;
   Scratch shared_;

@@ -17,28 +17,28 @@ GridPairs grid_pairs_in(const Config& config, GridPairs usual) {
   return {static_cast<std::size_t>(pairs[1]), static_cast<std::size_t>(pairs[2])};
 }
 
-void set_row_angles(std::span<const BatchRow> rows, std::span<const float> frequencies, GridPairs pairs,
-                    Matrix angles) {
+void set_row_angles(Compute& compute, std::span<const BatchRow> rows, std::span<const float> frequencies,
+                    GridPairs pairs, Matrix angles) {
   const bool sees_grids = pairs.rows + pairs.columns != 0;
-  std::vector<std::size_t> positions;
-  for (std::size_t r = 0; r < rows.size(); ++r) {
-    positions.assign(frequencies.size(), sees_grids ? rows[r].position.time : rows[r].context.size() - 1);
+  compute.for_each_row(rows.size(), [&](std::size_t r) {
+    std::vector<std::size_t> positions(frequencies.size(),
+                                       sees_grids ? rows[r].position.time : rows[r].context.size() - 1);
     for (std::size_t pair = 0; pair < positions.size(); ++pair) {
       if (pair % 3 == 1 && pair / 3 < pairs.rows) positions[pair] = rows[r].position.row;
       if (pair % 3 == 2 && pair / 3 < pairs.columns) positions[pair] = rows[r].position.column;
     }
     rotary_angles(frequencies, positions, {angles.row(r), angles.cols});
-  }
+  });
 }
 
-void embed_rows(std::span<const BatchRow> rows, const Tensor& table, Matrix x) {
-  for (std::size_t r = 0; r < rows.size(); ++r) {
+void embed_rows(Compute& compute, std::span<const BatchRow> rows, const Tensor& table, Matrix x) {
+  compute.for_each_row(rows.size(), [&](std::size_t r) {
     if (rows[r].embedding != nullptr) {
       std::copy_n(rows[r].embedding, x.cols, x.row(r));
     } else {
       table.read_row(static_cast<std::size_t>(rows[r].token), x.row(r));
     }
-  }
+  });
 }
 
 void keep_rows_with_logits(std::span<const BatchRow> rows, std::initializer_list<Matrix*> matrices,

@@ -21,10 +21,11 @@ struct GridPairs {
 GridPairs grid_pairs_in(const Config& config, GridPairs usual);
 
 // Each row's rotary angles. With no grid pairs, a token's position is its place in the sequence.
-void set_row_angles(std::span<const BatchRow> rows, std::span<const float> frequencies, GridPairs pairs, Matrix angles);
+void set_row_angles(Compute& compute, std::span<const BatchRow> rows, std::span<const float> frequencies,
+                    GridPairs pairs, Matrix angles);
 
 // A media token's own embedding, or else the table's.
-void embed_rows(std::span<const BatchRow> rows, const Tensor& table, Matrix x);
+void embed_rows(Compute& compute, std::span<const BatchRow> rows, const Tensor& table, Matrix x);
 
 // Leaves in each matrix, and in `contexts`, only the rows that want logits.
 void keep_rows_with_logits(std::span<const BatchRow> rows, std::initializer_list<Matrix*> matrices,

@@ -7,12 +7,21 @@
 #include <vector>
 
 #include "base/units.h"
+#include "kernels/compute.h"
 #include "kernels/matrix.h"
 
 namespace ommat {
 
+// What a pass has to itself, so that several can run at once. Later passes reuse it, since fresh pages are slow to get.
+struct EncoderWorkspace {
+  explicit EncoderWorkspace(const KernelSet& kernels) : compute(1, kernels) {}
+
+  Compute compute;  // a team: see Compute::for_each_team
+  Scratch kept, narrow, wide;
+};
+
 // One tile on its way through a vision encoder, as a coroutine. It says `co_await kEndOfSlice` after each short slice
-// of work, so that other work can go between; only its own variables last across that.
+// of work, so that other work can go between.
 class EncoderPass {
  public:
   struct promise_type {
@@ -34,7 +43,7 @@ class EncoderPass {
     if (handle_) handle_.destroy();
   }
 
-  // After the last slice, returns a row for each of the tile's tokens, valid until the encoder next runs.
+  // After the last slice, returns a row for each of the tile's tokens, valid until its workspace is next used.
   std::optional<ConstMatrix> advance() {
     handle_.resume();
     return handle_.promise().rows;

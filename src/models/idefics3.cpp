@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <utility>
 
 #include "kernels/attention.h"
 #include "kernels/linear.h"
@@ -19,45 +18,42 @@ class TileEncoder final : public Encoder {
  public:
   TileEncoder(Loader& loader, const ModelFiles& files, std::size_t text_width);
 
-  [[nodiscard]] EncoderPass encode(Compute& compute, const Frames& tile) override;
+  [[nodiscard]] EncoderPass encode(EncoderWorkspace& work, const Frames& tile) const override;
 
  private:
-  ConstMatrix connect(Compute& compute, ConstMatrix x);
+  ConstMatrix connect(EncoderWorkspace& work, ConstMatrix x) const;
 
   Idefics3Tile tile_;
   SiglipLayers layers_;
   PatchEmbedding patches_;
   Weights connector_;
-
-  Scratch narrow_, wide_;
-  Scratch spare_;  // the last pass's memory, since fresh pages are slow to get
 };
 
-EncoderPass TileEncoder::encode(Compute& compute, const Frames& tile) {
+EncoderPass TileEncoder::encode(EncoderWorkspace& work, const Frames& tile) const {
+  Compute& compute = work.compute;
   const std::size_t width = layers_.width;
-  Scratch memory = std::exchange(spare_, {});
-  const Matrix both = memory.padded_matrix(tile_.patches(), 2 * width);
+  const Matrix both = work.kept.padded_matrix(tile_.patches(), 2 * width);
   const Matrix x = both.col_range(0, width);
   const Matrix context = both.col_range(width, width);
-  patches_.embed(compute, tile.front(), wide_, x);  // [patches, width]
+  patches_.embed(compute, tile.front(), work.wide, x);  // [patches, width]
   for (const VisionBlock& block : layers_.blocks) {
-    const Matrix qkv = wide_.padded_matrix(x.rows, 3 * width);
+    const Matrix qkv = work.wide.padded_matrix(x.rows, 3 * width);
     block.project(compute, x, qkv);                                       // [patches, 3 x width]
     attend_all(compute, qkv, layers_.heads, layers_.precision, context);  // [patches, width]
     co_await kEndOfSlice;
     block.finish(compute, context, x);  // [patches, width]
     co_await kEndOfSlice;
   }
-  spare_ = std::move(memory);
-  co_return connect(compute, x);  // [patches / merge², text width]
+  co_return connect(work, x);  // [patches / merge², text width]
 }
 
 // The pixel shuffle joins each square of patches into one row, in (row, column, channel) order.
-ConstMatrix TileEncoder::connect(Compute& compute, ConstMatrix x) {
+ConstMatrix TileEncoder::connect(EncoderWorkspace& work, ConstMatrix x) const {
+  Compute& compute = work.compute;
   const std::size_t width = layers_.width;
-  const Matrix normed = narrow_.matrix(x.rows, width);
+  const Matrix normed = work.narrow.matrix(x.rows, width);
   layer_norm(compute, x, layers_.final_norm, normed);
-  const Matrix merged = wide_.matrix(tile_.tokens(), connector_.inputs);  // [tokens, merge² x width]
+  const Matrix merged = work.wide.matrix(tile_.tokens(), connector_.inputs);  // [tokens, merge² x width]
   const std::size_t merge = tile_.merge;
   compute.for_each_row(x.rows, [&](std::size_t index) {
     const std::size_t row = index / tile_.grid;
@@ -65,7 +61,7 @@ ConstMatrix TileEncoder::connect(Compute& compute, ConstMatrix x) {
     float* token = merged.row(row / merge * (tile_.grid / merge) + column / merge);
     std::copy_n(normed.row(index), width, token + (row % merge * merge + column % merge) * width);
   });
-  const Matrix tokens = narrow_.matrix(merged.rows, connector_.outputs);
+  const Matrix tokens = work.narrow.matrix(merged.rows, connector_.outputs);
   linear(compute, merged, connector_, tokens);
   return tokens;
 }

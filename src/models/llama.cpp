@@ -62,8 +62,8 @@ Matrix Llama::forward(Compute& compute, std::span<const BatchRow> rows, const De
   const Matrix angles = angles_.matrix(n, head_size_);
   contexts_.clear();
   for (const BatchRow& row : rows) contexts_.push_back(row.context);
-  set_row_angles(rows, frequencies_, variant_.grid_pairs, angles);
-  embed_rows(rows, embeddings_, a.x);  // [tokens, width]
+  set_row_angles(compute, rows, frequencies_, variant_.grid_pairs, angles);
+  embed_rows(compute, rows, embeddings_, a.x);  // [tokens, width]
 
   for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     const Block& block = blocks_[layer];

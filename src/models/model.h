@@ -80,8 +80,8 @@ class Decoder {
 class Encoder {
  public:
   virtual ~Encoder() = default;
-  // The tile must outlive the pass.
-  [[nodiscard]] virtual EncoderPass encode(Compute& compute, const Frames& tile) = 0;
+  // The workspace and the tile must outlive the pass.
+  [[nodiscard]] virtual EncoderPass encode(EncoderWorkspace& work, const Frames& tile) const = 0;
 };
 
 // How a picture or a video appears in a prompt.

@@ -89,8 +89,8 @@ Matrix Qwen35Text::forward(Compute& compute, std::span<const BatchRow> rows, con
   const Matrix& x = pass.x;
   contexts_.clear();
   for (const BatchRow& row : rows) contexts_.push_back(row.context);
-  set_row_angles(rows, frequencies_, grid_pairs_, pass.angles);
-  embed_rows(rows, embeddings_, x);  // [tokens, width]
+  set_row_angles(compute, rows, frequencies_, grid_pairs_, pass.angles);
+  embed_rows(compute, rows, embeddings_, x);  // [tokens, width]
 
   for (const Block& block : blocks_) {
     Matrix normed = normed_.matrix(x.rows, width_);

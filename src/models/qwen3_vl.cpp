@@ -23,7 +23,7 @@ class Qwen3VlEncoder final : public Encoder {
  public:
   Qwen3VlEncoder(Loader& loader, const ModelFiles& files, std::size_t text_width, bool has_deep_stack);
 
-  [[nodiscard]] EncoderPass encode(Compute& compute, const Frames& tile) override;
+  [[nodiscard]] EncoderPass encode(EncoderWorkspace& work, const Frames& tile) const override;
   [[nodiscard]] std::size_t deep_layers() const { return deep_mergers_.size(); }
 
  private:
@@ -39,9 +39,9 @@ class Qwen3VlEncoder final : public Encoder {
   };
 
   [[nodiscard]] Place place_of(std::size_t patch, Place grid) const;
-  void embed_patches(Compute& compute, const Frames& tile, Place grid, std::size_t first, Matrix x);
+  void embed_patches(EncoderWorkspace& work, const Frames& tile, Place grid, std::size_t first, Matrix x) const;
   void embed_position(Place place, Place grid, float* x) const;
-  void merge(Compute& compute, const Merger& merger, ConstMatrix x, Matrix tokens);
+  void merge(EncoderWorkspace& work, const Merger& merger, ConstMatrix x, Matrix tokens) const;
 
   Qwen3VlPatch patch_;
   PixelLevels levels_;
@@ -56,22 +56,21 @@ class Qwen3VlEncoder final : public Encoder {
   std::vector<VisionBlock> blocks_;
   std::map<std::size_t, Merger> deep_mergers_;  // by the block that they follow
   Merger merger_;
-
-  Scratch narrow_, wide_, result_;
 };
 
 // x is [patches, width] throughout, and qkv [patches, 3 x width]. The result is [patches / merge², (1 + deep layers) x
 // text width]: a token's embedding, then what DeepStack adds to it after each of the text model's first layers.
-EncoderPass Qwen3VlEncoder::encode(Compute& compute, const Frames& tile) {
+EncoderPass Qwen3VlEncoder::encode(EncoderWorkspace& work, const Frames& tile) const {
+  Compute& compute = work.compute;
   const Place grid{tile.front().size.height / patch_.side, tile.front().size.width / patch_.side};
   const std::size_t patches = grid.row * grid.column;
   const std::size_t square = patch_.merge * patch_.merge;
-  Scratch x_memory, qkv_memory, angles_memory, tokens_memory;
+  Scratch x_memory, qkv_memory, angles_memory;  // not kept, as a tile may be huge
   const Matrix x = x_memory.matrix(patches, width_);
   const Matrix qkv = qkv_memory.padded_matrix(patches, 3 * width_);
   const Matrix context = qkv.col_range(0, width_);  // each query is read before its result replaces it
   const Matrix angles = angles_memory.matrix(patches, width_ / heads_);
-  const Matrix tokens = tokens_memory.matrix(patches / square, text_width_ * (1 + deep_layers()));
+  const Matrix tokens = work.kept.matrix(patches / square, text_width_ * (1 + deep_layers()));
   const std::vector<Slice> slices = slices_of(patches, square);
 
   compute.for_each_row(patches, [&](std::size_t index) {
@@ -80,7 +79,7 @@ EncoderPass Qwen3VlEncoder::encode(Compute& compute, const Frames& tile) {
     std::fill_n(positions.begin(), positions.size() / 2, place.row);
     rotary_angles(frequencies_, positions, {angles.row(index), angles.cols});
   });
-  for (const Slice slice : slices) embed_patches(compute, tile, grid, slice.first, slice.of(x));
+  for (const Slice slice : slices) embed_patches(work, tile, grid, slice.first, slice.of(x));
 
   for (std::size_t layer = 0, deep = 0; layer < blocks_.size(); ++layer) {
     const VisionBlock& block = blocks_[layer];
@@ -101,13 +100,12 @@ EncoderPass Qwen3VlEncoder::encode(Compute& compute, const Frames& tile) {
       block.finish(compute, slice.of(context), slice.of(x));
       const Matrix own = tokens.row_range(slice.first / square, slice.count / square);
       if (deep_merger != deep_mergers_.end()) {
-        merge(compute, deep_merger->second, slice.of(x), own.col_range(deep * text_width_, text_width_));
+        merge(work, deep_merger->second, slice.of(x), own.col_range(deep * text_width_, text_width_));
       }
-      if (layer + 1 == blocks_.size()) merge(compute, merger_, slice.of(x), own.col_range(0, text_width_));
+      if (layer + 1 == blocks_.size()) merge(work, merger_, slice.of(x), own.col_range(0, text_width_));
       co_await kEndOfSlice;
     }
   }
-  std::swap(result_, tokens_memory);
   co_return tokens;
 }
 
@@ -120,8 +118,10 @@ Qwen3VlEncoder::Place Qwen3VlEncoder::place_of(std::size_t patch, Place grid) co
 }
 
 // The convolution is a linear layer on patches in (channel, frame, y, x) order.
-void Qwen3VlEncoder::embed_patches(Compute& compute, const Frames& tile, Place grid, std::size_t first, Matrix x) {
-  const Matrix patches = wide_.matrix(x.rows, patch_embedding_.inputs);
+void Qwen3VlEncoder::embed_patches(EncoderWorkspace& work, const Frames& tile, Place grid, std::size_t first,
+                                   Matrix x) const {
+  Compute& compute = work.compute;
+  const Matrix patches = work.wide.matrix(x.rows, patch_embedding_.inputs);
   compute.for_each_row(x.rows, [&](std::size_t index) {
     const Place place = place_of(first + index, grid);
     float* to = patches.row(index);
@@ -159,10 +159,11 @@ void Qwen3VlEncoder::embed_position(Place place, Place grid, float* x) const {
 }
 
 // A token's patches are neighbours in memory, so joining them is only another view. This GELU is the exact one.
-void Qwen3VlEncoder::merge(Compute& compute, const Merger& merger, ConstMatrix x, Matrix tokens) {
+void Qwen3VlEncoder::merge(EncoderWorkspace& work, const Merger& merger, ConstMatrix x, Matrix tokens) const {
+  Compute& compute = work.compute;
   const std::size_t norm_width = merger.norm.gain.size();
-  const Matrix normed = narrow_.matrix(x.rows * width_ / norm_width, norm_width);
-  const Matrix hidden = wide_.matrix(tokens.rows, merger.up.outputs);
+  const Matrix normed = work.narrow.matrix(x.rows * width_ / norm_width, norm_width);
+  const Matrix hidden = work.wide.matrix(tokens.rows, merger.up.outputs);
   layer_norm(compute, {x.data, normed.rows, norm_width}, merger.norm, normed);
   linear(compute, {normed.data, tokens.rows, merger.up.inputs}, merger.up, hidden);
   compute.for_each_row(hidden.rows, [&](std::size_t r) {

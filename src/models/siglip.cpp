@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <functional>
 #include <numeric>
 
 #include "kernels/attention.h"
+#include "models/encoder_pass.h"
 #include "models/siglip_tower.h"
 
 namespace ommat {
@@ -158,10 +160,12 @@ class Siglip::VisionTower {
 
   ConstMatrix embed(Compute& compute, std::span<const Image* const> pictures, std::size_t patches) {
     const Matrix x = tokens_.padded_matrix(pictures.size() * patches, layers_.width);
-    for (std::size_t i = 0; i < pictures.size(); ++i) {
-      patches_.embed(compute, *pictures[i], wide_, x.row_range(i * patches, patches));
-    }
-    run_layers(compute, layers_, patches, Scores::usual, wide_, x);
+    while (teams_.size() < pictures.size()) teams_.push_back(&workspaces_.emplace_back(compute.kernels()).compute);
+    compute.for_each_team(std::span(teams_).first(pictures.size()), [&](std::size_t i) {
+      EncoderWorkspace& work = workspaces_[i];
+      patches_.embed(work.compute, *pictures[i], work.wide, x.row_range(i * patches, patches));
+      run_layers(work.compute, layers_, patches, Scores::usual, work.wide, x.row_range(i * patches, patches));
+    });
     const Matrix normed = wide_.padded_matrix(x.rows, x.cols);
     layer_norm(compute, x, layers_.final_norm, normed);
     const Matrix pooled = x.row_range(0, pictures.size());
@@ -174,6 +178,8 @@ class Siglip::VisionTower {
   SiglipLayers layers_;
   PatchEmbedding patches_;
   AttentionPooling pooling_;
+  std::deque<EncoderWorkspace> workspaces_;  // one for each picture of a batch
+  std::vector<Compute*> teams_;
   Scratch tokens_, wide_;
 };
 

@@ -226,6 +226,68 @@ TEST(Scheduler, AFullBulkLaneLeavesRoomAndTimeForAnInteractiveRequest) {
   EXPECT_EQ(rig.scheduler.stats().embeddings.computed, 2);
 }
 
+Request about_one_tile(std::uint64_t seed) {
+  Picture picture = as_picture(noise_image(seed));
+  picture.detail = Detail::low;
+  return asking({picture}, 2);
+}
+
+TEST(Scheduler, BulkTilesGetAThreadEachAndInteractiveOnesTakeTurns) {
+  for (const auto& [lane, tiles] : {std::pair{Lane::bulk, 3}, {Lane::interactive, 1}}) {
+    Rig rig({.kv_tokens = 4096}, Precision::fast, 3);
+    for (const std::uint64_t seed : {0, 0, 1, 2, 3}) {
+      Request request = about_one_tile(seed);
+      request.lane = lane;
+      rig.add(request);
+    }
+    rig.step(5);  // five slices a tile
+    EXPECT_EQ(rig.scheduler.stats().embeddings.computed, tiles);
+    rig.finish();
+    EXPECT_EQ(rig.scheduler.stats().embeddings.computed, 4);
+  }
+}
+
+TEST(Scheduler, ABulkStepTakesAChunkOfEachOfSeveralPrompts) {
+  Rig rig({.kv_tokens = 4096, .step_tokens = 50, .bulk_chunks = 3});
+  for (const char letter : {'a', 'b', 'c', 'd'}) {
+    Request request = in_bulk(asking({std::string(300, letter)}));
+    request.cache_salt = letter;
+    rig.add(request);
+  }
+  rig.step(1);
+  EXPECT_EQ(rig.scheduler.stats().prefixes.resident, 3 * 50);
+}
+
+TEST(Scheduler, BulkWorkSideBySideGivesTheAnswersOfEachAlone) {
+  for (const char* model : {"vision", "qwen3.5", "gemma-edge"}) {
+    const SchedulerLimits limits{.kv_tokens = 4096, .slots = 2048, .step_tokens = 20, .bulk_chunks = 4};
+    Rig alone(limits, Precision::fast, 1, model);
+    Rig together(limits, Precision::fast, 4, model);
+    std::vector<std::pair<const Watched*, const Watched*>> pairs;
+    for (std::uint64_t seed = 0; seed < 7; ++seed) {
+      Request request = in_bulk(about_one_tile(seed));
+      if (seed % 2 == 0) {
+        request.answer_choices = {"yes", "no", "not sure"};
+        request.top_logprobs.reset();
+        request.ignore_eos = false;
+      }
+      pairs.emplace_back(&alone.run(request), &together.add(request));
+      together.step(seed % 3 == 2 ? 1 : 0);  // so that passes are at different layers
+    }
+    Watched& leaver = together.add(in_bulk(about_one_tile(7)));
+    together.step(7);
+    leaver.stop.request_stop();
+    together.finish();
+    for (const auto& [wanted, got] : pairs) {
+      ASSERT_FALSE(got->error) << model << ": " << got->error->what();
+      EXPECT_EQ(got->choice().scores, wanted->choice().scores) << model;
+      EXPECT_EQ(got->answer.end.choice_scores.value_or(ChoiceScores()).probabilities,
+                wanted->answer.end.choice_scores.value_or(ChoiceScores()).probabilities)
+          << model;
+    }
+  }
+}
+
 TEST(Scheduler, ABulkRequestMayTakeAllOfAnIdleEngine) {
   EXPECT_EQ(Rig({.kv_tokens = 100}).run(in_bulk(asking({"a"}, 75))).tokens(), 75);
 }
