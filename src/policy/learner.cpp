@@ -218,8 +218,4 @@ CrossValidation Learner::cross_validate(std::span<const Example> examples, std::
   return validation;
 }
 
-LearnedClassifier Learner::fit_calibrated(std::span<const Example> examples) const {
-  return cross_validate(examples).calibrate(fit(examples), examples);
-}
-
 }  // namespace ommat

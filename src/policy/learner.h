@@ -67,7 +67,6 @@ class Learner {
   [[nodiscard]] LearnedClassifier fit(std::span<const Example> examples, std::span<const Example> anchors = {}) const;
   [[nodiscard]] CrossValidation cross_validate(std::span<const Example> examples,
                                                std::span<const Example> anchors = {}) const;
-  [[nodiscard]] LearnedClassifier fit_calibrated(std::span<const Example> examples) const;
 
  private:
   [[nodiscard]] LearnedClassifier fit_each(const std::vector<const Example*>& examples) const;

@@ -1,6 +1,12 @@
-foreach(kind html css js)
+foreach(kind html css)
   file(READ page/page.${kind} page_${kind})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/page.${kind})
+endforeach()
+# The parts are joined into one module, page.js, so they share its names. The last one starts the page.
+foreach(part state elements server frame tiles views timeline cursor viewer checks input)
+  file(READ page/script/${part}.js script)
+  string(APPEND page_js "${script}\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/script/${part}.js)
 endforeach()
 configure_file(page/files.cpp.in page_files.cpp @ONLY)
 

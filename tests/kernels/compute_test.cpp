@@ -1,5 +1,8 @@
 #include "kernels/compute.h"
 
+#include <array>
+#include <deque>
+
 #include "support/errors.h"
 
 namespace ommat::testing {
@@ -32,6 +35,50 @@ TEST(Compute, BlocksCoverEveryRowOnceAndMayRunKernelsOfTheirOwn) {
       ASSERT_EQ(runs, std::vector<int>(rows, 1)) << threads << " threads";
     }
   }
+}
+
+TEST(Compute, TeamsRunTheirOwnJobsAndNoScratchIsUsedTwiceAtOnce) {
+  constexpr std::size_t kRows = 300;
+  for (const int threads : {1, 2, 5}) {
+    Compute compute(threads);
+    std::deque<Compute> all;
+    std::vector<Compute*> teams;
+    while (teams.size() < 7) {
+      teams.push_back(&all.emplace_back(1));
+      std::vector<std::vector<std::size_t>> sums(teams.size(), std::vector<std::size_t>(kRows));
+      compute.for_each_team(teams, [&](std::size_t team) {
+        for (int round = 0; round < 20; ++round) {
+          teams[team]->for_each_block(kRows, [&](Compute& pool, std::size_t first, std::size_t count, Scratch& own) {
+            auto* kept = own.get<std::size_t>(1);
+            *kept = team;
+            pool.for_each(count, [&](std::size_t row, Scratch&) { sums[team][first + row] += *kept; });
+          });
+        }
+      });
+      for (std::size_t team = 0; team < teams.size(); ++team)
+        ASSERT_EQ(sums[team], std::vector<std::size_t>(kRows, 20 * team)) << threads << " threads";
+    }
+  }
+}
+
+TEST(Compute, AThreadWhoseTeamIsDoneHelpsAnother) {
+  Compute compute(2), idle(1), busy(1);
+  std::atomic<int> started = 0;
+  compute.for_each_team(std::array{&idle, &busy}, [&](std::size_t team) {
+    if (team == 0) return;
+    busy.for_each(2, [&](std::size_t, Scratch&) {
+      for (++started; started < 2;) std::this_thread::yield();
+    });
+  });
+  EXPECT_EQ(started, 2);
+}
+
+TEST(Compute, PassesOnATeamsError) {
+  Compute compute(3), first(1), second(1);
+  const auto fail = [](std::size_t team) {
+    if (team == 1) throw failure("team 1");
+  };
+  EXPECT_THAT([&] { compute.for_each_team(std::array{&first, &second}, fail); }, fails_with("team 1"));
 }
 
 TEST(Compute, WakesItsWorkers) {

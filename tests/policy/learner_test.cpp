@@ -62,6 +62,10 @@ struct Clusters {
   std::vector<float> priors;
 };
 
+LearnedClassifier fit_calibrated(const Learner& learner, std::span<const Example> examples) {
+  return learner.cross_validate(examples).calibrate(learner.fit(examples), examples);
+}
+
 TEST(LinearClassifier, GivesTheProductsPlusTheBiases) {
   const LinearClassifier classifier{{1, 2, 3, 0, -1, 0}, {0.5, 4}};
   const std::vector<float> vectors = {1, 0, 0, 1, 1, 1};
@@ -76,18 +80,18 @@ TEST(LinearClassifier, GivesTheProductsPlusTheBiases) {
 
 TEST(Learner, FollowsThePriorsWithoutExamples) {
   const Clusters set(6, 0.1, {2, 0, 1});
-  EXPECT_EQ(set.learner().fit_calibrated({}).logits({set.vectors, kClusterWidth}, {set.priors, kClusterClasses}),
+  EXPECT_EQ(fit_calibrated(set.learner(), {}).logits({set.vectors, kClusterWidth}, {set.priors, kClusterClasses}),
             set.priors);
 }
 
 TEST(Learner, OverrulesAPriorThatIsSureAndWrong) {
   const Clusters set(300, 0.15, {0, 0, 2});
-  EXPECT_GT(set.score(set.learner().fit_calibrated(set.first(12))).right, 0.98);
+  EXPECT_GT(set.score(fit_calibrated(set.learner(), set.first(12))).right, 0.98);
 }
 
 TEST(Learner, LearnsFromOneExampleOfEachClass) {
   const Clusters set(300, 0.1, {0, 0, 0});
-  const Clusters::Score score = set.score(set.learner().fit_calibrated(set.first(3)));
+  const Clusters::Score score = set.score(fit_calibrated(set.learner(), set.first(3)));
   EXPECT_GT(score.right, 0.95);
   EXPECT_GT(score.certainty, 0.6);
 }
@@ -97,7 +101,7 @@ TEST(Learner, KeepsAClassThatNoExampleShows) {
   std::vector<Example> examples;
   std::ranges::copy_if(set.first(30), std::back_inserter(examples),
                        [](const Example& one) { return one.target[2] == 0; });
-  EXPECT_EQ(set.score(set.learner().fit_calibrated(examples)).right, 1);
+  EXPECT_EQ(set.score(fit_calibrated(set.learner(), examples)).right, 1);
 }
 
 TEST(Learner, AveragesConflictingTargetsByTheirWeights) {
@@ -110,7 +114,7 @@ TEST(Learner, AveragesConflictingTargetsByTheirWeights) {
 TEST(Learner, IsAboutAsSureAsItIsRight) {
   const Clusters set(3'000, 0.7, {0, 0, 0});
   const Clusters::Score raw = set.score(set.learner().fit(set.first(60)));
-  const Clusters::Score calibrated = set.score(set.learner().fit_calibrated(set.first(60)));
+  const Clusters::Score calibrated = set.score(fit_calibrated(set.learner(), set.first(60)));
   EXPECT_EQ(calibrated.right, raw.right);
   EXPECT_LT(std::abs(calibrated.certainty - calibrated.right), std::abs(raw.certainty - raw.right));
   EXPECT_NEAR(calibrated.certainty, calibrated.right, 0.08);

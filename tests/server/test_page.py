@@ -3,16 +3,15 @@
 import base64
 import os
 import re
-import shutil
 import threading
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from reports import chromium
 from servers import PATIENCE, wait_for
 from upstreams import MockUpstream, answer, ask, chunk, frames, picture_part, png, text_of, text_part
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 PHONE = {"width": 360, "height": 640}
 KEYS = '[[keys]]\nname = "a"\nkey = "sk-page"\n'
 SEND_FILE = """([kind, name, encoded]) => {
@@ -27,12 +26,8 @@ expect.set_options(timeout=PATIENCE * 1000)
 
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        pytest.skip("no chromium on PATH; install it to test the page")
-    with sync_playwright() as playwright:
-        is_root = os.geteuid() == 0  # Chromium's sandbox does not start for root
-        yield playwright.chromium.launch(executable_path=program, args=QUIET, chromium_sandbox=not is_root)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture

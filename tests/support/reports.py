@@ -16,7 +16,7 @@ PATIENCE_MS = 60_000
 def chromium():
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if program is None:
-        pytest.skip("no chromium on PATH; install it to test the reports")
+        pytest.skip("no chromium on PATH; install it to test the pages")
     with sync_playwright() as playwright:
         is_root = os.geteuid() == 0  # Chromium's sandbox does not start for root
         yield playwright.chromium.launch(executable_path=program, args=QUIET, chromium_sandbox=not is_root)
