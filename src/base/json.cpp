@@ -75,6 +75,12 @@ Json parse_json(std::string_view text, std::string_view name, const JsonLimits& 
   }
 }
 
+Json from_text(std::string_view text) { return Json::parse(text); }
+
+Json json_or_discarded(std::string_view text) { return Json::parse(text, nullptr, /*allow_exceptions=*/false); }
+
+bool is_json(std::string_view text) { return Json::accept(text); }
+
 std::string to_text(const Json& json, int indent) {
   return json.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }

@@ -32,7 +32,7 @@ std::string judged_as_result(const Answer& answer, const std::vector<std::string
 
 JudgeAnswer read_judged(const ItemResult& result, const std::vector<std::string>& choices) {
   if (result.error) return {.error = result.error};
-  const Json json = Json::parse(result.text).at(0);
+  const Json json = from_text(result.text).at(0);
   JudgeAnswer answer{.choice = place_of_choice(json.at("answer").get<std::string>(), choices),
                      .scores = journal_rows::stored_choice_scores(json),
                      .usage = {.prompt_tokens = json.value("prompt_tokens", std::size_t{0}),

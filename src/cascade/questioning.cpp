@@ -81,7 +81,7 @@ class Questioning {
   void load() {
     const std::optional<std::string> note = judge_.journal().note(kRoundsNote);
     if (!note) return;
-    const Json stored = Json::parse(*note);
+    const Json stored = from_text(*note);
     if (stored.at("version").get<int>() > kRoundsVersion) {
       throw bad_input("{}: was written by a newer ommat; use that one", (job_.plan.out / kCascadeFolder).string());
     }

@@ -35,7 +35,7 @@ std::optional<LinearClassifier> kept_zero_shot_classifier(Journal& journal, cons
 
   LinearClassifier classifier;
   if (const std::optional<std::string> note = journal.note(name)) {
-    const Json kept = Json::parse(*note);
+    const Json kept = from_text(*note);
     kept.at("weights").get_to(classifier.weights);
     kept.at("biases").get_to(classifier.biases);
   } else if (embedder) {

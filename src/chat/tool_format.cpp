@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "chat/tool_prompt.h"
@@ -10,16 +11,12 @@
 namespace ommat {
 namespace {
 
+using ascii::trim;
+
 constexpr std::size_t kNowhere = std::string_view::npos;
-constexpr std::string_view kWhitespace = " \t\r\n";
 constexpr const char* kProbeTool = "probe_tool";
 constexpr const char* kProbeAnswer = "Probe answer";
 constexpr const char* kProbeArguments = R"({"probe_key": "probe_value"})";
-
-std::string_view trim(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kWhitespace), text.size()));
-  return text.substr(0, text.find_last_not_of(kWhitespace) + 1);
-}
 
 // One conversation with one tool, rendered three ways.
 struct Probe {
@@ -74,7 +71,7 @@ std::optional<CallSyntax> syntax_written(const Probe& probe) {
   const std::size_t first = call.find('{');
   const std::size_t last = call.rfind('}');
   if (first == kNowhere || last == kNowhere || last < first) return std::nullopt;
-  const Json written = Json::parse(call.substr(first, last + 1 - first), nullptr, /*allow_exceptions=*/false);
+  const Json written = json_or_discarded(call.substr(first, last + 1 - first));
   std::string_view open = trim(call.substr(0, first));
   std::string_view close = trim(call.substr(last + 1));
   const bool array = open.ends_with('[') && close.starts_with(']');
@@ -83,7 +80,7 @@ std::optional<CallSyntax> syntax_written(const Probe& probe) {
     close = trim(close.substr(1));
   }
   for (const char* key : {"arguments", "parameters"}) {
-    if (written == Json{{"name", kProbeTool}, {key, Json::parse(kProbeArguments)}}) {
+    if (written == Json{{"name", kProbeTool}, {key, from_text(kProbeArguments)}}) {
       return CallSyntax{{std::string(open)}, {std::string(close)}, array, key};
     }
   }

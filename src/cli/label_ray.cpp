@@ -27,7 +27,7 @@ void label_on_ray(const LabelCommand& command) {
   given["top_p"] = request.sampling.top_p;
   given["min_p"] = request.sampling.min_p;
   // Through text, since a float's nearest double may lie outside the range.
-  given["repetition_penalty"] = Json::parse(fmt::format("{}", request.sampling.repetition_penalty));
+  given["repetition_penalty"] = from_text(fmt::format("{}", request.sampling.repetition_penalty));
   add("seed", ask.seed);
   if (!request.answer_choices.empty()) given["choices"] = request.answer_choices;
   add("system", ask.system);

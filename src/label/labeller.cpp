@@ -70,7 +70,7 @@ std::string store_labels(const std::vector<Label>& labels) {
 
 std::vector<Label> read_labels(const std::string& result) {
   std::vector<Label> labels;
-  for (const Json& stored : Json::parse(result)) {
+  for (const Json& stored : from_text(result)) {
     Label& label = labels.emplace_back(Label{.answer = stored.at("answer").get<std::string>()});
     for (const FinishReason reason :
          {FinishReason::length, FinishReason::tool_calls, FinishReason::content_filter, FinishReason::repetition}) {

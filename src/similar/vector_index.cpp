@@ -39,7 +39,7 @@ Json description_of(ByteView copy) {
   if (copy.size() < sizeof length) return nullptr;
   std::memcpy(&length, copy.last(sizeof length).data(), sizeof length);
   if (length > copy.size() - sizeof length) return nullptr;
-  return Json::parse(as_text(copy.last(length + sizeof length).first(length)), nullptr, /*allow_exceptions=*/false);
+  return json_or_discarded(as_text(copy.last(length + sizeof length).first(length)));
 }
 
 void write_index(const SharedSource& vectors, const std::string& name, const std::string& content_version,

@@ -26,7 +26,7 @@ OutputCell typed_cell(const std::string& text, OutputColumn::Type type) {
   if (type == Type::integer) return number_cell<std::int64_t>(text);
   if (type == Type::real) return number_cell<double>(text);
   if (type == Type::boolean) return text == "true" || text == "false" ? OutputCell(text == "true") : OutputCell();
-  return type == Type::json && !Json::accept(text) ? to_text(Json(text)) : repair_utf8(text);
+  return type == Type::json && !is_json(text) ? to_text(Json(text)) : repair_utf8(text);
 }
 
 }  // namespace

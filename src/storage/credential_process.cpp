@@ -140,7 +140,7 @@ std::time_t time_of_expiry(const std::string& text) {
 
 // No error quotes the output, which may hold a secret.
 ProgramKeys keys_in(const std::string& output) {
-  const Json json = Json::parse(output, nullptr, /*allow_exceptions=*/false);
+  const Json json = json_or_discarded(output);
   const auto text = [&](const char* key) {
     return json.contains(key) && json.at(key).is_string() ? json.at(key).get<std::string>() : "";
   };

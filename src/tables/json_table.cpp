@@ -112,7 +112,7 @@ class JsonTable final : public Table {
     const std::size_t start = std::exchange(at_, std::min(line_.find_first_of(",} \t", at_), line_.size()));
     std::string word = line_.substr(start, at_ - start);
     if (word == "null" || word == "NaN") return std::nullopt;  // Python writes a missing number as NaN.
-    if (Json::accept(word)) return word;
+    if (is_json(word)) return word;
     throw malformed(fmt::format("'{}' is no JSON value; put text in double quotes", ascii::printable(word)));
   }
 

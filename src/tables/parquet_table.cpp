@@ -243,7 +243,7 @@ class ParquetTable final : public Table {
     std::string text = text_of_scalar(scalar);
     if (!arrow::is_numeric(*scalar.type) && scalar.type->id() != arrow::Type::BOOL) return text;
     if (text == "nan" || text == "-nan") return nullptr;  // A missing number, from pandas.
-    return depth > 0 && Json::accept(text) ? Json::parse(text) : Json(std::move(text));
+    return depth > 0 && is_json(text) ? from_text(text) : Json(std::move(text));
   }
 
   std::stop_token stop_;

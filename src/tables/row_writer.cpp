@@ -90,7 +90,7 @@ class JsonLinesRowWriter final : public TextRowWriter {
       const OutputCell& cell = row[i];
       Json& value = object[column.name];
       if (const auto* text = std::get_if<std::string>(&cell)) {
-        value = column.type == OutputColumn::Type::json ? Json::parse(*text) : Json(*text);
+        value = column.type == OutputColumn::Type::json ? from_text(*text) : Json(*text);
       }
       if (const auto* integer = std::get_if<std::int64_t>(&cell)) value = *integer;
       if (const auto* real = std::get_if<double>(&cell)) value = *real;

@@ -122,7 +122,7 @@ void add_sampling(Json& body, const Sampling& sampling, Vendor vendor) {
   if (sampling.repetition_penalty != 1) {
     // By way of its shortest digits, so that 1.1 does not arrive as 1.100000023841858.
     body[vendor == Vendor::llama_server ? "repeat_penalty" : "repetition_penalty"] =
-        Json::parse(fmt::format("{}", sampling.repetition_penalty));
+        from_text(fmt::format("{}", sampling.repetition_penalty));
   }
   if (sampling.frequency_penalty != 0) body["frequency_penalty"] = sampling.frequency_penalty;
   if (sampling.presence_penalty != 0) body["presence_penalty"] = sampling.presence_penalty;

@@ -160,7 +160,7 @@ void write_meta_files(const EpisodeReader& source, std::span<const std::size_t> 
 
   const SharedStore written = open_store(folder.string());
   write_json_file(folder / "meta/stats.json",
-                  Json::parse(read_statistics(*written, read_metadata(*written), DepthUnit::as_recorded)));
+                  from_text(read_statistics(*written, read_metadata(*written), DepthUnit::as_recorded)));
 }
 
 std::vector<std::string> foreign_episode_columns(const EpisodeReader& source) {

@@ -6,6 +6,7 @@
 
 #include "base/completion_json.h"
 #include "base/finish_reason.h"
+#include "base/json.h"
 #include "server/anthropic/error_body.h"
 
 namespace ommat::anthropic {
@@ -27,7 +28,7 @@ const char* stop_reason_of(const ChoiceEnded& ended) {
 // As the model wrote them, since parsing would round long numbers. An upstream's may be anything.
 std::string input_of(const ToolCall& call) {
   if (call.arguments.empty()) return "{}";
-  if (!Json::accept(call.arguments) || call.arguments[call.arguments.find_first_not_of(" \t\r\n")] != '{') {
+  if (!is_json(call.arguments) || call.arguments[call.arguments.find_first_not_of(" \t\r\n")] != '{') {
     throw failure("the model called {} with arguments that are no JSON object; ask again", openai::shown(call.name));
   }
   return call.arguments;

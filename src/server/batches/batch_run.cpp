@@ -5,6 +5,7 @@
 
 #include "base/completion_json.h"
 #include "base/draft_file.h"
+#include "base/json.h"
 #include "server/batches/work.h"
 #include "storage/store.h"
 
@@ -134,7 +135,7 @@ class BatchRun {
     BatchUsage usage;
     journal_.for_each_result([&](const JobItem&, const ItemResult& result) {
       (result.error ? errors : answers).add(result.text);
-      if (!result.error) usage.add(Json::parse(result.text).at("response").at("body").at("usage"));
+      if (!result.error) usage.add(from_text(result.text).at("response").at("body").at("usage"));
     });
     const Json output_file = answers.publish(record_.object, "output");
     const Json error_file = errors.publish(record_.object, "error");

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file_lock.h"
+#include "base/json.h"
 #include "base/option.h"
 #include "journal/database.h"
 #include "server/log.h"
@@ -39,7 +40,7 @@ void prepare_state_tables(Database& database, const std::string& name) {
 
 std::vector<Record> records_of(Statement& rows) {
   std::vector<Record> records;
-  while (rows.next()) records.push_back({rows.text(0), Json::parse(rows.text(1))});
+  while (rows.next()) records.push_back({rows.text(0), from_text(rows.text(1))});
   return records;
 }
 

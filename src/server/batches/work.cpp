@@ -3,6 +3,7 @@
 #include <future>
 
 #include "base/completion_json.h"
+#include "base/json.h"
 #include "base/pause.h"
 #include "server/openai/routing.h"
 #include "server/openai/writer.h"
@@ -34,7 +35,7 @@ class LineRefused : public Error {
 class RefusalCatcher final : public Reply {
  public:
   void send(int status, std::string, std::string body) override {
-    refusal.set_value(LineRefused(status, Json::parse(body)));
+    refusal.set_value(LineRefused(status, from_text(body)));
   }
 
   void set_headers(const ReplyHeaders& headers) override {
