@@ -103,6 +103,19 @@ TEST_F(DecodeCacheTest, ItGivesWayToReservations) {
   EXPECT_EQ(cache.stats().bytes, 0);
 }
 
+TEST(Deadline, AWaitWithNoLimitSleeps) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::stop_source stop;
+  const std::jthread stopper([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    stop.request_stop();
+  });
+  int looks = 0;
+  std::condition_variable_any().wait_until(lock, stop.get_token(), Deadline().at, [&] { return ++looks < 0; });
+  EXPECT_LT(looks, 10);
+}
+
 TEST_F(DecodeCacheTest, CallersAtOnceCauseOneDecoding) {
   constexpr int kCallers = 8;
   std::atomic<int> arrived = 0;
