@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from PIL import Image
+from priority import priority_kept
 
 Pixels = NDArray[np.uint8]
 
@@ -127,7 +128,7 @@ def _encode(spec: Spec, camera: Camera, frames: Iterable[tuple[int, Pixels]]) ->
     encoder, defaults = ENCODERS[camera.codec]
     options = {**defaults, "g": str(camera.gop), "bf": str(camera.b_frames), **camera.options}
     file = io.BytesIO()
-    with av.open(file, "w", format="mp4") as container:
+    with priority_kept(), av.open(file, "w", format="mp4") as container:
         stream: Any = container.add_stream(encoder, rate=spec.fps, options=options)
         stream.codec_context.width, stream.codec_context.height = camera.size
         stream.codec_context.pix_fmt = "yuv420p"

@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import av
 import numpy as np
+from priority import priority_kept
 
 QUICK = {
     "libx264": {"preset": "veryfast", "x264-params": "scenecut=0:b-adapt=0"},
@@ -38,7 +39,7 @@ def write_video(path, frames=30, codec="libx264", *, fps=10, size=(96, 64), time
     """`frames` is a count or RGB arrays, and `times` are in milliseconds. The settings are the stream's attributes."""
     if isinstance(frames, int):
         frames = [scene(index, *size) for index in range(frames)]
-    with av.open(str(path), "w", options=muxer or {}) as container:
+    with priority_kept(), av.open(str(path), "w", options=muxer or {}) as container:
         options = QUICK.get(codec, {}) | settings.pop("options", {})
         stream = container.add_stream(codec, rate=fps, options=options)
         stream.codec_context.width, stream.codec_context.height = size
