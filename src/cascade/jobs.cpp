@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "backends/open_embedder.h"
 #include "base/option.h"
 #include "eval/eval.h"
 #include "policy/request_check.h"
@@ -28,7 +29,8 @@ Error varying_prompt() {
 
 std::vector<std::string> job_prompts(std::vector<std::string> given, const Cascade* cascade, const Request& request) {
   if (cascade == nullptr && given.empty()) {
-    throw bad_input("{} is required, unless the answers come from embeddings", option::kPrompt);
+    throw bad_input("{} is required, unless the answers come from embeddings; give a question, or {}", option::kPrompt,
+                    option::kModel.with(kDefaultEmbedder));
   }
   if (cascade == nullptr) return given;
   if (given.size() > 1) {

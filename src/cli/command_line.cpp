@@ -19,6 +19,7 @@ int parse_and_run(int argc, char** argv) {
   const std::stop_token stop = stop_on_interrupt();
   claim_ffmpeg_for_process();
   CLI::App app("Runs vision-language models on ordinary CPUs.", "ommat");
+  app.get_formatter()->enable_footer_formatting(false);  // wrapping would break the examples
   app.set_version_flag("--version", "ommat " OMMAT_VERSION);
   app.require_subcommand(0, 1);
   const std::array commands = {add_generate(app), add_serve(app),     add_label(app),      add_eval(app),

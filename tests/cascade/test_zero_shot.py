@@ -82,7 +82,7 @@ def test_options_that_do_not_go_together(ommat, embedder, tiny_model, colours, e
     broken = write_colours(tmp_path / "broken", range(3))
     (broken / "red" / "bad.png").write_bytes(b"\x89PNG\r\n\x1a\n")
     for flags, message in [
-        ([], "--prompt is required"),
+        ([], "give a question, or --model google/siglip2"),
         (["--model", embedder], "give --choices or --examples"),
         (["--model", embedder, "--choices", CHOICES, "--cascade"], "name it with --embedder"),
         (["--embedder", embedder, "--choices", CHOICES], "--embedder goes with"),

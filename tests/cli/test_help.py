@@ -28,6 +28,11 @@ def test_help_has_an_example(ommat, command):
     assert f"ommat {command}" in ommat(*command.split(), "--help").stdout.split("Example")[1]
 
 
+def test_an_example_stays_on_one_line(ommat):
+    example = 'ommat label photos/ --prompt "Which garment is this?" --choices dress,pants,shirt --out labels/'
+    assert f"  {example}\n" in ommat("--help").stdout
+
+
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
