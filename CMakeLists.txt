@@ -45,7 +45,7 @@ foreach(module IN LISTS OMMAT_MODULES)
     add_subdirectory(src/${module})
   endif()
 endforeach()
-if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT OMMAT_SANITIZE)
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   include(cmake/build_time.cmake)
 endif()
 

@@ -3,6 +3,10 @@
 # These do a request's arithmetic, or touch its every pixel or token. The others mostly wait for those and for I/O, and
 # compile sooner at -O1.
 set(hot_modules admission base engine kernels media models policy resize similar simd stream text)
+set(cold_level -O1)
+if(OMMAT_SANITIZE)
+  set(cold_level -O0)  # optimising the sanitizers' checks takes longer than it saves the tests
+endif()
 
 # A precompiled header serves one level of optimisation.
 find_package(nlohmann_json REQUIRED)
@@ -14,13 +18,13 @@ foreach(kind hot cold)
   target_precompile_headers(${kind}_headers PRIVATE <algorithm> <chrono> <condition_variable> <filesystem> <fmt/format.h>
                             <fmt/ranges.h> <functional> <map> <nlohmann/json.hpp> <set> <stop_token> <thread>)
 endforeach()
-target_compile_options(cold_headers PRIVATE -O1)
+target_compile_options(cold_headers PRIVATE ${cold_level})
 
 foreach(module IN LISTS OMMAT_MODULES)
   set(kind hot)
   if(NOT module IN_LIST hot_modules)
     set(kind cold)
-    target_compile_options(ommat_${module} PRIVATE -O1)
+    target_compile_options(ommat_${module} PRIVATE ${cold_level})
   endif()
   get_target_property(is_batched ommat_${module} UNITY_BUILD)
   if(is_batched)
