@@ -61,9 +61,14 @@ void expect_batch_invariance(const char* model, std::size_t few_slots) {
   }
 
   Random random(1);
-  for (const SchedulerLimits& limits : {SchedulerLimits{.kv_tokens = 4096, .slots = 8 * few_slots},
-                                        SchedulerLimits{.kv_tokens = 4096, .slots = few_slots, .step_tokens = 19},
-                                        SchedulerLimits{.kv_tokens = 400, .slots = 2 * few_slots, .step_tokens = 50}}) {
+  for (const SchedulerLimits& limits :
+       {SchedulerLimits{.kv_tokens = 4096, .slots = 8 * few_slots},
+        SchedulerLimits{.kv_tokens = 4096, .slots = few_slots, .step_tokens = 19},
+        SchedulerLimits{.kv_tokens = 400, .slots = 2 * few_slots, .step_tokens = 50},
+        SchedulerLimits{.kv_tokens = 4096, .slots = 8 * few_slots, .step_tokens = 19, .bulk_chunks = 5}}) {
+    if (limits.bulk_chunks > 1) {
+      for (Request& request : requests) request.lane = Lane::bulk;
+    }
     Rig rig = rig_of(model, limits, 2);
     rig.scheduler.pin(rig.maker.system_prefix(std::string(60, 's')), rig.maker.format());
     for (int round = 0; round < 2; ++round) {
