@@ -13,7 +13,7 @@ dependencies:
   - ninja
   - pkg-config
   # Libraries
-  - cli11=2
+  - cli11>=2.7,<3
   - eigen
   - fmt=12
   - libboost-headers=1

@@ -25,7 +25,7 @@ requirements:
     - rust 1.96.*
     - sysroot_${{ target_platform }} 2.28.*
   host:
-    - cli11 2.*
+    - cli11 >=2.7,<3
     - dcmtk 3.*
     - eigen
     - ffmpeg 8.* lgpl*

@@ -79,7 +79,9 @@ def test_a_sampled_job_on_the_engine_has_the_same_bytes_after_a_kill(job, photos
 
 
 @pytest.mark.parametrize("free_bytes", [0, 20_000, 150_000])
-def test_a_disk_that_fills_up_under_the_journal(job, photos, free_bytes):
+def test_a_disk_that_fills_up_under_the_journal(job, photos, build, free_bytes):
+    if free_bytes == 0 and build.name.endswith("tsan"):
+        pytest.skip("the thread sanitizer writes a file of its own at start-up")
     source = photos(40)
     done = job.run(
         source,
