@@ -29,6 +29,14 @@ MIXES: dict[str, Callable[[str, int], bool]] = {
     "pants, and rare others": lambda answer, place: answer == "pants" or place % 25 == 0,
 }
 
+# Each takes the samples' folder, and the one to write in.
+OTHER_TASKS: dict[str, Callable[[Path, Path], Task]] = {
+    "tiny": labelled_tasks.shrunken_garments,
+    "robot": labelled_tasks.robot_frames,
+    "shapes": lambda _, folder: labelled_tasks.drawn_shapes(folder),
+    "yesno": lambda _, folder: labelled_tasks.drawn_yes_or_no(folder),
+}
+
 
 def run(*arguments: object, program: Path = BUILD / "ommat") -> float:
     start = time.perf_counter()
@@ -84,18 +92,17 @@ def against_plain(name: str, task: Task, files: list[Path], plain: Path, scratch
 def accuracy_rows(options: argparse.Namespace, garments: Task, scratch: Path) -> list[list[str]]:
     kept = options.keep or scratch
     tasks = {"garments": garments}
-    for name, made in {
-        "tiny": labelled_tasks.shrunken_garments(garments.folder.parent, scratch / "made" / "tiny"),
-        "robot": labelled_tasks.robot_frames(garments.folder.parent, scratch / "made" / "robot"),
-        "shapes": labelled_tasks.drawn_shapes(scratch / "made" / "shapes"),
-        "yesno": labelled_tasks.drawn_yes_or_no(scratch / "made" / "yesno"),
-    }.items():
+    for name in options.other_tasks:
+        made = OTHER_TASKS[name](garments.folder.parent, scratch / "made" / name)
         if not (folder := kept / "src" / name).exists():
             shutil.copytree(made.folder, folder)
         tasks[name] = replace(made, folder=folder)
 
     run("label", garments.folder, *asking(garments), "--cascade", "--ask", "15%", "--out", kept / "whole")
     rows = [["--cascade --ask 15% on clothing-512", "{:.1%} right, {:.1%} sure".format(*score(kept / "whole")), "87%"]]
+    lend_results(kept / "whole/embeddings/journal.sqlite", scratch / "zero-shot/embeddings/journal.sqlite", "embed")
+    run("label", garments.folder, *asking(garments), "--model", EMBEDDER, "--out", scratch / "zero-shot")
+    rows.append(["Zero-shot on the same", "{:.1%} right, {:.1%} sure".format(*score(scratch / "zero-shot")), ""])
     for name, task in tasks.items():
         note(f"labelling {task.name}")
         files, plain = shuffled(task), kept / f"judge-{name}"
@@ -158,6 +165,9 @@ def learner_row(options: argparse.Namespace, garments: Task, scratch: Path) -> l
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sample", type=int, help="for cascade: items of each task, and four times as many garments")
+    parser.add_argument(
+        "--other-tasks", nargs="*", choices=OTHER_TASKS, default=list(OTHER_TASKS), help="for cascade: beside garments"
+    )
     parser.add_argument("--keep", type=Path, help="for cascade: a folder that keeps the slow answers for another run")
     parser.add_argument("--timed", type=int, default=32, help="for cascade: the photos that the model is timed on")
     parser.add_argument("--plain", type=Path, help="for cascade: another release's program, to time the plain job")
