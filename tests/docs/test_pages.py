@@ -54,7 +54,8 @@ def helps(ommat, *command):
     """The --help of a command and of all those under it, by the words that call each."""
     text = ommat(*command, "--help").stdout
     found = {" ".join(command): text}
-    for name in re.findall(r"^  ([a-z]+) ", text.partition("SUBCOMMANDS:")[2], re.MULTILINE):
+    listed = text.partition("SUBCOMMANDS:")[2].partition("\nExample")[0]
+    for name in re.findall(r"^  ([a-z]+) ", listed, re.MULTILINE):
         found |= helps(ommat, *command, name)
     return found
 

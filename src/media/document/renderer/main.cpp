@@ -215,7 +215,7 @@ void* unless_out_of_memory(void* block) {
 }  // namespace ommat::renderer
 
 // PDFium leaves out a picture for which it gets no memory, and reports success. So no allocation may fail quietly.
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
+// NOLINTBEGIN(clang-diagnostic-reserved-identifier, readability-inconsistent-declaration-parameter-name)
 extern "C" {
 void* __libc_malloc(std::size_t size);
 void* __libc_calloc(std::size_t count, std::size_t size);
@@ -232,7 +232,7 @@ void* realloc(void* block, std::size_t size) noexcept {
   return size == 0 ? moved : ommat::renderer::unless_out_of_memory(moved);
 }
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(clang-diagnostic-reserved-identifier, readability-inconsistent-declaration-parameter-name)
 
 int main(int argc, char** argv) {
   if (argc == 3) ommat::renderer::serve(argv[1], static_cast<pid_t>(std::strtol(argv[2], nullptr, 10)));
