@@ -13,8 +13,7 @@ inline constexpr int kMaxJsonDepth = 64;
 // Takes UTF-8 with or without a byte-order mark. `name` says in an error whose text it is.
 Json parse_json(std::string_view text, std::string_view name);
 
-// For text that ommat wrote itself, with no limits. The parser takes seconds to compile, so modules call these three
-// and not the library's own.
+// The library's own parser, with none of the limits above. It takes seconds to compile, so modules call these three.
 Json from_text(std::string_view text);
 Json json_or_discarded(std::string_view text);
 bool is_json(std::string_view text);
