@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "media/planes.h"
+
 namespace ommat {
 namespace {
 
