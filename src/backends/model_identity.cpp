@@ -16,8 +16,8 @@ Settings ModelIdentity::settings(const Settings& stored, const std::stop_token& 
   const bool is_same_name = is_on_hub_ && setting_named(stored, names_.name) == name_;
   const std::optional<std::string> pinned =
       is_same_name ? pinned_model_name({names_.name.c_str()}, stored) : std::nullopt;
-  if (!folder_ && pinned) folder_ = find_model_at_hand(*pinned);
-  if (!folder_) folder_ = find_model_at_hand(name_);
+  if (!folder_ && pinned) folder_ = find_local_model(*pinned);
+  if (!folder_) folder_ = find_local_model(name_);
 
   Settings settings = {{names_.name, name_}};
   const std::optional<std::string> files = folder_ ? model_files_version(*folder_) : std::nullopt;

@@ -1,5 +1,9 @@
 #include "base/answer.h"
 
+#include "base/ascii.h"
+#include "base/notice.h"
+#include "base/option.h"
+
 namespace ommat {
 
 bool Answer::add(const Event& event) {
@@ -20,6 +24,29 @@ bool Answer::add(const Event& event) {
   }
   if (const auto* finished = std::get_if<Finished>(&event)) end = *finished;
   return std::holds_alternative<Finished>(event);
+}
+
+Error withheld_by_filter() {
+  return bad_input("the upstream's content filter withheld the answer; change the prompt, or use another model");
+}
+
+void check_content_filter(const Answer& answer) {
+  const Answer::Choice& choice = answer.choices.front();
+  if (choice.reason != FinishReason::content_filter) return;
+  if (ascii::trim(choice.text).empty()) throw withheld_by_filter();
+  raise_notice("answers were cut short by the upstream's content filter");
+}
+
+Error only_reasoning() {
+  return bad_input("the model spent its tokens on thinking, and never answered; raise {}, or give {}",
+                   option::kMaxTokens, option::kThinking.with("off"));
+}
+
+void check_answered(const Answer& answer) {
+  const Answer::Choice& choice = answer.choices.front();
+  if (!ascii::trim(choice.text).empty() || !choice.tool_calls.empty()) return;
+  const bool ran_out_unseen = answer.end.usage.reasoning_tokens > 0 && choice.reason == FinishReason::length;
+  if (ran_out_unseen || !ascii::trim(choice.reasoning).empty()) throw only_reasoning();
 }
 
 EventSink AnswerReader::sink() const {

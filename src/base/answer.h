@@ -29,6 +29,16 @@ struct Answer {
   Finished end;
 };
 
+// These are for front ends that take an answer's text as the result.
+
+// Throws withheld_by_filter() if a content filter left none of it, and raises a notice if it left a part.
+void check_content_filter(const Answer& answer);
+[[nodiscard]] Error withheld_by_filter();
+
+// Throws only_reasoning() if a thinking model gave nothing but reasoning.
+void check_answered(const Answer& answer);
+[[nodiscard]] Error only_reasoning();
+
 // Brings a request's events over to a thread that is free to wait for them.
 class AnswerReader {
  public:

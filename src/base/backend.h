@@ -68,6 +68,9 @@ class Backend {
 
   [[nodiscard]] virtual std::string model_name() const = 0;
 
+  // The most tokens that a prompt and its answer may have together.
+  [[nodiscard]] virtual std::size_t context_length() const = 0;
+
   // Reads no more of the media than their headers. Throws Fault::bad_input or Fault::context_exceeded.
   [[nodiscard]] virtual std::unique_ptr<Ticket> validate(Request request) = 0;
 

@@ -19,7 +19,7 @@ class MemorySource final : public ByteSource {
   [[nodiscard]] std::uint64_t size() const override { return bytes_.size(); }
 
   void read(std::uint64_t offset, std::span<std::uint8_t> into) const override {
-    if (offset > size() || into.size() > size() - offset) {
+    if (!ByteRange{offset, into.size()}.lies_within(size())) {
       throw bad_input("the file ends after {} bytes, before the part that it points to; it may be cut short", size());
     }
     std::copy_n(bytes_.data() + offset, into.size(), into.data());
@@ -46,9 +46,7 @@ SharedSource source_of(std::shared_ptr<const Bytes> bytes) {
 
 SharedSource borrowed_source(ByteView bytes) { return std::make_shared<MemorySource>(bytes, nullptr); }
 
-Bytes head_of(const ByteSource& source, std::uint64_t count) {
-  return source.read({0, std::min(source.size(), count)});
-}
+Bytes head_of(const ByteSource& source, std::uint64_t count) { return source.read_up_to(0, count); }
 
 std::vector<ByteRange> join_ranges(std::vector<ByteRange> ranges, std::uint64_t gap) {
   std::ranges::sort(ranges, {}, &ByteRange::offset);
@@ -66,7 +64,7 @@ void for_each_line(const ByteSource& file, std::uint64_t max_bytes, const std::s
   std::uint64_t start = 0;
   for (std::uint64_t offset = 0; offset < file.size();) {
     if (stop.stop_requested()) throw cancelled();
-    const Bytes block = file.read({offset, std::min(4 * kMiB, file.size() - offset)});
+    const Bytes block = file.read_up_to(offset, 4 * kMiB);
     for (std::string_view rest = as_text(block); !rest.empty();) {
       const std::string_view piece = rest.substr(0, std::min(rest.find('\n'), rest.size() - 1) + 1);
       line += piece.substr(0, max_bytes + 1 - line.size());

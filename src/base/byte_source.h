@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -14,6 +15,8 @@ struct ByteRange {
   std::uint64_t size = 0;
 
   [[nodiscard]] std::uint64_t end() const { return offset + size; }
+  // Safe from overflow, so it takes the numbers of a damaged file.
+  [[nodiscard]] bool lies_within(std::uint64_t total) const { return offset <= total && size <= total - offset; }
   bool operator==(const ByteRange&) const = default;
 };
 
@@ -32,6 +35,13 @@ class ByteSource {
     read(range.offset, bytes);
     return bytes;
   }
+
+  // Fewer bytes if the file ends first. `offset` is not past its end.
+  [[nodiscard]] Bytes read_up_to(std::uint64_t offset, std::uint64_t count) const {
+    return read({offset, std::min(count, size() - offset)});
+  }
+
+  [[nodiscard]] Bytes read_all() const { return read({0, size()}); }
 
   // Sources with the same id have the same bytes. One that would have to be read to tell has an id of its own.
   [[nodiscard]] virtual std::string content_id() const { return std::to_string(serial_); }

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <ctime>
-#include <random>
 
 #include "base/bytes.h"
-#include "base/finish_reason.h"
-#include "base/utf8.h"
+#include "base/hash.h"
+#include "base/unicode.h"
 
 namespace ommat {
 namespace {
@@ -16,9 +15,7 @@ namespace {
 constexpr float kLeastLogprob = -9999;
 
 Json token_json(const ScoredToken& token) {
-  Utf8Stream stream;
-  const std::string text = stream.push(token.bytes);
-  return {{"token", text + stream.finish()},
+  return {{"token", repair_utf8(token.bytes)},
           {"logprob", std::max(kLeastLogprob, token.logprob)},
           {"bytes", as_bytes(token.bytes)}};
 }
@@ -52,10 +49,7 @@ Json completion_json(std::string_view model, const Answer& answer, bool with_log
   return completion;
 }
 
-std::string random_id(std::string_view prefix) {
-  std::random_device entropy;
-  return fmt::format("{}{:08x}{:08x}{:08x}{:08x}", prefix, entropy(), entropy(), entropy(), entropy());
-}
+std::string random_id(std::string_view prefix) { return std::string(prefix) + random_hex(32); }
 
 Json completion_head(std::string_view object, std::string_view model) {
   return {{"id", random_id("chatcmpl-")}, {"object", object}, {"created", std::time(nullptr)}, {"model", model}};

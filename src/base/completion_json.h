@@ -25,6 +25,10 @@ Json completion_head(std::string_view object, std::string_view model);
 // Without its `logprobs`.
 Json choice_json(std::size_t index, const Answer::Choice& choice);
 
+// Into a completion's or a chunk's choice. OpenAI's clients know no reason for a loop, so they see "length" and
+// `ommat_finish_reason` tells the rest.
+void add_finish_reason(Json& choice, FinishReason reason);
+
 Json scores_json(const TokenScores& scores);
 Json tool_call_json(const ToolCall& call);
 Json usage_json(const Usage& usage);

@@ -62,6 +62,11 @@ struct Called {
 
 enum class FinishReason { stop, length, tool_calls, content_filter, repetition };
 
+// Whether the engine ended the answer before the model did: at the limit of tokens, or in a loop.
+inline bool is_cut_short(FinishReason reason) {
+  return reason == FinishReason::length || reason == FinishReason::repetition;
+}
+
 struct ChoiceEnded {
   std::size_t choice = 0;
   FinishReason reason = FinishReason::stop;

@@ -8,7 +8,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <functional>
-#include <random>
 #include <utility>
 
 #include "base/draft_file.h"
@@ -89,15 +88,19 @@ void copy_to_shared_file(const fs::path& from, const fs::path& to, const std::st
   });
 }
 
+fs::path with_folders_made(fs::path file) {
+  std::error_code error;
+  fs::create_directories(file.parent_path(), error);
+  if (error) throw write_error(file, error.value());
+  return file;
+}
+
 // A hash, since the name itself may be as long as a name can be.
 std::string temporary_name_for(const fs::path& path) {
   return fmt::format(".ommat-{:.16}.tmp", Hasher().add_field(path.filename().string()).hex());
 }
 
-std::string random_temporary_name() {
-  std::random_device random;
-  return fmt::format(".ommat-{:08x}{:08x}.tmp", random(), random());
-}
+std::string random_temporary_name() { return fmt::format(".ommat-{}.tmp", random_hex(16)); }
 
 bool is_temporary_name(std::string_view name) { return name.starts_with(".ommat-") && name.ends_with(".tmp"); }
 

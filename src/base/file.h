@@ -22,6 +22,9 @@ void write_shared_file(const std::filesystem::path& path, ByteView content);
 void copy_to_shared_file(const std::filesystem::path& from, const std::filesystem::path& to,
                          const std::stop_token& stop = {});
 
+// Makes the folders that lead to a file, and returns that file.
+std::filesystem::path with_folders_made(std::filesystem::path file);
+
 // The names of drafts: always the same for one path, or new each time.
 std::string temporary_name_for(const std::filesystem::path& path);
 std::string random_temporary_name();

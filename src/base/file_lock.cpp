@@ -9,7 +9,7 @@
 namespace ommat {
 namespace {
 
-std::filesystem::path with_folder_made(const std::filesystem::path& file) {
+std::filesystem::path with_lock_folder_made(const std::filesystem::path& file) {
   std::error_code error;
   if (file.has_parent_path()) std::filesystem::create_directories(file.parent_path(), error);
   if (error == std::errc::no_space_on_device) throw write_error(file.parent_path(), ENOSPC);
@@ -20,7 +20,8 @@ std::filesystem::path with_folder_made(const std::filesystem::path& file) {
 
 }  // namespace
 
-FileLock::FileLock(const std::filesystem::path& file) : path_(file), file_(with_folder_made(file), O_RDWR | O_CREAT) {}
+FileLock::FileLock(const std::filesystem::path& file)
+    : path_(file), file_(with_lock_folder_made(file), O_RDWR | O_CREAT) {}
 
 bool FileLock::try_take() const {
   if (flock(file_.number(), LOCK_EX | LOCK_NB) == 0) {

@@ -1,6 +1,9 @@
 #include "base/hash.h"
 
+#include <fmt/ranges.h>
 #include <openssl/evp.h>
+
+#include <random>
 
 #include "base/error.h"
 
@@ -43,10 +46,13 @@ std::string Hasher::hex() {
   return to_hex(ByteView(digest).first(size));
 }
 
-std::string to_hex(ByteView bytes) {
+std::string to_hex(ByteView bytes) { return fmt::format("{:02x}", fmt::join(bytes, "")); }
+
+std::string random_hex(std::size_t digits) {
+  std::random_device entropy;
   std::string text;
-  for (const std::uint8_t byte : bytes) text += fmt::format("{:02x}", byte);
-  return text;
+  while (text.size() < digits) text += fmt::format("{:08x}", entropy());
+  return text.substr(0, digits);
 }
 
 }  // namespace ommat

@@ -46,4 +46,7 @@ class Hasher {
 
 std::string to_hex(ByteView bytes);
 
+// Hexadecimal digits that cannot be guessed.
+std::string random_hex(std::size_t digits);
+
 }  // namespace ommat

@@ -2,7 +2,6 @@
 
 #include "base/encoding.h"
 #include "base/error.h"
-#include "base/json_limits.h"
 
 namespace ommat {
 namespace {
@@ -59,8 +58,6 @@ class LimitedJsonBuilder : public JsonBuilder {
 
 }  // namespace
 
-Json parse_json(std::string_view text, std::string_view name) { return parse_json(text, name, {}); }
-
 Json parse_json(std::string_view text, std::string_view name, const JsonLimits& limits) {
   refuse_utf16(text, name);
   try {
@@ -83,6 +80,19 @@ bool is_json(std::string_view text) { return Json::accept(text); }
 
 std::string to_text(const Json& json, int indent) {
   return json.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+std::string unquoted_text(const Json& json) { return json.is_string() ? json.get<std::string>() : to_text(json); }
+
+const Json& json_at(const Json& object, std::string_view key) {
+  static const Json kNull;
+  const auto found = object.find(key);
+  return found != object.end() ? *found : kNull;
+}
+
+std::string text_at(const Json& object, std::string_view key) {
+  const Json& value = json_at(object, key);
+  return value.is_string() ? value.get<std::string>() : "";
 }
 
 }  // namespace ommat

@@ -44,6 +44,11 @@ inline std::optional<Detail> detail_named(std::string_view name) {
   return name == "auto" ? std::optional(Detail::automatic) : std::nullopt;
 }
 
+inline const char* detail_name(Detail detail) {
+  if (detail == Detail::automatic) return "auto";
+  return detail == Detail::low ? "low" : "high";
+}
+
 // Pages of a document, counted from 1, with both ends.
 struct PageRange {
   std::size_t first = 1;

@@ -8,4 +8,6 @@ using Clock = std::chrono::steady_clock;
 using Instant = Clock::time_point;
 using Duration = Clock::duration;
 
+inline double seconds_in(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+
 }  // namespace ommat

@@ -56,15 +56,10 @@ std::string fold_text(std::string_view text) {
                                              static_cast<utf8proc_option_t>(kOptions));  // NOLINT(*EnumCastOutOfRange)
   if (size < 0) throw std::bad_alloc();
   const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(folded, std::free);
-  std::string result(as_text({folded, static_cast<std::size_t>(size)}));
+  const std::string_view result(as_text({folded, static_cast<std::size_t>(size)}));
 
   // NFKC leaves the minus sign and the fraction slash as they are.
-  for (const auto& [sign, plain] : {std::pair{"\u2212", "-"}, std::pair{"\u2044", "/"}}) {
-    for (std::size_t at = result.find(sign); at != std::string::npos; at = result.find(sign, at)) {
-      result.replace(at, std::string_view(sign).size(), plain);
-    }
-  }
-  return result;
+  return ascii::replace_all(ascii::replace_all(result, "\u2212", "-"), "\u2044", "/");
 }
 
 std::wstring code_points(std::string_view text) {

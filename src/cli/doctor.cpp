@@ -12,8 +12,8 @@
 #include "cli/commands.h"
 #include "cli/doctor_model.h"
 #include "cli/options.h"
-#include "hub/hub.h"
 #include "kernels/cpu.h"
+#include "storage/hub_settings.h"
 #include "terminal/terminal.h"
 
 namespace ommat {
@@ -60,7 +60,7 @@ void print_machine(int threads) {
   if (const auto& problem = kernel_support().amx_problem) print_fact("amx", "not used: " + *problem);
   print_fact("threads", std::to_string(threads));
   print_fact("memory", fmt::format("{} available of {}", format_size(available_memory()), format_size(total_memory())));
-  print_fact("model cache", hub_cache_folder().string());
+  print_fact("model cache", hub::cache_folder().string());
 }
 
 Json machine_json(int threads) {
@@ -71,7 +71,7 @@ Json machine_json(int threads) {
           {"threads", threads},
           {"available_memory_bytes", available_memory()},
           {"total_memory_bytes", total_memory()},
-          {"model_cache", hub_cache_folder().string()}};
+          {"model_cache", hub::cache_folder().string()}};
 }
 
 void print_model_check(const std::string& name, const ModelCheck& check) {

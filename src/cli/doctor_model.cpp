@@ -101,7 +101,7 @@ ModelCheck check_model(ModelOptions model, std::uint64_t available_bytes, const 
     throw bad_input("{} is an embedding model, but doctor compares what a model writes; give another {}", name,
                     option::kModel);
   }
-  if (!find_model_at_hand(name)) open_with_progress(model, {}, stop);  // downloads it
+  if (!find_local_model(name)) open_with_progress(model, {}, stop);  // downloads it
   model.folder = resolve_model(name, {.stop = stop});
   std::vector<Request> cases = doctor_cases(ModelFiles(*model.folder).family.load_preprocessor != nullptr);
 

@@ -1,5 +1,7 @@
 #include "engine/local_backend.h"
 
+#include <algorithm>
+
 #include "engine/choices.h"
 #include "engine/engine.h"
 
@@ -58,6 +60,10 @@ class LocalBackend final : public Backend {
       : name_(std::move(name)), engine_(files, options, stop) {}
 
   [[nodiscard]] std::string model_name() const override { return name_; }
+
+  [[nodiscard]] std::size_t context_length() const override {
+    return std::min(engine_.maker().context_length(), engine_.kv_tokens());
+  }
   [[nodiscard]] BackendStats stats() const override { return engine_.stats(); }
 
   [[nodiscard]] std::unique_ptr<Ticket> validate(Request request) override {

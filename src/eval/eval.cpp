@@ -3,10 +3,9 @@
 #include <chrono>
 #include <utility>
 
-#include "base/content_filter.h"
-#include "base/finish_reason.h"
+#include "base/answer.h"
+#include "base/events.h"
 #include "base/json.h"
-#include "base/unanswered.h"
 #include "journal/rows.h"
 #include "reports/low_mass.h"
 #include "reports/notices.h"

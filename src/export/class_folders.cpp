@@ -3,10 +3,10 @@
 #include <map>
 #include <set>
 
+#include "base/descriptor.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/unicode.h"
-#include "export/draft_folder.h"
 #include "export/file_names.h"
 #include "export/formats.h"
 #include "export/item_media.h"

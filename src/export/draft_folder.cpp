@@ -78,11 +78,4 @@ fs::path real_path_of(const fs::path& folder) {
   return full.has_filename() ? full : full.parent_path();
 }
 
-fs::path with_folders_made(fs::path file) {
-  std::error_code error;
-  fs::create_directories(file.parent_path(), error);
-  if (error) throw write_error(file.parent_path(), error.value());
-  return file;
-}
-
 }  // namespace ommat

@@ -29,7 +29,4 @@ class DraftFolder {
 // Absolute, and without symbolic links. It need not exist.
 std::filesystem::path real_path_of(const std::filesystem::path& folder);
 
-// Makes the folders that lead to a file, and gives that file.
-std::filesystem::path with_folders_made(std::filesystem::path file);
-
 }  // namespace ommat

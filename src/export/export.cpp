@@ -6,7 +6,7 @@
 
 #include "export/draft_folder.h"
 #include "export/formats.h"
-#include "lerobot/dataset_store.h"
+#include "lerobot/dataset.h"
 #include "lerobot/episode_reader.h"
 #include "reports/text.h"
 #include "storage/store.h"

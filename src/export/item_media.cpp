@@ -9,7 +9,6 @@
 #include "base/byte_reading.h"
 #include "base/descriptor.h"
 #include "export/source_changes.h"
-#include "lerobot/range_reader.h"
 #include "media/document/document.h"
 #include "media/picture/picture.h"
 #include "media/picture/png_writer.h"
@@ -17,6 +16,7 @@
 #include "media/video/mp4_writer.h"
 #include "reports/text.h"
 #include "sources/kinds.h"
+#include "storage/range_reader.h"
 
 namespace ommat {
 namespace {
@@ -52,8 +52,7 @@ void write_clip(const Video& video, const std::filesystem::path& file, const std
   const double seconds = first < end ? index->time(end) - index->time(first) : 0;
   if (seconds <= 0) throw bad_input("{}: has no frames in the part that was asked about", video.name);
 
-  RangeReader bytes(*video.file);
-  bytes.add(index->range(first, end), *video.file);
+  const RangeReader bytes(video.file, {index->range(first, end)});
   Mp4Writer clip(file, static_cast<double>(end - first) / seconds);
   if (is_keyframe(*index, first) && is_separable(*index, first, end)) {
     clip.copy(*index, bytes, first, end, stop);
@@ -125,7 +124,7 @@ void write_video(const Video& video, const std::filesystem::path& file, const st
   const Descriptor copy(file, O_WRONLY | O_CREAT | O_EXCL);
   for (std::uint64_t offset = 0; offset < video.file->size(); offset += kBlock) {
     if (stop.stop_requested()) throw cancelled();
-    copy.write(video.file->read({offset, std::min(kBlock, video.file->size() - offset)}));
+    copy.write(video.file->read_up_to(offset, kBlock));
   }
 }
 

@@ -28,9 +28,8 @@ std::set<std::string> wanted_answers(const std::vector<std::string>& given, cons
   std::set<std::string> answers;
   for (const std::string& text : given) {
     const char separator = choice_named(choices, text) ? '\0' : ',';
-    for (std::size_t first = 0, end = 0; first <= text.size(); first = end + 1) {
-      end = std::min(text.find(separator, first), text.size());
-      const std::optional<std::string> choice = choice_named(choices, text.substr(first, end - first));
+    for (const std::string_view name : ascii::split(text, separator)) {
+      const std::optional<std::string> choice = choice_named(choices, name);
       if (!choice) {
         throw bad_input("{} is {}, which is not among the job's choices; give some of {}", option::kOnly,
                         in_quotes(text), without_control_characters(fmt::to_string(fmt::join(choices, ", ")), '?'));

@@ -14,6 +14,7 @@
 #include "base/pause.h"
 #include "base/units.h"
 #include "hub/client.h"
+#include "hub/fingerprint.h"
 
 namespace ommat::hub {
 namespace {
@@ -55,12 +56,7 @@ bool matches(const Descriptor& content, const RemoteFile& file, const std::stop_
   const bool git_object = is_sha1(file.etag);
   Hasher hasher(git_object ? Hasher::Algorithm::sha1 : Hasher::Algorithm::sha256);
   if (git_object) hasher.add(as_bytes(fmt::format("blob {}{}", file.size, '\0')));
-  Bytes buffer(kMiB);
-  for (std::uint64_t offset = 0; const std::size_t count = content.read_at(offset, buffer); offset += count) {
-    if (stop.stop_requested()) throw cancelled();
-    hasher.add({buffer.data(), count});
-  }
-  return hasher.hex() == file.etag;
+  return hash_of_file(std::move(hasher), content, stop) == file.etag;
 }
 
 void check_free_space(const fs::path& folder, const RemoteFile& file, std::uint64_t held) {
@@ -166,9 +162,7 @@ std::optional<std::set<std::string>> Cache::listing(const std::string& commit) c
   const fs::path file = folder_ / "trees" / (commit + ".json");
   try {
     const Json tree = parse_json(as_text(read_file(file, kMaxListingBytes)), file.string());
-    if (!tree.contains("files") || !tree["files"].is_object() || tree.value("format_version", Json()) != 1) {
-      return std::nullopt;
-    }
+    if (!json_at(tree, "files").is_object() || json_at(tree, "format_version") != 1) return std::nullopt;
     std::set<std::string> names;
     for (const auto& entry : tree["files"].items()) names.insert(entry.key());
     return names;

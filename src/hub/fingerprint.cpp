@@ -7,8 +7,6 @@
 #include <set>
 #include <span>
 
-#include "base/descriptor.h"
-#include "base/hash.h"
 #include "base/units.h"
 #include "storage/hub_names.h"
 
@@ -53,9 +51,9 @@ std::optional<std::string> sha256_from_cache(const std::filesystem::path& file) 
   return blob.filename().string();
 }
 
-std::string sha256_from_content(const std::filesystem::path& path, const std::stop_token& stop) {
-  const Descriptor file(path, O_RDONLY);
-  Hasher hasher;
+}  // namespace
+
+std::string hash_of_file(Hasher hasher, const Descriptor& file, const std::stop_token& stop) {
   Bytes buffer(256 * kKiB);
   for (std::uint64_t offset = 0; const std::size_t count = file.read_at(offset, buffer); offset += count) {
     if (stop.stop_requested()) throw cancelled();
@@ -63,8 +61,6 @@ std::string sha256_from_content(const std::filesystem::path& path, const std::st
   }
   return hasher.hex();
 }
-
-}  // namespace
 
 std::optional<std::string> model_files_version(const std::filesystem::path& folder) {
   const std::set<std::filesystem::path> files = fingerprinted_files(folder);
@@ -85,7 +81,8 @@ std::string model_fingerprint(const std::filesystem::path& folder, bool trusts_c
   Hasher hasher;
   for (const std::filesystem::path& file : fingerprinted_files(folder)) {
     const std::optional<std::string> known = trusts_cache ? sha256_from_cache(file) : std::nullopt;
-    hasher.add_field(file.filename().string()).add_field(known ? *known : sha256_from_content(file, stop));
+    hasher.add_field(file.filename().string())
+        .add_field(known ? *known : hash_of_file(Hasher(), Descriptor(file, O_RDONLY), stop));
   }
   return hasher.hex();
 }

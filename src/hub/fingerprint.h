@@ -5,7 +5,13 @@
 #include <stop_token>
 #include <string>
 
+#include "base/descriptor.h"
+#include "base/hash.h"
+
 namespace ommat {
+
+// Adds all of `file` to what `hasher` has, and gives the digest in hexadecimal.
+std::string hash_of_file(Hasher hasher, const Descriptor& file, const std::stop_token& stop);
 
 // A digest of the sizes, times and inodes of a model's files. It reads none of them, and changes whenever one does.
 // Nothing if the folder has no weights.

@@ -39,9 +39,9 @@ Json read_json(const fs::path& file) { return parse_json(as_text(read_file(file,
 std::set<std::string> shards_in(const fs::path& index_file) {
   const Json index = read_json(index_file);
   std::set<std::string> shards;
-  if (index.contains("weight_map") && index["weight_map"].is_object()) {
+  if (json_at(index, "weight_map").is_object()) {
     for (const Json& value : index["weight_map"]) {
-      const std::string name = value.is_string() ? value.get<std::string>() : to_text(value);
+      const std::string name = unquoted_text(value);
       if (!hub::is_inner_path(name) || !name.ends_with(".safetensors")) {
         throw bad_input("{}: names the shard '{}', which is no safetensors file inside the model; choose another model",
                         index_file.string(), ascii::printable(name));
@@ -186,14 +186,14 @@ bool needs_no_download(Snapshot::State state) {
 }
 
 fs::path resolve_on_hub(const ModelName& model, const HubOptions& options) {
-  const Cache cache(hub_cache_folder(), model.repository);
+  const Cache cache(hub::cache_folder(), model.repository);
   const std::optional<std::string> commit = cache.commit_of(model.revision);
   const Snapshot::State state = commit ? Snapshot(cache, *commit).state() : Snapshot::State::partial;
   const bool loadable = state != Snapshot::State::partial;
   if (needs_no_download(state)) return cache.snapshot(*commit);
   if (hub::is_offline()) {
     throw failure("{}: is not fully cached in {}, and HF_HUB_OFFLINE forbids a download; unset it, or give a folder",
-                  model.shown(), hub_cache_folder().string());
+                  model.shown(), hub::cache_folder().string());
   }
 
   Download download(model, cache, options);
@@ -224,11 +224,11 @@ fs::path resolve_model(const std::string& name_or_folder, const HubOptions& opti
                   name_or_folder);
 }
 
-std::optional<fs::path> find_model_at_hand(const std::string& name_or_folder) {
+std::optional<fs::path> find_local_model(const std::string& name_or_folder) {
   if (std::error_code absent; fs::is_directory(name_or_folder, absent)) return name_or_folder;
   const std::optional<ModelName> model = ModelName::parse(name_or_folder);
   if (!model) return std::nullopt;
-  const Cache cache(hub_cache_folder(), model->repository);
+  const Cache cache(hub::cache_folder(), model->repository);
   const std::optional<std::string> commit = cache.commit_of(model->revision);
   if (!commit || !needs_no_download(Snapshot(cache, *commit).state())) return std::nullopt;
   return cache.snapshot(*commit);
@@ -245,7 +245,5 @@ std::optional<std::string> find_model_commit(const std::string& name, const std:
     return std::nullopt;
   }
 }
-
-fs::path hub_cache_folder() { return hub::cache_folder(); }
 
 }  // namespace ommat

@@ -28,11 +28,9 @@ struct HubOptions {
 std::filesystem::path resolve_model(const std::string& name_or_folder, const HubOptions& options = {});
 
 // What resolve_model would give without the network, if anything.
-std::optional<std::filesystem::path> find_model_at_hand(const std::string& name_or_folder);
+std::optional<std::filesystem::path> find_local_model(const std::string& name_or_folder);
 
 // Asks the Hub which commit OWNER/NAME[@REVISION] stands for now. Nothing if it cannot tell.
 std::optional<std::string> find_model_commit(const std::string& name, const std::stop_token& stop);
-
-std::filesystem::path hub_cache_folder();
 
 }  // namespace ommat

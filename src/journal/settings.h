@@ -46,10 +46,6 @@ std::string setting_named(const Settings& settings, const std::string& name);
 // The system prompt, the limit, the sampling, the schema and the choices of a request; not its seed.
 Settings settings_of(const Request& request);
 
-inline const char* detail_name(Detail detail) {
-  return detail == Detail::automatic ? "auto" : (detail == Detail::low ? "low" : "high");
-}
-
 // The seed of one item's answers, the same in any order and on any machine.
 std::uint64_t item_seed(std::uint64_t job_seed, std::string_view id);
 

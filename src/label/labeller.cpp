@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/answer.h"
 #include "base/ascii.h"
 #include "base/completion_json.h"
-#include "base/content_filter.h"
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/option.h"
-#include "base/unanswered.h"
 #include "base/utf8.h"
 #include "journal/refusals.h"
 #include "journal/rows.h"

@@ -3,49 +3,32 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <numeric>
+#include <functional>
+#include <map>
 #include <utility>
 
-#include "lerobot/range_reader.h"
 #include "media/picture/picture.h"
 #include "media/planes.h"
 #include "media/video/decoder.h"
 #include "resize/resize.h"
+#include "storage/range_reader.h"
 
 namespace ommat {
 namespace {
 
 constexpr int kDepthBits = 12;
 
-// Each row once, in rising order, with the positions in the list that ask for it.
-class RowsInOrder {
- public:
-  template <typename RowAt>
-  RowsInOrder(std::size_t count, const RowAt& row_at) : places_(count) {
-    std::iota(places_.begin(), places_.end(), 0);
-    std::ranges::sort(places_, {}, row_at);
-    for (std::size_t i = 0; i < count; ++i) {
-      if (!rows_.empty() && rows_.back() == row_at(places_[i])) continue;
-      rows_.push_back(row_at(places_[i]));
-      starts_.push_back(i);
-    }
-    starts_.push_back(count);
+// Each row once, in rising order, with the places in the list that ask for it.
+struct RowsInOrder {
+  template <typename List, typename RowOf = std::identity>
+  explicit RowsInOrder(const List& list, RowOf row_of = {}) {
+    for (std::size_t place = 0; place < list.size(); ++place) places[std::invoke(row_of, list[place])].push_back(place);
+    for (const auto& [row, asking] : places) rows.push_back(row);
   }
 
-  [[nodiscard]] const std::vector<std::int64_t>& rows() const { return rows_; }
-  [[nodiscard]] std::span<const std::size_t> places(std::size_t i) const {
-    return std::span(places_).subspan(starts_[i], starts_[i + 1] - starts_[i]);
-  }
-
- private:
-  std::vector<std::size_t> places_;
-  std::vector<std::int64_t> rows_;
-  std::vector<std::size_t> starts_;
+  std::vector<std::int64_t> rows;
+  std::map<std::int64_t, std::vector<std::size_t>> places;  // by row
 };
-
-RowsInOrder in_order(std::span<const FrameTarget> targets) {
-  return {targets.size(), [&](std::size_t place) { return targets[place].row; }};
-}
 
 void copy_from_first(std::span<const FrameTarget> targets, std::span<const std::size_t> places, std::size_t bytes) {
   for (const std::size_t place : places.subspan(1)) {
@@ -86,8 +69,7 @@ class VideoFrames final : public CameraFrames {
   void visit(std::span<const std::int64_t> rows, const OnFrame& on_frame, const std::stop_token& stop) const override {
     std::vector<std::int64_t> frames(rows.size());
     std::ranges::transform(rows, frames.begin(), [this](std::int64_t row) { return frame_of(row); });
-    RangeReader bytes(*video_.part);
-    for (const ByteRange& range : index_.ranges(frames, 16 * kKiB)) bytes.add(range, *video_.part);
+    const RangeReader bytes(video_.part, index_.ranges(frames, 16 * kKiB));
     decoder_of_thread().decode(video_.index, bytes, frames, on_frame, {stop});
   }
 
@@ -109,21 +91,22 @@ class VideoFrames final : public CameraFrames {
   }
 
   void decode(std::span<const FrameTarget> targets, Size to) const override {
-    const RowsInOrder order = in_order(targets);
+    const RowsInOrder order(targets, &FrameTarget::row);
     const auto write = [&](std::size_t i, const VideoFrame& frame) {
-      convert(frame, to, targets[order.places(i)[0]].planes);
-      copy_from_first(targets, order.places(i), frame_bytes(to, is_depth()));
+      const std::vector<std::size_t>& places = order.places.at(order.rows[i]);
+      convert(frame, to, targets[places[0]].planes);
+      copy_from_first(targets, places, frame_bytes(to, is_depth()));
     };
-    visit(order.rows(), write, {});
+    visit(order.rows, write, {});
   }
 
   [[nodiscard]] std::vector<Image> images(std::span<const std::int64_t> rows) const override {
-    const RowsInOrder order(rows.size(), [&](std::size_t place) { return rows[place]; });
+    const RowsInOrder order(rows);
     std::vector<Image> images(rows.size());
     const auto keep = [&](std::size_t i, const VideoFrame& frame) {
-      for (const std::size_t place : order.places(i)) images[place] = frame.image();
+      for (const std::size_t place : order.places.at(order.rows[i])) images[place] = frame.image();
     };
-    visit(order.rows(), keep, {});
+    visit(order.rows, keep, {});
     return images;
   }
 
@@ -164,7 +147,7 @@ class PictureFrames final : public CameraFrames {
                    "meta/info.json, or choose other cameras",
                    name_of(0));
     }
-    if (depth) millimetres_a_unit_ = static_cast<float>(depth->millimetres_a_unit.value_or(1));
+    if (depth) millimetres_per_unit_ = static_cast<float>(depth->millimetres_per_unit.value_or(1));
   }
 
   [[nodiscard]] Size size() const override { return first_.size; }
@@ -177,13 +160,12 @@ class PictureFrames final : public CameraFrames {
   }
 
   void decode(std::span<const FrameTarget> targets, Size to) const override {
-    const RowsInOrder order = in_order(targets);
-    for (std::size_t i = 0; i < order.rows().size(); ++i) {
-      const std::int64_t row = order.rows()[i];
+    const RowsInOrder order(targets, &FrameTarget::row);
+    for (const auto& [row, places] : order.places) {
       require_like_first(row);
-      std::uint8_t* planes = targets[order.places(i)[0]].planes;
+      std::uint8_t* planes = targets[places[0]].planes;
       is_depth() ? write_depth(row, to, planes) : write_rgb(row, to, planes);
-      copy_from_first(targets, order.places(i), frame_bytes(to, is_depth()));
+      copy_from_first(targets, places, frame_bytes(to, is_depth()));
     }
   }
 
@@ -227,7 +209,7 @@ class PictureFrames final : public CameraFrames {
     for (int y = 0; y < to.height; ++y) {
       const float* line = &samples[static_cast<std::size_t>(nearest(y, to.height, from.height) * from.width)];
       for (int x = 0; x < to.width; ++x, planes += sizeof(float)) {
-        const float depth = line[nearest(x, to.width, from.width)] * millimetres_a_unit_;
+        const float depth = line[nearest(x, to.width, from.width)] * millimetres_per_unit_;
         std::memcpy(planes, &depth, sizeof depth);
       }
     }
@@ -236,7 +218,7 @@ class PictureFrames final : public CameraFrames {
   std::vector<std::string> files_;
   std::string name_;
   PictureInfo first_{};
-  float millimetres_a_unit_ = 1;
+  float millimetres_per_unit_ = 1;
 };
 
 }  // namespace

@@ -122,7 +122,8 @@ class EpisodeChecker {
       findings.push_back({flaw::kOddFrames, fmt::format("the frames are declared {}x{}, and are {}x{}", declared.width,
                                                         declared.height, size.width, size.height)});
     }
-    if (const auto depth = meta_.depth_of(camera); camera_frames->is_depth() && !(depth && depth->millimetres_a_unit)) {
+    if (const auto depth = meta_.depth_of(camera);
+        camera_frames->is_depth() && !(depth && depth->millimetres_per_unit)) {
       findings.push_back({flaw::kOddFrames, depth ? "the depth has no depth_unit in meta/info.json"
                                                   : "the pictures are grey with over 8 bits, and are read as depth "
                                                     "though is_depth_map is not set"});

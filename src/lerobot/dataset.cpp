@@ -66,6 +66,12 @@ void require_empty_episodes(const EpisodeReader& reader) {
 
 bool is_dataset(const Store& store) { return store.find("meta/info.json") != nullptr; }
 
+SharedStore open_dataset_store(const std::string& location, const std::stop_token& stop) {
+  SharedStore tagged = open_store(location, {.preferred_revisions = dataset_revisions(), .stop = stop});
+  if (tagged->revision().empty() || is_dataset(*tagged)) return tagged;
+  return open_store(location, {.stop = stop});
+}
+
 Dataset::Dataset(std::shared_ptr<const Store> store, const Selection& selection) {
   const auto meta = std::make_shared<Metadata>(read_metadata(*store));
   if (selection.episodes) {

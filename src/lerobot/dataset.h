@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -50,6 +51,10 @@ inline std::vector<std::string> dataset_revisions() { return {"v3.0", "v2.1", "v
 
 // Whether the store has a meta/info.json.
 bool is_dataset(const Store& store);
+
+// On the Hub, a LeRobot dataset is opened at the tag of its format's version, as LeRobot does it. Other datasets use
+// such tags for releases of their own, and are opened at main.
+std::shared_ptr<const Store> open_dataset_store(const std::string& location, const std::stop_token& stop);
 
 // A selection of a LeRobot dataset (v2.0, v2.1 or v3.0), read as it is. Any number of threads may use it at once, and
 // it starts none. An episode is named by its `position` in episodes(), and a camera by its position in cameras().

@@ -6,7 +6,7 @@
 
 #include "lerobot/camera_frames.h"
 #include "lerobot/frame_match.h"
-#include "lerobot/range_reader.h"
+#include "storage/range_reader.h"
 #include "storage/store.h"
 
 namespace ommat {
@@ -145,10 +145,7 @@ std::optional<RowBlock> EpisodeReader::read_rows(std::size_t position, const Row
   if (!plan.file) return std::nullopt;
   const EpisodeEntry& episode = meta_->episodes[position];
   const ParquetFile& parquet = plan.file->parquet;
-  RangeReader bytes(*parquet.source());
-  for (std::size_t i = 0; i < plan.ranges.size(); ++i) {
-    bytes.add(plan.ranges[i], parts.empty() ? *parquet.source() : *parts[i]);
-  }
+  const RangeReader bytes(parquet.source(), plan.ranges, parts);
 
   std::vector<RowBlock> blocks;
   for (const int group : plan.groups) {

@@ -147,17 +147,6 @@ void link_episodes_of_each_file(std::vector<VideoPlace>& places, const Metadata&
   }
 }
 
-// A bucket behind a web address answers 403 for an absent file. If one really is forbidden, the totals in info.json
-// show that episodes are missing.
-bool has_further_file(const Store& store, const std::string& path) {
-  try {
-    return store.find(path) != nullptr;
-  } catch (const Error& error) {
-    if (error.fault() != Fault::bad_input) throw;
-    return false;
-  }
-}
-
 }  // namespace
 
 std::vector<std::string> episode_table_files(const Store& store) {
@@ -172,7 +161,8 @@ std::vector<std::string> episode_table_files(const Store& store) {
   constexpr std::size_t kMaxProbes = 10'000;
   for (FileNumber next; paths.size() < kMaxProbes;) {
     std::string path = fmt::format("meta/episodes/chunk-{:03}/file-{:03}.parquet", next.chunk, next.file);
-    if (paths.empty() ? store.find(path) != nullptr : has_further_file(store, path)) {
+    // If a further file really is forbidden, the totals in info.json show that episodes are missing.
+    if (paths.empty() ? store.find(path) : find_optional_file(store, path)) {
       paths.push_back(std::move(path));
       ++next.file;
     } else if (next.file > 0) {

@@ -14,11 +14,6 @@ namespace {
 constexpr double kLeastDatasetFps = 0.001;
 constexpr double kMostDatasetFps = 100'000;
 
-std::string text_at(const Json& object, std::string_view key) {
-  const auto found = object.find(key);
-  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
-}
-
 void read_version(const Json& info, const std::string& name, Metadata& meta) {
   if (const std::string storage = ascii::lower(text_at(info, "storage_format")); storage == "lance") {
     throw bad_input(
@@ -37,10 +32,8 @@ void read_version(const Json& info, const std::string& name, Metadata& meta) {
 Feature read_feature(const std::string& key, const Json& entry, const std::string& name) {
   Feature feature{key, text_at(entry, "dtype"), {}, to_text(entry)};
   if (feature.dtype.empty()) throw Damage(flaw::kMetadata, "{}: the feature '{}' has no dtype; add it", name, key);
-  if (const auto shape = entry.find("shape"); shape != entry.end()) {
-    for (const Json& extent : *shape) {
-      feature.shape.push_back(extent.is_number() ? as_count(extent.get<double>()).value_or(0) : 0);
-    }
+  for (const Json& extent : json_at(entry, "shape")) {
+    feature.shape.push_back(extent.is_number() ? as_count(extent.get<double>()).value_or(0) : 0);
   }
   return feature;
 }
@@ -57,21 +50,18 @@ DepthScale read_depth_scale(const Feature& feature, const Json& details, const s
   depth.least = number_at(details, "video.depth_min").value_or(depth.least);
   depth.most = number_at(details, "video.depth_max").value_or(depth.most);
   depth.shift = number_at(details, "video.shift").value_or(depth.shift);
-  depth.is_logarithmic = !details.contains("video.use_log") || details["video.use_log"] != false;
+  depth.is_logarithmic = json_at(details, "video.use_log") != false;
   const std::string unit = text_at(details, "depth_unit");
   if (!unit.empty() && unit != "m" && unit != "mm") {
     throw Damage(flaw::kMetadata, "{}: '{}' has the depth_unit '{}'; give 'm' or 'mm'", name, feature.name,
                  ascii::printable(unit));
   }
-  if (!unit.empty()) depth.millimetres_a_unit = unit == "m" ? 1000 : 1;
+  if (!unit.empty()) depth.millimetres_per_unit = unit == "m" ? 1000 : 1;
   return depth;
 }
 
 void add_camera(const Feature& feature, const Json& entry, const std::string& name, Metadata& meta) {
-  Json details = Json::object();
-  for (const char* key : {"video_info", "info"}) {
-    if (const auto found = entry.find(key); found != entry.end() && found->is_object()) details.update(*found);
-  }
+  Json details = camera_details(entry);
   const bool is_depth = details["is_depth_map"] == true || details["video.is_depth_map"] == true;
   meta.cameras.push_back({feature.name, feature.dtype == "video", is_depth, declared_size(feature.shape)});
   meta.camera_files.push_back({text_at(details, "video.codec")});

@@ -3,6 +3,7 @@
 #include "base/ascii.h"
 #include "base/byte_reading.h"
 #include "base/encoding.h"
+#include "base/fallback.h"
 #include "base/json.h"
 #include "lerobot/finding.h"
 #include "storage/store.h"
@@ -32,6 +33,10 @@ Json parse_python_json(std::string_view text, std::string_view name) {
 
 }  // namespace
 
+SharedSource find_optional_file(const Store& store, std::string_view path) {
+  return store.can_list() ? store.find(path) : unless_bad_input([&] { return store.find(path); });
+}
+
 bool read_meta_json(const Store& store, std::string_view path, Json& json) {
   const SharedSource file = store.find(path);
   if (!file) return false;
@@ -39,7 +44,7 @@ bool read_meta_json(const Store& store, std::string_view path, Json& json) {
     throw Damage(flaw::kMetadata, "{}: is larger than the limit of {}", store.name_of(path),
                  format_size(kMaxMetaJsonBytes));
   }
-  json = parse_python_json(as_text(file->read({0, file->size()})), store.name_of(path));
+  json = parse_python_json(as_text(file->read_all()), store.name_of(path));
   return true;
 }
 
@@ -61,10 +66,17 @@ bool read_meta_lines(const Store& store, std::string_view path,
   return true;
 }
 
+Json camera_details(const Json& entry) {
+  Json details = Json::object();
+  for (const char* key : {"video_info", "info"}) {
+    if (json_at(entry, key).is_object()) details.update(entry[key]);
+  }
+  return details;
+}
+
 std::optional<double> number_at(const Json& object, std::string_view key) {
-  const auto found = object.find(key);
-  if (found == object.end() || !found->is_number()) return std::nullopt;
-  return found->get<double>();
+  const Json& value = json_at(object, key);
+  return value.is_number() ? std::optional(value.get<double>()) : std::nullopt;
 }
 
 }  // namespace ommat

@@ -37,7 +37,7 @@ struct DepthScale {
   bool is_logarithmic = true;
   bool is_video = true;
   // Of the unit in which it was recorded, which its statistics and any pictures are in. Older datasets state none.
-  std::optional<double> millimetres_a_unit;
+  std::optional<double> millimetres_per_unit;
 };
 
 // Where an episode lies in a camera's video file.

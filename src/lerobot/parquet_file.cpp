@@ -17,7 +17,7 @@
 #include "base/ascii.h"
 #include "base/byte_reading.h"
 #include "lerobot/finding.h"
-#include "lerobot/range_reader.h"
+#include "storage/range_reader.h"
 #include "tables/arrow_source.h"
 
 namespace ommat {
@@ -57,7 +57,7 @@ ParquetFile::Bounds typed_bounds(const parquet::Statistics& statistics) {
 ParquetFile::ParquetFile(SharedSource source, std::string name, const Wanted& wanted)
     : source_(std::move(source)), name_(std::move(name)) {
   constexpr std::string_view kPointer = "version https://git-lfs";
-  if (source_->size() < kKiB && as_text(source_->read({0, source_->size()})).starts_with(kPointer)) {
+  if (source_->size() < kKiB && as_text(source_->read_all()).starts_with(kPointer)) {
     throw Damage(flaw::kDamagedFile, "{}: is a Git LFS pointer, not the file itself; run `git lfs pull`", name_);
   }
   footer_ = with_parquet_errors(name_, [&] { return open_parquet_reader(*source_, nullptr)->metadata(); });
@@ -126,9 +126,7 @@ std::vector<ByteRange> ParquetFile::ranges(std::span<const int> groups, std::uin
         }
         const ByteRange range{static_cast<std::uint64_t>(start),
                               static_cast<std::uint64_t>(chunk->total_compressed_size())};
-        if (range.offset > source_->size() || range.size > source_->size() - range.offset) {
-          throw damaged_parquet(name_, "a column lies beyond its end");
-        }
+        if (!range.lies_within(source_->size())) throw damaged_parquet(name_, "a column lies beyond its end");
         chunks.push_back(range);
         unpacked += std::min(static_cast<std::uint64_t>(chunk->total_uncompressed_size()), kMaxRowGroupBytes + 1);
       }
@@ -162,9 +160,7 @@ void ParquetFile::read(std::span<const int> groups, const ByteSource& bytes, con
 }
 
 void ParquetFile::read(std::span<const int> groups, const OnGroup& on_group) const {
-  RangeReader bytes(*source_);
-  for (const ByteRange& range : ranges(groups, 256 * kKiB)) bytes.add(range, *source_);
-  read(groups, bytes, on_group);
+  read(groups, RangeReader(source_, ranges(groups, 256 * kKiB)), on_group);
 }
 
 void ParquetFile::read_all(const OnGroup& on_group) const {

@@ -9,12 +9,12 @@
 #include <arrow/util/byte_size.h>
 #include <arrow/util/float16.h>
 #include <arrow/visit_type_inline.h>
-#include <fmt/ranges.h>
 #include <cmath>
 #include <limits>
 #include <string_view>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/json.h"
 
 namespace ommat {
@@ -163,7 +163,7 @@ void append_json_cell(std::string& json, const ArrowCell& cell) {
   } else if (cell.is_json) {
     json += bytes_in(cell).value_or("null");
   } else if (const std::optional<std::string_view> bytes = bytes_in(cell)) {
-    json += to_text(is_text_type(type) ? std::string(*bytes) : fmt::format("{:02x}", fmt::join(as_bytes(*bytes), "")));
+    json += to_text(is_text_type(type) ? std::string(*bytes) : to_hex(as_bytes(*bytes)));
   } else if (const std::optional<std::int64_t> integer = integer_in(cell)) {
     json += type == Type::BOOL ? fmt::to_string(*integer != 0) : fmt::to_string(*integer);
   } else if (const std::optional<double> number = number_in(cell)) {

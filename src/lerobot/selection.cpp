@@ -18,8 +18,7 @@ std::vector<std::int64_t> parse_episode_list(std::string_view text) {
   };
 
   std::vector<std::int64_t> episodes;
-  for (std::string_view rest = ascii::trim(text, " \t\r\n,[]");;) {
-    const std::string_view part = rest.substr(0, rest.find(','));
+  for (const std::string_view part : ascii::split(ascii::trim(text, " \t\r\n,[]"), ',')) {
     const std::size_t dash = part.find('-');
     const std::int64_t first = number(part.substr(0, dash));
     const std::int64_t last = dash == std::string_view::npos ? first : number(part.substr(dash + 1));
@@ -28,9 +27,8 @@ std::vector<std::int64_t> parse_episode_list(std::string_view text) {
       throw bad_input("the episodes '{}' are more than the limit of {}", ascii::printable(text), kMaxEpisodes);
     }
     for (std::int64_t episode = first; episode <= last; ++episode) episodes.push_back(episode);
-    if (part.size() == rest.size()) return episodes;
-    rest.remove_prefix(part.size() + 1);
   }
+  return episodes;
 }
 
 std::string format_episode_list(const std::vector<std::int64_t>& episodes) {

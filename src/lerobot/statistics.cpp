@@ -108,9 +108,9 @@ class StatisticsSum {
 Json sum_statistics_lines(const Store& store) {
   StatisticsSum sum;
   read_meta_lines(store, "meta/episodes_stats.jsonl", [&](const Json& line, const std::string& where) {
-    const auto features = line.find("stats");
-    if (features == line.end() || !features->is_object()) return;
-    for (const auto& [feature, entry] : features->items()) {
+    const Json& features = json_at(line, "stats");
+    if (!features.is_object()) return;
+    for (const auto& [feature, entry] : features.items()) {
       Statistics episode;
       for (const auto& [name, value] : entry.items()) flatten_statistic(value, 0, episode[name]);
       sum.add(feature, std::move(episode), where);
@@ -156,7 +156,7 @@ void convert_to_millimetres(Json& statistics, const DepthScale& scale) {
   StoredNumbers mean;
   if (statistics.contains("mean")) flatten_statistic(statistics["mean"], 0, mean);
   const bool seems_metres = scale.is_video && mean.values.size() == 1 && mean.values[0] <= scale.most;
-  const double factor = scale.millimetres_a_unit.value_or(seems_metres ? 1000 : 1);
+  const double factor = scale.millimetres_per_unit.value_or(seems_metres ? 1000 : 1);
   for (const auto& entry : statistics.items()) {
     if (entry.key() != "count") multiply_numbers(entry.value(), factor);
   }

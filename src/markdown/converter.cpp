@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/content_filter.h"
+#include "base/answer.h"
 #include "base/option.h"
 #include "markdown/page_request.h"
 #include "media/document/document.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/ascii.h"
-#include "base/finish_reason.h"
+#include "base/events.h"
 #include "base/option.h"
 #include "reports/text.h"
 

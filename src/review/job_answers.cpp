@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/finish_reason.h"
+#include "base/events.h"
 #include "label/check_digest.h"
 #include "label/final_labels.h"
 #include "reports/text.h"

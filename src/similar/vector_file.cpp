@@ -3,14 +3,12 @@
 #include <arrow/array/array_binary.h>
 #include <arrow/array/array_nested.h>
 #include <arrow/array/array_primitive.h>
-#include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/exception.h>
 #include <parquet/file_reader.h>
 #include <parquet/metadata.h>
-#include <parquet/properties.h>
 
 #include "base/ascii.h"
 #include "base/error.h"
@@ -50,17 +48,8 @@ bool visit_vector_batch(const arrow::RecordBatch& batch, const VectorVisitor& vi
 
 std::map<std::string, std::string> read_vector_file(SharedSource file, const std::string& name,
                                                     const VectorVisitor& visit) try {
-  parquet::ReaderProperties streamed;
-  streamed.enable_buffered_stream();
-  streamed.set_buffer_size(kMiB);
-  streamed.set_page_checksum_verification(true);
-  parquet::ArrowReaderProperties in_batches(/*use_threads=*/false);
-  in_batches.set_pre_buffer(false);
-  in_batches.set_batch_size(1024);
-
-  parquet::arrow::FileReaderBuilder builder;
-  PARQUET_THROW_NOT_OK(builder.Open(arrow_file(std::move(file)), streamed));
-  PARQUET_ASSIGN_OR_THROW(const auto reader, builder.properties(in_batches)->Build());
+  PARQUET_ASSIGN_OR_THROW(const auto reader, open_parquet_stream(std::move(file), kMiB));
+  reader->set_batch_size(1024);
   PARQUET_ASSIGN_OR_THROW(const auto batches, reader->GetRecordBatchReader());
   for (const auto& batch : *batches) {
     PARQUET_THROW_NOT_OK(batch.status());

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/fallback.h"
 #include "sources/file_tree.h"
 #include "sources/source.h"
 #include "storage/store.h"
@@ -45,17 +46,5 @@ bool has_media_suffix(std::string_view location);
 
 // A file's content version.
 std::string file_version(std::uint64_t size, std::string_view version);
-
-// What `read` returns, or `fallback` if the input is bad. That error comes again when the item's media are read, and
-// then fails only that item.
-template <typename Read, typename Value = std::invoke_result_t<Read>>
-Value unless_bad_input(const Read& read, Value fallback = {}) {
-  try {
-    return read();
-  } catch (const Error& error) {
-    if (error.fault() != Fault::bad_input) throw;
-    return fallback;
-  }
-}
 
 }  // namespace ommat

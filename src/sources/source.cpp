@@ -13,7 +13,6 @@
 #include "base/error.h"
 #include "base/option.h"
 #include "lerobot/dataset.h"
-#include "lerobot/dataset_store.h"
 #include "media/document/page_ranges.h"
 #include "media/part.h"
 #include "sources/kinds.h"

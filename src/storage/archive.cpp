@@ -11,6 +11,7 @@
 #include "base/ascii.h"
 #include "base/byte_reading.h"
 #include "storage/archive_reader.h"
+#include "storage/range_reader.h"
 
 namespace ommat {
 namespace {
@@ -21,10 +22,6 @@ constexpr std::uint64_t kUnpackedBlockBytes = 256 * kKiB;
 constexpr std::size_t kUnpackedBlocksKept = 16;
 // A larger member that is not compressed is likely a video, which is read in parts and so has no CRC checked.
 constexpr std::uint64_t kMaxCheckedStoredBytes = 64 * kMiB;
-
-void require_within(ByteRange part, std::uint64_t size, const std::string& name) {
-  if (part.offset > size || part.size > size - part.offset) throw damaged_archive(name, "it points outside itself");
-}
 
 class PlainMember final : public ByteSource {
  public:
@@ -113,32 +110,6 @@ class UnpackedMember final : public ByteSource {
   mutable std::uint64_t next_block_ = 0;
 };
 
-class ReadAheadFile final : public ByteSource {
- public:
-  ReadAheadFile(SharedSource file, std::uint64_t block_bytes) : file_(std::move(file)), block_bytes_(block_bytes) {}
-
-  [[nodiscard]] std::uint64_t size() const override { return file_->size(); }
-
-  void read(std::uint64_t offset, std::span<std::uint8_t> into) const override {
-    if (into.size() >= block_bytes_ || offset > size() || into.size() > size() - offset) {
-      return file_->read(offset, into);
-    }
-    const std::scoped_lock lock(mutex_);
-    if (offset < start_ || offset + into.size() > start_ + block_.size()) {
-      block_ = file_->read({offset, std::min(block_bytes_, size() - offset)});
-      start_ = offset;
-    }
-    std::ranges::copy(ByteView(block_).subspan(offset - start_, into.size()), into.begin());
-  }
-
- private:
-  SharedSource file_;
-  std::uint64_t block_bytes_;
-  mutable std::mutex mutex_;
-  mutable Bytes block_;
-  mutable std::uint64_t start_ = 0;
-};
-
 void list_tar(const SharedSource& archive, const std::string& name, const MemberVisitor& visit) {
   ArchiveReader reader(archive, name, ArchiveFormat::tar, 0, kTarBlockBytes);
   std::uint64_t end = 0;
@@ -199,7 +170,9 @@ SharedSource open_member(SharedSource archive, const ArchiveMember& member, std:
 }
 
 SharedSource with_read_ahead(SharedSource file, std::uint64_t block_bytes) {
-  return std::make_shared<ReadAheadFile>(std::move(file), block_bytes);
+  const ByteRange whole{0, file->size()};
+  return std::make_shared<RangeReader>(std::move(file), std::vector{whole}, std::span<const SharedSource>(),
+                                       block_bytes);
 }
 
 }  // namespace ommat

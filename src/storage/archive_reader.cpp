@@ -16,6 +16,10 @@ Error damaged_archive(std::string_view name, std::string_view reason) {
   return bad_input("{}: is damaged or cut short ({}); get a new copy", name, ascii::printable(ascii::trim(reason)));
 }
 
+void require_within(ByteRange part, std::uint64_t size, std::string_view name) {
+  if (!part.lies_within(size)) throw damaged_archive(name, "it points outside itself");
+}
+
 ArchiveReader::ArchiveReader(SharedSource file, std::string name, ArchiveFormat format, std::uint64_t offset,
                              std::uint64_t block_bytes)
     : file_(std::move(file)),
@@ -45,7 +49,7 @@ ArchiveReader::ArchiveReader(SharedSource file, std::string name, ArchiveFormat 
 
 std::int64_t ArchiveReader::read_block(const void** block) noexcept {
   try {
-    block_ = file_->read({offset_, std::min(block_bytes_, file_->size() - offset_)});
+    block_ = file_->read_up_to(offset_, block_bytes_);
   } catch (...) {
     thrown_ = std::current_exception();
     return ARCHIVE_FATAL;

@@ -43,6 +43,7 @@ class ArchiveReader {
 };
 
 Error damaged_archive(std::string_view name, std::string_view reason);
+void require_within(ByteRange part, std::uint64_t size, std::string_view name);
 
 void list_zip(const ByteSource& archive, const std::string& name, const MemberVisitor& visit);
 std::uint64_t zip_content_offset(const ByteSource& archive, const ArchiveMember& member, const std::string& name);

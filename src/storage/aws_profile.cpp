@@ -1,6 +1,5 @@
 #include "storage/aws_profile.h"
 
-#include <algorithm>
 #include <filesystem>
 #include <string_view>
 
@@ -34,13 +33,10 @@ bool is_heading_of(std::string_view line, const std::string& kind, const std::st
 
 void add_section(std::string_view text, const std::string& kind, const std::string& name,
                  std::optional<Section>& section) {
-  text = without_bom(text);
   bool inside = false;
   std::string parent;  // the last setting, if it had no value
   std::size_t parent_indent = 0;
-  while (!text.empty()) {
-    const std::string_view raw = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(raw.size() + 1, text.size()));
+  for (const std::string_view raw : ascii::split(without_bom(text), '\n')) {
     const std::string_view line = ascii::trim(raw);
     const std::size_t equals = line.find_first_of("=:");
     if (line.starts_with('[')) {

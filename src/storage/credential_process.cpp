@@ -141,14 +141,11 @@ std::time_t time_of_expiry(const std::string& text) {
 // No error quotes the output, which may hold a secret.
 ProgramKeys keys_in(const std::string& output) {
   const Json json = json_or_discarded(output);
-  const auto text = [&](const char* key) {
-    return json.contains(key) && json.at(key).is_string() ? json.at(key).get<std::string>() : "";
-  };
-  ProgramKeys keys{{"", text("AccessKeyId"), text("SecretAccessKey"), text("SessionToken")}};
-  if (keys.signer.key_id.empty() || keys.signer.secret.empty() || json.value("Version", Json()) != 1) {
+  ProgramKeys keys{{"", text_at(json, "AccessKeyId"), text_at(json, "SecretAccessKey"), text_at(json, "SessionToken")}};
+  if (keys.signer.key_id.empty() || keys.signer.secret.empty() || json_at(json, "Version") != 1) {
     throw failure("printed no JSON with Version 1, AccessKeyId and SecretAccessKey");
   }
-  const std::string expiry = text("Expiration");
+  const std::string expiry = text_at(json, "Expiration");
   keys.expires = expiry.empty() ? std::numeric_limits<std::time_t>::max() : time_of_expiry(expiry);
   return keys;
 }

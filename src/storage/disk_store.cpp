@@ -115,11 +115,7 @@ class DiskStore final : public Store {
   [[nodiscard]] fs::path full_path(const std::string& inner) const { return inner.empty() ? root_ : root_ / inner; }
 
   [[nodiscard]] fs::path prepared(std::string_view path) const {
-    fs::path file = full_path(inner_path(*this, path));
-    std::error_code error;
-    fs::create_directories(file.parent_path(), error);
-    if (error) throw write_error(file, error.value());
-    return file;
+    return with_folders_made(full_path(inner_path(*this, path)));
   }
 
   // A folder's name gets a closing slash, which sorts it where its files belong.

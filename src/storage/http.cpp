@@ -10,6 +10,7 @@
 
 #include "base/ascii.h"
 #include "base/fork.h"
+#include "base/time.h"
 #include "base/variables.h"
 #include "storage/certificates.h"
 #include "storage/url.h"
@@ -17,7 +18,6 @@
 namespace ommat {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Kind = NetworkError::Kind;
 
 // Bounds how late a stop or a stall is noticed.
@@ -158,7 +158,7 @@ class Transfer {
     set(CURLOPT_OPENSOCKETDATA, this);
   }
 
-  // After a error_for, libcurl tries the host's next address.
+  // After a refusal, libcurl tries the host's next address.
   static curl_socket_t open_socket(void* self, curlsocktype /*purpose*/, curl_sockaddr* target) {
     auto& transfer = *static_cast<Transfer*>(self);
     try {
@@ -228,7 +228,7 @@ class Transfer {
     if (std::exchange(sent_, sent) != sent || !connected()) last_activity_ = Clock::now();
     if (Clock::now() - last_activity_ < request_.stall_timeout) return;
     throw NetworkError(Kind::broken, fmt::format("{}: the server sent nothing for {:g} s; try again later", shown_,
-                                                 std::chrono::duration<double>(request_.stall_timeout).count()));
+                                                 seconds_in(request_.stall_timeout)));
   }
 
   void check_deadline() const {
@@ -277,7 +277,7 @@ class Transfer {
   bool address_accepted_ = false;
   bool address_refused_ = false;
   curl_off_t sent_ = 0;
-  Clock::time_point last_activity_ = Clock::now();
+  Instant last_activity_ = Clock::now();
   std::exception_ptr thrown_;
   std::array<char, CURL_ERROR_SIZE> reason_{};
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr, curl_slist_free_all};

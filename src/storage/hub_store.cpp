@@ -62,10 +62,6 @@ DatasetLocation parse_dataset_location(const std::string_view text) {
   return location;
 }
 
-std::string text_field(const Json& object, const char* key) {
-  return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
-}
-
 // From Link: <URL>; rel="next"
 std::string next_page_of(const HttpResponse& response) {
   const std::string_view links = response.header("link");
@@ -138,11 +134,11 @@ class HubServer final : public RemoteServer {
       const Json entries = json_of(page);
       if (!entries.is_array()) throw unusable("list of files");
       for (const Json& entry : entries) {
-        if (text_field(entry, "type") != "file") continue;
-        if (!entry.contains("size") || !entry["size"].is_number_unsigned()) throw unusable("size");
-        const bool large = entry.contains("lfs") && entry["lfs"].is_object();
-        files.add({text_field(entry, "path"), entry["size"].get<std::uint64_t>(),
-                   text_field(large ? entry["lfs"] : entry, is_bucket_ ? "xetHash" : "oid")});
+        if (text_at(entry, "type") != "file") continue;
+        if (!json_at(entry, "size").is_number_unsigned()) throw unusable("size");
+        const bool large = json_at(entry, "lfs").is_object();
+        files.add({text_at(entry, "path"), entry["size"].get<std::uint64_t>(),
+                   text_at(large ? entry["lfs"] : entry, is_bucket_ ? "xetHash" : "oid")});
       }
       std::string next = next_page_of(page.response);
       if (next == url) throw unusable("link to the next page");
@@ -182,9 +178,8 @@ class HubServer final : public RemoteServer {
     const Json refs = get_json("/refs");
     for (const std::string& wanted : preferred) {
       for (const char* kind : {"tags", "branches"}) {
-        if (!refs.contains(kind)) continue;
-        for (const Json& ref : refs[kind]) {
-          if (text_field(ref, "name") == wanted) return wanted;
+        for (const Json& ref : json_at(refs, kind)) {
+          if (text_at(ref, "name") == wanted) return wanted;
         }
       }
     }
@@ -193,7 +188,7 @@ class HubServer final : public RemoteServer {
 
   // Not from the list of refs, where an annotated tag has a hash of its own.
   [[nodiscard]] std::string look_up_commit() const {
-    std::string commit = text_field(get_json("/revision/" + percent_encode(revision_) + "?expand=sha"), "sha");
+    std::string commit = text_at(get_json("/revision/" + percent_encode(revision_) + "?expand=sha"), "sha");
     if (!hub::is_sha1(commit)) throw unusable("commit");
     return commit;
   }

@@ -72,6 +72,8 @@ void add_subranges(FetchJob& job, ByteRange range, const PrefetchOptions& option
   }
 }
 
+}  // namespace
+
 // One process's threads and budget.
 class FetchWorkers {
  public:
@@ -199,6 +201,8 @@ class FetchWorkers {
   std::vector<std::jthread> threads_;  // Last, so that they are joined before the rest is destroyed.
 };
 
+namespace {
+
 // A child has none of the threads that the destructor would join, so it leaves what it inherited alone.
 void delete_unless_inherited(FetchWorkers* workers) {
   if (!workers->is_inherited()) delete workers;
@@ -225,7 +229,7 @@ class PrefetchedFile final : public Prefetched {
   }
 
   void read(std::uint64_t offset, std::span<std::uint8_t> into) const override {
-    if (!is_fetched() || offset > size() || into.size() > size() - offset) return job_->source->read(offset, into);
+    if (!is_fetched() || !ByteRange{offset, into.size()}.lies_within(size())) return job_->source->read(offset, into);
     const std::vector<Subrange>& parts = job_->parts;
     auto part = std::ranges::partition_point(parts, [&](const Subrange& one) { return one.range.end() <= offset; });
     while (!into.empty()) {
@@ -270,32 +274,18 @@ class PrefetchedFile final : public Prefetched {
 
 }  // namespace
 
-class Prefetcher::Queue {
- public:
-  explicit Queue(const PrefetchOptions& options) : options_(options) {}
-
-  [[nodiscard]] const PrefetchOptions& options() const { return options_; }
-
-  std::shared_ptr<FetchWorkers> workers() {
-    const ForkSafeLock lock(mutex_);
-    if (!workers_ || workers_->is_inherited()) workers_ = {new FetchWorkers(options_), delete_unless_inherited};
-    return workers_;
-  }
-
- private:
-  PrefetchOptions options_;
-  std::mutex mutex_;
-  std::shared_ptr<FetchWorkers> workers_;
-};
-
-Prefetcher::Prefetcher(const PrefetchOptions& options) : queue_(std::make_shared<Queue>(options)) {
+Prefetcher::Prefetcher(const PrefetchOptions& options) : options_(options) {
   if (options.subranges < 1) throw bad_input("{} sub-ranges were asked for; give 1 or more", options.subranges);
   if (options.connections < 1 || options.connections > kMaxPrefetchConnections) {
     throw bad_input("{} connections were asked for; give 1 to {}", options.connections, kMaxPrefetchConnections);
   }
 }
 
-Prefetcher::~Prefetcher() = default;
+std::shared_ptr<FetchWorkers> Prefetcher::workers() const {
+  const ForkSafeLock lock(mutex_);
+  if (!workers_ || workers_->is_inherited()) workers_ = {new FetchWorkers(options_), delete_unless_inherited};
+  return workers_;
+}
 
 std::shared_ptr<const Prefetched> Prefetcher::fetch(SharedSource source, std::vector<ByteRange> ranges) const {
   const auto job = std::make_shared<FetchJob>();
@@ -304,14 +294,13 @@ std::shared_ptr<const Prefetched> Prefetcher::fetch(SharedSource source, std::ve
   if (file != nullptr && file->is_local()) return std::make_shared<PrefetchedFile>(nullptr, job);
 
   for (const ByteRange& range : joined_ranges(std::move(ranges), job->source->size())) {
-    add_subranges(*job, range, queue_->options());
+    add_subranges(*job, range, options_);
   }
-  const std::shared_ptr<FetchWorkers> workers = queue_->workers();
-  auto prefetched = std::make_shared<PrefetchedFile>(workers, job);
-  workers->add(job);
+  auto prefetched = std::make_shared<PrefetchedFile>(workers(), job);
+  workers()->add(job);
   return prefetched;
 }
 
-PrefetchStats Prefetcher::stats() const { return queue_->workers()->stats(); }
+PrefetchStats Prefetcher::stats() const { return workers()->stats(); }
 
 }  // namespace ommat

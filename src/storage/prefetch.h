@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <stop_token>
 #include <vector>
 
@@ -10,6 +11,8 @@
 #include "base/units.h"
 
 namespace ommat {
+
+class FetchWorkers;
 
 struct PrefetchOptions {
   std::uint64_t budget_bytes = 512 * kMiB;
@@ -44,19 +47,18 @@ class Prefetched : public ByteSource {
 class Prefetcher {
  public:
   explicit Prefetcher(const PrefetchOptions& options = {});
-  Prefetcher(const Prefetcher&) = delete;
-  Prefetcher& operator=(const Prefetcher&) = delete;
-  ~Prefetcher();
 
   // Returns at once. Ranges may overlap and come in any order. A file on disk is ready at once and is not copied.
   [[nodiscard]] std::shared_ptr<const Prefetched> fetch(SharedSource source, std::vector<ByteRange> ranges) const;
 
   [[nodiscard]] PrefetchStats stats() const;
 
-  class Queue;
-
  private:
-  std::shared_ptr<Queue> queue_;
+  [[nodiscard]] std::shared_ptr<FetchWorkers> workers() const;
+
+  PrefetchOptions options_;
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<FetchWorkers> workers_;  // made anew in a forked child
 };
 
 }  // namespace ommat

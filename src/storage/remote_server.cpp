@@ -6,7 +6,6 @@
 #include <optional>
 #include <random>
 #include <thread>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -29,27 +28,25 @@ class ClientPool {
  public:
   std::unique_ptr<HttpClient> take() {
     const ForkSafeLock lock(mutex_);
-    if (generation_ != fork_generation()) {
-      generation_ = fork_generation();
-      // Closing one would shut down a connection that the parent still uses.
-      for (std::unique_ptr<HttpClient>& client : idle_) std::ignore = client.release();
-      idle_.clear();
-    }
-    if (idle_.empty()) return std::make_unique<HttpClient>();
-    std::unique_ptr<HttpClient> client = std::move(idle_.back());
-    idle_.pop_back();
+    Clients& idle = idle_clients();
+    if (idle.empty()) return std::make_unique<HttpClient>();
+    std::unique_ptr<HttpClient> client = std::move(idle.back());
+    idle.pop_back();
     return client;
   }
 
   void give_back(std::unique_ptr<HttpClient> client) {
     const ForkSafeLock lock(mutex_);
-    if (idle_.size() < kMaxIdleClients) idle_.push_back(std::move(client));
+    if (idle_clients().size() < kMaxIdleClients) idle_clients().push_back(std::move(client));
   }
 
  private:
+  using Clients = std::vector<std::unique_ptr<HttpClient>>;
+
+  Clients& idle_clients() { return idle_.get() != nullptr ? *idle_.get() : *idle_.reset(std::make_unique<Clients>()); }
+
   std::mutex mutex_;
-  std::uint64_t generation_ = 0;
-  std::vector<std::unique_ptr<HttpClient>> idle_;
+  ProcessOwned<Clients> idle_;  // A child that closed one would shut down a connection that its parent still uses.
 };
 
 // Never destroyed: threads may still fetch while the process exits, and a child must not close what it inherited.

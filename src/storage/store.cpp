@@ -1,7 +1,5 @@
 #include "storage/store.h"
 
-#include <algorithm>
-
 #include "base/ascii.h"
 #include "storage/stored_file.h"
 #include "storage/url.h"
@@ -50,7 +48,7 @@ Error not_writable(const Store& store) {
 }  // namespace
 
 void StoredFile::read_until(std::uint64_t offset, std::span<std::uint8_t> into, const std::stop_token& stop) const {
-  if (offset > size_ || into.size() > size_ - offset) {
+  if (!ByteRange{offset, into.size()}.lies_within(size_)) {
     throw bad_input("{}: ends after {} bytes, before the part that it points to; it may be cut short", name_, size_);
   }
   if (!into.empty()) fill(offset, into, stop);
@@ -61,21 +59,18 @@ Error StoredFile::changed() const {
 }
 
 std::string inner_path(const Store& store, std::string_view path) {
-  const auto error_for = [&](std::string_view why) {
+  const auto bad_path = [&](std::string_view why) {
     return bad_input("{}: the path '{}' {}; a path must stay inside this folder", store.name(), ascii::printable(path),
                      why);
   };
-  if (path.starts_with('/')) throw error_for("is absolute");
-  if (path.find('\0') != std::string_view::npos) throw error_for("holds a zero byte");
-  if (path.size() > kMaxStorePathBytes) throw error_for(fmt::format("is longer than {} bytes", kMaxStorePathBytes));
+  if (path.starts_with('/')) throw bad_path("is absolute");
+  if (path.find('\0') != std::string_view::npos) throw bad_path("holds a zero byte");
+  if (path.size() > kMaxStorePathBytes) throw bad_path(fmt::format("is longer than {} bytes", kMaxStorePathBytes));
   std::string inner;
-  for (std::size_t start = 0; start < path.size();) {
-    const std::size_t end = std::min(path.find('/', start), path.size());
-    const std::string_view part = path.substr(start, end - start);
-    if (part == "..") throw error_for("has a '..' part");
+  for (const std::string_view part : ascii::split(path, '/')) {
+    if (part == "..") throw bad_path("has a '..' part");
     // Two slashes in a row are kept, since they are part of an S3 key.
     if (part != "." && !(part.empty() && inner.empty())) inner.append(part).push_back('/');
-    start = end + 1;
   }
   inner.erase(inner.find_last_not_of('/') + 1);
   return inner;

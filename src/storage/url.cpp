@@ -27,15 +27,6 @@ std::string part_of(const ParsedUrl& url, CURLUPart part, unsigned flags) {
   return text;
 }
 
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
-  std::string result;
-  for (std::size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
-    result.append(text.substr(0, at)).append(to);
-    text.remove_prefix(at + from.size());
-  }
-  return result.append(text);
-}
-
 }  // namespace
 
 bool is_http_url(std::string_view text) {
@@ -80,9 +71,9 @@ std::string percent_encode(std::string_view text) {
   return encoded.get();
 }
 
-std::string percent_encode_path(std::string_view path) { return replace_all(percent_encode(path), "%2F", "/"); }
+std::string percent_encode_path(std::string_view path) { return ascii::replace_all(percent_encode(path), "%2F", "/"); }
 
-std::string spaces_encoded(std::string_view url) { return replace_all(url, " ", "%20"); }
+std::string spaces_encoded(std::string_view url) { return ascii::replace_all(url, " ", "%20"); }
 
 std::string percent_decode(std::string_view text) {
   if (text.find('%') == std::string_view::npos) return std::string(text);

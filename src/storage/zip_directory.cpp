@@ -24,9 +24,7 @@ std::uint64_t zip_number(ByteView bytes, std::size_t at, std::size_t width) {
 }
 
 Bytes zip_record(const ByteSource& archive, ByteRange range, std::string_view signature, const std::string& name) {
-  if (range.offset > archive.size() || range.size > archive.size() - range.offset) {
-    throw damaged_archive(name, "it points outside itself");
-  }
+  require_within(range, archive.size(), name);
   Bytes record = archive.read(range);
   if (!as_text(record).starts_with(signature)) throw damaged_archive(name, "a header is not where it should be");
   return record;

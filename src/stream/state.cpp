@@ -24,9 +24,9 @@ Error damaged_checkpoint(std::string_view key) {
 }
 
 const Json& saved_field(const Json& object, const char* key, Json::value_t type) {
-  const auto found = object.find(key);
-  if (found == object.end() || found->type() != type) throw damaged_checkpoint(key);
-  return *found;
+  const Json& value = json_at(object, key);
+  if (value.type() != type) throw damaged_checkpoint(key);
+  return value;
 }
 
 std::uint64_t saved_number(const Json& object, const char* key, std::uint64_t least = 0,

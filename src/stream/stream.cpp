@@ -1,7 +1,6 @@
 #include "stream/stream.h"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
 #include "base/error.h"
@@ -236,11 +235,10 @@ StreamReport FrameStream::report() const {
 }
 
 Json report_json(const StreamReport& report) {
-  const auto seconds = [](Duration wait) { return std::chrono::duration<double>(wait).count(); };
   return {{"items", report.items},
-          {"fill_wait", seconds(report.fill_wait)},
-          {"refill_wait", seconds(report.refill_wait)},
-          {"decode_wait", seconds(report.decode_wait)},
+          {"fill_wait", seconds_in(report.fill_wait)},
+          {"refill_wait", seconds_in(report.refill_wait)},
+          {"decode_wait", seconds_in(report.decode_wait)},
           {"deferred_swaps", report.deferred_swaps},
           {"fetched_bytes", report.fetched_bytes},
           {"requests", report.requests},

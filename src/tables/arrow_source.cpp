@@ -3,7 +3,8 @@
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/memory_pool.h>
-#include <arrow/result.h>
+#include <parquet/arrow/reader.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <utility>
@@ -59,6 +60,20 @@ class ArrowSource final : public arrow::io::RandomAccessFile {
 
 std::shared_ptr<arrow::io::RandomAccessFile> arrow_file(SharedSource source) {
   return std::make_shared<ArrowSource>(std::move(source));
+}
+
+arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> open_parquet_stream(SharedSource source,
+                                                                               std::int64_t buffer_bytes) {
+  parquet::ReaderProperties streamed;
+  streamed.enable_buffered_stream();
+  streamed.set_buffer_size(buffer_bytes);
+  streamed.set_page_checksum_verification(true);
+  parquet::ArrowReaderProperties in_batches(/*use_threads=*/false);
+  in_batches.set_pre_buffer(false);
+
+  parquet::arrow::FileReaderBuilder builder;
+  ARROW_RETURN_NOT_OK(builder.Open(arrow_file(std::move(source)), streamed));
+  return builder.properties(in_batches)->Build();
 }
 
 }  // namespace ommat

@@ -1,6 +1,5 @@
 #include <arrow/array/array_binary.h>
 #include <arrow/extension_type.h>
-#include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
 #include <arrow/type.h>
@@ -10,7 +9,6 @@
 #include <parquet/exception.h>
 #include <parquet/file_reader.h>
 #include <parquet/metadata.h>
-#include <parquet/properties.h>
 
 #include <algorithm>
 #include <map>
@@ -42,17 +40,6 @@ std::string text_of_scalar(const arrow::Scalar& scalar) {
   return scalar.ToString();
 }
 
-// Hugging Face's datasets store a class as its number, and the names in the footer. Null for another column.
-const Json* class_names_of(const Json& description, const std::string& column) {
-  const Json* at = &description;
-  for (const std::string_view key : std::initializer_list<std::string_view>{"info", "features", column, "names"}) {
-    const auto found = at->find(key);
-    if (found == at->end()) return nullptr;
-    at = &*found;
-  }
-  return at->is_array() && std::ranges::all_of(*at, &Json::is_string) ? at : nullptr;
-}
-
 CellType cell_type_of(const arrow::DataType& type, int depth = 0) {
   if (depth > kMaxJsonDepth) return CellType::json;
   if (const auto* coded = dynamic_cast<const arrow::DictionaryType*>(&type)) {
@@ -79,16 +66,7 @@ class ParquetTable final : public Table {
   ParquetTable(SharedSource source, std::string name, std::stop_token stop) : stop_(std::move(stop)) {
     name_ = std::move(name);
     row_noun_ = "row";
-    parquet::ReaderProperties streamed;
-    streamed.enable_buffered_stream();
-    streamed.set_buffer_size(kTableColumnBufferBytes);
-    streamed.set_page_checksum_verification(true);
-    parquet::ArrowReaderProperties in_batches(/*use_threads=*/false);
-    in_batches.set_pre_buffer(false);
-
-    parquet::arrow::FileReaderBuilder builder;
-    require(builder.Open(arrow_file(std::move(source)), streamed));
-    file_ = value_of(builder.properties(in_batches)->Build());
+    file_ = value_of(open_parquet_stream(std::move(source), kTableColumnBufferBytes));
     footer_ = file_->parquet_reader()->metadata();
     require(file_->GetSchema(&schema_));
     columns_ = schema_->field_names();
@@ -165,15 +143,18 @@ class ParquetTable final : public Table {
     return values ? values->Get(key).ValueOr("") : "";
   }
 
+  // Hugging Face's datasets store a class as its number, and the names in the footer.
   void read_class_names() {
     const std::string text = footer_value("huggingface");
     if (text.empty()) return;
     const Json description = parse_json(text, name_ + ": its description of the columns");
+    const Json& features = json_at(json_at(description, "info"), "features");
     for (std::size_t column = 0; column < columns_.size(); ++column) {
-      const Json* names = class_names_of(description, columns_[column]);
-      if (names == nullptr || !arrow::is_integer(*schema_->fields()[column]->type())) continue;
+      const Json& names = json_at(json_at(features, columns_[column]), "names");
+      const bool has_names = names.is_array() && std::ranges::all_of(names, &Json::is_string);
+      if (!has_names || !arrow::is_integer(*schema_->fields()[column]->type())) continue;
       types_[column] = CellType::text;
-      class_names_[column] = names->get<std::vector<std::string>>();
+      class_names_[column] = names.get<std::vector<std::string>>();
       notes_.push_back(fmt::format("{}: the numbers in '{}' are read as the names of their classes", name_,
                                    ascii::printable(columns_[column])));
     }

@@ -36,9 +36,7 @@ class TextRowWriter : public RowWriter {
 // A spreadsheet runs a cell that starts like a formula even if it is quoted, but not after an apostrophe.
 std::string csv_text_cell(std::string_view text) {
   const bool is_formula = text.find_first_of("\t\r") == 0 || ascii::trim(text).find_first_of("=+-@") == 0;
-  std::string cell = is_formula ? "\"'" : "\"";
-  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
-  return cell += '"';
+  return fmt::format(R"("{}{}")", is_formula ? "'" : "", ascii::replace_all(text, "\"", "\"\""));
 }
 
 class CsvRowWriter final : public TextRowWriter {
@@ -87,23 +85,27 @@ class JsonLinesRowWriter final : public TextRowWriter {
     Json object = Json::object();
     for (std::size_t i = 0; i < row.size(); ++i) {
       const OutputColumn& column = columns_[i];
-      const OutputCell& cell = row[i];
-      Json& value = object[column.name];
-      if (const auto* text = std::get_if<std::string>(&cell)) {
-        value = column.type == OutputColumn::Type::json ? from_text(*text) : Json(*text);
-      }
-      if (const auto* integer = std::get_if<std::int64_t>(&cell)) value = *integer;
-      if (const auto* real = std::get_if<double>(&cell)) value = *real;
-      if (const auto* flag = std::get_if<bool>(&cell)) value = *flag;
-      if (const auto* reals = std::get_if<std::vector<double>>(&cell)) {
-        for (std::size_t member = 0; member < reals->size(); ++member) value[column.members[member]] = (*reals)[member];
-      }
+      const auto* nested = column.type == OutputColumn::Type::json ? std::get_if<std::string>(&row[i]) : nullptr;
+      object[column.name] = nested != nullptr ? from_text(*nested) : json_of(column, row[i]);
     }
     write(to_text(object) + "\n");
   }
 };
 
 }  // namespace
+
+Json json_of(const OutputColumn& column, const OutputCell& cell) {
+  const auto convert = [&column]<typename Value>(const Value& value) {
+    Json json;
+    if constexpr (std::is_same_v<Value, std::vector<double>>) {
+      for (std::size_t i = 0; i < value.size(); ++i) json[column.members[i]] = value[i];
+    } else if constexpr (!std::is_same_v<Value, std::monostate>) {
+      json = value;
+    }
+    return json;
+  };
+  return std::visit(convert, cell);
+}
 
 std::unique_ptr<RowWriter> open_csv_writer(const std::filesystem::path& file, std::vector<OutputColumn> columns) {
   return std::make_unique<CsvRowWriter>(file, std::move(columns));

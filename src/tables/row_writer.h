@@ -9,6 +9,8 @@
 #include <variant>
 #include <vector>
 
+#include "base/json_fwd.h"
+
 namespace ommat {
 
 struct OutputColumn {
@@ -29,6 +31,9 @@ template <typename Value>
 OutputCell cell_or_null(const std::optional<Value>& value) {
   return value ? OutputCell(*value) : OutputCell();
 }
+
+// `reals` become an object. A cell of the type `json` stays its text.
+Json json_of(const OutputColumn& column, const OutputCell& cell);
 
 // Writes a table in constant memory. finish() replaces the file atomically; without it, the file is untouched.
 class RowWriter {

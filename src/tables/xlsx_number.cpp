@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <charconv>
 #include <chrono>
 #include <cmath>
 
@@ -50,10 +49,9 @@ std::string bare_number_format(std::string_view code) {
 }
 
 std::string sheet_number_text(std::string_view stored, std::string_view format, bool counts_from_1904) {
-  double value = 0;
-  const char* first = stored.data();
-  const auto [end, error] = std::from_chars(first, first + stored.size(), value);
-  if (error != std::errc() || end != first + stored.size()) return std::string(stored);
+  const std::optional<double> number = ascii::to_number<double>(stored);
+  if (!number) return std::string(stored);
+  const double value = *number;
 
   const auto has_any = [format](std::string_view letters) { return format.find_first_of(letters) != format.npos; };
   if (has_any("dmyhs") && value >= 0 && value <= kLastSheetDay) {

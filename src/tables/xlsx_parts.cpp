@@ -79,7 +79,7 @@ std::size_t XmlElements::find(std::string_view text, std::size_t from) {
       throw bad_input("{}: has a row or a text over the limit of {}; save the sheet as CSV", name_,
                       format_size(kMaxXmlElementBytes));
     }
-    const Bytes block = part_->read({offset_, std::min(kXmlBlockBytes, part_->size() - offset_)});
+    const Bytes block = part_->read_up_to(offset_, kXmlBlockBytes);
     offset_ += block.size();
     buffer_ += as_text(block);
   }
@@ -160,7 +160,7 @@ pugi::xml_document Workbook::parse(const std::string& path) const {
     throw bad_input("{}: its {} is over the limit of {}; save the sheet as CSV", name_, ascii::printable(path),
                     format_size(kMaxXmlElementBytes));
   }
-  const Bytes text = part->read({0, part->size()});
+  const Bytes text = part->read_all();
   pugi::xml_document document;
   const pugi::xml_parse_result parsed = document.load_buffer(text.data(), text.size());
   if (!parsed) throw damaged_workbook(name_, parsed.description());

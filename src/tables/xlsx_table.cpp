@@ -7,6 +7,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/fallback.h"
 #include "tables/csv_layout.h"
 #include "tables/formats.h"
 #include "tables/xlsx_parts.h"
@@ -165,13 +166,12 @@ std::unique_ptr<Table> open_xlsx_table(SharedSource source, const std::string& n
   // one.
   std::size_t chosen = 0;
   for (std::size_t i = 0; filled.size() > 1 && i < std::min(filled.size(), kMaxSheetsTried); ++i) {
-    try {
-      if (!is_likely_sheet(*open_sheet_table(lines_of(filled[i]), name, options), options)) continue;
-      chosen = i;
-      break;
-    } catch (const Error& error) {
-      if (error.fault() != Fault::bad_input) throw;
-    }
+    const auto is_likely = [&] {
+      return is_likely_sheet(*open_sheet_table(lines_of(filled[i]), name, options), options);
+    };
+    if (!unless_bad_input(is_likely)) continue;
+    chosen = i;
+    break;
   }
   std::unique_ptr<Table> table = open_sheet_table(lines_of(filled[chosen]), name, options);
   if (filled.size() > 1) {

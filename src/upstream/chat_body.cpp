@@ -18,11 +18,6 @@ std::string_view audio_format(const Audio& audio) {
   return type == "mp4" ? "m4a" : type;
 }
 
-const char* detail_name(Detail detail) {
-  if (detail == Detail::automatic) return "auto";
-  return detail == Detail::low ? "low" : "high";
-}
-
 // JSON text in pieces. Files are encoded straight into the joined text, which is then their only copy.
 class BodyText {
  public:

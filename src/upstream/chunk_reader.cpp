@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/answer.h"
 #include "base/ascii.h"
 #include "base/completion_json.h"
-#include "base/content_filter.h"
-#include "base/unanswered.h"
 #include "base/utf8.h"
 #include "upstream/choices.h"
 

@@ -23,11 +23,6 @@ constexpr auto kListTimeout = std::chrono::seconds(10);
 constexpr std::array<std::string_view, 5> kContextErrorMarkers = {
     "context_length_exceeded", "context length", "context size", "exceed_context_size", "maximum model length"};
 
-std::string text_at(const Json& object, const char* key) {
-  const auto found = object.find(key);
-  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
-}
-
 Json json_or_null(std::string_view text) {
   try {
     return parse_json(text, "the answer");

@@ -90,6 +90,7 @@ class UpstreamBackend final : public Backend {
   }
 
   [[nodiscard]] std::string model_name() const override { return model_; }
+  [[nodiscard]] std::size_t context_length() const override { return context_length_.value_or(kAssumedContext); }
 
   [[nodiscard]] std::unique_ptr<Ticket> validate(Request request) override {
     check_request(request, /*vocabulary=*/std::numeric_limits<TokenId>::max());

@@ -1,6 +1,5 @@
 #include "base/hash.h"
 #include "base/json.h"
-#include "base/json_limits.h"
 #include "base/random.h"
 #include "base/units.h"
 #include "base/utf8.h"

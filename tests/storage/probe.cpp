@@ -16,6 +16,7 @@
 #include "hub/hub.h"
 #include "storage/fetch.h"
 #include "storage/http.h"
+#include "storage/hub_settings.h"
 #include "storage/s3_settings.h"
 
 namespace ommat {
@@ -51,7 +52,7 @@ int run(const std::vector<std::string>& words, const std::stop_token& stop) {
     if (command == "model") resolve(words.at(1), stop);
     if (command == "fetch") std::cout << as_text(fetch(words.at(1), std::stoull(words.at(2)), stop));
     if (command == "post") post(words.at(1), words.at(2), stop);
-    if (command == "cache") std::cout << hub_cache_folder().string();
+    if (command == "cache") std::cout << hub::cache_folder().string();
     if (command == "bucket") std::cout << s3::Settings::load(stop).url_of(words.at(1));  // connects to nothing
     if (command == "mount") std::cout << (locks_only_locally(words.at(1), words.at(2)) ? "local" : "shared");
     return 0;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "export/draft_folder.h"
+#include "base/file.h"
 #include "export/lerobot/layout.h"
-#include "lerobot/range_reader.h"
+#include "storage/range_reader.h"
 
 namespace ommat {
 
@@ -52,14 +52,12 @@ bool CameraVideos::try_copying(std::span<const std::size_t> positions, const Vid
   if (copied_.path == plan.path && copied_.frames.first <= window.first && window.end <= copied_.frames.end)
     return true;
   const VideoIndex& index = *plan.file->index;
-  const ByteSource& source = *plan.file->source;
   const bool follows = file_ && file_->leads_up_to(index, window.first);
   const bool can_start = is_keyframe(index, window.first);
   const std::optional<std::int64_t> end = follows || can_start ? separable_end(positions, plan, window) : std::nullopt;
   if (!end) return false;
 
-  RangeReader bytes(source);
-  bytes.add(index.range(window.first, *end), source);
+  const RangeReader bytes(plan.file->source, {index.range(window.first, *end)});
   if (can_start && !(has_room() && (follows || file_->can_copy_from(index, bytes, window.first)))) start_file();
   copied_ = {plan.path, {window.first, *end}, file_->frames()};
   file_->copy(index, bytes, window.first, *end, stop_);
@@ -68,8 +66,7 @@ bool CameraVideos::try_copying(std::span<const std::size_t> positions, const Vid
 
 std::int64_t CameraVideos::encode(const VideoPlan& plan, std::span<const std::int64_t> frames) {
   if (!has_room() || !file_->can_encode(plan.file->index->track())) start_file();
-  RangeReader bytes(*plan.file->source);
-  bytes.add(plan.range, *plan.file->source);
+  const RangeReader bytes(plan.file->source, {plan.range});
   const std::int64_t first = file_->frames();
   const bool is_depth = reader_.meta().cameras[camera_].is_depth;
   file_->encode(plan.file->index, bytes, frames, is_depth ? VideoQuality::lossless : VideoQuality::high, stop_);

@@ -4,10 +4,10 @@
 #include <string_view>
 #include <vector>
 
-#include "export/parquet_output.h"
 #include "lerobot/episode.h"
 #include "lerobot/metadata.h"
 #include "lerobot/row_block.h"
+#include "tables/parquet_output.h"
 
 namespace ommat {
 

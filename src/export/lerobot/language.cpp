@@ -30,7 +30,7 @@ double exported_time(const EpisodeClock& clock, double seconds) {
 }
 
 void turn_into_text(Json& value) {
-  if (!value.is_null() && !value.is_string()) value = to_text(value);
+  if (!value.is_null()) value = unquoted_text(value);
 }
 
 Json stored_entries(std::string_view column, const std::string& text, const EpisodeClock& clock,

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "export/parquet_output.h"
+#include "tables/parquet_output.h"
 
 namespace ommat {
 

@@ -43,10 +43,7 @@ Json camera_feature(const Metadata& meta, const Camera& camera, const CameraForm
   entry["names"] = {"height", "width", "channels"};
   if (!camera.is_video) return entry;
 
-  Json details = Json::object();
-  for (const char* key : {"video_info", "info"}) {
-    if (entry.value(key, Json()).is_object()) details.update(entry[key]);
-  }
+  Json details = camera_details(entry);
   details.erase("video.is_depth_map");
   details.update({{"video.height", format.size.height},
                   {"video.width", format.size.width},
@@ -114,14 +111,8 @@ void write_tasks(const Metadata& meta, const std::filesystem::path& file) {
 
 void copy_companions(const Store& store, const std::filesystem::path& folder) {
   for (const char* path : {"LICENSE", "meta/modality.json", "meta/subtasks.parquet"}) {
-    SharedSource file;
-    try {
-      file = store.find(path);
-    } catch (const Error& error) {
-      // A bucket behind a web address answers 403 for an absent file.
-      if (error.fault() != Fault::bad_input || store.can_list()) throw;
-    }
-    if (file && file->size() <= kMaxMetaJsonBytes) write_file(folder / path, file->read({0, file->size()}));
+    const SharedSource file = find_optional_file(store, path);
+    if (file && file->size() <= kMaxMetaJsonBytes) write_file(folder / path, file->read_all());
   }
 }
 

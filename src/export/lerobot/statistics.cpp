@@ -84,12 +84,12 @@ class PixelHistogram {
     }
   }
 
-  [[nodiscard]] Json statistics(double levels_a_unit) const {
+  [[nodiscard]] Json statistics(double levels_per_unit) const {
     Json statistics;
     for (const std::vector<std::int64_t>& counts : counts_) {
       std::vector<Repeated> levels;
       for (std::size_t level = 0; level < counts.size(); ++level) {
-        if (counts[level] > 0) levels.push_back({static_cast<double>(level) / levels_a_unit, counts[level]});
+        if (counts[level] > 0) levels.push_back({static_cast<double>(level) / levels_per_unit, counts[level]});
       }
       add_distribution(std::move(levels), /*depth=*/2, statistics);
     }
@@ -145,7 +145,7 @@ Json camera_statistics(const CameraFrames& frames, const std::optional<DepthScal
       histogram.add(planes);
     }
   }
-  const double depth_unit = depth && !depth->is_video ? depth->millimetres_a_unit.value_or(1) : 1;
+  const double depth_unit = depth && !depth->is_video ? depth->millimetres_per_unit.value_or(1) : 1;
   Json statistics = histogram.statistics(frames.is_depth() ? depth_unit : 255);
   statistics["count"] = {rows};  // the episode's weight among the others
   return statistics;

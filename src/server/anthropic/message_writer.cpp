@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "base/completion_json.h"
-#include "base/finish_reason.h"
 #include "base/json.h"
 #include "server/anthropic/error_body.h"
 

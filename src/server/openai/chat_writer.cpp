@@ -1,5 +1,4 @@
 #include "base/completion_json.h"
-#include "base/finish_reason.h"
 #include "server/openai/writer.h"
 
 namespace ommat::openai {

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "base/json_limits.h"
 
 namespace ommat::openai {
 namespace {

@@ -1,7 +1,6 @@
 #include <ctime>
 
 #include "base/completion_json.h"
-#include "base/finish_reason.h"
 #include "server/openai/writer.h"
 
 namespace ommat::openai {

@@ -6,8 +6,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <string>
 #include <vector>
 
+#include "base/descriptor.h"
 #include "base/json_fwd.h"
 #include "tables/row_writer.h"
 
@@ -35,6 +37,8 @@ class ColumnBuilder {
   explicit ColumnBuilder(const ArrowType& type);
 
   void add(const Json& value);
+  // For a builder of arrow_type_of(column).
+  void add(const OutputColumn& column, const OutputCell& cell);
   // Leaves it empty.
   [[nodiscard]] ArrowArray take();
 
@@ -43,7 +47,6 @@ class ColumnBuilder {
 };
 
 ArrowType arrow_type_of(const OutputColumn& column);
-Json json_of(const OutputColumn& column, const OutputCell& cell);
 
 // How Hugging Face's `datasets` stores an Image.
 ArrowType picture_type();
@@ -51,13 +54,23 @@ ArrowType picture_type();
 // With the features that `datasets` cannot infer from the columns' types: {"image": {"_type": "Image"}}.
 std::shared_ptr<arrow::Schema> schema_with_features(arrow::FieldVector fields, const Json& features);
 
-// A Parquet file of nested columns, written in place.
+struct ParquetOptions {
+  std::shared_ptr<arrow::KeyValueMetadata> metadata;  // for the footer
+  bool stores_arrow_schema = true;                    // with its metadata, and the types that Parquet lacks
+  std::vector<std::string> incompressible;            // leaf columns without compression, dictionary or statistics
+};
+
+// A Parquet file of nested columns.
 class ParquetOutput {
  public:
+  // Makes a new file, and its folders.
   ParquetOutput(const std::filesystem::path& file, std::shared_ptr<arrow::Schema> schema);
+  ParquetOutput(std::shared_ptr<const Descriptor> file, std::shared_ptr<arrow::Schema> schema,
+                const ParquetOptions& options);
 
-  // An object with a value for each column. Rows are held until their row group ends.
+  // Rows are held until their row group ends. The first kind is an object with a value for each column.
   void add(const Json& row);
+  void add(const std::vector<OutputColumn>& columns, const OutputRow& row);
   void end_group();
 
   // A whole row group.
@@ -70,6 +83,8 @@ class ParquetOutput {
 
  private:
   class Stream;
+
+  ColumnBuilder& held(std::size_t column);
 
   std::shared_ptr<arrow::Schema> schema_;
   std::shared_ptr<Stream> stream_;

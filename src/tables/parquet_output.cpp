@@ -1,4 +1,4 @@
-#include "export/parquet_output.h"
+#include "tables/parquet_output.h"
 
 #include <arrow/builder.h>
 #include <arrow/io/interfaces.h>
@@ -7,18 +7,11 @@
 #include <fcntl.h>
 #include <parquet/arrow/writer.h>
 
-#include "base/descriptor.h"
+#include "base/file.h"
 #include "base/json.h"
-#include "export/draft_folder.h"
 
 namespace ommat {
 namespace {
-
-const Json& member_or_null(const Json& object, const std::string& name) {
-  static const Json kNull;
-  const auto found = object.find(name);
-  return found != object.end() ? *found : kNull;
-}
 
 arrow::Status append_value(arrow::ArrayBuilder& builder, const Json& value) {
   if (value.is_null()) return builder.AppendNull();
@@ -44,7 +37,7 @@ arrow::Status append_value(arrow::ArrayBuilder& builder, const Json& value) {
     case arrow::Type::STRUCT: {
       arrow::Status status = static_cast<arrow::StructBuilder&>(builder).Append();
       for (int i = 0; i < type->num_fields(); ++i) {
-        status &= append_value(*builder.child(i), member_or_null(value, type->field(i)->name()));
+        status &= append_value(*builder.child(i), json_at(value, type->field(i)->name()));
       }
       return status;
     }
@@ -53,11 +46,47 @@ arrow::Status append_value(arrow::ArrayBuilder& builder, const Json& value) {
   }
 }
 
+template <typename Builder, typename Value>
+arrow::Status append_or_null(arrow::ArrayBuilder& builder, const Value* value) {
+  return value != nullptr ? static_cast<Builder&>(builder).Append(*value) : builder.AppendNull();
+}
+
+// A missing vector is a list of nulls, since pyarrow 24 cannot read a null in a column of fixed-size lists.
+arrow::Status append_vector(arrow::ArrayBuilder& builder, const std::vector<float>* values, std::int64_t size) {
+  if (size == 0) return builder.AppendEmptyValue();
+  auto& list = static_cast<arrow::FixedSizeListBuilder&>(builder);
+  auto& elements = static_cast<arrow::FloatBuilder&>(*list.value_builder());
+  ARROW_RETURN_NOT_OK(list.Append());
+  return values != nullptr ? elements.AppendValues(values->data(), size) : elements.AppendNulls(size);
+}
+
+arrow::Status append_reals(arrow::ArrayBuilder& builder, const std::vector<double>* values) {
+  if (values == nullptr) return builder.AppendNull();
+  arrow::Status status = static_cast<arrow::StructBuilder&>(builder).Append();
+  for (int i = 0; i < builder.num_children(); ++i) {
+    status &= static_cast<arrow::DoubleBuilder&>(*builder.child(i)).Append(values->at(static_cast<std::size_t>(i)));
+  }
+  return status;
+}
+
+arrow::Status append_cell(arrow::ArrayBuilder& builder, const OutputColumn& column, const OutputCell& cell) {
+  using Type = OutputColumn::Type;
+  if (column.type == Type::integer)
+    return append_or_null<arrow::Int64Builder>(builder, std::get_if<std::int64_t>(&cell));
+  if (column.type == Type::real) return append_or_null<arrow::DoubleBuilder>(builder, std::get_if<double>(&cell));
+  if (column.type == Type::boolean) return append_or_null<arrow::BooleanBuilder>(builder, std::get_if<bool>(&cell));
+  if (column.type == Type::reals) return append_reals(builder, std::get_if<std::vector<double>>(&cell));
+  if (column.type == Type::vector) {
+    return append_vector(builder, std::get_if<std::vector<float>>(&cell), static_cast<std::int64_t>(column.size));
+  }
+  return append_or_null<arrow::StringBuilder>(builder, std::get_if<std::string>(&cell));
+}
+
 }  // namespace
 
 void require_ok(const arrow::Status& status) {
   if (status.IsOutOfMemory()) throw std::bad_alloc();
-  if (!status.ok()) throw failure("a table of the export cannot be built: {}", status.message());
+  if (!status.ok()) throw failure("a table cannot be built: {}", status.message());
 }
 
 // Arrow's own allocator starts a thread, and keeps what is freed.
@@ -66,6 +95,10 @@ ColumnBuilder::ColumnBuilder(const ArrowType& type)
 
 void ColumnBuilder::add(const Json& value) { require_ok(append_value(*builder_, value)); }
 
+void ColumnBuilder::add(const OutputColumn& column, const OutputCell& cell) {
+  require_ok(append_cell(*builder_, column, cell));
+}
+
 ArrowArray ColumnBuilder::take() { return value_of(builder_->Finish()); }
 
 ArrowType arrow_type_of(const OutputColumn& column) {
@@ -73,23 +106,14 @@ ArrowType arrow_type_of(const OutputColumn& column) {
   if (column.type == Type::integer) return arrow::int64();
   if (column.type == Type::real) return arrow::float64();
   if (column.type == Type::boolean) return arrow::boolean();
+  if (column.type == Type::vector) {
+    const auto size = static_cast<std::int32_t>(column.size);
+    return size > 0 ? arrow::fixed_size_list(arrow::float32(), size) : arrow::list(arrow::float32());
+  }
   if (column.type != Type::reals) return arrow::utf8();
   arrow::FieldVector members;
   for (const std::string& member : column.members) members.push_back(arrow::field(member, arrow::float64()));
   return arrow::struct_(members);
-}
-
-Json json_of(const OutputColumn& column, const OutputCell& cell) {
-  const auto convert = [&column]<typename Value>(const Value& value) {
-    Json json;
-    if constexpr (std::is_same_v<Value, std::vector<double>>) {
-      for (std::size_t i = 0; i < value.size(); ++i) json[column.members[i]] = value[i];
-    } else if constexpr (!std::is_same_v<Value, std::monostate>) {
-      json = value;
-    }
-    return json;
-  };
-  return std::visit(convert, cell);
 }
 
 ArrowType picture_type() { return arrow::struct_({{"bytes", arrow::binary()}, {"path", arrow::utf8()}}); }
@@ -102,12 +126,12 @@ std::shared_ptr<arrow::Schema> schema_with_features(arrow::FieldVector fields, c
 // Keeps a disk's error from Parquet, which would reword it.
 class ParquetOutput::Stream final : public arrow::io::OutputStream {
  public:
-  explicit Stream(const std::filesystem::path& path) : file_(with_folders_made(path), O_WRONLY | O_CREAT | O_EXCL) {}
+  explicit Stream(std::shared_ptr<const Descriptor> file) : file_(std::move(file)) {}
 
   arrow::Status Write(const void* data, std::int64_t size) override {
     position_ += size;
     try {
-      if (!error_) file_.write({static_cast<const std::uint8_t*>(data), static_cast<std::size_t>(size)});
+      if (!error_) file_->write({static_cast<const std::uint8_t*>(data), static_cast<std::size_t>(size)});
     } catch (const Error& error) {
       error_ = error;
     }
@@ -124,26 +148,45 @@ class ParquetOutput::Stream final : public arrow::io::OutputStream {
   }
 
  private:
-  Descriptor file_;
+  std::shared_ptr<const Descriptor> file_;
   std::int64_t position_ = 0;
   std::optional<Error> error_;
 };
 
 ParquetOutput::ParquetOutput(const std::filesystem::path& file, std::shared_ptr<arrow::Schema> schema)
-    : schema_(std::move(schema)), stream_(std::make_shared<Stream>(file)) {
+    : ParquetOutput(std::make_shared<Descriptor>(with_folders_made(file), O_WRONLY | O_CREAT | O_EXCL),
+                    std::move(schema), {}) {}
+
+ParquetOutput::ParquetOutput(std::shared_ptr<const Descriptor> file, std::shared_ptr<arrow::Schema> schema,
+                             const ParquetOptions& options)
+    : schema_(std::move(schema)), stream_(std::make_shared<Stream>(std::move(file))) {
   arrow::MemoryPool* pool = arrow::system_memory_pool();
-  writer_ = value_of(parquet::arrow::FileWriter::Open(
-      *schema_, pool, stream_,
-      parquet::WriterProperties::Builder().memory_pool(pool)->compression(parquet::Compression::SNAPPY)->build(),
-      parquet::ArrowWriterProperties::Builder().store_schema()->build()));
+  parquet::WriterProperties::Builder properties;
+  properties.memory_pool(pool)->compression(parquet::Compression::SNAPPY);
+  for (const std::string& path : options.incompressible) {
+    properties.compression(path, parquet::Compression::UNCOMPRESSED)
+        ->disable_dictionary(path)
+        ->disable_statistics(path);
+  }
+  parquet::ArrowWriterProperties::Builder of_arrow;
+  if (options.stores_arrow_schema) of_arrow.store_schema();
+  writer_ = value_of(parquet::arrow::FileWriter::Open(*schema_, pool, stream_, properties.build(), of_arrow.build()));
+  if (options.metadata) require_ok(writer_->AddKeyValueMetadata(options.metadata));
+}
+
+ColumnBuilder& ParquetOutput::held(std::size_t column) {
+  if (column == held_.size()) held_.emplace_back(schema_->fields()[column]->type());
+  return held_[column];
 }
 
 void ParquetOutput::add(const Json& row) {
   const arrow::FieldVector& fields = schema_->fields();
-  for (std::size_t i = 0; i < fields.size(); ++i) {
-    if (i == held_.size()) held_.emplace_back(fields[i]->type());
-    held_[i].add(member_or_null(row, fields[i]->name()));
-  }
+  for (std::size_t i = 0; i < fields.size(); ++i) held(i).add(json_at(row, fields[i]->name()));
+  ++held_rows_;
+}
+
+void ParquetOutput::add(const std::vector<OutputColumn>& columns, const OutputRow& row) {
+  for (std::size_t i = 0; i < row.size(); ++i) held(i).add(columns[i], row[i]);
   ++held_rows_;
 }
 
