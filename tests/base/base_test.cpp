@@ -1,3 +1,5 @@
+#include "base/ascii.h"
+#include "base/byte_source.h"
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/random.h"
@@ -9,6 +11,19 @@ namespace ommat {
 namespace {
 
 using testing::fails_with;
+
+TEST(Ascii, SplitsAndReplacesAsPythonDoes) {
+  using Parts = std::vector<std::string_view>;
+  EXPECT_EQ(ascii::split("", ','), Parts{""});
+  EXPECT_EQ(ascii::split(",a,,bc,", ','), (Parts{"", "a", "", "bc", ""}));
+  EXPECT_EQ(ascii::replace_all("aaa-a", "aa", "aab"), "aaba-a");
+}
+
+TEST(ByteRange, LiesWithinDoesNotOverflow) {
+  EXPECT_TRUE((ByteRange{4, 6}.lies_within(10)));
+  EXPECT_FALSE((ByteRange{4, 7}.lies_within(10)));
+  EXPECT_FALSE((ByteRange{4, UINT64_MAX}.lies_within(10)));
+}
 
 TEST(Hash, GivesThePublishedDigests) {
   EXPECT_EQ(Hasher().add(as_bytes("abc")).hex(), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
