@@ -11,7 +11,8 @@
 #include "sources/source.h"
 #include "storage/store.h"
 
-// The kinds of Source, among which open_source() chooses.
+// The kinds of Source, among which open_source() chooses. While they list items, they pass over bad input with
+// unless_bad_input(): the error comes again when the item's media are read, and then fails only that item.
 namespace ommat {
 
 // The folder's pictures, or else the Parquet files or archives in it.
