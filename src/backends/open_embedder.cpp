@@ -90,10 +90,9 @@ Embedder& JobEmbedder::embedder() {
 EmbedOptions JobEmbedder::job_options(std::filesystem::path out, std::optional<std::size_t> in_flight) {
   // One batch runs while the next is decoded.
   const std::size_t window = in_flight.value_or(std::min(2 * embedding_batch(options_.threads), kMaxWindow));
-  return {.out = std::move(out),
-          .run = {.window = window},
-          .embedder = std::bind_front(&JobEmbedder::embedder, this),
-          .model = std::bind_front(&JobEmbedder::settings, this)};
+  return {.plan = {.out = std::move(out), .run = {.window = window}},
+          .model = std::bind_front(&JobEmbedder::settings, this),
+          .embedder = std::bind_front(&JobEmbedder::embedder, this)};
 }
 
 }  // namespace ommat

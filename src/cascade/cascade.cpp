@@ -136,10 +136,9 @@ void Cascade::mark_plain_job(Journal& journal) {
   if (!stored.empty() && !stored.contains(option::kEmbedder.flag)) journal.agree({{option::kEmbedder.flag, ""}});
 }
 
-Settings Cascade::settings(const Settings& stored, ModelLookup lookup,
-                           const std::function<Settings(const Settings&, ModelLookup)>& model) {
+Settings Cascade::settings(JobModel& model, const Settings& stored, ModelLookup lookup) {
   Settings settings = embedder_.settings(stored, lookup);
-  if (asks_model()) settings.merge(model(stored, lookup));
+  if (asks_model()) settings.merge(model.settings(stored, lookup));
   const auto add = [&](Option name, const std::string& value) {
     if (!value.empty() || stored.contains(name.flag)) settings[name.flag] = value;
   };
@@ -162,8 +161,8 @@ bool Cascade::is_finished(const Journal& journal) const {
 
 EmbedOptions Cascade::embed_options(std::filesystem::path out, const JobPlan& plan) {
   EmbedOptions options = embedder_.job_options(std::move(out));
-  options.retry_failed = plan.retry_failed;
-  options.run.on_progress = plan.run.on_progress;
+  options.plan.retry_failed = plan.retry_failed;
+  options.plan.run.on_progress = plan.run.on_progress;
   return options;
 }
 

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/job_model.h"
 #include "backends/open_embedder.h"
 #include "cascade/examples.h"
 #include "cascade/job_vectors.h"
@@ -69,8 +70,7 @@ class Cascade {
 
   // What Journal::agree is to compare, with `model`'s settings if the model is asked. A job may gain examples or a
   // model and may not lose them, and its limits may change.
-  [[nodiscard]] Settings settings(const Settings& stored, ModelLookup lookup,
-                                  const std::function<Settings(const Settings&, ModelLookup)>& model);
+  [[nodiscard]] Settings settings(JobModel& model, const Settings& stored, ModelLookup lookup);
 
   // Whether the journal has the results of these very options.
   [[nodiscard]] bool is_finished(const Journal& journal) const;

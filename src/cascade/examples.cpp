@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/option.h"
+#include "embeddings/stored_vector.h"
 #include "eval/cases.h"
 #include "reports/text.h"
 
@@ -51,20 +52,20 @@ std::string LabelledExamples::digest() const {
 
 std::vector<LabelledExamples::Embedded> LabelledExamples::embed(EmbedOptions options,
                                                                 const std::stop_token& stop) const {
-  options.retry_failed = true;
+  options.plan.retry_failed = true;
   options.scan = [this](const ItemVisitor& visit) {
     for (const Embedded& example : examples_) visit(example.item);
   };
   ensure_embeddings(*source_, options, stop);
 
   std::vector<Embedded> embedded = examples_;
-  const auto take = [&](const JobItem& item, std::span<const float> vector, const std::optional<std::string>& error) {
-    if (error) throw bad_input("{}: {}; mend or remove that example", option::kExamples, *error);
+  const StoredEmbeddings stored(options.plan.out, stop);
+  stored.journal().for_each_result([&](const JobItem& item, const ItemResult& result) {
+    if (result.error) throw bad_input("{}: {}; fix or remove that example", option::kExamples, *result.error);
     Embedded& example = embedded.at(static_cast<std::size_t>(item.position));
     example.item.id = item.id;  // the journal has told repeats apart
-    example.vector.assign(vector.begin(), vector.end());
-  };
-  StoredEmbeddings(options.out, stop).for_each(take);
+    example.vector = stored_vector(result, stored.dimension());
+  });
   return embedded;
 }
 

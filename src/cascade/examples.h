@@ -34,7 +34,7 @@ class LabelledExamples {
   // It changes when a picture or a label does.
   [[nodiscard]] std::string digest() const;
 
-  // Keeps the vectors in `options.out`. Throws if an example cannot be embedded.
+  // Keeps the vectors in `options.plan.out`. Throws if an example cannot be embedded.
   [[nodiscard]] std::vector<Embedded> embed(EmbedOptions options, const std::stop_token& stop) const;
 
  private:

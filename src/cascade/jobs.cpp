@@ -1,7 +1,5 @@
 #include "cascade/jobs.h"
 
-#include <fmt/ranges.h>
-
 #include <utility>
 
 #include "backends/open_embedder.h"
@@ -25,6 +23,40 @@ Error varying_prompt() {
       "a model about each");
 }
 
+class CascadeLabellingJob final : public LabellingJob {
+ public:
+  CascadeLabellingJob(const Labeller& labeller, LabelOptions options, Cascade& cascade)
+      : LabellingJob(labeller, std::move(options)), cascade_(cascade) {
+    require_choices(labeller.questions().request);
+    if (!labeller.asks_one_question()) throw varying_prompt();
+  }
+
+  void agree(Journal& journal, bool is_shared) const override {
+    Cascade::mark_plain_job(journal);
+    LabellingJob::agree(journal, is_shared);
+  }
+
+  [[nodiscard]] bool is_outdated(const Journal& journal, const JobPlan& plan) const override {
+    return plan.retry_failed || !cascade_.is_finished(journal);
+  }
+
+  void open_model() override {
+    if (cascade_.asks_model()) LabellingJob::open_model();
+  }
+
+  void run(Journal& journal, const JobPlan& plan, const std::stop_token& stop) override {
+    const CascadeWork work{.source = labeller().source(),
+                           .question = {labeller().questions().request, labeller().question({}, 0), options().backend},
+                           .store = [](const Label& label, const Usage&) { return store_labels({label}); }};
+    cascade_.run(journal, work, plan, stop);
+  }
+
+  [[nodiscard]] std::vector<JobItem> follow_ups(const Journal&) const override { return {}; }
+
+ private:
+  Cascade& cascade_;
+};
+
 }  // namespace
 
 std::vector<std::string> job_prompts(std::vector<std::string> given, const Cascade* cascade, const Request& request) {
@@ -37,8 +69,7 @@ std::vector<std::string> job_prompts(std::vector<std::string> given, const Casca
     throw bad_input("{} prompts are given, and embeddings answer one; run a job for each", given.size());
   }
   if (!given.empty()) return given;
-  std::string prompt =
-      fmt::format("Which of these is shown: {}? Answer briefly.", fmt::join(request.answer_choices, ", "));
+  std::string prompt = default_choice_prompt(request.answer_choices);
   std::erase_if(prompt, [](char c) { return c == '{' || c == '}'; });  // they would make placeholders
   return {prompt};
 }
@@ -50,29 +81,14 @@ Error cannot_be_spread() {
       option::kOut);
 }
 
-void label_by_cascade(Cascade& cascade, const Labeller& labeller, LabelOptions& options) {
-  const LabelQuestions& questions = labeller.questions();
-  require_choices(questions.request);
-  if (!labeller.asks_one_question()) throw varying_prompt();
-  const PromptTemplate prompt(questions.prompts.front(), {});
-
-  options.model = [&cascade, model = std::move(options.model)](const Settings& stored, ModelLookup lookup) {
-    return cascade.settings(stored, lookup, model);
-  };
-  const auto is_finished = [&cascade, &options](const Journal& journal) {
-    return !options.retry_failed && cascade.is_finished(journal);
-  };
-  const auto run = [&, text = prompt.fill({})](Journal& journal, const RunOptions& run_options,
-                                               const std::stop_token& stop) {
-    const CascadeWork work{.source = labeller.source(),
-                           .question = {questions.request, text, options.backend},
-                           .store = [](const Label& label, const Usage&) { return store_labels({label}); }};
-    cascade.run(
-        journal, work,
-        {.out = options.out, .retry_failed = options.retry_failed, .run = run_options, .on_note = options.on_note},
-        stop);
-  };
-  options.answerer = Answerer{cascade.asks_model(), Cascade::mark_plain_job, is_finished, run};
+std::unique_ptr<LabellingJob> make_label_job(const Labeller& labeller, JobModel& model, std::set<LabelExport> exports,
+                                             Cascade* cascade) {
+  LabelOptions options{.exports = std::move(exports),
+                       .model = std::bind_front(&JobModel::settings, &model),
+                       .backend = std::bind_front(&JobModel::backend, &model)};
+  if (cascade == nullptr) return std::make_unique<LabellingJob>(labeller, std::move(options));
+  options.model = std::bind_front(&Cascade::settings, cascade, std::ref(model));
+  return std::make_unique<CascadeLabellingJob>(labeller, std::move(options), *cascade);
 }
 
 CascadeWork cascade_work_of(const EvalCases& cases, const std::stop_token& stop) {

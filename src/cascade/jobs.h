@@ -1,9 +1,9 @@
 #pragma once
 
-#include <filesystem>
-#include <functional>
 #include <string>
 
+#include <memory>
+#include <set>
 #include "cascade/cascade.h"
 #include "eval/cases.h"
 #include "label/job.h"
@@ -17,11 +17,12 @@ std::vector<std::string> job_prompts(std::vector<std::string> given, const Casca
 // For a cascade that is given a shard or a cluster.
 [[nodiscard]] Error cannot_be_spread();
 
-// Makes a job with these options answer through `cascade`. All three must outlive the job.
-void label_by_cascade(Cascade& cascade, const Labeller& labeller, LabelOptions& options);
+// A job that answers through `cascade`, or with none asks `model` about every item. They and `labeller` must outlive
+// it.
+std::unique_ptr<LabellingJob> make_label_job(const Labeller& labeller, JobModel& model, std::set<LabelExport> exports,
+                                             Cascade* cascade);
 
-// For Cascade::run(). It lacks the backend. Throws for cases that embeddings
-// cannot answer.
+// For Cascade::run(). It lacks the backend. Throws for cases that embeddings cannot answer.
 CascadeWork cascade_work_of(const EvalCases& cases, const std::stop_token& stop);
 
 }  // namespace ommat

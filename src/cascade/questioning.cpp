@@ -171,7 +171,7 @@ class Questioning {
   // Zero-shot answers must not pass for a cascade's.
   void require_an_answer() const {
     if (teaching_.summary().audit.known > 0 || lessons_.taught.empty()) return;
-    throw failure("the model failed on every question; mend the cause, and add {}. The first error: {}",
+    throw failure("the model failed on every question; fix the cause, and add {}. The first error: {}",
                   option::kRetryFailed, lessons_.taught.front().answer.error.value_or(""));
   }
 

@@ -45,10 +45,10 @@ int run_embed_command(const EmbedCommand& command, const std::stop_token& stop) 
   JobEmbedder embedder(
       command.model, [&stop](const ModelOptions& model) { return open_embedding_model(model, stop); }, stop);
   const EmbedOptions options = embedder.job_options(command.job.out, command.job.in_flight);
-  JobPlan plan{.out = options.out,
+  JobPlan plan{.out = command.job.out,
                .retry_failed = command.job.retry_failed,
                .shard = command.cluster.shard,
-               .run = options.run,
+               .run = options.plan.run,
                .on_note = print_note};
   plan.run.on_progress = [&bar](const JobProgress& progress) { bar.update(progress); };
   EmbeddingJob job(*source, options);

@@ -162,10 +162,9 @@ int evaluate(const EvalOptions& options, const std::stop_token& stop) {
   Journal journal(out / kJournalName, "eval");
   JobModel model = options.job.job_model(options.model, stop);
   const auto agree = [&](ModelLookup lookup) {
-    const auto of_model = std::bind_front(&JobModel::settings, &model);
     const Settings stored = journal.settings();
     Settings settings = cases.settings();
-    settings.merge(cascade ? cascade->settings(stored, lookup, of_model) : of_model(stored, lookup));
+    settings.merge(cascade ? cascade->settings(model, stored, lookup) : model.settings(stored, lookup));
     journal.agree(settings);
   };
   if (cascade) Cascade::mark_plain_job(journal);

@@ -43,17 +43,18 @@ int print_label_estimate(const Labeller& labeller, const LabelCommand& command, 
   return 0;
 }
 
-int report_label_outcome(const LabelOutcome& outcome, const LabelQuestions& questions, const std::string& out) {
-  if (outcome.tally) std::ranges::for_each(outcome.tally->notices, print_note);
-  if (outcome.tally && outcome.tally->cascade) std::ranges::for_each(outcome.tally->cascade->lines(), print_note);
-  for (const std::string& warning : label_warnings(outcome, questions)) print_note("warning: " + warning);
+int report_label_outcome(const LabellingJob& job, const JobOutcome& outcome, const std::string& out) {
+  const std::optional<LabelTally>& tally = job.tally();
+  if (tally) std::ranges::for_each(tally->notices, print_note);
+  if (tally && tally->cascade) std::ranges::for_each(tally->cascade->lines(), print_note);
+  for (const std::string& warning : label_warnings(job)) print_note("warning: " + warning);
   if (outcome.halt) {
     print_note(outcome.halt->what());
-    print_note(label_summary(outcome, out));
+    print_note(label_summary(job, outcome, out));
     return exit_code(outcome.halt->fault());
   }
-  if (outcome.tally) std::ranges::for_each(outcome.tally->spans, print_note);
-  print_result(label_summary(outcome, out) + "\n");
+  if (tally) std::ranges::for_each(tally->spans, print_note);
+  print_result(label_summary(job, outcome, out) + "\n");
   return outcome.counts.failed > 0 ? kExitFailed : 0;
 }
 
@@ -86,20 +87,16 @@ int run_label_command(LabelCommand& command, const std::stop_token& stop) {
 
   JobBar bar;
   JobModel model = command.job.job_model(command.model, stop);
-  RunOptions run = command.job.run_options(command.model);
-  run.on_progress = [&bar](const JobProgress& progress) { bar.update(progress); };
-  LabelOptions options{.out = command.job.out,
-                       .exports = command.exports,
-                       .retry_failed = command.job.retry_failed,
-                       .shard = command.cluster.shard,
-                       .run = run,
-                       .backend = std::bind_front(&JobModel::backend, &model),
-                       .model = std::bind_front(&JobModel::settings, &model),
-                       .on_note = print_note};
-  if (cascade) label_by_cascade(*cascade, labeller, options);
-  const LabelOutcome outcome = (command.cluster.merge ? merge_label_job : run_label_job)(labeller, options, stop);
+  JobPlan plan{.out = command.job.out,
+               .retry_failed = command.job.retry_failed,
+               .shard = command.cluster.shard,
+               .run = command.job.run_options(command.model),
+               .on_note = print_note};
+  plan.run.on_progress = [&bar](const JobProgress& progress) { bar.update(progress); };
+  const std::unique_ptr<LabellingJob> job = make_label_job(labeller, model, command.exports, cascade.get());
+  const JobOutcome outcome = (command.cluster.merge ? merge_shards : start_or_resume)(*job, plan, stop);
   bar.clear();
-  return report_label_outcome(outcome, labeller.questions(), command.job.out.string());
+  return report_label_outcome(*job, outcome, command.job.out.string());
 }
 
 void add_label_output_options(CLI::App& parser, LabelCommand& command) {

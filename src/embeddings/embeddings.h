@@ -3,10 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
-#include <optional>
-#include <span>
 #include <stop_token>
-#include <string>
 
 #include "base/embedder.h"
 #include "journal/job.h"
@@ -19,44 +16,31 @@ inline constexpr const char* kEmbeddingsFile = "embeddings.parquet";
 inline constexpr const char* kEmbeddingsFolder = "embeddings";  // holds the journal and its parts
 
 struct EmbedOptions {
-  std::filesystem::path out;
-  bool retry_failed = false;
-  RunOptions run;
-  ItemScan scan;  // some of the source's items, if not all are wanted
-
+  JobPlan plan;
+  ItemScan scan;        // some of the source's items, if not all are wanted
+  ModelSettings model;  // called before `embedder`
   // Called only if something is left to embed. It may be called again, and must give the same embedder.
   std::function<Embedder&()> embedder;
-  // Its settings, given those that the journal has. It is called before `embedder`.
-  std::function<Settings(const Settings& stored, ModelLookup)> model;
-
-  std::function<void(const std::string&)> on_note;
 };
 
-// Embeds the items of `source` that `options.out` has no vector for yet, and writes embeddings.parquet. Throws if the
-// job halts, or if the folder has the embeddings of another source or model; what was finished is kept.
-JobCounts ensure_embeddings(const Source& source, const EmbedOptions& options, const std::stop_token& stop);
+// Embeds the items of `source` that the plan's folder has no vector for yet, and writes embeddings.parquet. Throws if
+// the job halts, or if the folder has the embeddings of another source or model; what was finished is kept.
+void ensure_embeddings(const Source& source, const EmbedOptions& options, const std::stop_token& stop);
 
 // Reads them back in flat memory. It holds their journal's lock.
 class StoredEmbeddings {
  public:
-  // A failed item has an error and an empty vector. Ids and positions are those that a label job gives the same items.
-  using Visitor =
-      std::function<void(const JobItem& item, std::span<const float> vector, const std::optional<std::string>& error)>;
-
   [[nodiscard]] static bool exist_in(const std::filesystem::path& out);
 
   // Throws Fault::bad_input if there are none, or if a run is writing them.
   StoredEmbeddings(const std::filesystem::path& out, const std::stop_token& stop);
 
   // Its settings name the embedder (see embedder_of) and the source, its counts tell whether the job is finished, and
-  // item_at() gives an item to read from the source.
+  // its results are for stored_vector(). Ids and positions are those that a label job gives the same items.
   [[nodiscard]] const Journal& journal() const { return shared_->journal(); }
 
   // 0 if no item has a vector.
   [[nodiscard]] std::size_t dimension() const { return dimension_; }
-
-  // The finished items, in the source's order.
-  void for_each(const Visitor& visit) const;
 
  private:
   std::unique_ptr<SharedJournal> shared_;

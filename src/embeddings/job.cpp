@@ -36,7 +36,7 @@ void EmbeddingJob::agree(Journal& journal, bool is_shared) const {
 }
 
 // The runner sees an item as one request, whose answer is the vector's bytes.
-void EmbeddingJob::run(Journal& journal, const RunOptions& options, const std::stop_token& stop) {
+void EmbeddingJob::run(Journal& journal, const JobPlan& plan, const std::stop_token& stop) {
   Embedder& embedder = options_.embedder();
   const auto ask = [this](const JobItem& item, const std::stop_token& item_stop) {
     std::vector<Part> media = source_.media(item, item_stop);
@@ -51,7 +51,7 @@ void EmbeddingJob::run(Journal& journal, const RunOptions& options, const std::s
   const auto conclude = [](const JobItem&, const std::vector<Answer>& answers) {
     return answers.front().choices.front().text;
   };
-  run_job(journal, reading_from(source_, {.ask = ask, .conclude = conclude}), submit, options, stop);
+  run_job(journal, reading_from(source_, {.ask = ask, .conclude = conclude}), submit, plan.run, stop);
 }
 
 void EmbeddingJob::write_outputs(const Journal& journal, const std::filesystem::path& out, const std::stop_token&) {

@@ -9,8 +9,7 @@
 
 namespace ommat {
 
-// Embeds a source's items, and writes embeddings.parquet. Both arguments must outlive it. Of the options it reads those
-// that a JobPlan lacks.
+// Embeds a source's items, and writes embeddings.parquet. Both arguments must outlive it.
 class EmbeddingJob final : public Job {
  public:
   EmbeddingJob(const Source& source, const EmbedOptions& options) : source_(source), options_(options) {}
@@ -21,7 +20,7 @@ class EmbeddingJob final : public Job {
   void identify_model(const Settings& stored, ModelLookup lookup) override { model_ = options_.model(stored, lookup); }
   void agree(Journal& journal, bool is_shared) const override;
   void open_model() override { options_.embedder(); }
-  void run(Journal& journal, const RunOptions& options, const std::stop_token& stop) override;
+  void run(Journal& journal, const JobPlan& plan, const std::stop_token& stop) override;
   void write_outputs(const Journal& journal, const std::filesystem::path& out, const std::stop_token& stop) override;
 
   // Among the rows that were written.

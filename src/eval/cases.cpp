@@ -91,6 +91,10 @@ class DecimalMarkCheck {
 
 }  // namespace
 
+std::string default_choice_prompt(const std::vector<std::string>& choices) {
+  return fmt::format("Which of these is shown: {}? Answer briefly.", fmt::join(choices, ", "));
+}
+
 std::pair<EvalCase, std::size_t> case_and_run(const JobItem& item) {
   const std::size_t slash = item.id.find('/');
   return {{item.id.substr(slash + 1), item.fields.at("prompt"), item.fields.at("expected"), item.fields.at("scorer")},
@@ -195,9 +199,7 @@ void EvalCases::take_as_choices(const std::vector<std::string>& names) {
     options_.request.answer_choices = names;
     classes_ = ChoiceReader(names);
   }
-  if (!options_.prompt && !classes_.choices().empty()) {
-    options_.prompt = fmt::format("Which of these is shown: {}? Answer briefly.", fmt::join(classes_.choices(), ", "));
-  }
+  if (!options_.prompt && !classes_.choices().empty()) options_.prompt = default_choice_prompt(classes_.choices());
 }
 
 void EvalCases::find_columns() {

@@ -39,6 +39,9 @@ struct EvalCase {
   std::string scorer;
 };
 
+// What is asked where there are choices and no prompt.
+std::string default_choice_prompt(const std::vector<std::string>& choices);
+
 // Which run of which case a journal's item is.
 std::pair<EvalCase, std::size_t> case_and_run(const JobItem& item);
 

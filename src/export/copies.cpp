@@ -19,11 +19,11 @@ std::vector<DuplicateGroup> find_copies(const StoredLabelJob& job, std::int64_t 
   selection.limit = items;
   {
     JobEmbedder embedder(model, options.open_embedder, stop);
-    EmbedOptions plan = embedder.job_options(job.folder());
-    plan.run.on_progress = [&options](const JobProgress& progress) {
+    EmbedOptions embedding = embedder.job_options(job.folder());
+    embedding.plan.run.on_progress = [&options](const JobProgress& progress) {
       options.on_progress("embedding", progress.counts.finished(), progress.counts.items);
     };
-    ensure_embeddings(*open_source(selection, stop), plan, stop);
+    ensure_embeddings(*open_source(selection, stop), embedding, stop);
   }
 
   DuplicateOptions search{.threads = model.threads};

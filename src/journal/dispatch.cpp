@@ -181,7 +181,7 @@ Bytes run_task(Job& job, const JobTask& task, const RunOptions& options, const J
     if (Clock::now() - saved_at >= kSavePartEvery) save();
   };
   try {
-    job.run(part, saving, stop);
+    job.run(part, {.run = saving}, stop);
   } catch (const Error&) {
     save();
     throw;

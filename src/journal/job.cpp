@@ -43,7 +43,7 @@ SharedJournal open_shared_journal(const Job& job, const JobPlan& plan, const std
 
 std::optional<Error> run_until_halt(Job& job, Journal& journal, const JobPlan& plan, const std::stop_token& stop) {
   try {
-    job.run(journal, plan.run, stop);
+    job.run(journal, plan, stop);
     return std::nullopt;
   } catch (const Error& error) {
     return error;
@@ -82,8 +82,9 @@ JobOutcome run_alone(Job& job, const JobPlan& plan, const std::stop_token& stop)
   list_items(job, journal, plan, stop);
 
   std::optional<Error> halt;
-  if (const JobCounts counts = journal.counts(); counts.pending() > 0 || (plan.retry_failed && counts.failed > 0) ||
-                                                 job.is_outdated(journal) || has_follow_ups(job, journal, plan)) {
+  const JobCounts counts = journal.counts();
+  const bool has_items = counts.pending() > 0 || (plan.retry_failed && counts.failed > 0);
+  if (has_items || job.is_outdated(journal, plan) || has_follow_ups(job, journal, plan)) {
     job.identify_model(journal.settings(), ModelLookup::download);
     job.agree(journal, /*is_shared=*/false);
     job.open_model();

@@ -13,6 +13,14 @@
 // A job over a source's items, run alone or as a shard. journal/dispatch.h runs it on a cluster.
 namespace ommat {
 
+struct JobPlan {
+  std::filesystem::path out;
+  bool retry_failed = false;
+  std::optional<Shard> shard;
+  RunOptions run;
+  std::function<void(const std::string&)> on_note;  // what users should know, though nothing is wrong
+};
+
 // What differs between kinds of job. Its model is opened only if something is left to do.
 class Job {
  public:
@@ -41,13 +49,13 @@ class Job {
   virtual void agree(Journal& journal, bool is_shared) const = 0;
 
   // Whether it is to run though no item is pending, since its results depend on more than their own items.
-  [[nodiscard]] virtual bool is_outdated(const Journal&) const { return false; }
+  [[nodiscard]] virtual bool is_outdated(const Journal&, const JobPlan&) const { return false; }
 
   // Opens the model, and throws if it would refuse every item.
   virtual void open_model() = 0;
 
   // Works through the pending items of a journal that it has agreed with, or of a part that one handed out.
-  virtual void run(Journal& journal, const RunOptions& options, const std::stop_token& stop) = 0;
+  virtual void run(Journal& journal, const JobPlan& plan, const std::stop_token& stop) = 0;
 
   // Further items that the results call for once none is pending, and that have no result yet. They go through run()
   // in an annex of the journal, round after round, and are no items of the job.
@@ -55,14 +63,6 @@ class Job {
 
   // From the journal's results, however many it has. `stop` only skips what is optional.
   virtual void write_outputs(const Journal& journal, const std::filesystem::path& out, const std::stop_token& stop) = 0;
-};
-
-struct JobPlan {
-  std::filesystem::path out;
-  bool retry_failed = false;
-  std::optional<Shard> shard;
-  RunOptions run;
-  std::function<void(const std::string&)> on_note;  // what users should know, though nothing is wrong
 };
 
 struct JobOutcome {

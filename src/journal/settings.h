@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include <functional>
 #include "base/option.h"
 #include "base/request.h"
 
@@ -32,6 +33,9 @@ enum class ModelLookup {
   name,      // also ask an upstream which model it has
   download,  // also fetch the weights
 };
+
+// Gives a model's settings. `stored` is what the job's journal has.
+using ModelSettings = std::function<Settings(const Settings& stored, ModelLookup)>;
 
 // What `given` would change in `stored`, in words; empty if nothing. Names that either side lacks are not compared,
 // but for options that are newer than `stored`, which count as not given.

@@ -64,7 +64,7 @@ class PythonEmbedJob final : public PythonJob {
       return open_embedder_with_progress(found, stop_.get_token());
     };
     options_ = embedder_.emplace(model, open, stop_.get_token()).job_options(plan_.out, in_flight_);
-    plan_.run.window = options_.run.window;
+    plan_.run.window = options_.plan.run.window;
 
     const SourceOptions source = source_options_of(asking, given);
     run_step([&](const std::stop_token& stop) { source_ = open_source(source, stop); });

@@ -50,14 +50,11 @@ class PythonLabelJob final : public PythonJob {
     if (asking.markdown && open == nullptr) default_to_document_model(chosen);
     model_.emplace(chosen, std::bind_front(&PythonLabelJob::open_model, this), stop_.get_token());
     if (open != nullptr) model_->use(open->backend());
-    std::vector<std::string> exports;
-    take(given, "export", exports);
     take(given, "api_key", api_key_);
-    for (const std::string& name : exports) {
-      options_.exports.insert(name == "csv" ? LabelExport::csv : LabelExport::json_lines);
-    }
-    options_.backend = [this]() -> Backend& { return model_->backend(); };
-    options_.model = [this](const Settings& stored, ModelLookup lookup) { return model_->settings(stored, lookup); };
+    std::set<LabelExport> exports;
+    std::vector<std::string> formats;
+    take(given, "export", formats);
+    for (const std::string& name : formats) exports.insert(name == "csv" ? LabelExport::csv : LabelExport::json_lines);
     plan_for(chosen);
 
     LabelQuestions questions = questions_of(asking, given);
@@ -71,11 +68,7 @@ class PythonLabelJob final : public PythonJob {
       questions.prompts = job_prompts(std::move(questions.prompts), cascade_.get(), questions.request);
       labeller_.emplace(std::move(questions), stop);
     });
-    options_.out = out_;
-    options_.retry_failed = plan_.retry_failed;
-    if (!is_spread) options_.on_note = plan_.on_note;
-    if (cascade_) label_by_cascade(*cascade_, *labeller_, options_);
-    job_.emplace(*labeller_, options_);
+    job_ = make_label_job(*labeller_, *model_, std::move(exports), cascade_.get());
     notes_ = labeller_->source().notes();
     if (cascade_) std::ranges::for_each(cascade_->notes(), plan_.on_note);
   }
@@ -88,13 +81,12 @@ class PythonLabelJob final : public PythonJob {
   }
 
   [[nodiscard]] Messages messages(const JobOutcome& outcome) const override {
-    const LabelOutcome labelled = job_->labelled(outcome);
-    std::string summary = label_summary(labelled, out_);
-    if (labelled.tally && labelled.tally->cascade && !labelled.halt) {
-      for (const std::string& line : labelled.tally->cascade->lines()) summary += "\n" + line;
+    const std::optional<LabelTally>& tally = job_->tally();
+    std::string summary = label_summary(*job_, outcome, out_);
+    if (tally && tally->cascade && !outcome.halt) {
+      for (const std::string& line : tally->cascade->lines()) summary += "\n" + line;
     }
-    return {summary, label_warnings(labelled, labeller_->questions()),
-            labelled.tally ? labelled.tally->notices : std::vector<std::string>()};
+    return {summary, label_warnings(*job_), tally ? tally->notices : std::vector<std::string>()};
   }
 
   std::unique_ptr<Backend> open_model(const ModelOptions& model) {
@@ -104,11 +96,10 @@ class PythonLabelJob final : public PythonJob {
   }
 
   std::string api_key_;
-  LabelOptions options_;
   std::optional<JobModel> model_;
   std::unique_ptr<Cascade> cascade_;
   std::optional<Labeller> labeller_;
-  std::optional<LabellingJob> job_;
+  std::unique_ptr<LabellingJob> job_;
 };
 
 }  // namespace

@@ -45,11 +45,11 @@ void FolderEmbeddings::make(const std::function<void(const JobProgress&)>& on_pr
 
   JobEmbedder maker(exist_ ? embedder_of(settings_, options_.embedder, stop) : options_.embedder,
                     options_.open_embedder, stop);
-  EmbedOptions plan = maker.job_options(job_.folder());
-  plan.run.on_progress = on_progress;
+  EmbedOptions embedding = maker.job_options(job_.folder());
+  embedding.plan.run.on_progress = on_progress;
   are_being_made_ = true;
   try {
-    ensure_embeddings(*source, plan, stop);
+    ensure_embeddings(*source, embedding, stop);
   } catch (...) {
     are_being_made_ = false;
     throw;

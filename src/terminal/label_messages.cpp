@@ -8,9 +8,10 @@
 
 namespace ommat {
 
-std::vector<std::string> label_warnings(const LabelOutcome& outcome, const LabelQuestions& questions) {
-  if (!outcome.tally) return {};
-  const LabelTally& tally = *outcome.tally;
+std::vector<std::string> label_warnings(const LabellingJob& job) {
+  if (!job.tally()) return {};
+  const LabelTally& tally = *job.tally();
+  const LabelQuestions& questions = job.labeller().questions();
   std::vector<std::string> warnings = tally.cascade ? tally.cascade->warnings() : std::vector<std::string>();
   if (tally.answers.low_mass > 0) {
     warnings.push_back(
@@ -35,11 +36,10 @@ std::vector<std::string> label_warnings(const LabelOutcome& outcome, const Label
   return warnings;
 }
 
-std::string label_summary(const LabelOutcome& outcome, const std::string& out) {
-  std::string summary = job_summary({outcome.counts, outcome.tally.has_value(), outcome.unfinished, outcome.halt},
-                                    "labelled", out, "labels.parquet");
-  if (outcome.tally && outcome.tally->markdown_files) {
-    summary += fmt::format("\n{} in {}", count_of(*outcome.tally->markdown_files, "Markdown file"),
+std::string label_summary(const LabellingJob& job, const JobOutcome& outcome, const std::string& out) {
+  std::string summary = job_summary(outcome, "labelled", out, "labels.parquet");
+  if (job.tally() && job.tally()->markdown_files) {
+    summary += fmt::format("\n{} in {}", count_of(*job.tally()->markdown_files, "Markdown file"),
                            (std::filesystem::path(out) / kMarkdownFolder).string());
   }
   return summary;
