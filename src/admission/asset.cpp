@@ -16,17 +16,9 @@
 namespace ommat {
 namespace {
 
-constexpr auto kLongestSurvey = std::chrono::seconds(60);
+constexpr auto kMaxProbeTime = std::chrono::seconds(60);
 
-Bytes whole_dicom(const Video& series) {
-  const std::uint64_t size = series.file->size();
-  if (size > kMaxPictureBytes) {
-    throw bad_input("{}: is too large: the limit is {}", series.name, format_size(kMaxPictureBytes));
-  }
-  return series.file->read({0, size});
-}
-
-void survey_picture(Asset& asset, ByteView file, std::optional<int> max_frames) {
+void describe_picture(Asset& asset, ByteView file, std::optional<int> max_frames) {
   const PictureInfo info = probe_picture(file, asset.name);
   const int frames = std::min(info.shown_frames(), max_frames.value_or(info.shown_frames()));
   if (static_cast<std::size_t>(frames) > kMaxPictures) {
@@ -41,7 +33,7 @@ void survey_picture(Asset& asset, ByteView file, std::optional<int> max_frames) 
   asset.working_bytes = std::max(info.working_bytes, pixels_in(info.size) * Image::kChannels);
 }
 
-void survey_pixels(Asset& asset, const Image& image) {
+void describe_pixels(Asset& asset, const Image& image) {
   const Size size = image.size;
   if (size.width < 1 || size.height < 1) {
     throw bad_input("{}: has {}x{} pixels; give a picture that is not empty", asset.name, size.width, size.height);
@@ -63,11 +55,11 @@ void check_frame_choice(const Video& video) {
 }
 
 // The clip is opened again to decode it: its index may be large, and nothing is reserved while a request waits.
-void survey_video(Asset& asset, const Video& video, const Deadline& deadline) {
+void describe_video(Asset& asset, const Video& video, const Deadline& deadline) {
   check_frame_choice(video);
   const MediaKind kind = sniff_media(*video.file);
   if (kind == MediaKind::dicom) {
-    survey_picture(asset, whole_dicom(video), video.frames.max_frames);
+    describe_picture(asset, *read_whole(*video.file, video.name, kMaxPictureBytes), video.frames.max_frames);
     asset.working_bytes += video.file->size();
     return;
   }
@@ -79,8 +71,8 @@ void survey_video(Asset& asset, const Video& video, const Deadline& deadline) {
   asset.working_bytes = clip.working_bytes();
 }
 
-void survey_pages(const Picture& whole, const SharedDocument& document, std::vector<Asset>& assets,
-                  const Deadline& deadline) {
+void describe_pages(const Picture& whole, const SharedDocument& document, std::vector<Asset>& assets,
+                    const Deadline& deadline) {
   const std::size_t count = document->pages(deadline);
   require_pages(whole.pages, count, whole.name);
   const std::vector<std::size_t> pages = pages_among(whole.pages, count);
@@ -105,21 +97,21 @@ void survey_pages(const Picture& whole, const SharedDocument& document, std::vec
   }
 }
 
-Asset survey_part(const Part& part, const Deadline& deadline) {
+Asset describe_part(const Part& part, const Deadline& deadline) {
   if (const auto* picture = std::get_if<Picture>(&part)) {
     Asset asset{.part = part, .name = picture->name, .detail = picture->detail};
     require_pages(picture->pages, 1, asset.name);
-    survey_picture(asset, *picture->file, std::nullopt);
+    describe_picture(asset, *picture->file, std::nullopt);
     return asset;
   }
   if (const auto* pixels = std::get_if<Pixels>(&part)) {
     Asset asset{.part = part, .name = pixels->name, .detail = pixels->detail};
-    survey_pixels(asset, *pixels->image);
+    describe_pixels(asset, *pixels->image);
     return asset;
   }
   if (const auto* video = std::get_if<Video>(&part)) {
     Asset asset{.part = part, .name = video->name, .detail = video->detail};
-    survey_video(asset, *video, deadline);
+    describe_video(asset, *video, deadline);
     return asset;
   }
   const auto& audio = std::get<Audio>(part);
@@ -130,17 +122,17 @@ Asset survey_part(const Part& part, const Deadline& deadline) {
 
 }  // namespace
 
-std::vector<Asset> survey(const Request& request) {
-  const Deadline deadline{.at = Clock::now() + kLongestSurvey};
+std::vector<Asset> probe_media(const Request& request) {
+  const Deadline deadline{.at = Clock::now() + kMaxProbeTime};
   std::vector<Asset> assets;
   for (const Message& message : request.messages) {
     for (const Part& part : message.parts) {
       if (std::holds_alternative<std::string>(part)) continue;
       const auto* picture = std::get_if<Picture>(&part);
       if (const SharedDocument document = picture != nullptr ? document_of(*picture) : nullptr) {
-        survey_pages(*picture, document, assets, deadline);
+        describe_pages(*picture, document, assets, deadline);
       } else {
-        assets.push_back(survey_part(part, deadline));
+        assets.push_back(describe_part(part, deadline));
       }
     }
   }
@@ -187,7 +179,7 @@ std::string decode_frames(const Asset& asset, const std::function<void(Image)>& 
   } else if (const auto* pixels = std::get_if<Pixels>(&asset.part)) {
     emit(*pixels->image);
   } else if (const auto* video = std::get_if<Video>(&asset.part); asset.kind == Asset::Kind::dicom) {
-    decode_file(whole_dicom(*video));
+    decode_file(*read_whole(*video->file, video->name, kMaxPictureBytes));
   } else if (video != nullptr) {
     const VideoClip clip(video->file, asset.name, video->frames, deadline);
     clip.decode(asset.frames, [&](std::size_t, Image frame) { emit(std::move(frame)); }, deadline);

@@ -36,7 +36,7 @@ struct Asset {
 
 // The request's media in order. Throws if a header is broken, or DICOM frames or pages take the pictures past
 // kMaxPictures.
-std::vector<Asset> survey(const Request& request);
+std::vector<Asset> probe_media(const Request& request);
 
 // Throws if they have more than kMaxRequestFrames to decode.
 void check_frame_count(std::span<const Asset> assets);

@@ -1,14 +1,15 @@
 #include "admission/decode_cache.h"
-#include "media/document/document.h"
 
 #include <algorithm>
 #include <bit>
 #include <iterator>
 
+#include "media/document/document.h"
+
 namespace ommat {
 namespace {
 
-constexpr std::uint64_t kLeastEntryBytes = 64 * kKiB;  // which bounds the number of entries
+constexpr std::uint64_t kMinEntryBytes = 64 * kKiB;  // which bounds the number of entries
 
 // Covers all that decides the result. A name or a URL is no part of it, so a file that has changed is decoded again.
 Fingerprint decode_key(const Asset& asset, std::uint64_t backend_id, std::string_view salt) {
@@ -74,7 +75,7 @@ DecodeCache::Found DecodeCache::get(const Asset& asset, std::uint64_t backend_id
   Entries fresh;
   try {
     auto decoded = std::make_shared<const Decoded>(with_notices(decode));
-    fresh.push_back({.key = key, .decoded = decoded, .bytes = std::max(decoded->bytes, kLeastEntryBytes)});
+    fresh.push_back({.key = key, .decoded = decoded, .bytes = std::max(decoded->bytes, kMinEntryBytes)});
   } catch (...) {
     end_decoding();
     throw;

@@ -16,7 +16,7 @@ namespace ommat {
 namespace {
 
 constexpr std::size_t kDecodeThreads = 4;  // of one request
-constexpr auto kLongestDecode = std::chrono::minutes(5);
+constexpr auto kMaxDecodeTime = std::chrono::minutes(5);
 
 // The plan has one factor for all pictures, and decoders differ. So the factor is 1, and a manifest's `frames` counts
 // the planes of one byte a pixel that are held at once. Audio counts as an upstream decodes it.
@@ -39,7 +39,7 @@ AssetManifest planned_as(const Asset& asset) {
 }
 
 // What decoding keeps stays through all batches, so it is the plan's overhead.
-MemoryPlan plan_assets(std::span<const Asset> assets, std::uint64_t budget) {
+MemoryPlan plan_or_refuse(std::span<const Asset> assets, std::uint64_t budget) {
   std::vector<AssetManifest> manifests;
   manifests.reserve(assets.size());
   std::uint64_t kept = 0;
@@ -47,11 +47,7 @@ MemoryPlan plan_assets(std::span<const Asset> assets, std::uint64_t budget) {
     manifests.push_back(planned_as(asset));
     kept += asset.kept_bytes;
   }
-  return plan_memory(manifests, kIntakePolicy, budget, kept);
-}
-
-MemoryPlan plan_or_refuse(std::span<const Asset> assets, std::uint64_t budget) {
-  MemoryPlan plan = plan_assets(assets, budget);
+  MemoryPlan plan = plan_memory(manifests, kIntakePolicy, budget, kept);
   for (std::size_t position = 0; position < assets.size(); ++position) {
     const AssetEstimate& estimate = plan.assets[position];
     if (!estimate.reason) continue;
@@ -66,7 +62,7 @@ MemoryPlan plan_or_refuse(std::span<const Asset> assets, std::uint64_t budget) {
   return plan;
 }
 
-void decode_together(const PlannedBatch& batch, const Intake::Decode& decode, const Deadline& deadline) {
+void decode_batch(const PlannedBatch& batch, const Intake::Decode& decode, const Deadline& deadline) {
   std::vector<std::exception_ptr> errors(batch.end - batch.begin);
   std::vector<Notices> notices(errors.size());
   std::atomic<std::size_t> next = batch.begin;
@@ -105,6 +101,16 @@ void check_plan(std::span<const Asset> assets, const MemoryBudget& memory_budget
   if (!assets.empty()) plan_or_refuse(assets, memory_budget.stats().budget);
 }
 
+Reservation reserve_for_decoding(std::string_view name, std::uint64_t bytes, const std::stop_token& stop) {
+  if (const std::uint64_t budget = media_budget().stats().budget; bytes > budget) {
+    throw bad_input("{}: takes {} to decode, but the budget is {}; use a smaller video, or raise {}", name,
+                    format_size(bytes), format_size(budget), option::kMediaMemory);
+  }
+  Reservation reservation = media_budget().reserve(bytes, bytes, Lane::bulk, stop);
+  decode_cache().make_room();
+  return reservation;
+}
+
 Intake::Intake(std::span<const Asset> assets, Lane lane, std::stop_token stop, MemoryBudget& memory_budget)
     : assets_(assets), stop_(std::move(stop)), memory_budget_(memory_budget) {
   if (stop_.stop_requested()) throw cancelled();
@@ -125,9 +131,9 @@ Intake::~Intake() {
 
 void Intake::run(const Decode& decode) const {
   if (assets_.empty()) return;
-  const Deadline deadline{.stop = stop_, .at = Clock::now() + kLongestDecode};
+  const Deadline deadline{.stop = stop_, .at = Clock::now() + kMaxDecodeTime};
   const MemoryPlan plan = plan_or_refuse(assets_, reservation_.bytes());
-  for (const PlannedBatch& batch : plan.batches) decode_together(batch, decode, deadline);
+  for (const PlannedBatch& batch : plan.batches) decode_batch(batch, decode, deadline);
 }
 
 }  // namespace ommat

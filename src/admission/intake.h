@@ -5,6 +5,7 @@
 #include <span>
 #include <stop_token>
 #include <string>
+#include <string_view>
 
 #include "admission/asset.h"
 #include "admission/memory_budget.h"
@@ -26,6 +27,10 @@ class MediaRejected : public Error {
 
 // Plans the assets under the whole memory budget, and throws a MediaRejected if they can never be decoded.
 void check_plan(std::span<const Asset> assets, const MemoryBudget& memory_budget = media_budget());
+
+// For frames that are decoded before they are part of any request. Waits in the bulk lane for so many bytes of the
+// memory budget, and throws if it can never have them. Release them before making a request.
+[[nodiscard]] Reservation reserve_for_decoding(std::string_view name, std::uint64_t bytes, const std::stop_token& stop);
 
 // Decodes one request's media within the memory budget. It reserves once, for all that decoding keeps and for its
 // largest batch.

@@ -2,7 +2,7 @@
 #include <array>
 #include <optional>
 #include <string>
-#include <variant>
+#include <utility>
 
 #include "admission/manifest.h"
 #include "base/encoding.h"
@@ -17,9 +17,6 @@ constexpr std::array<std::string_view, 10> kManifestKeys = {"version",   "asset_
                                                             "frames",    "duration_seconds"};
 constexpr std::size_t kMaxAssetIdLength = 128;
 constexpr std::size_t kDigestLength = 64;
-
-// `false` stands for whatever no field takes: a boolean, a negative integer.
-using ManifestValue = std::variant<std::nullptr_t, bool, std::uint64_t, double, std::string>;
 
 // A digit or a letter, and then any of those or of `marks`.
 bool is_manifest_word(std::string_view text, std::string_view marks, bool allows_capitals) {
@@ -38,99 +35,54 @@ bool is_planned_media_type(std::string_view type) {
          type == "application/dicom+json";
 }
 
-// One manifest's fields, as they arrive.
-class ManifestFields {
- public:
-  explicit ManifestFields(std::size_t position) : position_(position) {}
+Error wrong_field(std::size_t position, std::string_view key, std::string_view wanted) {
+  return bad_input("manifest {}: {} must be {}", position, key, wanted);
+}
 
-  void take_key(std::string_view key) {
-    current_ = index_of(key);
-    if (current_ == kManifestKeys.size()) {
-      throw bad_input(
-          "manifest {}: has an unknown field; keep only version, asset_id, media_type, sha256, byte_size, pages, "
-          "width, height, frames and duration_seconds",
-          position_);
-    }
-    if (values_[current_]) throw bad_input("manifest {}: has {} twice; keep one", position_, kManifestKeys[current_]);
+AssetManifest checked_manifest(const Json& fields, std::size_t position) {
+  const auto whole = [&](const char* key, std::uint64_t most) {
+    const Json& field = json_at(fields, key);
+    const std::uint64_t number = field.is_number_unsigned() ? field.get<std::uint64_t>() : 0;
+    if (number >= 1 && number <= most) return static_cast<std::int64_t>(number);
+    throw wrong_field(position, key,
+                      fmt::format("a whole number from 1 to {}, without quotes or a decimal point", most));
+  };
+  const auto count = [&](const char* key) {
+    return json_at(fields, key).is_null() ? std::nullopt : std::optional(whole(key, kMaxManifestCount));
+  };
+  const auto seconds = [&](const char* key) -> std::optional<double> {
+    const Json& field = json_at(fields, key);
+    if (field.is_null()) return std::nullopt;
+    const double number = field.is_number() ? field.get<double>() : 0;
+    if (number > 0 && number <= static_cast<double>(kMaxManifestCount)) return number;
+    throw wrong_field(position, key, fmt::format("a number above 0 and at most {}, without quotes", kMaxManifestCount));
+  };
+
+  for (const char* key : {"asset_id", "media_type", "sha256", "byte_size"}) {
+    if (!fields.contains(key)) throw bad_input("manifest {}: has no {}; add it", position, key);
   }
-
-  void take_value(ManifestValue value) { values_[current_] = std::move(value); }
-
-  [[noreturn]] void refuse_nested() const {
-    refuse(kManifestKeys[current_], "a single value, not a list or an object");
+  if (fields.contains("version") && !(fields["version"].is_number_unsigned() && fields["version"] == 1)) {
+    throw wrong_field(position, "version", "1, the only one known");
   }
-
-  [[nodiscard]] AssetManifest checked() const {
-    for (const std::string_view key : {"asset_id", "media_type", "sha256", "byte_size"}) {
-      if (!values_[index_of(key)]) throw bad_input("manifest {}: has no {}; add it", position_, key);
-    }
-    if (values_[index_of("version")] && get<std::uint64_t>("version") != 1U) refuse("version", "1, the only one known");
-
-    const std::string id = get<std::string>("asset_id").value_or("");
-    if (id.size() > kMaxAssetIdLength || !is_manifest_word(id, "_.:-", /*allows_capitals=*/true)) {
-      refuse("asset_id", "1 to 128 letters, digits and _.:- that start with a letter or digit, and so never a path");
-    }
-    const std::string type = get<std::string>("media_type").value_or("");
-    if (!is_planned_media_type(type)) {
-      refuse(
-          "media_type",
-          "image/*, audio/*, video/mp4, application/pdf, application/dicom or application/dicom+json, in lower case");
-    }
-    const std::string digest = get<std::string>("sha256").value_or("");
-    if (digest.size() != kDigestLength || digest.find_first_not_of("0123456789abcdef") != std::string::npos) {
-      refuse("sha256", "64 hexadecimal digits in lower case");
-    }
-    check_whole("byte_size", kMaxPlannedBytes);
-    if (is_given("pages")) check_whole("pages", kMaxManifestCount);
-    return {type, count("width"), count("height"), count("frames"), seconds("duration_seconds")};
+  const std::string id = text_at(fields, "asset_id");
+  if (id.size() > kMaxAssetIdLength || !is_manifest_word(id, "_.:-", /*allows_capitals=*/true)) {
+    throw wrong_field(position, "asset_id",
+                      "1 to 128 letters, digits and _.:- that start with a letter or digit, and so never a path");
   }
-
- private:
-  static std::size_t index_of(std::string_view key) {
-    return static_cast<std::size_t>(std::ranges::find(kManifestKeys, key) - kManifestKeys.begin());
+  const std::string type = text_at(fields, "media_type");
+  if (!is_planned_media_type(type)) {
+    throw wrong_field(
+        position, "media_type",
+        "image/*, audio/*, video/mp4, application/pdf, application/dicom or application/dicom+json, in lower case");
   }
-
-  template <typename Value>
-  [[nodiscard]] std::optional<Value> get(std::string_view key) const {
-    const std::optional<ManifestValue>& field = values_[index_of(key)];
-    const Value* value = field ? std::get_if<Value>(&*field) : nullptr;
-    return value != nullptr ? std::optional(*value) : std::nullopt;
+  const std::string digest = text_at(fields, "sha256");
+  if (digest.size() != kDigestLength || digest.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    throw wrong_field(position, "sha256", "64 hexadecimal digits in lower case");
   }
-
-  [[nodiscard]] bool is_given(std::string_view key) const {
-    return values_[index_of(key)] && !get<std::nullptr_t>(key);
-  }
-
-  void check_whole(std::string_view key, std::uint64_t most) const {
-    const std::uint64_t number = get<std::uint64_t>(key).value_or(0);
-    if (number < 1 || number > most) {
-      refuse(key, fmt::format("a whole number from 1 to {}, without quotes or a decimal point", most));
-    }
-  }
-
-  [[nodiscard]] std::optional<std::int64_t> count(std::string_view key) const {
-    if (!is_given(key)) return std::nullopt;
-    check_whole(key, kMaxManifestCount);
-    return static_cast<std::int64_t>(get<std::uint64_t>(key).value_or(0));
-  }
-
-  [[nodiscard]] std::optional<double> seconds(std::string_view key) const {
-    if (!is_given(key)) return std::nullopt;
-    const double number = get<double>(key).value_or(static_cast<double>(get<std::uint64_t>(key).value_or(0)));
-    if (number <= 0 || number > static_cast<double>(kMaxManifestCount)) {
-      refuse(key, fmt::format("a number above 0 and at most {}, without quotes", kMaxManifestCount));
-    }
-    return number;
-  }
-
-  [[noreturn]] void refuse(std::string_view key, std::string_view wanted) const {
-    throw bad_input("manifest {}: {} must be {}", position_, key, wanted);
-  }
-
-  std::size_t position_;
-  std::size_t current_ = 0;
-  std::array<std::optional<ManifestValue>, kManifestKeys.size()> values_;
-};
+  whole("byte_size", kMaxPlannedBytes);
+  count("pages");
+  return {type, count("width"), count("height"), count("frames"), seconds("duration_seconds")};
+}
 
 Error malformed_manifests(std::string_view json, std::size_t offset) {
   const auto line = 1 + std::ranges::count(json.substr(0, offset), '\n');
@@ -143,8 +95,8 @@ class ManifestEvents {
   explicit ManifestEvents(std::string_view json) : json_(json) {}
 
   bool null() { return take(nullptr); }
-  bool boolean(bool) { return take(false); }
-  bool number_integer(std::int64_t) { return take(false); }
+  bool boolean(bool value) { return take(value); }
+  bool number_integer(std::int64_t number) { return take(number); }
   bool number_unsigned(std::uint64_t number) { return take(number); }
   bool number_float(double number, const std::string&) { return take(number); }
   bool string(std::string& text) { return take(std::move(text)); }
@@ -157,22 +109,28 @@ class ManifestEvents {
   }
 
   bool start_object(std::size_t) {
-    if (!in_array_ || fields_) refuse_shape();
+    if (!in_array_ || fields_.is_object()) refuse_shape();
     if (manifests.size() == kMaxPlannedAssets) {
       throw bad_input("there are more manifests than the limit of {}; plan them in parts", kMaxPlannedAssets);
     }
-    fields_.emplace(manifests.size());
+    fields_ = Json::object();
     return true;
   }
 
   bool key(const std::string& name) {
-    fields().take_key(name);
+    if (std::ranges::count(kManifestKeys, name) == 0) {
+      throw bad_input(
+          "manifest {}: has an unknown field; keep only version, asset_id, media_type, sha256, byte_size, pages, "
+          "width, height, frames and duration_seconds",
+          manifests.size());
+    }
+    if (fields_.contains(name)) throw bad_input("manifest {}: has {} twice; keep one", manifests.size(), name);
+    key_ = name;
     return true;
   }
 
   bool end_object() {
-    manifests.push_back(fields().checked());
-    fields_.reset();
+    manifests.push_back(checked_manifest(std::exchange(fields_, nullptr), manifests.size()));
     return true;
   }
 
@@ -185,25 +143,22 @@ class ManifestEvents {
   std::vector<AssetManifest> manifests;
 
  private:
-  ManifestFields& fields() {
-    if (!fields_) refuse_shape();
-    return *fields_;
-  }
-
-  bool take(ManifestValue value) {
-    fields().take_value(std::move(value));
+  bool take(Json value) {
+    if (!fields_.is_object()) refuse_shape();
+    fields_[key_] = std::move(value);
     return true;
   }
 
   [[noreturn]] void refuse_shape() const {
-    if (fields_) fields_->refuse_nested();
+    if (fields_.is_object()) throw wrong_field(manifests.size(), key_, "a single value, not a list or an object");
     if (in_array_) throw bad_input("manifest {}: is not a JSON object; write it between {{ and }}", manifests.size());
     throw bad_input("the manifests are not a JSON array; write them between [ and ], with commas between them");
   }
 
   std::string_view json_;
   bool in_array_ = false;
-  std::optional<ManifestFields> fields_;
+  Json fields_;  // of the manifest that is being read, or null between two
+  std::string key_;
 };
 
 }  // namespace

@@ -12,19 +12,11 @@ namespace {
 
 constexpr std::uint64_t kTrimAfterBytes = 64 * kMiB;
 
-// Small blocks stay in the heaps when they are freed.
-void trim_heaps() {
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
-}
-
 }  // namespace
 
-Reservation& Reservation::operator=(Reservation&& other) noexcept {
+Reservation& Reservation::operator=(Reservation other) noexcept {
   std::swap(memory_budget_, other.memory_budget_);
   std::swap(bytes_, other.bytes_);
-  if (this != &other && other.bytes_ > 0) other.memory_budget_->release(std::exchange(other.bytes_, 0));
   return *this;
 }
 
@@ -75,7 +67,9 @@ void MemoryBudget::trim_if_due() {
   if (untrimmed_ < kTrimAfterBytes) return;
   untrimmed_ = 0;
   lock.unlock();
-  trim_heaps();
+#ifdef __GLIBC__
+  malloc_trim(0);  // small blocks stay in the heaps when they are freed
+#endif
 }
 
 // An unused budget admits any request, so that lowering it after a request's plan cannot strand that request.

@@ -24,7 +24,7 @@ class Reservation {
   Reservation() = default;
   Reservation(Reservation&& other) noexcept
       : memory_budget_(other.memory_budget_), bytes_(std::exchange(other.bytes_, 0)) {}
-  Reservation& operator=(Reservation&& other) noexcept;
+  Reservation& operator=(Reservation other) noexcept;
   ~Reservation();
 
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }

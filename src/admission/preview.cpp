@@ -50,7 +50,7 @@ void decode_sampled_frames(Asset asset, std::span<const double> at, int max_side
 void decode_samples(const Part& part, std::span<const double> at, int max_side, const std::function<void(Image)>& visit,
                     const std::stop_token& stop) {
   if (std::holds_alternative<std::string>(part) || std::holds_alternative<Audio>(part)) return;
-  for (Asset& asset : survey({.messages = {{.parts = {with_sampled_pages(part, at, max_side, stop)}}}})) {
+  for (Asset& asset : probe_media({.messages = {{.parts = {with_sampled_pages(part, at, max_side, stop)}}}})) {
     decode_sampled_frames(std::move(asset), at, max_side, visit, stop);
   }
 }

@@ -20,7 +20,7 @@ std::vector<Tile> place_tiles(std::span<const TokenId> tokens, const Tiling& til
   std::size_t wanted = 0;
   for (std::size_t index = 0; index < layouts.size(); ++index) {
     for (const Size grid : layouts[index].tiles) {
-      const auto count = static_cast<std::size_t>(grid.width) * grid.height;
+      const std::size_t count = pixels_in(grid);
       const auto rest = tokens.subspan(tiles.empty() ? 0 : std::min(tiles.back().end(), tokens.size()));
       const auto start = static_cast<std::size_t>(std::ranges::find(rest, media) - tokens.begin());
       tiles.push_back({.start = start, .tokens = count, .picture = tiling.asset_of(index), .columns = grid.width});

@@ -18,45 +18,12 @@ struct HeldFrames {
 
 std::uint64_t bytes_in(const Frames& frames) { return frames.size() * frames.front().pixels.size(); }
 
-// Collects one asset's tiles in order. Equal tiles share their pixels.
-class TileCollector {
- public:
-  TileCollector(const Asset& asset, std::size_t count, const Fingerprint& identity, const std::string& salt)
-      : asset_(asset), count_(count), identity_(identity), salt_(salt) {}
-
-  void add(Frames frames) {
-    if (decoded_.tiles.size() == count_) throw mismatch("more");
-    Hasher hasher;
-    hasher.add(identity_).add_field(salt_);
-    for (const Image& frame : frames)
-      hasher.add_number(frame.size.width).add_number(frame.size.height).add(frame.pixels);
-    const Fingerprint fingerprint = hasher.fingerprint();
-    std::shared_ptr<const Frames>& pixels = distinct_[fingerprint];
-    if (!pixels) {
-      decoded_.bytes += bytes_in(frames);
-      pixels = std::make_shared<const Frames>(std::move(frames));
-    }
-    decoded_.tiles.push_back({fingerprint, pixels});
-  }
-
-  [[nodiscard]] Decoded finish() {
-    if (decoded_.tiles.size() != count_) throw mismatch("fewer");
-    return std::move(decoded_);
-  }
-
- private:
-  [[nodiscard]] Error mismatch(std::string_view how) const {
-    return bad_input("{}: its header implies {} tiles, but its pixels give {}; save it again", asset_.name, count_,
-                     how);
-  }
-
-  const Asset& asset_;
-  std::size_t count_;
-  const Fingerprint& identity_;
-  const std::string& salt_;
-  Decoded decoded_;
-  std::unordered_map<Fingerprint, std::shared_ptr<const Frames>, FingerprintHash> distinct_;
-};
+Fingerprint tile_fingerprint(const Frames& frames, const Fingerprint& identity, const std::string& salt) {
+  Hasher hasher;
+  hasher.add(identity).add_field(salt);
+  for (const Image& frame : frames) hasher.add_number(frame.size.width).add_number(frame.size.height).add(frame.pixels);
+  return hasher.fingerprint();
+}
 
 // Each distinct tile takes its share of the reservation along, since the cache may drop it at any time.
 void fill_tiles(std::span<Tile> tiles, const DecodeCache::Found& found, Intake& intake) {
@@ -76,14 +43,14 @@ const std::string& visual_name(const Part& part) {
   return std::get<Video>(part).name;
 }
 
-void check_senses(const Request& request, bool sees) {
+void check_modalities(const Request& request, bool has_vision) {
   for (const Message& message : request.messages) {
     for (const Part& part : message.parts) {
       if (const auto* audio = std::get_if<Audio>(&part)) {
         throw bad_input("{}: this model cannot hear; give a transcript, or an {} whose model takes audio", audio->name,
                         option::kUpstream);
       }
-      if (sees || std::holds_alternative<std::string>(part)) continue;
+      if (has_vision || std::holds_alternative<std::string>(part)) continue;
       throw bad_input("{}: this model reads only text; choose a vision model, such as SmolVLM", visual_name(part));
     }
   }
@@ -93,8 +60,8 @@ void check_senses(const Request& request, bool sees) {
 
 Tiling::Tiling(const Request& request, const Preprocessor* preprocessor, std::uint64_t token_pixels, Detail auto_detail)
     : preprocessor_(preprocessor), token_pixels_(token_pixels) {
-  check_senses(request, /*sees=*/preprocessor != nullptr);
-  assets_ = survey(request);
+  check_modalities(request, /*has_vision=*/preprocessor != nullptr);
+  assets_ = probe_media(request);
   videos_.resize(assets_.size());
   for (std::size_t position = 0; position < assets_.size(); ++position) {
     if (assets_[position].detail == Detail::automatic) assets_[position].detail = auto_detail;
@@ -152,11 +119,25 @@ Decoded Tiling::decode(std::size_t position, std::size_t tiles, const Fingerprin
                        const Deadline& deadline) const {
   const Asset& asset = assets_[position];
   const VideoLayout& video = videos_[position];
-  TileCollector collector(asset, tiles, identity, salt);
-  Frames frames;
+  const auto mismatch = [&](std::string_view how) {
+    return bad_input("{}: its header implies {} tiles, but its pixels give {}; save it again", asset.name, tiles, how);
+  };
+  Decoded decoded;
+  std::unordered_map<Fingerprint, std::shared_ptr<const Frames>, FingerprintHash> distinct;  // equal tiles share pixels
+  const auto add_tile = [&](Frames frames) {
+    if (decoded.tiles.size() == tiles) throw mismatch("more");
+    const Fingerprint fingerprint = tile_fingerprint(frames, identity, salt);
+    std::shared_ptr<const Frames>& pixels = distinct[fingerprint];
+    if (!pixels) {
+      decoded.bytes += bytes_in(frames);
+      pixels = std::make_shared<const Frames>(std::move(frames));
+    }
+    decoded.tiles.push_back({fingerprint, pixels});
+  };
+  Frames pending;
   const auto gather = [&](Image frame, std::size_t frames_a_tile) {
-    frames.push_back(std::move(frame));
-    if (frames.size() == frames_a_tile) collector.add(std::exchange(frames, {}));
+    pending.push_back(std::move(frame));
+    if (pending.size() == frames_a_tile) add_tile(std::exchange(pending, {}));
   };
   const auto take = [&](Image frame) {
     if (asset.kind == Asset::Kind::video) {
@@ -164,9 +145,8 @@ Decoded Tiling::decode(std::size_t position, std::size_t tiles, const Fingerprin
     }
     for (Image& tile : preprocessor_->cut(std::move(frame), asset.detail)) gather(std::move(tile), 1);
   };
-  std::string text_layer = decode_frames(asset, take, deadline);
-  Decoded decoded = collector.finish();
-  decoded.text_layer = std::move(text_layer);
+  decoded.text_layer = decode_frames(asset, take, deadline);
+  if (decoded.tiles.size() != tiles) throw mismatch("fewer");
   return decoded;
 }
 

@@ -9,7 +9,7 @@
 #include "cli/interrupt.h"
 #include "cli/usage_error.h"
 #include "kernels/cpu.h"
-#include "media/video/ffmpeg.h"
+#include "media/video/video.h"
 #include "terminal/terminal.h"
 
 namespace ommat {

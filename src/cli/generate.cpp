@@ -213,7 +213,7 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
   NoticeCollector notices;
   Request request = make_request(options, stop);
   // Broken media should show before a model loads, and a damaged picture before a long download.
-  const std::vector<Asset> assets = survey(request);
+  const std::vector<Asset> assets = probe_media(request);
   const auto check_pictures = [&] {
     Intake(assets, request.lane, stop).run([&](std::size_t position, const Deadline& deadline) {
       if (assets[position].kind != Asset::Kind::video) decode_frames(assets[position], [](const Image&) {}, deadline);

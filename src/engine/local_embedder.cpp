@@ -10,7 +10,7 @@
 #include "admission/intake.h"
 #include "engine/caption_tokenizer.h"
 #include "engine/embedding_queue.h"
-#include "media/picture/reduced.h"
+#include "media/picture/picture.h"
 #include "models/siglip.h"
 
 namespace ommat {
@@ -104,7 +104,7 @@ class LocalEmbedder final : public Embedder {
       // A page gets one vector whatever a job's detail, and that size is still far more than the model sees.
       if (auto* picture = std::get_if<Picture>(&part)) picture->detail = Detail::low;
     }
-    validated.assets = survey(request);
+    validated.assets = probe_media(request);
     const std::uint64_t pixels = pixels_in(model_.shape().picture);
     for (Asset& asset : validated.assets) {
       if (asset.kind == Asset::Kind::video)

@@ -98,7 +98,7 @@ void MediaReader::add_picture(const Picture& picture, ItemMedia& media) {
   }
   if (shown.detail == Detail::low) shown.detail = Detail::automatic;  // a page's size
   const auto add = [&media](const Image& image) { media.pictures.push_back(as_png(image)); };
-  for (Asset& asset : survey({.messages = {{.parts = {shown}}}})) {
+  for (Asset& asset : probe_media({.messages = {{.parts = {shown}}}})) {
     asset.working_bytes += Image::kChannels * pixels_in(asset.clip.size);  // the PNG, at worst
     Intake({&asset, 1}, Lane::bulk, stop_).run([&](std::size_t, const Deadline& deadline) {
       decode_frames(asset, add, deadline);

@@ -34,7 +34,7 @@ void mix_row(const std::uint8_t* in, int width, std::uint8_t* out, auto mix) {
 }
 
 void row_to_rgb(const Patch& patch, int y, std::uint8_t* out) {
-  const std::uint8_t* in = patch.pixels + y * patch.stride;
+  const std::uint8_t* in = patch.row(y).data();
   const int width = patch.size.width;
   switch (patch.layout) {
     case Layout::indexed:
@@ -70,9 +70,11 @@ Canvas::Canvas(Size stored, Orientation orientation, const ColourTransform* to_s
 // Memory is touched only as rows arrive, so a file that ends early is cheap to refuse.
 void Canvas::grow(int rows) { image_.pixels.resize(std::max(image_.pixels.size(), image_.row_bytes() * rows)); }
 
-void Canvas::fill(Colour colour) {
-  grow(image_.size.height);
-  for (std::size_t i = 0; i < image_.pixels.size(); i += kRgb) std::memcpy(&image_.pixels[i], colour.data(), kRgb);
+std::uint8_t* Canvas::buffer_for(Size size, Layout layout) {
+  const bool needs_conversion = layout != Layout::rgb || orientation_ != Orientation::upright || to_srgb_ != nullptr;
+  if (needs_conversion || size != image_.size) return nullptr;
+  grow(size.height);
+  return image_.pixels.data();
 }
 
 void Canvas::draw(int x, int y, const Patch& patch) {
@@ -95,7 +97,7 @@ void Canvas::draw(int x, int y, const Patch& patch) {
 void Canvas::write_row(const Patch& patch, int y, std::uint8_t* out) {
   if (to_srgb_ == nullptr) return row_to_rgb(patch, y, out);
   const int width = patch.size.width;
-  const ByteView in(patch.pixels + y * patch.stride, width * bytes_per_pixel(patch.layout));
+  const ByteView in = patch.row(y);
   const ByteView colours(out, width * kRgb);
   switch (patch.layout) {
     case Layout::indexed:

@@ -19,6 +19,9 @@ MediaKind sniff_media(const ByteSource& source);
 Part media_part(std::string name, SharedSource source, Detail detail = Detail::automatic,
                 const FrameChoice& frames = {});
 
+// Throws if the file is larger than `limit`.
+std::shared_ptr<const Bytes> read_whole(const ByteSource& source, std::string_view name, std::uint64_t limit);
+
 // Throws with what the file is, and what was `wanted` ("a video").
 [[noreturn]] void refuse_media(const ByteSource& source, std::string_view name, std::string_view wanted);
 

@@ -5,7 +5,8 @@
 #include <string>
 #include <utility>
 
-#include "media/byte_order.h"
+#include "base/ascii.h"
+#include "base/byte_order.h"
 #include "media/picture/boxes.h"
 
 namespace ommat {
@@ -34,44 +35,40 @@ struct Recording {
   std::string_view signature;
   MediaKind kind;
   Container container;
-  std::string_view description;
 };
-
-constexpr std::string_view kVideo = "this is a video";
-constexpr std::string_view kSound = "this is a sound recording";
 
 constexpr Recording kRecordings[] = {
-    {"____ftypM4A ", MediaKind::audio, Container::of_streams, kSound},
-    {"OggS", MediaKind::audio, Container::of_streams, kSound},
-    {"RIFF____WAVE", MediaKind::audio, Container::plain, kSound},
-    {"RF64____WAVE", MediaKind::audio, Container::plain, kSound},
-    {"riff\x2E\x91\xCF\x11", MediaKind::audio, Container::plain, kSound},
-    {"ID3", MediaKind::audio, Container::plain, kSound},
-    {"fLaC", MediaKind::audio, Container::plain, kSound},
-    {"____ftyp", MediaKind::video, Container::of_streams, kVideo},
-    {"____moov", MediaKind::video, Container::of_streams, kVideo},
-    {"____mdat", MediaKind::video, Container::of_streams, kVideo},
-    {"\0___wide"sv, MediaKind::video, Container::of_streams, kVideo},
-    {"\0___free"sv, MediaKind::video, Container::of_streams, kVideo},
-    {"\x1A\x45\xDF\xA3", MediaKind::video, Container::of_streams, kVideo},
-    {"\x30\x26\xB2\x75", MediaKind::video, Container::of_streams, kVideo},
-    {"RIFF____AVI ", MediaKind::video, Container::plain, kVideo},
-    {"\0\0\1\xBA"sv, MediaKind::video, Container::plain, kVideo},
-    {"FLV\1", MediaKind::video, Container::plain, kVideo},
-    {"\x06\x0E\x2B\x34\x02\x05\x01\x01", MediaKind::video, Container::plain, kVideo},
-    {"YUV4MPEG2 ", MediaKind::video, Container::plain, kVideo},
+    {"____ftypM4A ", MediaKind::audio, Container::of_streams},
+    {"OggS", MediaKind::audio, Container::of_streams},
+    {"RIFF____WAVE", MediaKind::audio, Container::plain},
+    {"RF64____WAVE", MediaKind::audio, Container::plain},
+    {"riff\x2E\x91\xCF\x11", MediaKind::audio, Container::plain},
+    {"ID3", MediaKind::audio, Container::plain},
+    {"fLaC", MediaKind::audio, Container::plain},
+    {"____ftyp", MediaKind::video, Container::of_streams},
+    {"____moov", MediaKind::video, Container::of_streams},
+    {"____mdat", MediaKind::video, Container::of_streams},
+    {"\0___wide"sv, MediaKind::video, Container::of_streams},
+    {"\0___free"sv, MediaKind::video, Container::of_streams},
+    {"\x1A\x45\xDF\xA3", MediaKind::video, Container::of_streams},
+    {"\x30\x26\xB2\x75", MediaKind::video, Container::of_streams},
+    {"RIFF____AVI ", MediaKind::video, Container::plain},
+    {"\0\0\1\xBA"sv, MediaKind::video, Container::plain},
+    {"FLV\1", MediaKind::video, Container::plain},
+    {"\x06\x0E\x2B\x34\x02\x05\x01\x01", MediaKind::video, Container::plain},
+    {"YUV4MPEG2 ", MediaKind::video, Container::plain},
     // DV, at 60 and at 50 Hz.
-    {"\x1F\x07\0\x3F"sv, MediaKind::video, Container::plain, kVideo},
-    {"\x1F\x07\0\xBF"sv, MediaKind::video, Container::plain, kVideo},
+    {"\x1F\x07\0\x3F"sv, MediaKind::video, Container::plain},
+    {"\x1F\x07\0\xBF"sv, MediaKind::video, Container::plain},
     // H.264 and HEVC without a container, from a parameter set or a delimiter on.
-    {"\0\0\0\1\x67"sv, MediaKind::video, Container::plain, kVideo},
-    {"\0\0\0\1\x27"sv, MediaKind::video, Container::plain, kVideo},
-    {"\0\0\0\1\x09_\0\0"sv, MediaKind::video, Container::plain, kVideo},
-    {"\0\0\0\1\x40\1"sv, MediaKind::video, Container::plain, kVideo},
-    {"\0\0\0\1\x46\1"sv, MediaKind::video, Container::plain, kVideo},
+    {"\0\0\0\1\x67"sv, MediaKind::video, Container::plain},
+    {"\0\0\0\1\x27"sv, MediaKind::video, Container::plain},
+    {"\0\0\0\1\x09_\0\0"sv, MediaKind::video, Container::plain},
+    {"\0\0\0\1\x40\1"sv, MediaKind::video, Container::plain},
+    {"\0\0\0\1\x46\1"sv, MediaKind::video, Container::plain},
 };
-constexpr Recording kBareSound{"", MediaKind::audio, Container::plain, kSound};
-constexpr Recording kTransportStream{"", MediaKind::video, Container::plain, kVideo};
+constexpr Recording kBareSound{"", MediaKind::audio, Container::plain};
+constexpr Recording kTransportStream{"", MediaKind::video, Container::plain};
 
 constexpr std::string_view kRaw = "this is a camera's raw file, which has to be developed first";
 constexpr std::string_view kJpeg2000 = "this is a JPEG 2000 picture, which is not supported";
@@ -113,7 +110,7 @@ bool has_dicom_magic(std::string_view text) { return text.size() >= 132 && text.
 // Without its preamble, a DICOM file starts with an early element of group 2 or 8, and then a type or a short length.
 bool is_bare_dicom(ByteView bytes) {
   if (bytes.size() < 12) return false;
-  const auto number = bytes[0] == 0 ? big_endian : little_endian;
+  const auto number = [&](ByteView word) { return bytes[0] == 0 ? big_endian(word) : little_endian(word); };
   const std::uint32_t group = number(bytes.first(2));
   const auto is_capital = [](std::uint8_t letter) { return letter >= 'A' && letter <= 'Z'; };
   return (group == 2 || group == 8) && number(bytes.subspan(2, 2)) <= 0x20 &&
@@ -158,14 +155,31 @@ const Recording* recording_in(ByteView bytes) {
 }
 
 std::string_view describe_text(std::string_view text) {
-  std::string head(text.substr(0, 1024));
-  for (char& letter : head) {
-    if (static_cast<unsigned char>(letter) < '\t') return "this is not a picture in any known format";
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
+  const std::string head = ascii::lower(text.substr(0, 1024));
+  const bool is_binary = std::ranges::any_of(head, [](unsigned char letter) { return letter < '\t'; });
+  if (is_binary) return "this is not a picture in any known format";
   const auto has = [&](std::string_view words) { return head.find(words) != std::string::npos; };
   if (has("<!doctype html") || has("<html")) return "this is an HTML page";
   return has("<svg") ? "this is an SVG drawing" : "this is text";
+}
+
+// As a clause: "this is a PDF document".
+std::string_view describe_file(ByteView bytes) {
+  if (bytes.empty()) return "the file is empty";
+  switch (apparent_kind(bytes)) {
+    case MediaKind::picture:
+      return "this is a picture";
+    case MediaKind::dicom:
+      return "this is a DICOM file";
+    case MediaKind::video:
+      return "this is a video";
+    case MediaKind::audio:
+      return "this is a sound recording";
+    case MediaKind::pdf:
+      return "this is a PDF document";
+    default:
+      return known_other(as_text(bytes)).value_or(describe_text(as_text(bytes)));
+  }
 }
 
 }  // namespace
@@ -197,23 +211,8 @@ bool holds_streams(ByteView bytes) {
 bool is_demuxable(ByteView bytes) { return recording_in(bytes) != nullptr; }
 bool starts_transport_stream(ByteView bytes) { return recording_in(bytes) == &kTransportStream; }
 
-std::string_view describe_other(ByteView bytes) {
-  if (bytes.empty()) return "the file is empty";
-  if (const Recording* recording = recording_in(bytes)) return recording->description;
-  switch (apparent_kind(bytes)) {
-    case MediaKind::picture:
-      return "this is a picture";
-    case MediaKind::dicom:
-      return "this is a DICOM file";
-    case MediaKind::pdf:
-      return "this is a PDF document";
-    default:
-      return known_other(as_text(bytes)).value_or(describe_text(as_text(bytes)));
-  }
-}
-
 Error wrong_kind_of_file(ByteView bytes, std::string_view name, std::string_view wanted) {
-  return bad_input("{}: {}; give {}", name, describe_other(bytes), wanted);
+  return bad_input("{}: {}; give {}", name, describe_file(bytes), wanted);
 }
 
 }  // namespace ommat

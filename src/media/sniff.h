@@ -22,9 +22,6 @@ bool holds_streams(ByteView bytes);
 bool is_demuxable(ByteView bytes);
 bool starts_transport_stream(ByteView bytes);
 
-// What bytes look like, as a clause: "this is a PDF document".
-std::string_view describe_other(ByteView bytes);
-
 // "NAME: this is text; give WANTED".
 Error wrong_kind_of_file(ByteView bytes, std::string_view name, std::string_view wanted);
 

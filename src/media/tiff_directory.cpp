@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/byte_order.h"
+
 namespace ommat {
 
 TiffDirectory::TiffDirectory(ByteView header) : is_big_endian_(as_text(header).starts_with("MM")) {
@@ -48,9 +50,7 @@ std::optional<std::uint32_t> TiffDirectory::number(std::uint32_t tag) const {
 }
 
 std::uint64_t TiffDirectory::read(ByteView bytes) const {
-  std::uint64_t value = 0;
-  for (std::size_t i = 0; i < bytes.size(); ++i) value = value << 8 | bytes[is_big_endian_ ? i : bytes.size() - 1 - i];
-  return value;
+  return is_big_endian_ ? big_endian<std::uint64_t>(bytes) : little_endian<std::uint64_t>(bytes);
 }
 
 ByteView TiffDirectory::entry(std::uint32_t tag) const {

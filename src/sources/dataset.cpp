@@ -5,7 +5,7 @@
 #include <mutex>
 #include <set>
 
-#include "admission/decode_room.h"
+#include "admission/intake.h"
 #include "base/error.h"
 #include "base/frame_spacing.h"
 #include "base/option.h"

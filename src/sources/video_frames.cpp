@@ -4,7 +4,7 @@
 #include <mutex>
 #include <utility>
 
-#include "admission/decode_room.h"
+#include "admission/intake.h"
 #include "base/error.h"
 #include "media/part.h"
 #include "media/video/decoder.h"

@@ -120,7 +120,7 @@ Size sent_size(const Asset& asset) {
 }
 
 std::vector<Asset> validate_media(const Request& request) {
-  std::vector<Asset> assets = survey(request);
+  std::vector<Asset> assets = probe_media(request);
   for (Asset& asset : assets) {
     if (!is_rendered(asset)) {
       asset.kept_bytes = base64_bytes(own_file_bytes(asset));

@@ -5,7 +5,6 @@
 #include "fuzzer.h"
 #include "media/part.h"
 #include "media/video/audio.h"
-#include "media/video/ffmpeg.h"
 #include "media/video/video.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

@@ -66,6 +66,15 @@ def test_profiles_in_the_other_formats(check, avif):
     check(*files, expected=[np.asarray(in_srgb(original, PROPHOTO)) for original in originals])
 
 
+def test_the_background_round_a_gifs_first_frame_is_converted_too(check):
+    indexed = Image.fromarray(COLOURS.astype(np.uint8)).quantize(16)
+    plain = saved(indexed, "GIF")
+    inset = plain[:6] + struct.pack("<HH", 40, 25) + plain[10:]
+    blocks = b"".join(bytes([len(PROPHOTO[i : i + 255])]) + PROPHOTO[i : i + 255] for i in range(0, len(PROPHOTO), 255))
+    expected = in_srgb(Image.fromarray(oracle(inset)), PROPHOTO)
+    check(inset[:-1] + b"!\xff\x0bICCRGBG1012" + blocks + b"\0;", expected=[np.asarray(expected)])
+
+
 def test_a_linear_profile_keeps_its_shadows_and_its_alpha(check):
     image = picture("RGBA")
     samples = np.dstack([linear(np.asarray(image)[..., :3]), np.asarray(image)[..., 3] / 255])

@@ -55,6 +55,12 @@ ToneMapper::ToneMapper(ColourCodes codes)
   }
 }
 
+void ToneMapper::apply(std::span<const std::uint8_t> samples, std::uint8_t* srgb) const {
+  std::vector<std::uint16_t> signal(samples.size());
+  std::ranges::transform(samples, signal.begin(), [](std::uint8_t sample) { return sample * 257; });
+  apply(signal, srgb);
+}
+
 void ToneMapper::apply(std::span<const std::uint16_t> signal, std::uint8_t* srgb) const {
   for (std::size_t i = 0; i + 3 <= signal.size(); i += 3) {
     const float red = light_[signal[i] >> (16 - kSignalBits)];

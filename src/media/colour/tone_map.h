@@ -5,18 +5,18 @@
 #include <span>
 #include <vector>
 
-#include "media/colour/colour_space.h"
+#include "media/colour/transform.h"
 
 namespace ommat {
 
 // From PQ or HLG to 8-bit sRGB. HDR's reference white of 203 nits (BT.2408) is taken for sRGB's. Light up to three
 // quarters of that is kept, and the rest is rolled off by its brightest channel, which keeps the hue.
-class ToneMapper {
+class ToneMapper final : public ColourTransform {
  public:
   explicit ToneMapper(ColourCodes codes);
 
-  // `signal` is interleaved RGB over the full range of 16 bits, and `srgb` takes as many bytes.
-  void apply(std::span<const std::uint16_t> signal, std::uint8_t* srgb) const;
+  void apply(std::span<const std::uint8_t> samples, std::uint8_t* srgb) const override;
+  void apply(std::span<const std::uint16_t> signal, std::uint8_t* srgb) const override;
 
  private:
   bool is_hlg_;

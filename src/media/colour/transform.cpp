@@ -6,7 +6,6 @@
 #include <array>
 #include <cstdlib>
 #include <type_traits>
-#include <vector>
 
 #include "base/notice.h"
 #include "media/colour/profiles.h"
@@ -20,23 +19,6 @@ constexpr std::string_view kToneMapped = "HDR pictures were tone-mapped";
 constexpr std::string_view kProfileIgnored =
     "colour profiles that are damaged or do not fit their picture were ignored";
 constexpr std::string_view kInkAssumed = "CMYK pictures without a colour profile were converted by the plain formula";
-
-class HdrTransform final : public ColourTransform {
- public:
-  explicit HdrTransform(ColourCodes codes) : mapper_(codes) {}
-
-  void apply(std::span<const std::uint8_t> samples, std::uint8_t* srgb) const override {
-    std::vector<std::uint16_t> signal(samples.size());
-    std::ranges::transform(samples, signal.begin(), [](std::uint8_t sample) { return sample * 257; });
-    mapper_.apply(signal, srgb);
-  }
-  void apply(std::span<const std::uint16_t> samples, std::uint8_t* srgb) const override {
-    mapper_.apply(samples, srgb);
-  }
-
- private:
-  ToneMapper mapper_;
-};
 
 // lcms2 sets aside what a profile's tables declare before it reads them, so no block may far outgrow the profile.
 class LimitedContext {
@@ -174,7 +156,7 @@ std::unique_ptr<const ColourTransform> transform_to_srgb(const ColourSpace& spac
   auto source = std::make_unique<SourceProfile>(space);
   if (source->codes().is_hdr() && space.model != ColourModel::cmyk) {
     raise_notice(kToneMapped);
-    return std::make_unique<HdrTransform>(source->codes());
+    return std::make_unique<ToneMapper>(source->codes());
   }
   if (source->is_srgb()) return nullptr;
   // For 16 bits, lcms2's shortcut is a coarse table, which misses the shadows of a linear picture by far.

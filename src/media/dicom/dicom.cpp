@@ -180,7 +180,7 @@ class DicomViewer {
     }
     deadline_.check(dicom_.file().name);
     const auto frame = static_cast<int>(number);
-    if (dicom_.header().colour <= DicomColour::inverted_grey) return show_grey(frame);
+    if (dicom_.header().is_grey()) return show_grey(frame);
     const DicomSamples samples = frames_.read(frame);
     Image image(dicom_.header().size);
     if (samples.colour == DicomColour::palette) {
@@ -275,24 +275,23 @@ PictureHeader probe_dicom(const PictureFile& file) {
   // Each sample is widened to four bytes, beside its stored form and the codec's own copies.
   const std::uint64_t sample_bytes = divide_up(header.bits_allocated, 8);
   std::uint64_t per_sample = 4 + sample_bytes;
-  if (header.coding > DicomCoding::deflated)
-    per_sample += header.coding == DicomCoding::jpeg_2000 ? 12 : 2 + sample_bytes;
+  if (header.is_encapsulated()) per_sample += header.coding == DicomCoding::jpeg_2000 ? 12 : 2 + sample_bytes;
   std::uint64_t bytes = dicom.tag_bytes() + header.pixels() * header.channels * per_sample;
   if (header.coding == DicomCoding::deflated) bytes += header.pixel_bytes();
-  if (header.coding > DicomCoding::deflated) bytes += 2 * file.bytes.size();
+  if (header.is_encapsulated()) bytes += 2 * file.bytes.size();
   PictureHeader probed{
       .size = header.size, .frames = header.frames, .codec_bytes = bytes, .pixel_aspect = pixel_aspect_of(dicom)};
-  if (header.colour > DicomColour::inverted_grey) read_dicom_profile(dicom, probed);
+  if (!header.is_grey()) read_dicom_profile(dicom, probed);
   return probed;
 }
 
-void decode_dicom_frames(const PictureFile& file, const PictureHeader& header, std::span<const std::int64_t> frames,
+void decode_dicom_frames(const PictureFile& file, const ColourTransform* to_srgb, std::span<const std::int64_t> frames,
                          const std::function<void(Image)>& on_frame, const Deadline& deadline) {
   DicomViewer viewer(file, deadline);
   for (const std::int64_t frame : frames) {
     Image image = viewer.show(frame);
-    for (int y = 0; header.to_srgb != nullptr && y < image.size.height; ++y) {
-      header.to_srgb->apply(ByteView(image.row(y), image.row_bytes()), image.row(y));
+    for (int y = 0; to_srgb != nullptr && y < image.size.height; ++y) {
+      to_srgb->apply(ByteView(image.row(y), image.row_bytes()), image.row(y));
     }
     on_frame(std::move(image));
   }

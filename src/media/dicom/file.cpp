@@ -14,10 +14,10 @@
 #include <mutex>
 #include <string_view>
 
+#include "base/byte_order.h"
 #include "base/error.h"
 #include "base/own_folder.h"
 #include "base/time.h"
-#include "media/byte_order.h"
 
 namespace ommat {
 namespace {
@@ -198,7 +198,7 @@ DicomColour dicom_colour_of(DcmItem& tags, const DicomHeader& header, const Pict
     // JPEG 2000 undoes its own two transforms.
     if (name == "RGB" || name == "YBR_RCT" || name == "YBR_ICT") return DicomColour::rgb;
     if (name == "YBR_FULL") return DicomColour::ybr;
-    if (name == "YBR_FULL_422") return header.coding <= DicomCoding::deflated ? DicomColour::ybr_422 : DicomColour::ybr;
+    if (name == "YBR_FULL_422") return header.is_encapsulated() ? DicomColour::ybr : DicomColour::ybr_422;
   }
   file.refuse_unsupported("colours other than MONOCHROME1, MONOCHROME2, PALETTE COLOR, RGB and full-range YBR");
 }
@@ -258,8 +258,8 @@ void DicomFile::read_header() {
   const std::size_t bits = header_.bits_allocated = number(DCM_BitsAllocated, 0);
   header_.bits_stored = number(DCM_BitsStored, bits);
   header_.is_signed = number(DCM_PixelRepresentation, 0) == 1;
-  header_.is_planar = header_.coding <= DicomCoding::deflated && number(DCM_PlanarConfiguration, 0) == 1;
-  if (bits != 8 && bits != 16 && bits != 32 && ((bits != 1 && bits != 64) || header_.coding > DicomCoding::deflated)) {
+  header_.is_planar = !header_.is_encapsulated() && number(DCM_PlanarConfiguration, 0) == 1;
+  if (bits != 8 && bits != 16 && bits != 32 && ((bits != 1 && bits != 64) || header_.is_encapsulated())) {
     file_.refuse_unsupported(fmt::format("{}-bit samples", bits));
   }
   if (header_.bits_stored < 1 || header_.bits_stored > bits) file_.refuse_damaged("its Bits Stored is out of range");

@@ -31,6 +31,9 @@ struct DicomHeader {
   bool is_planar = false;
   bool is_big_endian = false;
 
+  [[nodiscard]] bool is_grey() const { return colour <= DicomColour::inverted_grey; }
+  // Whether each frame is compressed by itself, and stored in fragments.
+  [[nodiscard]] bool is_encapsulated() const { return coding > DicomCoding::deflated; }
   [[nodiscard]] std::size_t pixels() const { return pixels_in(size); }
   // Of all frames, without compression.
   [[nodiscard]] std::uint64_t pixel_bytes() const {

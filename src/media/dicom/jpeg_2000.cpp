@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "media/byte_order.h"
+#include "base/byte_order.h"
 #include "media/dicom/samples.h"
 #include "media/memory.h"
 

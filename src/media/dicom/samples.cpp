@@ -13,7 +13,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "media/byte_order.h"
+#include "base/byte_order.h"
 #include "media/zero_fill.h"
 
 namespace ommat {
@@ -72,7 +72,7 @@ DicomFrames::DicomFrames(const DicomFile& dicom) : dicom_(dicom), header_(dicom.
   DcmItem& tags = dicom.tags();
   tags.findAndGetElement(header_.bits_allocated == 64 ? DCM_DoubleFloatPixelData : DCM_FloatPixelData, floats_);
   if (floats_ != nullptr) {
-    if (header_.bits_allocated < 32 || header_.colour > DicomColour::inverted_grey) {
+    if (header_.bits_allocated < 32 || !header_.is_grey()) {
       dicom.file().refuse_damaged("its floating-point pixels are not as it describes them");
     }
     return;
@@ -87,7 +87,7 @@ DicomFrames::DicomFrames(const DicomFile& dicom) : dicom_(dicom), header_(dicom.
   const DcmRepresentationParameter* parameter = nullptr;
   data_->getOriginalRepresentationKey(syntax, parameter);
   data_->getEncapsulatedRepresentation(syntax, parameter, fragments_);
-  if ((fragments_ != nullptr) != (header_.coding > DicomCoding::deflated)) {
+  if ((fragments_ != nullptr) != header_.is_encapsulated()) {
     dicom.file().refuse_damaged("its pixels are not coded as it says");
   }
   if (fragments_ == nullptr) return;

@@ -19,7 +19,7 @@ class LocalCopy final : public ByteSource {
   [[nodiscard]] std::string content_id() const override { return file_->content_id(); }
 
   void read(std::uint64_t offset, std::span<std::uint8_t> into) const override {
-    if (offset > size() || into.size() > size() - offset) return file_->read(offset, into);  // which says so
+    if (!ByteRange{offset, into.size()}.lies_within(size())) return file_->read(offset, into);  // which says so
     const std::scoped_lock lock(mutex_);
     while (!into.empty()) {
       const std::uint64_t within = offset % kBlockBytes;
@@ -40,7 +40,7 @@ class LocalCopy final : public ByteSource {
     if (const auto found = places_.find(block); found != places_.end()) return found->second;
     if (!copy_) copy_ = open_nameless_file();
     const std::uint64_t end = copy_->size().value_or(0);
-    copy_->write(file_->read({block * kBlockBytes, std::min(kBlockBytes, size() - block * kBlockBytes)}));
+    copy_->write(file_->read_up_to(block * kBlockBytes, kBlockBytes));
     return places_[block] = end;
   }
 

@@ -36,9 +36,8 @@ std::vector<PageRange> parse_page_ranges(std::string_view text) {
                     ascii::printable(text), kMaxPages);
   };
   std::vector<PageRange> ranges;
-  for (std::size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
-    end = std::min(text.find(',', start), text.size());
-    const std::string_view part = ascii::trim(text.substr(start, end - start));
+  for (const std::string_view untrimmed : ascii::split(text, ',')) {
+    const std::string_view part = ascii::trim(untrimmed);
     const std::size_t dash = part.find('-');
     PageRange range{.first = number(part.substr(0, dash))};
     if (!part.ends_with('-') || dash + 1 < part.size()) {

@@ -19,16 +19,16 @@ constexpr double kPointsPerInch = 72;
 // at most: 175 dpi on A4. At low detail a model sees about 512, and twice that leaves the smoothing to its own filter.
 Size drawn_size(PageExtent points, Detail detail) {
   constexpr double kLongSide = 2048;
-  constexpr double kLeastShortSide = 768;  // keeps a long receipt legible
-  constexpr double kMostSide = 4096;
+  constexpr double kMinShortSide = 768;  // keeps a long receipt legible
+  constexpr double kMaxSide = 4096;
   constexpr double kLargeSheetDpi = 144;
-  constexpr double kMostDpi = 600;
+  constexpr double kMaxDpi = 600;
   const auto [shorter, longer] = std::minmax(points.width, points.height);
-  double scale = std::max(kLongSide / longer, kLeastShortSide / shorter);
+  double scale = std::max(kLongSide / longer, kMinShortSide / shorter);
   if (detail == Detail::high) scale = std::max(scale, kLargeSheetDpi / kPointsPerInch);
-  scale = std::min(scale, kMostSide / longer);
+  scale = std::min(scale, kMaxSide / longer);
   if (detail == Detail::low) scale /= 2;
-  scale = std::min(scale, kMostDpi / kPointsPerInch);
+  scale = std::min(scale, kMaxDpi / kPointsPerInch);
   const auto pixels = [scale](double side) { return std::max(1, static_cast<int>(std::ceil(side * scale - 1e-6))); };
   return {pixels(points.width), pixels(points.height)};
 }

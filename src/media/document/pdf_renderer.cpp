@@ -39,7 +39,7 @@ std::string plain_text_layer(std::string_view utf16) {
     const std::size_t valid = append_as_utf8(text, utf16, Encoding::utf16_le);
     utf16.remove_prefix(std::min(valid + 2, utf16.size()));  // with half of a surrogate pair
   }
-  for (std::size_t at = 0; (at = text.find(kHyphenMark, at)) != text.npos;) text.erase(at, kHyphenMark.size());
+  text = ascii::replace_all(text, kHyphenMark, "");
   std::erase_if(text, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; });
   return text;
 }
@@ -47,19 +47,19 @@ std::string plain_text_layer(std::string_view utf16) {
 }  // namespace
 
 PdfRenderer::Limits PdfRenderer::read_limits() {
-  constexpr double kMostSeconds = 60;  // as for all of a request's headers
-  constexpr std::uint64_t kLeastMemory = 16 * kMiB;
+  constexpr double kMaxSeconds = 60;  // as for all of a request's headers
+  constexpr std::uint64_t kMinMemory = 16 * kMiB;
   const std::string time = first_variable({kTimeVariable}).value_or("30s");
   const double seconds = parse_duration(time).value_or(0);
-  if (seconds <= 0 || seconds > kMostSeconds) {
+  if (seconds <= 0 || seconds > kMaxSeconds) {
     throw failure("{} is '{}'; give a time with its unit, up to {}s", kTimeVariable, ascii::printable(time),
-                  kMostSeconds);
+                  kMaxSeconds);
   }
   const std::string memory = first_variable({kMemoryVariable}).value_or("1GiB");
   const std::uint64_t bytes = parse_size(memory).value_or(0);
-  if (bytes < kLeastMemory) {
+  if (bytes < kMinMemory) {
     throw failure("{} is '{}'; give a size of {} or more", kMemoryVariable, ascii::printable(memory),
-                  format_size(kLeastMemory));
+                  format_size(kMinMemory));
   }
   return {std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds)), bytes};
 }
@@ -149,18 +149,18 @@ renderer::Reply PdfRenderer::run(const renderer::Command& command, Call& call) {
   is_in_call_ = true;
   renderer::Command sent = command;
   transfer(ByteView(bytes_of_message(sent)), call);
-  const std::uint64_t size = document_.file().size();
   while (true) {
     renderer::Reply reply;
     transfer(bytes_of_message(reply), call);
     if (reply.kind != ReplyKind::read && reply.kind != ReplyKind::check) return reply;
-    if (reply.offset > size || reply.count > size - reply.offset) refuse(ReplyKind::damaged, call);
+    const ByteRange range{reply.offset, reply.count};
+    if (!range.lies_within(document_.file().size())) refuse(ReplyKind::damaged, call);
     if (reply.kind == ReplyKind::check) {
-      check_zlib_stream({reply.offset, reply.count}, call);
+      check_zlib_stream(range, call);
       continue;
     }
     if (reply.count > renderer::kMaxReadBytes) refuse(ReplyKind::damaged, call);
-    const Bytes part = document_.file().read({reply.offset, reply.count});
+    const Bytes part = document_.file().read(range);
     transfer(ByteView(part), call);
     if (command.kind == CommandKind::draw) bytes_for_pages_ += reply.count;
   }
@@ -194,8 +194,8 @@ DrawnPage PdfRenderer::draw(std::size_t page, Size size, const Deadline& deadlin
 
 // PDFium keeps every stream that it has read for as long as the document is open.
 bool PdfRenderer::is_spent() const {
-  constexpr std::uint64_t kMostKeptBytes = 8 * kMiB;
-  return is_in_call_ || bytes_for_pages_ > kMostKeptBytes;
+  constexpr std::uint64_t kMaxKeptBytes = 8 * kMiB;
+  return is_in_call_ || bytes_for_pages_ > kMaxKeptBytes;
 }
 
 void PdfRenderer::refuse(ReplyKind reply, const Call& call) const {

@@ -1,9 +1,6 @@
 #include <avif/avif.h>
 
-#include <vector>
-
 #include "base/units.h"
-#include "media/canvas.h"
 #include "media/memory.h"
 #include "media/picture/boxes.h"
 #include "media/picture/codecs.h"
@@ -62,26 +59,6 @@ Orientation orientation_of(const avifImage& image) {
   return kByMirrorAndTurns[mirror][turns];
 }
 
-void convert(const PictureFile& file, const avifDecoder& decoder, Layout layout, std::uint8_t* out,
-             std::uint32_t depth = 8) {
-  avifRGBImage rgb;
-  avifRGBImageSetDefaults(&rgb, decoder.image);
-  rgb.depth = depth;
-  rgb.format = layout == Layout::rgba ? AVIF_RGB_FORMAT_RGBA : AVIF_RGB_FORMAT_RGB;
-  rgb.pixels = out;
-  rgb.rowBytes = rgb.width * avifRGBImagePixelSize(&rgb);
-  check(file, decoder, avifImageYUVToRGB(decoder.image, &rgb));
-}
-
-Decoder decode_first(const PictureFile& file, const PictureHeader& header) {
-  check_heif_for_zero_fill(file);
-  Decoder decoder = parse(file);
-  check(file, *decoder, avifDecoderNextImage(decoder.get()));
-  const avifCropRect crop = visible_part(*decoder->image);
-  if (file.checked_size(crop.width, crop.height) != header.size) file.refuse_damaged("it gives two different sizes");
-  return decoder;
-}
-
 }  // namespace
 
 PictureHeader probe_avif(const PictureFile& file) {
@@ -110,43 +87,31 @@ PictureHeader probe_avif(const PictureFile& file) {
   return header;
 }
 
-Image decode_avif(const PictureFile& file, const PictureHeader& header) {
-  if (!has_avif_brand(file)) return decode_heif(file, header);
-  const Decoder decoder = decode_first(file, header);
+void decode_avif(const PictureFile& file, const PictureHeader& header, PatchSink& sink) {
+  if (!has_avif_brand(file)) return decode_heif(file, header, sink);
+  check_heif_for_zero_fill(file);
+  const Decoder decoder = parse(file);
+  check(file, *decoder, avifDecoderNextImage(decoder.get()));
   const avifImage& coded = *decoder->image;
   const avifCropRect crop = visible_part(coded);
+  if (file.checked_size(crop.width, crop.height) != header.size) file.refuse_damaged("it gives two different sizes");
   const Size size = file.checked_size(coded.width, coded.height);
   const Layout layout = coded.alphaPlane != nullptr ? Layout::rgba : Layout::rgb;
-  if (layout == Layout::rgb && size == header.size && header.orientation == Orientation::upright &&
-      header.to_srgb == nullptr) {
-    Image image(size);
-    convert(file, *decoder, layout, image.pixels.data());
-    return image;
-  }
 
-  const std::size_t stride = bytes_per_pixel(layout) * size.width;
+  avifRGBImage rgb;
+  avifRGBImageSetDefaults(&rgb, &coded);
+  rgb.depth = header.deep ? 16 : 8;
+  rgb.format = layout == Layout::rgba ? AVIF_RGB_FORMAT_RGBA : AVIF_RGB_FORMAT_RGB;
+  rgb.rowBytes = rgb.width * avifRGBImagePixelSize(&rgb);
+  rgb.pixels = sink.buffer_for(size, layout);
+  if (rgb.pixels != nullptr) return check(file, *decoder, avifImageYUVToRGB(&coded, &rgb));
+
+  const std::size_t stride = rgb.rowBytes;
   const LazyBuffer pixels(stride * size.height);
-  convert(file, *decoder, layout, pixels.data());
-  Canvas canvas = canvas_for(header);
-  canvas.draw(0, 0, {pixels.data() + crop.y * stride + crop.x * bytes_per_pixel(layout), header.size, stride, layout});
-  return canvas.finish();
-}
-
-void read_avif_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink) {
-  if (!has_avif_brand(file)) return read_heif_samples(file, header, sink);
-  const Decoder decoder = decode_first(file, header);
-  const avifImage& coded = *decoder->image;
-  const avifCropRect crop = visible_part(coded);
-  const Layout layout = coded.alphaPlane != nullptr ? Layout::rgba : Layout::rgb;
-  const std::size_t step = bytes_per_pixel(layout);
-  std::vector<std::uint16_t> words(step * pixels_in(file.checked_size(coded.width, coded.height)));
-  convert(file, *decoder, layout, reinterpret_cast<std::uint8_t*>(words.data()), /*depth=*/16);
-  std::vector<double> samples;
-  for (int y = 0; y < header.size.height; ++y) {
-    const std::uint16_t* row = &words[((crop.y + std::size_t(y)) * coded.width + crop.x) * step];
-    samples.assign(row, row + crop.width * step);
-    sink({0, y, samples, layout});
-  }
+  rgb.pixels = pixels.data();
+  check(file, *decoder, avifImageYUVToRGB(&coded, &rgb));
+  const std::uint8_t* visible = pixels.data() + crop.y * stride + crop.x * avifRGBImagePixelSize(&rgb);
+  sink.draw(0, 0, {visible, header.size, stride, layout, header.deep ? SampleType::u16 : SampleType::u8});
 }
 
 }  // namespace ommat

@@ -4,8 +4,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "media/byte_order.h"
-#include "media/canvas.h"
+#include "base/byte_order.h"
 #include "media/memory.h"
 #include "media/picture/codecs.h"
 #include "media/zero_fill.h"
@@ -166,34 +165,34 @@ void unpack_channel(const Bitmap& bitmap, const std::uint8_t* in, std::size_t ch
   const int shift = std::max(std::countr_zero(mask), 24 - std::countl_zero(mask));
   const std::uint32_t largest = mask >> shift;
   const std::size_t step = bitmap.bits / 8;
-  for (std::size_t i = channel; i < row.size(); i += bytes_per_pixel(layout), in += step) {
+  for (std::size_t i = channel; i < row.size(); i += samples_per_pixel(layout), in += step) {
     const std::uint32_t value = (little_endian({in, step}) & mask) >> shift;
     row[i] = static_cast<std::uint8_t>(largest == 255 ? value : value * 255 / largest);
   }
 }
 
-void draw_runs(const PictureFile& file, const Bitmap& bitmap, Canvas& canvas) {
+void draw_runs(const PictureFile& file, const Bitmap& bitmap, PatchSink& sink) {
   const std::size_t width = bitmap.size.width;
   const LazyBuffer indices(width * bitmap.size.height);
   expand_runs(file, bitmap, indices.data());
   for (int y = 0; y < bitmap.size.height; ++y) {
-    canvas.draw(0, bitmap.row_position(y),
-                {indices.data() + y * width, {bitmap.size.width, 1}, width, Layout::indexed, &bitmap.palette});
+    sink.draw(0, bitmap.row_position(y),
+              row_patch({indices.data() + y * width, width}, Layout::indexed, &bitmap.palette));
   }
 }
 
-void draw_rows(const PictureFile& file, const Bitmap& bitmap, Canvas& canvas) {
+void draw_rows(const PictureFile& file, const Bitmap& bitmap, PatchSink& sink) {
   const Layout direct = bitmap.masks[3] != 0 ? Layout::rgba : Layout::rgb;
   const Layout layout = bitmap.bits <= 8 ? Layout::indexed : direct;
-  Bytes row(bytes_per_pixel(layout) * bitmap.size.width);
+  Bytes row(samples_per_pixel(layout) * bitmap.size.width);
   for (int y = 0; y < bitmap.size.height; ++y) {
     const std::uint8_t* in = file.bytes.data() + bitmap.pixels_offset + y * bitmap.stride();
     if (layout == Layout::indexed) {
       for (std::size_t x = 0; x < row.size(); ++x) row[x] = packed_index(in, x, bitmap.bits);
     } else {
-      for (std::size_t c = 0; c < bytes_per_pixel(layout); ++c) unpack_channel(bitmap, in, c, layout, row);
+      for (std::size_t c = 0; c < samples_per_pixel(layout); ++c) unpack_channel(bitmap, in, c, layout, row);
     }
-    canvas.draw(0, bitmap.row_position(y), {row.data(), {bitmap.size.width, 1}, row.size(), layout, &bitmap.palette});
+    sink.draw(0, bitmap.row_position(y), row_patch(row, layout, &bitmap.palette));
   }
 }
 
@@ -208,11 +207,9 @@ PictureHeader probe_bmp(const PictureFile& file) {
   return header;
 }
 
-Image decode_bmp(const PictureFile& file, const PictureHeader& header) {
+void decode_bmp(const PictureFile& file, const PictureHeader& /*header*/, PatchSink& sink) {
   const Bitmap bitmap = read_bitmap(file);
-  Canvas canvas = canvas_for(header);
-  (bitmap.run_length_coded() ? draw_runs : draw_rows)(file, bitmap, canvas);
-  return canvas.finish();
+  (bitmap.run_length_coded() ? draw_runs : draw_rows)(file, bitmap, sink);
 }
 
 }  // namespace ommat

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "media/byte_order.h"
+#include "base/byte_order.h"
 
 namespace ommat {
 namespace {
@@ -19,11 +19,8 @@ std::optional<Box> take_box(ByteView& rest) {
   std::uint64_t size = big_endian(rest.first(4));
   const std::size_t header = size == 1 ? 16 : 8;
   if (rest.size() < header) return std::nullopt;
-  if (size == 0) {
-    size = rest.size();
-  } else if (size == 1) {
-    size = std::uint64_t{big_endian(rest.subspan(8, 4))} << 32 | big_endian(rest.subspan(12, 4));
-  }
+  if (size == 0) size = rest.size();
+  if (header == 16) size = big_endian<std::uint64_t>(rest.subspan(8, 8));
   if (size < header) return std::nullopt;
 
   const std::size_t present = std::min<std::uint64_t>(size, rest.size());

@@ -37,7 +37,7 @@ struct PictureFile {
 
   // Refuses the file as truncated unless it holds all of these bytes.
   ByteView require(std::uint64_t offset, std::uint64_t count) const {
-    if (offset > bytes.size() || count > bytes.size() - offset) refuse_truncated();
+    if (!ByteRange{offset, count}.lies_within(bytes.size())) refuse_truncated();
     return bytes.subspan(offset, count);
   }
 };
@@ -48,11 +48,10 @@ struct PictureHeader {
   int frames = 1;
   std::uint64_t codec_bytes = 0;  // the most that the codec holds beside the Image, if that is more than a few rows
   ColourSpace colour;
-  double pixel_aspect = 1;                   // a pixel's width over its height, before the orientation is applied
-  std::optional<DeepFormat> deep;            // if so, the pixels come from the codec's read_..._samples
-  const ColourTransform* to_srgb = nullptr;  // made from `colour` between probing and decoding
-  bool may_be_transparent = false;           // known only of a PNG
-  int reduction = 1;                         // `size` is a JPEG's own over this: 1, 2, 4 or 8
+  double pixel_aspect = 1;          // a pixel's width over its height, before the orientation is applied
+  std::optional<DeepFormat> deep;   // if so, the codec's patches have wider samples than 8 bits
+  bool may_be_transparent = false;  // known only of a PNG
+  int reduction = 1;                // `size` is a JPEG's own over this: 1, 2, 4 or 8
 
   [[nodiscard]] std::uint64_t pixels() const { return pixels_in(size); }
 
@@ -61,8 +60,6 @@ struct PictureHeader {
     if (!colour.has_unreadable_profile) colour.icc_profile.assign(profile.begin(), profile.end());
   }
 };
-
-inline Canvas canvas_for(const PictureHeader& header) { return {header.size, header.orientation, header.to_srgb}; }
 
 bool is_pnm(ByteView bytes);
 
@@ -79,25 +76,18 @@ PictureHeader probe_dicom(const PictureFile& file);
 PictureHeader probe_jxl(const PictureFile& file);
 PictureHeader probe_pnm(const PictureFile& file);
 
-Image decode_jpeg(const PictureFile& file, const PictureHeader& header);
-Image decode_png(const PictureFile& file, const PictureHeader& header);
-Image decode_webp(const PictureFile& file, const PictureHeader& header);
-Image decode_gif(const PictureFile& file, const PictureHeader& header);
-Image decode_tiff(const PictureFile& file, const PictureHeader& header);
-Image decode_bmp(const PictureFile& file, const PictureHeader& header);
-Image decode_avif(const PictureFile& file, const PictureHeader& header);
-Image decode_heif(const PictureFile& file, const PictureHeader& header);
-Image decode_jxl(const PictureFile& file, const PictureHeader& header);
-Image decode_pnm(const PictureFile& file, const PictureHeader& header);
+void decode_jpeg(const PictureFile& file, const PictureHeader& header, PatchSink& sink);
+void decode_png(const PictureFile& file, const PictureHeader& header, PatchSink& sink);
+void decode_webp(const PictureFile& file, const PictureHeader& header, PatchSink& sink);
+void decode_gif(const PictureFile& file, const PictureHeader& header, PatchSink& sink);
+void decode_tiff(const PictureFile& file, const PictureHeader& header, PatchSink& sink);
+void decode_bmp(const PictureFile& file, const PictureHeader& header, PatchSink& sink);
+void decode_avif(const PictureFile& file, const PictureHeader& header, PatchSink& sink);
+void decode_heif(const PictureFile& file, const PictureHeader& header, PatchSink& sink);
+void decode_jxl(const PictureFile& file, const PictureHeader& header, PatchSink& sink);
+void decode_pnm(const PictureFile& file, const PictureHeader& header, PatchSink& sink);
 
-void read_png_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink);
-void read_tiff_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink);
-void read_avif_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink);
-void read_heif_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink);
-void read_jxl_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink);
-void read_pnm_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink);
-
-void decode_dicom_frames(const PictureFile& file, const PictureHeader& header, std::span<const std::int64_t> frames,
+void decode_dicom_frames(const PictureFile& file, const ColourTransform* to_srgb, std::span<const std::int64_t> frames,
                          const std::function<void(Image)>& on_frame, const Deadline& deadline);
 
 }  // namespace ommat

@@ -12,6 +12,26 @@
 namespace ommat {
 namespace {
 
+class WideningSink final : public PatchSink {
+ public:
+  explicit WideningSink(const std::function<void(const SampleRow&)>& visit) : visit_(visit) {}
+
+  void draw(int x, int y, const Patch& patch) override {
+    for (int row = 0; row < patch.size.height; ++row) visit_({x, y + row, as_doubles(patch, row), patch.layout});
+  }
+
+ private:
+  std::span<const double> as_doubles(const Patch& patch, int y) {
+    if (patch.type == SampleType::f64) return patch.row<double>(y);
+    const auto widen = [this](auto row) { widened_.assign(row.begin(), row.end()); };
+    patch.type == SampleType::f32 ? widen(patch.row<float>(y)) : widen(patch.row<std::uint16_t>(y));
+    return widened_;
+  }
+
+  const std::function<void(const SampleRow&)>& visit_;
+  std::vector<double> widened_;
+};
+
 // The samples that are shown as black and as white.
 struct Levels {
   double black = 0;
@@ -30,7 +50,7 @@ class Exposure {
   void add(const SampleRow& row) {
     // Instruments mark dead pixels, and depth that is out of reach, with the highest number.
     const double saturated = is_grey_ && !format_.is_floating ? format_.full_scale : std::nan("");
-    for (std::size_t pixel = 0; pixel < row.samples.size(); pixel += bytes_per_pixel(row.layout)) {
+    for (std::size_t pixel = 0; pixel < row.samples.size(); pixel += samples_per_pixel(row.layout)) {
       for (const double sample : row.samples.subspan(pixel, is_grey_ ? 1 : 3)) {
         if (!is_measured(sample, format_) || sample == saturated) continue;
         low_ = std::min(low_, sample);
@@ -74,11 +94,11 @@ class Exposure {
 // Colours are converted while they have 16 bits: a linear or HDR picture has too few shades of dark in 8.
 class DeepCanvas {
  public:
-  DeepCanvas(const PictureHeader& header, Levels levels)
-      : format_(*header.deep), levels_(levels), to_srgb_(header.to_srgb), canvas_(header.size, header.orientation) {}
+  DeepCanvas(const PictureHeader& header, const ColourTransform* to_srgb, Levels levels)
+      : format_(*header.deep), levels_(levels), to_srgb_(to_srgb), canvas_(header.size, header.orientation) {}
 
   void draw(const SampleRow& row) {
-    const std::size_t step = bytes_per_pixel(row.layout);
+    const std::size_t step = samples_per_pixel(row.layout);
     const std::size_t width = row.samples.size() / step;
     const std::size_t colours = row.layout == Layout::cmyk ? 4 : 3;
     const bool has_alpha = step > colours;
@@ -129,14 +149,19 @@ class DeepCanvas {
 
 }  // namespace
 
-Image draw_deep(const PictureHeader& header, const std::function<void(const RowSink&)>& read) {
+void for_each_sample_row(const PatchSource& decode, const std::function<void(const SampleRow&)>& visit) {
+  WideningSink sink(visit);
+  decode(sink);
+}
+
+Image draw_deep(const PictureHeader& header, const ColourTransform* to_srgb, const PatchSource& decode) {
   const DeepFormat& format = *header.deep;
   const Levels nominal{0, format.full_scale};
   const bool is_measuring = format.may_be_scaled && header.colour.model != ColourModel::cmyk;
   Exposure exposure(format, header.colour.model == ColourModel::grey);
   {
-    DeepCanvas canvas(header, nominal);
-    read([&](const SampleRow& row) {
+    DeepCanvas canvas(header, to_srgb, nominal);
+    for_each_sample_row(decode, [&](const SampleRow& row) {
       if (is_measuring) exposure.add(row);
       canvas.draw(row);
     });
@@ -144,8 +169,8 @@ Image draw_deep(const PictureHeader& header, const std::function<void(const RowS
   }
   raise_notice(format.is_floating ? "floating-point pictures were scaled to be seen"
                                   : "pictures that use little of their range of values were scaled to be seen");
-  DeepCanvas canvas(header, exposure.levels());
-  read([&](const SampleRow& row) { canvas.draw(row); });
+  DeepCanvas canvas(header, to_srgb, exposure.levels());
+  for_each_sample_row(decode, [&](const SampleRow& row) { canvas.draw(row); });
   return canvas.finish();
 }
 

@@ -28,10 +28,13 @@ struct SampleRow {
   Layout layout = Layout::rgb;
 };
 
-using RowSink = std::function<void(const SampleRow&)>;
+// Gives all of a picture's patches to the sink.
+using PatchSource = std::function<void(PatchSink&)>;
 
-// Takes the samples to 8-bit sRGB, scaled if they could not be seen otherwise. `read` gives every row to the sink. It
-// is called a second time if the picture turns out to need scaling, so that the samples are never held whole.
-Image draw_deep(const PictureHeader& header, const std::function<void(const RowSink&)>& read);
+void for_each_sample_row(const PatchSource& decode, const std::function<void(const SampleRow&)>& visit);
+
+// Takes the samples to 8-bit sRGB, scaled if they could not be seen otherwise. `decode` is called a second time if the
+// picture turns out to need scaling, so that the samples are never held whole.
+Image draw_deep(const PictureHeader& header, const ColourTransform* to_srgb, const PatchSource& decode);
 
 }  // namespace ommat

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "media/byte_order.h"
-#include "media/canvas.h"
+#include "base/byte_order.h"
 #include "media/memory.h"
 #include "media/picture/codecs.h"
 
@@ -83,7 +82,7 @@ Palette read_palette(const GifFileType& gif, std::optional<std::uint8_t> transpa
     const GifColorType colour = table != nullptr ? table->Colors[i] : GifColorType{grey, grey, grey};
     palette.at(i) = {colour.Red, colour.Green, colour.Blue};
   }
-  if (transparent_index) palette[*transparent_index] = kWhite;
+  if (transparent_index) palette[*transparent_index] = {255, 255, 255};
   return palette;
 }
 
@@ -102,7 +101,7 @@ PictureHeader probe_gif(const PictureFile& file) {
   return header;
 }
 
-Image decode_gif(const PictureFile& file, const PictureHeader& header) {
+void decode_gif(const PictureFile& file, const PictureHeader& header, PatchSink& sink) {
   const Outline outline = read_outline(file);
   ByteView unread = file.bytes;
   int error = 0;
@@ -114,23 +113,21 @@ Image decode_gif(const PictureFile& file, const PictureHeader& header) {
   const GifImageDesc& frame = gif->Image;
   const Size size = file.checked_size(frame.Width, frame.Height);
   const Palette palette = read_palette(*gif, outline.transparent_index);
-  Canvas canvas = canvas_for(header);
-  if (size != header.size) canvas.fill(palette[outline.transparent_index.value_or(0)]);
+  if (size != header.size) {
+    const Bytes background(header.size.width, outline.transparent_index.value_or(0));
+    sink.draw(0, 0, {background.data(), header.size, /*stride=*/0, Layout::indexed, SampleType::u8, &palette});
+  }
 
   Bytes row(size.width);
   const auto read_pass = [&](int first, int step) {
     for (int y = first; y < size.height; y += step) {
       if (DGifGetLine(gif.get(), row.data(), size.width) == GIF_ERROR) refuse(file, gif->Error);
-      canvas.draw(frame.Left, frame.Top + y, {row.data(), {size.width, 1}, row.size(), Layout::indexed, &palette});
+      sink.draw(frame.Left, frame.Top + y, row_patch(row, Layout::indexed, &palette));
     }
   };
-  if (frame.Interlace) {
-    read_pass(0, 8);
-    for (int step = 8; step > 1; step /= 2) read_pass(step / 2, step);
-  } else {
-    read_pass(0, 1);
-  }
-  return canvas.finish();
+  if (!frame.Interlace) return read_pass(0, 1);
+  read_pass(0, 8);
+  for (int step = 8; step > 1; step /= 2) read_pass(step / 2, step);
 }
 
 }  // namespace ommat

@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "base/byte_order.h"
 #include "base/units.h"
-#include "media/canvas.h"
 #include "media/memory.h"
 #include "media/picture/boxes.h"
 #include "media/picture/codecs.h"
@@ -49,7 +49,7 @@ class HeifReader {
     PictureHeader header{size, Orientation::upright, heif_context_get_number_of_top_level_images(context_.get())};
     // libheif makes a new image at each step: decoded, turned, in RGB, in 8 bits, interleaved.
     const bool is_deep = heif_image_handle_get_luma_bits_per_pixel(primary_.get()) != 8;
-    const std::uint64_t per_pixel = 4 * bytes_per_pixel(decoded_layout()) * (is_deep ? 2 : 1);
+    const std::uint64_t per_pixel = 4 * samples_per_pixel(decoded_layout()) * (is_deep ? 2 : 1);
     header.codec_bytes = 8 * kMiB + 2 * file_.bytes.size() + header.pixels() * per_pixel;
     read_colour_space(header);
     if (is_deep && file_.look == Look::viewed && differs_from_srgb(header.colour))
@@ -63,30 +63,20 @@ class HeifReader {
     return header;
   }
 
-  [[nodiscard]] Image read_pixels(const PictureHeader& header) const {
+  void read_pixels(const PictureHeader& header, PatchSink& sink) const {
     const Layout layout = decoded_layout();
-    const HeifImage image =
-        decode(header, layout == Layout::rgb ? heif_chroma_interleaved_RGB : heif_chroma_interleaved_RGBA);
+    const HeifImage image = decode(header, /*has_alpha=*/layout != Layout::rgb);
     int stride = 0;
-    const std::uint8_t* pixels = heif_image_get_plane_readonly(image.get(), heif_channel_interleaved, &stride);
-    Canvas canvas = canvas_for(header);
-    canvas.draw(0, 0, {pixels, header.size, static_cast<std::size_t>(stride), layout});
-    return canvas.finish();
-  }
+    const std::uint8_t* row = heif_image_get_plane_readonly(image.get(), heif_channel_interleaved, &stride);
+    if (!header.deep) return sink.draw(0, 0, {row, header.size, static_cast<std::size_t>(stride), layout});
 
-  void read_samples(const PictureHeader& header, const RowSink& sink) const {
-    const Layout layout = decoded_layout();
-    const HeifImage image =
-        decode(header, layout == Layout::rgb ? heif_chroma_interleaved_RRGGBB_BE : heif_chroma_interleaved_RRGGBBAA_BE);
     const int bits = heif_image_get_bits_per_pixel_range(image.get(), heif_channel_interleaved);
     if (bits <= 8 || bits > 16) file_.refuse_damaged("it gives two different depths");
     const double scale = header.deep->full_scale / ((1 << bits) - 1);
-    int stride = 0;
-    const std::uint8_t* row = heif_image_get_plane_readonly(image.get(), heif_channel_interleaved, &stride);
-    std::vector<double> samples(bytes_per_pixel(layout) * header.size.width);
+    std::vector<double> samples(samples_per_pixel(layout) * header.size.width);
     for (int y = 0; y < header.size.height; ++y, row += stride) {
-      for (std::size_t i = 0; i < samples.size(); ++i) samples[i] = scale * (row[2 * i] << 8 | row[2 * i + 1]);
-      sink({0, y, samples, layout});
+      for (std::size_t i = 0; i < samples.size(); ++i) samples[i] = scale * big_endian({row + 2 * i, 2});
+      sink.draw(0, y, row_patch(samples, layout));
     }
   }
 
@@ -105,8 +95,10 @@ class HeifReader {
     if (codes != nullptr) header.colour.codes = {codes->color_primaries, codes->transfer_characteristics};
   }
 
-  [[nodiscard]] HeifImage decode(const PictureHeader& header, heif_chroma chroma) const {
+  [[nodiscard]] HeifImage decode(const PictureHeader& header, bool has_alpha) const {
     check_heif_for_zero_fill(file_);
+    heif_chroma chroma = has_alpha ? heif_chroma_interleaved_RGBA : heif_chroma_interleaved_RGB;
+    if (header.deep) chroma = has_alpha ? heif_chroma_interleaved_RRGGBBAA_BE : heif_chroma_interleaved_RRGGBB_BE;
     const Owned<heif_decoding_options, heif_decoding_options_free> options(allocated(heif_decoding_options_alloc()));
     options->convert_hdr_to_8bit = header.deep ? 0 : 1;
     heif_image* decoded = nullptr;
@@ -164,10 +156,8 @@ PictureHeader probe_heif(const PictureFile& file) {
   return HeifReader(file).read_header();
 }
 
-Image decode_heif(const PictureFile& file, const PictureHeader& header) { return HeifReader(file).read_pixels(header); }
-
-void read_heif_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink) {
-  HeifReader(file).read_samples(header, sink);
+void decode_heif(const PictureFile& file, const PictureHeader& header, PatchSink& sink) {
+  HeifReader(file).read_pixels(header, sink);
 }
 
 }  // namespace ommat

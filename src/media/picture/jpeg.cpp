@@ -10,7 +10,6 @@
 #include <csetjmp>
 #include <string>
 
-#include "media/canvas.h"
 #include "media/memory.h"
 #include "media/picture/codecs.h"
 #include "media/zero_fill.h"
@@ -66,7 +65,7 @@ class JpegReader {
     return header;
   }
 
-  Image read_pixels(const PictureHeader& header) {
+  void read_pixels(const PictureHeader& header, PatchSink& sink) {
     read_header();
     first_scan_ = jpeg_.src->next_input_byte;
     // Adobe's programs store ink inverted, and Pillow takes every CMYK file for theirs.
@@ -76,9 +75,8 @@ class JpegReader {
     jpeg_.scale_denom = static_cast<unsigned>(header.reduction);
     guarded([&] { jpeg_start_decompress(&jpeg_); });
 
-    const std::size_t stride = bytes_per_pixel(layout) * header.size.width;
+    const std::size_t stride = samples_per_pixel(layout) * header.size.width;
     Bytes band(stride * kJpegBandRows);
-    Canvas canvas = canvas_for(header);
     for (int top = 0; top < header.size.height; top += kJpegBandRows) {
       const int rows = std::min(kJpegBandRows, header.size.height - top);
       guarded([&] {
@@ -87,7 +85,7 @@ class JpegReader {
           jpeg_read_scanlines(&jpeg_, &row, 1);
         }
       });
-      canvas.draw(0, top, {band.data(), {header.size.width, rows}, stride, layout});
+      sink.draw(0, top, {band.data(), {header.size.width, rows}, stride, layout});
     }
     if (jpeg_has_multiple_scans(&jpeg_) == 0) check_only_scan();
     if ((skipped_codes_ && has_zero_run(scanned(), kJpegZeroRun)) ||
@@ -96,7 +94,6 @@ class JpegReader {
     }
     // Only a single Huffman scan shows by itself that it is whole; other files need their end marker.
     if (ran_out_ && (jpeg_.arith_code || jpeg_has_multiple_scans(&jpeg_))) file_.refuse_truncated();
-    return canvas.finish();
   }
 
  private:
@@ -221,6 +218,8 @@ class JpegReader {
 
 PictureHeader probe_jpeg(const PictureFile& file) { return JpegReader(file).read_header(); }
 
-Image decode_jpeg(const PictureFile& file, const PictureHeader& header) { return JpegReader(file).read_pixels(header); }
+void decode_jpeg(const PictureFile& file, const PictureHeader& header, PatchSink& sink) {
+  JpegReader(file).read_pixels(header, sink);
+}
 
 }  // namespace ommat

@@ -2,7 +2,6 @@
 #include <malloc.h>
 
 #include <exception>
-#include <vector>
 
 #include "base/error.h"
 #include "media/memory.h"
@@ -45,7 +44,7 @@ class JxlReader {
                                            profile.size()));
       header.set_profile(profile);
     }
-    if (is_floating()) {
+    if (info_.exponent_bits_per_sample > 0) {
       header.deep = {.full_scale = 1, .is_floating = true, .may_be_scaled = !is_hdr_};
     } else if (info_.bits_per_sample > 8 || is_hdr_) {
       header.deep = {.may_be_scaled = info_.bits_per_sample >= 16 && !is_hdr_};
@@ -57,22 +56,20 @@ class JxlReader {
     return header;
   }
 
-  [[nodiscard]] bool is_floating() const { return info_.exponent_bits_per_sample > 0; }
-
-  [[nodiscard]] Layout layout() const {
-    if (info_.alpha_bits == 0) return Layout::rgb;
-    return info_.alpha_premultiplied != 0 ? Layout::premultiplied_rgba : Layout::rgba;
-  }
-
-  // Calls `on_row` with x, y and the samples of each piece of a row of the first frame.
-  template <typename Sample>
-  void read_rows(JxlDataType type, const std::function<void(int, int, std::span<const Sample>)>& on_row) {
-    const JxlPixelFormat format{static_cast<std::uint32_t>(bytes_per_pixel(layout())), type, JXL_NATIVE_ENDIAN, 0};
+  // Of the first frame. libjxl gives them in pieces of a row.
+  void read_pixels(const PictureHeader& header, PatchSink& sink) {
+    Layout layout = Layout::rgb;
+    if (info_.alpha_bits != 0) layout = info_.alpha_premultiplied != 0 ? Layout::premultiplied_rgba : Layout::rgba;
+    SampleType type = SampleType::u8;
+    JxlPixelFormat format{static_cast<std::uint32_t>(samples_per_pixel(layout)), JXL_TYPE_UINT8, JXL_NATIVE_ENDIAN, 0};
+    if (header.deep) {
+      type = header.deep->is_floating ? SampleType::f32 : SampleType::u16;
+      format.data_type = header.deep->is_floating ? JXL_TYPE_FLOAT : JXL_TYPE_UINT16;
+    }
     std::exception_ptr thrown;  // which must not pass through libjxl
     auto guarded = [&](std::size_t x, std::size_t y, std::size_t count, const void* pixels) {
       try {
-        on_row(static_cast<int>(x), static_cast<int>(y),
-               {static_cast<const Sample*>(pixels), count * format.num_channels});
+        sink.draw(static_cast<int>(x), static_cast<int>(y), {pixels, {static_cast<int>(count), 1}, 0, layout, type});
       } catch (...) {
         thrown = std::current_exception();
       }
@@ -142,28 +139,8 @@ class JxlReader {
 
 PictureHeader probe_jxl(const PictureFile& file) { return JxlReader(file, kJxlHeaderBytes).read_header(); }
 
-Image decode_jxl(const PictureFile& file, const PictureHeader& header) {
-  JxlReader reader(file, header.codec_bytes);
-  const Layout layout = reader.layout();
-  Canvas canvas = canvas_for(header);
-  reader.read_rows<std::uint8_t>(JXL_TYPE_UINT8, [&](int x, int y, ByteView row) {
-    canvas.draw(x, y, {row.data(), {static_cast<int>(row.size() / bytes_per_pixel(layout)), 1}, row.size(), layout});
-  });
-  return canvas.finish();
-}
-
-void read_jxl_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink) {
-  JxlReader reader(file, header.codec_bytes);
-  std::vector<double> samples;
-  const auto widen = [&](int x, int y, auto row) {
-    samples.assign(row.begin(), row.end());
-    sink({x, y, samples, reader.layout()});
-  };
-  if (reader.is_floating()) {
-    reader.read_rows<float>(JXL_TYPE_FLOAT, widen);
-  } else {
-    reader.read_rows<std::uint16_t>(JXL_TYPE_UINT16, widen);
-  }
+void decode_jxl(const PictureFile& file, const PictureHeader& header, PatchSink& sink) {
+  JxlReader(file, header.codec_bytes).read_pixels(header, sink);
 }
 
 }  // namespace ommat

@@ -10,7 +10,6 @@
 #include "base/units.h"
 #include "media/picture/aspect.h"
 #include "media/picture/codecs.h"
-#include "media/picture/reduced.h"
 #include "media/picture/tiff_pages.h"
 #include "media/sniff.h"
 
@@ -20,23 +19,22 @@ namespace {
 struct Codec {
   std::string_view name;
   PictureHeader (*probe)(const PictureFile&);
-  Image (*decode)(const PictureFile&, const PictureHeader&);
-  void (*read_samples)(const PictureFile&, const PictureHeader&, const RowSink&) = nullptr;
+  void (*decode)(const PictureFile&, const PictureHeader&, PatchSink&);
 };
 
 // In the order of PictureFormat.
 constexpr std::array<Codec, 11> kCodecs{{
     {"JPEG", probe_jpeg, decode_jpeg},
-    {"PNG", probe_png, decode_png, read_png_samples},
+    {"PNG", probe_png, decode_png},
     {"WebP", probe_webp, decode_webp},
     {"GIF", probe_gif, decode_gif},
-    {"TIFF", probe_tiff, decode_tiff, read_tiff_samples},
+    {"TIFF", probe_tiff, decode_tiff},
     {"BMP", probe_bmp, decode_bmp},
-    {"AVIF", probe_avif, decode_avif, read_avif_samples},
-    {"HEIC", probe_heif, decode_heif, read_heif_samples},
+    {"AVIF", probe_avif, decode_avif},
+    {"HEIC", probe_heif, decode_heif},
     {"DICOM", probe_dicom, nullptr},
-    {"JPEG XL", probe_jxl, decode_jxl, read_jxl_samples},
-    {"PNM", probe_pnm, decode_pnm, read_pnm_samples},
+    {"JPEG XL", probe_jxl, decode_jxl},
+    {"PNM", probe_pnm, decode_pnm},
 }};
 
 const Codec& codec_of(PictureFormat format) { return kCodecs.at(static_cast<std::size_t>(format)); }
@@ -72,22 +70,25 @@ PictureInfo info_of(const PictureFile& file) {
 
 // An odd side would end in half a pixel, which shifts the whole picture when it is resized.
 void reduce_jpeg(PictureHeader& header, int least_side) {
-  constexpr int kMostReduction = 8;
+  constexpr int kMaxReduction = 8;
   const auto can_halve = [least_side](int side) { return side % 2 == 0 && side / 2 >= least_side; };
-  while (header.reduction < kMostReduction && can_halve(header.size.width) && can_halve(header.size.height)) {
+  while (header.reduction < kMaxReduction && can_halve(header.size.width) && can_halve(header.size.height)) {
     header.reduction *= 2;
     header.size = {header.size.width / 2, header.size.height / 2};
   }
 }
 
+PatchSource patches_of(const PictureFile& file, const PictureHeader& header) {
+  return [&](PatchSink& sink) { codec_of(file.format).decode(file, header, sink); };
+}
+
 void decode_shown(const PictureFile& file, std::span<const std::int64_t> frames,
                   const std::function<void(Image)>& on_frame, const Deadline& deadline,
-                  int least_side = kMaxPictureSide) {
+                  int least_side = kMaxPictureSide) try {
   PictureHeader header = header_of(file);
   if (file.format == PictureFormat::jpeg) reduce_jpeg(header, least_side);
   const Size size = shown_size(file, header);
   const auto to_srgb = file.look == Look::viewed ? transform_to_srgb(header.colour, header.deep.has_value()) : nullptr;
-  header.to_srgb = to_srgb.get();
   const auto with_square_pixels = [&](Image image) {
     if (image.size == size) return on_frame(std::move(image));
     raise_notice("pictures whose pixels are not square were stretched to their true shape");
@@ -95,23 +96,25 @@ void decode_shown(const PictureFile& file, std::span<const std::int64_t> frames,
     on_frame(std::move(image));
   };
   if (file.format == PictureFormat::dicom)
-    return decode_dicom_frames(file, header, frames, with_square_pixels, deadline);
+    return decode_dicom_frames(file, to_srgb.get(), frames, with_square_pixels, deadline);
 
   if (header.frames > 1) {
     raise_notice(file.format == PictureFormat::tiff ? "only the first page of TIFF files with several was used"
                                                     : "only the first picture of animations and bursts was used");
   }
-  const Codec& codec = codec_of(file.format);
-  const auto read = [&](const RowSink& sink) { codec.read_samples(file, header, sink); };
-  with_square_pixels(header.deep ? draw_deep(header, read) : codec.decode(file, header));
+  const PatchSource decode = patches_of(file, header);
+  if (header.deep) return with_square_pixels(draw_deep(header, to_srgb.get(), decode));
+  Canvas canvas(header.size, header.orientation, to_srgb.get());
+  decode(canvas);
+  with_square_pixels(canvas.finish());
+} catch (const std::bad_alloc&) {
+  throw failure("{}: not enough memory to decode it; free some, or scale the picture down", file.name);
 }
 
-auto naming_memory_errors(std::string_view name, const auto& decode) {
-  try {
-    return decode();
-  } catch (const std::bad_alloc&) {
-    throw failure("{}: not enough memory to decode it; free some, or scale the picture down", name);
-  }
+Image decode_first_frame(const PictureFile& file, int least_side = kMaxPictureSide) {
+  Image first;
+  decode_shown(file, std::array{std::int64_t{0}}, [&](Image image) { first = std::move(image); }, {}, least_side);
+  return first;
 }
 
 }  // namespace
@@ -147,22 +150,11 @@ PictureInfo measure_picture(ByteView bytes, std::string_view name) {
 }
 
 Image decode_picture(ByteView bytes, std::string_view name, Look look) {
-  Image first;
-  naming_memory_errors(name, [&] {
-    decode_shown(recognise(bytes, name, look), std::array{std::int64_t{0}},
-                 [&](Image image) { first = std::move(image); }, {});
-  });
-  return first;
+  return decode_first_frame(recognise(bytes, name, look));
 }
 
 Image decode_reduced_picture(ByteView bytes, std::string_view name, int least_side) {
-  Image first;
-  naming_memory_errors(name, [&] {
-    decode_shown(
-        recognise(bytes, name, Look::viewed), std::array{std::int64_t{0}},
-        [&](Image image) { first = std::move(image); }, {}, least_side);
-  });
-  return first;
+  return decode_first_frame(recognise(bytes, name, Look::viewed), least_side);
 }
 
 PictureInfo probe_tiff_page(const ByteSource& file, std::uint64_t directory, std::string_view name) {
@@ -170,17 +162,12 @@ PictureInfo probe_tiff_page(const ByteSource& file, std::uint64_t directory, std
 }
 
 Image decode_tiff_page(const ByteSource& file, std::uint64_t directory, std::string_view name) {
-  Image page;
-  naming_memory_errors(name, [&] {
-    decode_shown({.name = name, .format = PictureFormat::tiff, .source = &file, .directory = directory},
-                 std::array{std::int64_t{0}}, [&](Image image) { page = std::move(image); }, {});
-  });
-  return page;
+  return decode_first_frame({.name = name, .format = PictureFormat::tiff, .source = &file, .directory = directory});
 }
 
 void decode_picture_frames(ByteView bytes, std::string_view name, std::span<const std::int64_t> frames,
                            const std::function<void(Image)>& on_frame, const Deadline& deadline) {
-  naming_memory_errors(name, [&] { decode_shown(recognise(bytes, name, Look::viewed), frames, on_frame, deadline); });
+  decode_shown(recognise(bytes, name, Look::viewed), frames, on_frame, deadline);
 }
 
 std::vector<float> decode_grey_samples(ByteView bytes, std::string_view name) {
@@ -190,9 +177,9 @@ std::vector<float> decode_grey_samples(ByteView bytes, std::string_view name) {
     throw bad_input("{}: has colours, or only 8 bits; give a grey picture of 16 bits or of floats", name);
   }
   std::vector<float> samples(header.pixels());
-  codec_of(file.format).read_samples(file, header, [&](const SampleRow& row) {
+  for_each_sample_row(patches_of(file, header), [&](const SampleRow& row) {
     float* out = &samples[static_cast<std::size_t>(row.y) * header.size.width + row.x];
-    for (std::size_t i = 0; i < row.samples.size(); i += bytes_per_pixel(row.layout))
+    for (std::size_t i = 0; i < row.samples.size(); i += samples_per_pixel(row.layout))
       *out++ = static_cast<float>(row.samples[i]);
   });
   return samples;

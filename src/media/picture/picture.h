@@ -53,6 +53,10 @@ PictureInfo measure_picture(ByteView bytes, std::string_view name);
 // Whatever had to be converted, scaled or left out raises a notice.
 Image decode_picture(ByteView bytes, std::string_view name, Look look = Look::viewed);
 
+// The same for a picture that is about to be shrunk. A JPEG comes at a half, a quarter or an eighth of its size, which
+// is quicker, if both sides divide evenly and keep `least_side` pixels.
+Image decode_reduced_picture(ByteView bytes, std::string_view name, int least_side);
+
 // The numbers of a picture that is_deep_grey, row after row as they are stored.
 std::vector<float> decode_grey_samples(ByteView bytes, std::string_view name);
 

@@ -6,10 +6,8 @@
 #include <cstdio>
 #include <limits>
 #include <utility>
-#include <vector>
 
-#include "media/byte_order.h"
-#include "media/canvas.h"
+#include "base/byte_order.h"
 #include "media/memory.h"
 #include "media/picture/codecs.h"
 
@@ -29,10 +27,10 @@ class PngReader {
   PngReader(const PngReader&) = delete;
   PngReader& operator=(const PngReader&) = delete;
 
-  // Calls `on_row` with y and a Patch of one row. A deep picture's has two bytes a sample, the high one first.
-  void read_rows(const PictureHeader& header, const auto& on_row) {
+  void read_pixels(const PictureHeader& header, PatchSink& sink) {
     const int passes = start(header.deep.has_value());
     const Layout layout = png_get_channels(png_, info_) == 4 ? Layout::rgba : Layout::rgb;
+    const SampleType type = header.deep ? SampleType::u16 : SampleType::u8;
     const std::size_t stride = png_get_rowbytes(png_, info_);
     // Interlaced rows must be kept from pass to pass.
     const bool interlaced = passes > 1;
@@ -42,13 +40,13 @@ class PngReader {
       for (int y = 0; y < header.size.height; ++y) {
         std::uint8_t* row = rows.data() + (interlaced ? y * stride : 0);
         guarded([&] { png_read_row(png_, row, nullptr); });
-        if (pass == passes) on_row(y, Patch{row, {header.size.width, 1}, stride, layout});
+        if (pass == passes) sink.draw(0, y, {row, {header.size.width, 1}, stride, layout, type});
       }
     }
   }
 
  private:
-  // Asks for RGB or RGBA, and returns the number of passes.
+  // Asks for RGB or RGBA, in little-endian order if it is deep, and returns the number of passes.
   int start(bool is_deep) {
     allocated(info_);
     guarded([&] {
@@ -57,7 +55,7 @@ class PngReader {
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
       png_read_info(png_, info_);
       png_set_expand(png_);
-      if (!is_deep) png_set_strip_16(png_);
+      is_deep ? png_set_swap(png_) : png_set_strip_16(png_);
       png_set_gray_to_rgb(png_);
       png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
@@ -161,19 +159,8 @@ PictureHeader probe_png(const PictureFile& file) {
   return header;
 }
 
-Image decode_png(const PictureFile& file, const PictureHeader& header) {
-  Canvas canvas = canvas_for(header);
-  PngReader(file).read_rows(header, [&](int y, const Patch& row) { canvas.draw(0, y, row); });
-  return canvas.finish();
-}
-
-void read_png_samples(const PictureFile& file, const PictureHeader& header, const RowSink& sink) {
-  std::vector<double> samples;
-  PngReader(file).read_rows(header, [&](int y, const Patch& row) {
-    samples.resize(row.stride / 2);
-    for (std::size_t i = 0; i < samples.size(); ++i) samples[i] = row.pixels[2 * i] << 8 | row.pixels[2 * i + 1];
-    sink({0, y, samples, row.layout});
-  });
+void decode_png(const PictureFile& file, const PictureHeader& header, PatchSink& sink) {
+  PngReader(file).read_pixels(header, sink);
 }
 
 }  // namespace ommat

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <cmath>
 #include <vector>
 
-#include "media/byte_order.h"
+#include "base/ascii.h"
+#include "base/byte_order.h"
 #include "media/picture/codecs.h"
 #include "media/zero_fill.h"
 
@@ -15,6 +15,13 @@ namespace {
 
 constexpr std::string_view kPnmSpaces = " \t\n\v\f\r";
 constexpr std::string_view kPnmWordEnds = " \t\n\v\f\r#";
+
+std::string_view after_spaces_and_comments(std::string_view text) {
+  while (!text.empty() && kPnmWordEnds.find(text[0]) != text.npos) {
+    text.remove_prefix(text[0] == '#' ? std::min(text.find_first_of("\r\n"), text.size()) : 1);
+  }
+  return text;
+}
 
 class PnmReader {
  public:
@@ -44,12 +51,12 @@ class PnmReader {
     return header;
   }
 
-  [[nodiscard]] double maximum() const { return static_cast<double>(maximum_); }
-
-  void read_rows(const RowSink& sink) {
+  void read_pixels(const PictureHeader& header, PatchSink& sink) {
     const Layout layout = channels_ % 2 == 0 ? Layout::rgba : Layout::rgb;
-    const std::size_t step = bytes_per_pixel(layout);
+    const std::size_t step = samples_per_pixel(layout);
     std::vector<double> row(step * size_.width);
+    Bytes bytes(row.size());
+    const auto to_byte = [&](double value) { return static_cast<std::uint8_t>(std::lrint(value / maximum() * 255)); };
     for (int y = 0; y < size_.height; ++y) {
       for (std::size_t at = 0, index = 0; at < row.size(); at += step) {
         for (std::size_t c = 0; c < step; ++c) {
@@ -57,11 +64,14 @@ class PnmReader {
         }
       }
       if (!is_text()) position_ += row_bytes();
-      sink({0, is_floating() ? size_.height - 1 - y : y, row, layout});
+      if (!header.deep) std::ranges::transform(row, bytes.begin(), to_byte);
+      sink.draw(0, is_floating() ? size_.height - 1 - y : y,
+                header.deep ? row_patch(row, layout) : row_patch(bytes, layout));
     }
   }
 
  private:
+  [[nodiscard]] double maximum() const { return static_cast<double>(maximum_); }
   [[nodiscard]] bool is_text() const { return kind_ <= '3'; }
   [[nodiscard]] bool is_bitmap() const { return kind_ == '1' || kind_ == '4'; }
   [[nodiscard]] bool is_floating() const { return kind_ == 'F' || kind_ == 'f'; }
@@ -96,11 +106,8 @@ class PnmReader {
     if (channels_ < 1 || channels_ > 4) file_.refuse_unsupported(fmt::format("{} samples a pixel", channels_));
   }
 
-  // After any spaces and comments.
   std::string_view word(std::size_t longest = std::string_view::npos) {
-    while (!rest().empty() && kPnmWordEnds.find(rest()[0]) != std::string_view::npos) {
-      position_ += rest()[0] == '#' ? std::min(rest().find_first_of("\r\n"), rest().size()) : 1;
-    }
+    position_ = file_.bytes.size() - after_spaces_and_comments(rest()).size();
     if (rest().empty()) file_.refuse_truncated();
     const std::string_view ahead = rest().substr(0, longest);
     const std::string_view found = ahead.substr(0, ahead.find_first_of(kPnmWordEnds));
@@ -110,9 +117,7 @@ class PnmReader {
 
   std::int64_t number(std::size_t longest = std::string_view::npos) {
     const std::string_view digits = word(longest);
-    std::uint32_t value = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-    if (error == std::errc() && end == digits.data() + digits.size()) return value;
+    if (const auto value = ascii::to_number<std::uint32_t>(digits)) return *value;
     if (trailing_zeros(as_bytes(digits)) > 0) file_.refuse_zero_filled();
     file_.refuse_damaged("something else stands where a number should");
   }
@@ -123,8 +128,8 @@ class PnmReader {
     if (is_text()) return static_cast<double>(std::min(number(), maximum_));
     const ByteView row = file_.bytes.subspan(position_);
     if (is_bitmap()) return (row[index / 8] >> (7 - index % 8) & 1) == 0 ? 1 : 0;
-    const std::uint32_t bits =
-        (is_little_endian_ ? little_endian : big_endian)(row.subspan(index * sample_bytes(), sample_bytes()));
+    const ByteView bytes = row.subspan(index * sample_bytes(), sample_bytes());
+    const std::uint32_t bits = is_little_endian_ ? little_endian(bytes) : big_endian(bytes);
     return is_floating() ? std::bit_cast<float>(bits) : std::min<double>(bits, maximum());
   }
 
@@ -147,9 +152,7 @@ bool is_pnm(ByteView bytes) {
     return false;
   }
   if (text[1] == '7') return text.substr(0, 1024).find("WIDTH ") != text.npos;
-  for (text.remove_prefix(2); !text.empty() && kPnmWordEnds.find(text[0]) != text.npos;) {
-    text.remove_prefix(text[0] == '#' ? std::min(text.find_first_of("\r\n"), text.size()) : 1);
-  }
+  text = after_spaces_and_comments(text.substr(2));
   const std::size_t after_width = text.find_first_not_of("0123456789");
   if (after_width == 0) return false;
   const std::size_t next = text.find_first_not_of(kPnmSpaces, after_width);
@@ -158,22 +161,8 @@ bool is_pnm(ByteView bytes) {
 
 PictureHeader probe_pnm(const PictureFile& file) { return PnmReader(file).header(); }
 
-void read_pnm_samples(const PictureFile& file, const PictureHeader& /*header*/, const RowSink& sink) {
-  PnmReader(file).read_rows(sink);
-}
-
-Image decode_pnm(const PictureFile& file, const PictureHeader& header) {
-  PnmReader reader(file);
-  Canvas canvas = canvas_for(header);
-  Bytes bytes;
-  reader.read_rows([&](const SampleRow& row) {
-    bytes.resize(row.samples.size());
-    std::ranges::transform(row.samples, bytes.begin(), [&](double sample) {
-      return static_cast<std::uint8_t>(std::lrint(sample / reader.maximum() * 255));
-    });
-    canvas.draw(0, row.y, {bytes.data(), {header.size.width, 1}, bytes.size(), row.layout});
-  });
-  return canvas.finish();
+void decode_pnm(const PictureFile& file, const PictureHeader& header, PatchSink& sink) {
+  PnmReader(file).read_pixels(header, sink);
 }
 
 }  // namespace ommat

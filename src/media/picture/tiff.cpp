@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "base/units.h"
-#include "media/canvas.h"
 #include "media/picture/codecs.h"
 #include "media/picture/tiff_file.h"
 #include "media/picture/tiff_pages.h"
@@ -18,7 +17,7 @@ namespace {
 
 constexpr std::size_t kMaxSamples = 8;
 // Tiles are decoded whole, so the part of them that overhangs the picture is work too.
-constexpr std::int64_t kMaxOverhangPixels = 64'000'000;
+constexpr std::size_t kMaxOverhangPixels = 64'000'000;
 
 // How a page is stored. A block is a tile or a strip.
 struct TiffPage {
@@ -52,11 +51,8 @@ Size read_block_size(const PictureFile& file, const TiffFile& tiff, const TiffPa
   }
   const Size tile =
       file.checked_size(tiff.tag<std::uint32_t>(TIFFTAG_TILEWIDTH), tiff.tag<std::uint32_t>(TIFFTAG_TILELENGTH));
-  const auto covered = [](std::int64_t side, std::int64_t step) { return (side + step - 1) / step * step; };
-  const std::int64_t pixels = std::int64_t{page.size.width} * page.size.height;
-  if (covered(page.size.width, tile.width) * covered(page.size.height, tile.height) - pixels > kMaxOverhangPixels) {
-    file.refuse_unsupported("tiles far larger than the picture");
-  }
+  const std::size_t covered = round_up(page.size.width, tile.width) * round_up(page.size.height, tile.height);
+  if (covered - pixels_in(page.size) > kMaxOverhangPixels) file.refuse_unsupported("tiles far larger than the picture");
   return tile;
 }
 
@@ -174,12 +170,11 @@ double number_at(const TiffPage& page, const std::uint8_t* row, std::size_t inde
   return is_negative ? bits - std::ldexp(1, static_cast<int>(page.bits)) : bits;
 }
 
-// Calls `on_row` with x, y and each row of each block, in the channels' layout. `read` makes one of its samples from a
-// stored row, the sample's place in that, and its channel.
+// Draws each row of each block, in the channels' layout. `read` makes one of its samples from a stored row, the
+// sample's index in that, and its channel.
 template <typename Sample>
-void read_block_rows(TiffFile& tiff, const TiffPage& page, const Channels& channels, const auto& read,
-                     const auto& on_row) {
-  const std::size_t count = bytes_per_pixel(channels.layout);
+void draw_blocks(TiffFile& tiff, const TiffPage& page, const Channels& channels, const auto& read, PatchSink& sink) {
+  const std::size_t count = samples_per_pixel(channels.layout);
   const auto planes = static_cast<std::uint16_t>(page.planar ? channels.sample[count - 1] + 1 : 1);
   const std::size_t step = page.planar ? 1 : page.samples;
   const std::size_t stride = (page.block.width * step * page.bits + 7) / 8;
@@ -205,23 +200,10 @@ void read_block_rows(TiffFile& tiff, const TiffPage& page, const Channels& chann
       }
       for (int y = 0; y < rows; ++y) {
         unpack_row(block.data() + y * stride, std::min(page.block.width, page.size.width - left));
-        on_row(left, top + y, row);
+        sink.draw(left, top + y, row_patch(row, channels.layout));
       }
     }
   }
-}
-
-void draw_blocks(TiffFile& tiff, const TiffPage& page, const Channels& channels, Canvas& canvas) {
-  const auto read = [&, bits = page.bits](const std::uint8_t* row, std::size_t index,
-                                          std::size_t channel) -> std::uint8_t {
-    const std::uint32_t value = sample_at(row, index, bits);
-    if (const std::uint16_t* map = channels.colour_map[channel]) return to_8_bits(map[value], 16);
-    return to_8_bits(value, bits) ^ (channels.inverted && channel < 3 ? 0xFF : 0);
-  };
-  read_block_rows<std::uint8_t>(tiff, page, channels, read, [&](int x, int y, ByteView row) {
-    const auto width = static_cast<int>(row.size() / bytes_per_pixel(channels.layout));
-    canvas.draw(x, y, {row.data(), {width, 1}, row.size(), channels.layout});
-  });
 }
 
 std::optional<DeepFormat> deep_format(const TiffFile& tiff, const TiffPage& page) {
@@ -238,7 +220,7 @@ std::optional<DeepFormat> deep_format(const TiffFile& tiff, const TiffPage& page
 }
 
 // YCbCr, old-style JPEG and CIELAB.
-void draw_through_libtiff(const PictureFile& file, const TiffFile& tiff, const TiffPage& page, Canvas& canvas) {
+void draw_through_libtiff(const PictureFile& file, const TiffFile& tiff, const TiffPage& page, PatchSink& sink) {
   std::array<char, 1024> message{};
   TIFFRGBAImage reader;
   if (TIFFRGBAImageBegin(&reader, tiff.get(), /*stop=*/1, message.data()) == 0) {
@@ -251,7 +233,7 @@ void draw_through_libtiff(const PictureFile& file, const TiffFile& tiff, const T
   const LazyBuffer pixels(stride * page.size.height);
   auto* raster = reinterpret_cast<std::uint32_t*>(pixels.data());
   if (TIFFRGBAImageGet(&reader, raster, page.size.width, page.size.height) == 0 || tiff.ran_out()) tiff.refuse();
-  canvas.draw(0, 0, {pixels.data(), page.size, stride, Layout::premultiplied_rgba});
+  sink.draw(0, 0, {pixels.data(), page.size, stride, Layout::premultiplied_rgba});
 }
 
 }  // namespace
@@ -282,28 +264,25 @@ PictureHeader probe_tiff(const PictureFile& file) {
   return header;
 }
 
-Image decode_tiff(const PictureFile& file, const PictureHeader& header) {
+void decode_tiff(const PictureFile& file, const PictureHeader& header, PatchSink& sink) {
   TiffFile tiff(file, tiff_pages(file).front());
   const TiffPage page = read_page(file, tiff);
   tiff.check_for_zero_fill();
-  Canvas canvas = canvas_for(header);
-  if (const std::optional<Channels> channels = read_channels(file, tiff, page)) {
-    draw_blocks(tiff, page, *channels, canvas);
-  } else {
-    draw_through_libtiff(file, tiff, page, canvas);
-  }
-  return canvas.finish();
-}
+  const std::optional<Channels> channels = read_channels(file, tiff, page);
+  if (!channels) return draw_through_libtiff(file, tiff, page, sink);
 
-void read_tiff_samples(const PictureFile& file, const PictureHeader& /*header*/, const RowSink& sink) {
-  TiffFile tiff(file, tiff_pages(file).front());
-  const TiffPage page = read_page(file, tiff);
-  tiff.check_for_zero_fill();
-  const Channels channels = *read_channels(file, tiff, page);
-  read_block_rows<double>(
-      tiff, page, channels,
-      [&](const std::uint8_t* row, std::size_t index, std::size_t) { return number_at(page, row, index); },
-      [&](int x, int y, std::span<const double> row) { sink({x, y, row, channels.layout}); });
+  const auto read_number = [&](const std::uint8_t* row, std::size_t index, std::size_t) {
+    return number_at(page, row, index);
+  };
+  if (header.deep) return draw_blocks<double>(tiff, page, *channels, read_number, sink);
+
+  const auto read_byte = [&, bits = page.bits](const std::uint8_t* row, std::size_t index,
+                                               std::size_t channel) -> std::uint8_t {
+    const std::uint32_t value = sample_at(row, index, bits);
+    if (const std::uint16_t* map = channels->colour_map[channel]) return to_8_bits(map[value], 16);
+    return to_8_bits(value, bits) ^ (channels->inverted && channel < 3 ? 0xFF : 0);
+  };
+  draw_blocks<std::uint8_t>(tiff, page, *channels, read_byte, sink);
 }
 
 }  // namespace ommat

@@ -41,7 +41,7 @@ std::uint32_t TiffFile::blocks() const {
 
 ByteRange TiffFile::block_range(std::uint32_t block) const {
   const ByteRange range{TIFFGetStrileOffset(get(), block), TIFFGetStrileByteCount(get(), block)};
-  if (range.offset > file_.size() || range.size > file_.size() - range.offset) file_.refuse_truncated();
+  if (!range.lies_within(file_.size())) file_.refuse_truncated();
   return range;
 }
 

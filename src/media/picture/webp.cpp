@@ -1,8 +1,7 @@
 #include <webp/decode.h>
 #include <webp/demux.h>
 
-#include "media/byte_order.h"
-#include "media/canvas.h"
+#include "base/byte_order.h"
 #include "media/memory.h"
 #include "media/picture/codecs.h"
 #include "media/zero_fill.h"
@@ -17,6 +16,14 @@ WebpChunks demux(const PictureFile& file) {
   WebpChunks demuxer(WebPDemux(&data));
   if (!demuxer) file.refuse_damaged("its chunks do not fit together");
   return demuxer;
+}
+
+// Empty if there is none.
+ByteView chunk_of(const WebPDemuxer* demuxer, const char* type) {
+  WebPChunkIterator found;
+  if (WebPDemuxGetChunk(demuxer, type, 1, &found) == 0) return {};
+  const Owned<WebPChunkIterator, WebPDemuxReleaseChunkIterator> release(&found);
+  return {found.chunk.bytes, found.chunk.size};
 }
 
 void check(const PictureFile& file, VP8StatusCode status) {
@@ -44,7 +51,7 @@ void check_for_zero_fill(const PictureFile& file, const WebPIterator& frame) {
 void decode_frame(const PictureFile& file, const WebPIterator& frame, Layout layout, std::uint8_t* out) {
   WebPDecoderConfig config;
   if (WebPInitDecoderConfig(&config) == 0) file.refuse_unsupported("this version of libwebp");
-  const std::size_t stride = bytes_per_pixel(layout) * frame.width;
+  const std::size_t stride = samples_per_pixel(layout) * frame.width;
   config.output.colorspace = layout == Layout::rgba ? MODE_RGBA : MODE_RGB;
   config.output.is_external_memory = 1;
   config.output.u.RGBA = {out, static_cast<int>(stride), stride * frame.height};
@@ -67,20 +74,12 @@ PictureHeader probe_webp(const PictureFile& file) {
   constexpr int kLossy = 1;
   header.codec_bytes = header.pixels() * (features.format == kLossy && features.has_alpha == 0 ? 3 : 10);
   header.frames = static_cast<int>(WebPDemuxGetI(demuxer.get(), WEBP_FF_FRAME_COUNT));
-  WebPChunkIterator exif;
-  if (WebPDemuxGetChunk(demuxer.get(), "EXIF", 1, &exif) != 0) {
-    header.orientation = exif_orientation({exif.chunk.bytes, exif.chunk.size});
-    WebPDemuxReleaseChunkIterator(&exif);
-  }
-  WebPChunkIterator profile;
-  if (WebPDemuxGetChunk(demuxer.get(), "ICCP", 1, &profile) != 0) {
-    header.set_profile({profile.chunk.bytes, profile.chunk.size});
-    WebPDemuxReleaseChunkIterator(&profile);
-  }
+  header.orientation = exif_orientation(chunk_of(demuxer.get(), "EXIF"));
+  header.set_profile(chunk_of(demuxer.get(), "ICCP"));
   return header;
 }
 
-Image decode_webp(const PictureFile& file, const PictureHeader& header) {
+void decode_webp(const PictureFile& file, const PictureHeader& header, PatchSink& sink) {
   const WebpChunks demuxer = demux(file);
   WebPIterator frame;
   if (WebPDemuxGetFrame(demuxer.get(), 1, &frame) == 0) file.refuse_damaged("it holds no frame");
@@ -93,21 +92,17 @@ Image decode_webp(const PictureFile& file, const PictureHeader& header) {
 
   const Size size{frame.width, frame.height};
   const Layout layout = read_features(file).has_alpha != 0 ? Layout::rgba : Layout::rgb;
-  if (layout == Layout::rgb && size == header.size && header.orientation == Orientation::upright &&
-      header.to_srgb == nullptr) {
-    Image image(size);
-    decode_frame(file, frame, layout, image.pixels.data());
-    return image;
-  }
+  if (std::uint8_t* pixels = sink.buffer_for(size, layout)) return decode_frame(file, frame, layout, pixels);
 
-  const std::size_t stride = bytes_per_pixel(layout) * size.width;
+  const std::size_t stride = samples_per_pixel(layout) * size.width;
   const LazyBuffer pixels(stride * size.height);
   decode_frame(file, frame, layout, pixels.data());
-  Canvas canvas = canvas_for(header);
   // An animation starts from transparent black.
-  if (size != header.size) canvas.fill(layout == Layout::rgba ? kWhite : kBlack);
-  canvas.draw(frame.x_offset, frame.y_offset, {pixels.data(), size, stride, layout});
-  return canvas.finish();
+  if (size != header.size && layout == Layout::rgba) {
+    const Bytes background(samples_per_pixel(layout) * header.size.width);
+    sink.draw(0, 0, {background.data(), header.size, /*stride=*/0, layout});
+  }
+  sink.draw(frame.x_offset, frame.y_offset, {pixels.data(), size, stride, layout});
 }
 
 }  // namespace ommat

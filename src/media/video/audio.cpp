@@ -1,9 +1,5 @@
 #include "media/video/audio.h"
 
-extern "C" {
-#include <libavformat/avformat.h>
-}
-
 #include <algorithm>
 #include <optional>
 #include <utility>
@@ -12,6 +8,7 @@ extern "C" {
 #include "base/units.h"
 #include "media/part.h"
 #include "media/video/demuxer.h"
+#include "media/video/ffmpeg.h"
 
 namespace ommat {
 namespace {

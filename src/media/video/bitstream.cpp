@@ -1,15 +1,8 @@
 #include "media/video/bitstream.h"
 
-extern "C" {
-#include <libavcodec/avcodec.h>
-#include <libavcodec/bsf.h>
-#include <libavutil/pixdesc.h>
-}
-
 #include <algorithm>
 #include <climits>
 
-#include "media/memory.h"
 #include "media/video/ffmpeg.h"
 #include "media/video/index.h"
 
@@ -45,7 +38,7 @@ class PacketFilter {
   }
 
   Owned<AVBSFContext, av_bsf_free> context_;
-  Owned<AVPacket, av_packet_free> filtered_{allocated(av_packet_alloc())};
+  Packet filtered_ = new_packet();
 };
 
 // FFmpeg's parser for a codec, on whole frames.
@@ -55,10 +48,10 @@ struct HeaderParser {
     if (parser) parser->flags |= PARSER_FLAG_COMPLETE_FRAMES;
   }
 
-  void parse(const AVPacket& packet) const {
+  void parse(ByteView coded) const {
     std::uint8_t* frame = nullptr;
     int size = 0;
-    av_parser_parse2(parser.get(), codec.get(), &frame, &size, packet.data, packet.size, 0, 0, 0);
+    av_parser_parse2(parser.get(), codec.get(), &frame, &size, coded.data(), static_cast<int>(coded.size()), 0, 0, 0);
   }
 
   CodecContext codec;
@@ -68,7 +61,7 @@ struct HeaderParser {
 std::optional<FrameFormat> frame_format(Size size, AVRational aspect, int pixel_format) {
   const AVPixFmtDescriptor* pixels = av_pix_fmt_desc_get(static_cast<AVPixelFormat>(pixel_format));
   if (size.width < 1 || size.height < 1 || pixels == nullptr) return std::nullopt;
-  return FrameFormat{size, aspect.num > 0 && aspect.den > 0 ? av_q2d(aspect) : 0, av_get_padded_bits_per_pixel(pixels)};
+  return FrameFormat{size, ratio_or_zero(aspect), av_get_padded_bits_per_pixel(pixels)};
 }
 
 bool counts_pictures(AVCodecID codec) { return codec == AV_CODEC_ID_H264 || codec == AV_CODEC_ID_HEVC; }
@@ -104,7 +97,7 @@ FormatProbe::~FormatProbe() = default;
 std::optional<FrameFormat> FormatProbe::read(const AVPacket& keyframe) {
   const auto& [codec, parser] = state_->headers;
   if (parser && codec->codec_id == AV_CODEC_ID_AV1) {
-    state_->headers.parse(keyframe);
+    state_->headers.parse(data_of(keyframe));
     return frame_format({parser->width, parser->height}, {0, 1}, parser->format);
   }
   if (!state_->is_open) return std::nullopt;
@@ -120,7 +113,7 @@ struct PictureParser::State {
 
   // Pictures are ranked by their run, and then within it. With picture order counts a run starts at each keyframe.
   // Without them it starts at each reference picture, which is shown after the B-frames that follow it.
-  std::int64_t rank_of(const PictureFacts& picture) {
+  std::int64_t rank_of(const CodedPicture& picture) {
     const AVCodecParserContext& parser = *headers.parser;
     const bool is_counted = counts_pictures(headers.codec->codec_id);
     has_started = has_started || picture.is_key;
@@ -145,16 +138,16 @@ bool PictureParser::knows_order(const AVCodecParameters& parameters) {
          codec == AV_CODEC_ID_MPEG4 || codec == AV_CODEC_ID_VC1;
 }
 
-PictureFacts PictureParser::read(const AVPacket& packet, bool is_key) {
+CodedPicture PictureParser::read(const AVPacket& packet, bool is_key) {
   constexpr int kStartCodeBytes = 4;
   constexpr int kUncodedPictureBytes = 7;  // at most, in MPEG-4 part 2
   if (!state_->headers.parser) return {.is_key = is_key};
   const AVPacket& coded = *state_->unpacker.apply(&packet);
-  state_->headers.parse(coded);
+  state_->headers.parse(data_of(coded));
   const AVCodecParserContext& parser = *state_->headers.parser;
   const AVCodecID codec = state_->headers.codec->codec_id;
 
-  PictureFacts picture{.is_key = is_key, .is_bidirectional = parser.pict_type == AV_PICTURE_TYPE_B};
+  CodedPicture picture{.is_key = is_key, .is_bidirectional = parser.pict_type == AV_PICTURE_TYPE_B};
   if (codec == AV_CODEC_ID_MPEG4) {
     picture.is_key = is_key && parser.pict_type == AV_PICTURE_TYPE_I;
     picture.is_empty = coded.size <= (picture.is_bidirectional ? kStartCodeBytes : kUncodedPictureBytes);
@@ -171,8 +164,15 @@ PictureFacts PictureParser::read(const AVPacket& packet, bool is_key) {
 }
 
 double PictureParser::fps() const {
-  const AVRational rate = state_->headers.codec ? state_->headers.codec->framerate : AVRational{0, 1};
-  return rate.num > 0 && rate.den > 0 ? av_q2d(rate) : 0;
+  return state_->headers.codec ? ratio_or_zero(state_->headers.codec->framerate) : 0;
+}
+
+void read_size_from_extradata(AVCodecParameters& parameters) {
+  const HeaderParser headers(parameters);
+  if (!headers.parser) return;
+  headers.parse(extradata_of(parameters));
+  parameters.width = headers.codec->width;
+  parameters.height = headers.codec->height;
 }
 
 void adopt_parameter_sets(const AVPacket& keyframe, AVCodecParameters& parameters) {

@@ -33,7 +33,7 @@ class FormatProbe {
 };
 
 // What a coded picture's own header says.
-struct PictureFacts {
+struct CodedPicture {
   std::int64_t rank = 0;  // pictures are shown in this order
   bool is_key = false;
   bool is_bidirectional = false;
@@ -50,8 +50,8 @@ class PictureParser {
   // Whether the codec has B-frames, and FFmpeg a parser that tells their order.
   [[nodiscard]] static bool knows_order(const AVCodecParameters& parameters);
 
-  // `is_key` is the container's word.
-  [[nodiscard]] PictureFacts read(const AVPacket& packet, bool is_key);
+  // `is_key` is what the container says.
+  [[nodiscard]] CodedPicture read(const AVPacket& packet, bool is_key);
 
   // The rate that the stream's headers have stated so far, or 0.
   [[nodiscard]] double fps() const;
@@ -60,6 +60,9 @@ class PictureParser {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+// FFmpeg distrusts the size that an MP4 gives for MPEG-4 part 2, and leaves it to the codec's own header.
+void read_size_from_extradata(AVCodecParameters& parameters);
 
 // Some streams state their parameter sets only in their first keyframe. Copies those to parameters that have none, so
 // that decoding can start at any keyframe.

@@ -1,10 +1,5 @@
 #include "media/video/decoder.h"
 
-extern "C" {
-#include <libavcodec/avcodec.h>
-#include <libavutil/imgutils.h>
-}
-
 #include <algorithm>
 #include <optional>
 #include <set>
@@ -13,26 +8,20 @@ extern "C" {
 
 #include "base/clock_time.h"
 #include "base/hash.h"
-#include "media/memory.h"
+#include "media/planes.h"
 #include "media/video/ffmpeg.h"
 #include "media/video/packet_reader.h"
+#include "media/zero_fill.h"
 
 namespace ommat {
 namespace {
 
 constexpr std::size_t kLargestBlock = 128;  // codecs round a frame's sides up to whole blocks
-constexpr std::size_t kMostPacketsAhead = 32;
+constexpr std::size_t kMaxPacketsAhead = 32;
 
-ByteView extradata_of(const AVCodecParameters& parameters) {
-  return {parameters.extradata, static_cast<std::size_t>(parameters.extradata_size)};
-}
-
-bool are_coded_alike(const AVCodecParameters& one, const AVCodecParameters& other) {
-  return one.codec_id == other.codec_id && one.codec_tag == other.codec_tag && one.width == other.width &&
-         one.height == other.height && one.color_range == other.color_range && one.color_space == other.color_space &&
-         one.color_primaries == other.color_primaries && one.color_trc == other.color_trc &&
-         one.format == other.format && one.bits_per_coded_sample == other.bits_per_coded_sample &&
-         std::ranges::equal(extradata_of(one), extradata_of(other));
+bool can_share_decoder(const AVCodecParameters& one, const AVCodecParameters& other) {
+  return has_same_coding(one, other) && one.format == other.format &&
+         one.bits_per_coded_sample == other.bits_per_coded_sample;
 }
 
 std::size_t padded_pixels(Size size) {
@@ -49,9 +38,7 @@ std::size_t pixel_limit(const VideoTrack& track) {
 
 // HEVC and AV1 end a frame's data with a set bit, and their decoders make a picture of any zeros before it.
 std::size_t suspicious_zeros(const AVCodecParameters& parameters, ByteView packet) {
-  if (parameters.codec_id != AV_CODEC_ID_AV1 && parameters.codec_id != AV_CODEC_ID_HEVC) return 0;
-  return static_cast<std::size_t>(
-      std::find_if(packet.rbegin(), packet.rend(), [](std::uint8_t byte) { return byte != 0; }) - packet.rbegin());
+  return parameters.codec_id == AV_CODEC_ID_AV1 || parameters.codec_id == AV_CODEC_ID_HEVC ? trailing_zeros(packet) : 0;
 }
 
 bool is_flawed(const AVFrame& frame) {
@@ -137,7 +124,7 @@ class VideoDecoder::State {
     std::size_t next = 0;
     std::int64_t reached = -1;  // the frame in frame_
     bool is_ended = false;
-    bool is_interrupted = false;  // by a trial, after which it has to start again
+    bool is_interrupted = false;  // by try_packet(), after which it has to start again
   };
 
   void open_codec_for(const SharedIndex& index) {
@@ -146,11 +133,11 @@ class VideoDecoder::State {
     reset_run();
     const VideoTrack& track = index->track();
     frame_.set_track(track);
-    excused_.clear();
+    tolerated_.clear();
     // A file whose parameter sets change leaves its last ones behind in the codec.
     const bool is_reusable = codec_ && is_reusable_ && bound_ == track.stored_bound;
     is_reusable_ = track.changes.empty() && track.is_addressable;
-    if (is_reusable && are_coded_alike(*parameters_, *track.parameters)) return;
+    if (is_reusable && can_share_decoder(*parameters_, *track.parameters)) return;
 
     codec_.reset();
     parameters_ = track.parameters;
@@ -202,7 +189,7 @@ class VideoDecoder::State {
       if (code == AVERROR(EAGAIN)) {
         if (run.is_ended) return false;
         const bool reads_ahead = reading_ == Reading::ahead && run.next < packets.size() &&
-                                 call.index.is_within(run.next, call.source) && run.next <= target + kMostPacketsAhead;
+                                 call.index.is_within(run.next, call.source) && run.next <= target + kMaxPacketsAhead;
         if (run.next <= last || reads_ahead) {
           feed(call, run);
         } else {
@@ -233,7 +220,8 @@ class VideoDecoder::State {
     const std::size_t place = run.next++;
     const VideoPacket& coded = call.index.packets()[place];
     if (coded.is_damaged && !needs_earlier_gop(call, run, place)) throw damaged(call, place, "part of it is missing");
-    const std::size_t zeros = suspicious_zeros(*parameters_, load(call, run, place));
+    const AVPacket& packet = load(call, run, place);
+    const std::size_t zeros = suspicious_zeros(*parameters_, data_of(packet));
     if (zeros > known_padding_ && !needs_earlier_gop(call, run, place)) return check_padding(call, run, place, zeros);
 
     // In HEVC a frame that is marked as no reference may still be one, for a higher temporal layer.
@@ -241,9 +229,9 @@ class VideoDecoder::State {
                           !std::ranges::binary_search(call.wanted, place);
     if (!coded.is_second_field) codec_->skip_frame = may_skip ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
     ++packets_decoded_;
-    codec_->err_recognition = excused_.contains(place) ? 0 : AV_EF_EXPLODE;
-    const int code = avcodec_send_packet(codec_.get(), packet_.get());
-    if (code >= 0 || needs_earlier_gop(call, run, place) || excuses(call, run, place)) return;
+    codec_->err_recognition = tolerated_.contains(place) ? 0 : AV_EF_EXPLODE;
+    const int code = avcodec_send_packet(codec_.get(), &packet);
+    if (code >= 0 || needs_earlier_gop(call, run, place) || tolerates_error(call, run, place)) return;
     // These are the codecs' ways to say that max_pixels was passed.
     const bool is_size = code == AVERROR(ERANGE) || code == AVERROR(EINVAL) || codec_->width > bound_.width ||
                          codec_->height > bound_.height;
@@ -251,10 +239,10 @@ class VideoDecoder::State {
     throw is_size ? too_large(call) : damaged(call, place, ffmpeg_reason(code));
   }
 
-  std::span<std::uint8_t> load(const Call& call, const Run& run, std::size_t place) {
-    reader_.read(call.index, call.source, place, /*follows=*/place != run.start, *packet_, call.deadline);
-    packet_->pts = static_cast<std::int64_t>(place);  // comes back with the frame
-    return {packet_->data, static_cast<std::size_t>(packet_->size)};
+  AVPacket& load(const Call& call, const Run& run, std::size_t place) {
+    AVPacket& packet = reader_.read(call.index, call.source, place, /*follows=*/place != run.start, call.deadline);
+    packet.pts = static_cast<std::int64_t>(place);  // comes back with the frame
+    return packet;
   }
 
   // Some encoders pad a frame with zeros. Those are padding if the picture is the same with other bytes in their place.
@@ -268,10 +256,10 @@ class VideoDecoder::State {
 
   // In an open GOP, H.264 releases reference frames from before the keyframe. The codec calls it an error that it
   // never had those, though the picture is whole.
-  bool excuses(const Call& call, Run& run, std::size_t place) {
-    if (codec_->codec_id != AV_CODEC_ID_H264 || !excused_.insert(place).second) return false;
+  bool tolerates_error(const Call& call, Run& run, std::size_t place) {
+    if (codec_->codec_id != AV_CODEC_ID_H264 || !tolerated_.insert(place).second) return false;
     if (try_packet(call, run, place)) return true;
-    excused_.erase(place);
+    tolerated_.erase(place);
     return false;
   }
 
@@ -287,9 +275,10 @@ class VideoDecoder::State {
     std::optional<Fingerprint> fingerprint;
     for (std::size_t next = run.start; next <= end; ++next) {
       call.deadline.check(call.index.track().name);
-      if (next < end) std::ranges::fill(load(call, run, next).last(next == place ? replaced : 0), kOtherByte);
-      codec_->err_recognition = excused_.contains(next) ? 0 : AV_EF_EXPLODE;
-      avcodec_send_packet(codec_.get(), next < end ? packet_.get() : nullptr);
+      AVPacket* packet = next < end ? &load(call, run, next) : nullptr;
+      if (next == place) std::fill_n(packet->data + packet->size - replaced, replaced, kOtherByte);
+      codec_->err_recognition = tolerated_.contains(next) ? 0 : AV_EF_EXPLODE;
+      avcodec_send_packet(codec_.get(), packet);
       for (AVFrame& picture = frame_.raw(); avcodec_receive_frame(codec_.get(), &picture) >= 0;) {
         if (std::cmp_equal(picture.pts, frame) && !is_flawed(picture)) fingerprint = fingerprint_of(picture);
       }
@@ -320,11 +309,10 @@ class VideoDecoder::State {
   std::shared_ptr<const AVCodecParameters> parameters_;
   Size bound_;
   bool is_reusable_ = false;
-  std::size_t known_padding_ = 0;  // the most zeros at a packet's end that proved harmless
-  std::set<std::size_t> excused_;  // packets whose errors proved harmless
+  std::size_t known_padding_ = 0;    // the most zeros at a packet's end that proved harmless
+  std::set<std::size_t> tolerated_;  // packets whose errors proved harmless
   CodecContext codec_;
   PacketReader reader_;
-  Owned<AVPacket, av_packet_free> packet_{allocated(av_packet_alloc())};
   VideoFrame frame_;
   std::optional<Run> run_;
   std::uint64_t packets_decoded_ = 0;
@@ -348,7 +336,7 @@ void VideoDecoder::decode(const SharedIndex& index, const ByteSource& source, st
 
 std::uint64_t VideoDecoder::packets_decoded() const { return state_->packets_decoded(); }
 
-std::uint64_t decoder_bytes(const VideoTrack& track) {
+std::uint64_t decoder_and_image_bytes(const VideoTrack& track) {
   constexpr std::uint64_t kTables = 8 * kMiB;
   // The reference frames that a codec allows, and those being decoded. Each has its motion vectors beside it.
   const bool has_sixteen = track.codec == "h264" || track.codec == "hevc";
@@ -356,7 +344,9 @@ std::uint64_t decoder_bytes(const VideoTrack& track) {
   const std::uint64_t two_pixels = track.bits_per_pixel > 0
                                        ? divide_up(static_cast<std::size_t>(track.bits_per_pixel), 4)
                                        : bytes_of_two_pixels(*track.parameters);
-  return kTables + frames * padded_pixels(track.stored_bound) * (two_pixels + 2) / 2;
+  // A frame is copied once as it becomes an upright Image: in 16 bits, if it is HDR.
+  const std::uint64_t image = 9 * pixels_in(track.shown_size);
+  return kTables + frames * padded_pixels(track.stored_bound) * (two_pixels + 2) / 2 + image;
 }
 
 }  // namespace ommat

@@ -7,7 +7,6 @@
 
 #include "base/byte_source.h"
 #include "media/deadline.h"
-#include "media/planes.h"
 #include "media/video/frame.h"
 #include "media/video/index.h"
 
@@ -43,12 +42,7 @@ class VideoDecoder {
   std::unique_ptr<State> state_;
 };
 
-// An upper bound on what a decoder holds for this track, without the caller's own pixels.
-std::uint64_t decoder_bytes(const VideoTrack& track);
-
-// The same, with a frame as it becomes an Image. That is copied once as it is turned: in 16 bits, if it is HDR.
-inline std::uint64_t decoder_and_image_bytes(const VideoTrack& track) {
-  return decoder_bytes(track) + 9 * pixels_in(track.shown_size);
-}
+// An upper bound on what a decoder holds for this track, with one frame as an Image.
+std::uint64_t decoder_and_image_bytes(const VideoTrack& track);
 
 }  // namespace ommat

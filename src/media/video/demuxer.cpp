@@ -1,16 +1,11 @@
 #include "media/video/demuxer.h"
 
-extern "C" {
-#include <libavformat/avformat.h>
-}
-
 #include <algorithm>
 #include <exception>
 #include <tuple>
 #include <utility>
 
 #include "base/units.h"
-#include "media/memory.h"
 #include "media/sniff.h"
 #include "media/video/ffmpeg.h"
 
@@ -24,8 +19,8 @@ constexpr const char* kSoundDecoders =
     "pcm_f32le,pcm_f64le,pcm_alaw,pcm_mulaw";
 constexpr int kMaxDemuxedStreams = 64;
 constexpr std::uint64_t kFarthestFirstFrame = 32 * kMiB;
-constexpr std::uint64_t kLeastWindow = 32 * kKiB;
-constexpr std::uint64_t kLargestWindow = 2 * kMiB;
+constexpr std::uint64_t kMinWindow = 32 * kKiB;
+constexpr std::uint64_t kMaxWindow = 2 * kMiB;
 
 ContainerKind container_of(const AVInputFormat& format) {
   using enum ContainerKind;
@@ -58,8 +53,7 @@ class ReadWindow {
     if (offset < start_ || offset >= end) {
       const std::uint64_t wanted = offset == end ? 2 * bytes_.size() : 0;
       bytes_.clear();
-      bytes_ =
-          source_->read({offset, std::min(std::clamp(wanted, kLeastWindow, kLargestWindow), source_->size() - offset)});
+      bytes_ = source_->read_up_to(offset, std::clamp(wanted, kMinWindow, kMaxWindow));
       start_ = offset;
     }
     return ByteView(bytes_).subspan(offset - start_);
@@ -163,7 +157,7 @@ struct Demuxer::State {
   ContainerKind container = ContainerKind::other;
   Owned<AVIOContext, free_avio> io;
   Owned<AVFormatContext, avformat_close_input> format;
-  Owned<AVPacket, av_packet_free> packet{allocated(av_packet_alloc())};
+  Packet packet = new_packet();
 };
 
 Demuxer::Demuxer(const ByteSource& source, std::string_view name, Deadline deadline)
@@ -177,9 +171,9 @@ Demuxer::Demuxer(const ByteSource& source, std::string_view name, Deadline deadl
   // FFmpeg takes a short MPEG-TS file for the stream that it carries.
   const AVInputFormat* known = starts_transport_stream(head) ? av_find_input_format("mpegts") : nullptr;
 
-  Owned<void, av_free> buffer(allocated(av_malloc(kLeastWindow)));
-  state_->io.reset(allocated(avio_alloc_context(static_cast<unsigned char*>(buffer.get()), kLeastWindow, 0,
-                                                state_.get(), State::read, nullptr, State::seek)));
+  Owned<void, av_free> buffer(allocated(av_malloc(kMinWindow)));
+  state_->io.reset(allocated(avio_alloc_context(static_cast<unsigned char*>(buffer.get()), kMinWindow, 0, state_.get(),
+                                                State::read, nullptr, State::seek)));
   std::ignore = buffer.release();
 
   Owned<AVFormatContext, avformat_free_context> unopened(allocated(avformat_alloc_context()));

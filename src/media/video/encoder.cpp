@@ -1,16 +1,8 @@
 #include "media/video/encoder.h"
 
-extern "C" {
-#include <libavcodec/avcodec.h>
-#include <libavutil/opt.h>
-#include <libavutil/pixdesc.h>
-}
-
 #include <algorithm>
 
 #include "base/error.h"
-#include "media/memory.h"
-#include "media/video/demuxer.h"
 #include "media/video/ffmpeg.h"
 #include "media/video/frame.h"
 #include "media/video/index.h"
@@ -20,7 +12,6 @@ namespace {
 
 constexpr int kH264Quantiser = 18;
 constexpr int kSmallestH264Side = 16;
-constexpr int kMostRateDenominator = 100'000;
 
 // The formats with a J differ only in their range, which a frame also states.
 AVPixelFormat encodable_format(const AVFrame& frame) {
@@ -36,11 +27,11 @@ bool suits_openh264(const AVFrame& frame) {
 
 void copy_display_matrix(const AVCodecParameters& from, AVCodecParameters& to) {
   constexpr AVPacketSideDataType kType = AV_PKT_DATA_DISPLAYMATRIX;
-  const AVPacketSideData* matrix = av_packet_side_data_get(from.coded_side_data, from.nb_coded_side_data, kType);
-  if (matrix == nullptr) return;
+  const ByteView matrix = side_data_of(from, kType);
+  if (matrix.empty()) return;
   const AVPacketSideData* copy =
-      allocated(av_packet_side_data_new(&to.coded_side_data, &to.nb_coded_side_data, kType, matrix->size, 0));
-  std::copy_n(matrix->data, matrix->size, copy->data);
+      av_packet_side_data_new(&to.coded_side_data, &to.nb_coded_side_data, kType, matrix.size(), 0);
+  std::ranges::copy(matrix, allocated(copy)->data);
 }
 
 }  // namespace
@@ -66,7 +57,7 @@ VideoEncoder::VideoEncoder(const VideoTrack& track, const VideoFrame& first, dou
   codec.color_trc = frame.color_trc;
   codec.chroma_sample_location = frame.chroma_location;
   codec.sample_aspect_ratio = frame.sample_aspect_ratio;
-  codec.framerate = av_d2q(fps, kMostRateDenominator);
+  codec.framerate = frame_rate_of(fps);
   codec.time_base = av_inv_q(codec.framerate);
   codec.gop_size = 2;
   codec.thread_count = 1;
@@ -101,7 +92,7 @@ void VideoEncoder::finish(const OnPacket& on_packet) {
 }
 
 void VideoEncoder::drain(const OnPacket& on_packet) {
-  const Owned<AVPacket, av_packet_free> packet(allocated(av_packet_alloc()));
+  const Packet packet = new_packet();
   while (true) {
     const int code = avcodec_receive_packet(codec_.get(), packet.get());
     if (code == AVERROR(EAGAIN) || code == AVERROR_EOF) return;

@@ -1,17 +1,12 @@
 #include "media/video/ffmpeg.h"
 
-extern "C" {
-#include <libavcodec/avcodec.h>
-#include <libavformat/avformat.h>
-#include <libswscale/swscale.h>
-}
-
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstring>
 
 #include "base/units.h"
-#include "media/memory.h"
+#include "media/video/video.h"
 
 namespace ommat {
 namespace {
@@ -39,11 +34,26 @@ void claim_ffmpeg_for_process() {
   av_max_alloc(kMaxFfmpegBlock);
 }
 
+ByteView extradata_of(const AVCodecParameters& parameters) {
+  return {parameters.extradata, static_cast<std::size_t>(parameters.extradata_size)};
+}
+
+ByteView side_data_of(const AVCodecParameters& parameters, AVPacketSideDataType type) {
+  const AVPacketSideData* found =
+      av_packet_side_data_get(parameters.coded_side_data, parameters.nb_coded_side_data, type);
+  return found != nullptr ? ByteView(found->data, found->size) : ByteView();
+}
+
+bool has_same_coding(const AVCodecParameters& one, const AVCodecParameters& other) {
+  return one.codec_id == other.codec_id && one.codec_tag == other.codec_tag && one.width == other.width &&
+         one.height == other.height && one.color_range == other.color_range && one.color_space == other.color_space &&
+         one.color_primaries == other.color_primaries && one.color_trc == other.color_trc &&
+         std::ranges::equal(extradata_of(one), extradata_of(other));
+}
+
 void mute(AVCodecContext& context) { context.log_level_offset = kMutingOffset; }
 void mute(AVFormatContext& context) { mute_by_class(context); }
 void mute(SwsContext& context) { mute_by_class(context); }
-
-void CodecContextDeleter::operator()(AVCodecContext* context) const { avcodec_free_context(&context); }
 
 CodecContext new_decoder(const AVCodecParameters& parameters) {
   const AVCodec* kind = parameters.codec_id == AV_CODEC_ID_AV1 ? avcodec_find_decoder_by_name("libdav1d")

@@ -1,13 +1,5 @@
 #include "media/video/frame.h"
 
-extern "C" {
-#include <libavcodec/codec_par.h>
-#include <libavutil/frame.h>
-#include <libavutil/imgutils.h>
-#include <libavutil/pixdesc.h>
-#include <libswscale/swscale.h>
-}
-
 #include <algorithm>
 #include <array>
 #include <list>
@@ -18,7 +10,6 @@ extern "C" {
 #include "base/units.h"
 #include "media/canvas.h"
 #include "media/colour/transform.h"
-#include "media/memory.h"
 #include "media/planes.h"
 #include "media/video/ffmpeg.h"
 #include "media/video/frame_memory.h"
@@ -31,7 +22,7 @@ namespace {
 constexpr std::size_t kScalerStep = 16;
 constexpr std::size_t kScalersKept = 4;
 constexpr int kRowAlignment = 32;
-constexpr std::size_t kMostVideoProfileBytes = 256 * kKiB;  // no header tells of it, so no budget has room for more
+constexpr std::size_t kMaxVideoProfileBytes = 256 * kKiB;  // no header tells of it, so no budget has room for more
 
 struct Conversion {
   Size from;
@@ -127,7 +118,7 @@ ColourSpace colour_space_of(const AVFrame& frame, ColourCodes declared) {
     space.codes = codes;
   }
   if (const AVFrameSideData* profile = av_frame_get_side_data(&frame, AV_FRAME_DATA_ICC_PROFILE)) {
-    space.has_unreadable_profile = profile->size > kMostVideoProfileBytes;
+    space.has_unreadable_profile = profile->size > kMaxVideoProfileBytes;
     if (!space.has_unreadable_profile) space.icc_profile.assign(profile->data, profile->data + profile->size);
   }
   return space;
@@ -211,7 +202,7 @@ Image VideoFrame::converted(Size size, const ColourTransform* to_srgb) const {
   const Size stored = upright_size(size, orientation_);
   const Layout layout = has_alpha_plane(*frame_) ? Layout::rgba : Layout::rgb;
   const ScaledRows rows(*frame_, stored, layout == Layout::rgba ? AV_PIX_FMT_RGBA : AV_PIX_FMT_RGB24,
-                        bytes_per_pixel(layout));
+                        samples_per_pixel(layout));
   Canvas canvas(stored, orientation_, to_srgb);
   canvas.draw(0, 0, {rows.row(0), stored, rows.stride, layout});
   return canvas.finish();

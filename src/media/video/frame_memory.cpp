@@ -55,8 +55,8 @@ FrameMapping* take_mapping(std::size_t bytes) {
 }  // namespace
 
 AVBufferRef* frame_memory(std::size_t bytes) {
-  constexpr std::size_t kLeastMapped = 64 * kKiB;
-  if (bytes < kLeastMapped) return allocated(av_buffer_alloc(bytes));
+  constexpr std::size_t kMinMapped = 64 * kKiB;
+  if (bytes < kMinMapped) return allocated(av_buffer_alloc(bytes));
   FrameMapping* mapping = take_mapping(sizeof(FrameMapping) + bytes);
   const auto release = [](void* owner, std::uint8_t*) { spare_mapping(static_cast<FrameMapping*>(owner)); };
   AVBufferRef* buffer = av_buffer_create(reinterpret_cast<std::uint8_t*>(mapping + 1), bytes, release, mapping, 0);

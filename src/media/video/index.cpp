@@ -10,7 +10,6 @@ namespace ommat {
 
 VideoIndex::VideoIndex(VideoTrack track, std::vector<VideoPacket> packets, std::int64_t last_ticks)
     : track_(std::move(track)), packets_(std::move(packets)), last_ticks_(last_ticks) {
-  constexpr std::uint32_t kReorderReach = 16;
   packets_.shrink_to_fit();
   shown_.reserve(packets_.size());
   for (std::uint32_t i = 0; i < packets_.size(); ++i) {
@@ -22,7 +21,7 @@ VideoIndex::VideoIndex(VideoTrack track, std::vector<VideoPacket> packets, std::
     if (!packet.is_shown || has_no_start) continue;
     shown_.push_back(i);
 
-    const std::uint32_t reach = std::min(i, kReorderReach);
+    const std::uint32_t reach = std::min<std::uint32_t>(i, kMaxReordered);
     const auto later = std::ranges::count_if(
         std::span(packets_).subspan(i - reach, reach),
         [&](const VideoPacket& other) { return other.ticks > packet.ticks && !other.is_second_field; });

@@ -15,6 +15,7 @@ namespace ommat {
 
 inline constexpr std::int64_t kMaxVideoLength = 10'000'000;  // in frames
 inline constexpr std::uint64_t kMaxPacketBytes = 128 * kMiB;
+inline constexpr int kMaxReordered = 16;  // frames, in H.264 and HEVC
 
 // One coded frame.
 struct VideoPacket {

@@ -1,40 +1,25 @@
 #include "media/video/mp4_writer.h"
 
-extern "C" {
-#include <libavcodec/avcodec.h>
-#include <libavformat/avformat.h>
-#include <libavutil/opt.h>
-}
-
 #include <algorithm>
 #include <optional>
-#include <tuple>
 #include <utility>
 
+#include "base/byte_order.h"
 #include "base/descriptor.h"
-#include "media/memory.h"
 #include "media/video/decoder.h"
 #include "media/video/ffmpeg.h"
+#include "media/video/packet_reader.h"
 
 namespace ommat {
 namespace {
 
-constexpr int kLargestRateTerm = 100'000;
-constexpr int kLeastTicksPerSecond = 10'000;  // below which FFmpeg would choose another clock
-
-ByteView display_matrix_of(const AVCodecParameters& parameters) {
-  const AVPacketSideData* matrix =
-      av_packet_side_data_get(parameters.coded_side_data, parameters.nb_coded_side_data, AV_PKT_DATA_DISPLAYMATRIX);
-  return matrix != nullptr ? ByteView(matrix->data, matrix->size) : ByteView();
-}
+constexpr int kMinTicksPerSecond = 10'000;  // below which FFmpeg would choose another clock
 
 bool can_share_track(const AVCodecParameters& one, const AVCodecParameters& other) {
-  const auto header_of = [](const AVCodecParameters& p) {
-    return std::tuple(p.codec_id, p.codec_tag, p.width, p.height, p.color_range, p.color_space, p.color_primaries,
-                      p.color_trc, p.sample_aspect_ratio.num, p.sample_aspect_ratio.den,
-                      Bytes(p.extradata, p.extradata + p.extradata_size));
-  };
-  return header_of(one) == header_of(other) && std::ranges::equal(display_matrix_of(one), display_matrix_of(other));
+  return has_same_coding(one, other) && one.sample_aspect_ratio.num == other.sample_aspect_ratio.num &&
+         one.sample_aspect_ratio.den == other.sample_aspect_ratio.den &&
+         std::ranges::equal(side_data_of(one, AV_PKT_DATA_DISPLAYMATRIX),
+                            side_data_of(other, AV_PKT_DATA_DISPLAYMATRIX));
 }
 
 // H.264 and HEVC also have keyframes that go on counting from the frames before them, and so cannot follow others.
@@ -47,9 +32,7 @@ bool resets_decoder(const AVCodecParameters& parameters, ByteView packet) {
   while (packet.size() > length_bytes) {
     const int type = is_h264 ? packet[length_bytes] & 0x1F : packet[length_bytes] >> 1 & 0x3F;
     if (is_h264 ? type == 5 : type == 19 || type == 20) return true;  // an IDR picture
-    std::size_t length = 0;
-    for (const std::uint8_t byte : packet.first(length_bytes)) length = length << 8 | byte;
-    packet = packet.subspan(std::min(length_bytes + length, packet.size()));
+    packet = packet.subspan(std::min(length_bytes + big_endian(packet.first(length_bytes)), packet.size()));
   }
   return false;
 }
@@ -109,15 +92,10 @@ void Mp4Writer::copy(const VideoIndex& index, const ByteSource& source, std::int
   for (std::int64_t frame = first; frame < end; ++frame) {
     shown_as[index.packet_of(frame) - least] = frames_ + frame - first;
   }
-  const Owned<AVPacket, av_packet_free> packet(allocated(av_packet_alloc()));
+  PacketReader reader;
   for (std::size_t i = 0; i < shown_as.size(); ++i) {
     if (stop.stop_requested()) throw cancelled();
-    const VideoPacket& coded = index.packets()[least + i];
-    av_packet_unref(packet.get());
-    if (av_new_packet(packet.get(), static_cast<int>(coded.size)) < 0) throw std::bad_alloc();
-    source.read(coded.offset, {packet->data, coded.size});
-    packet->flags = coded.is_key ? AV_PKT_FLAG_KEY : 0;
-    write(*packet, shown_as[i]);
+    write(reader.read(index, source, least + i, /*follows=*/true, {stop}), shown_as[i]);
   }
   copied_from_ = index.track().name;
   next_frame_ = end;
@@ -160,8 +138,8 @@ void Mp4Writer::start(const AVCodecParameters& parameters, int reorder_depth) {
     stream.codecpar->codec_tag = 0;
   }
   stream.sample_aspect_ratio = parameters.sample_aspect_ratio;
-  stream.avg_frame_rate = av_d2q(fps_, kLargestRateTerm);
-  const int scale = 1 + kLeastTicksPerSecond / stream.avg_frame_rate.num;
+  stream.avg_frame_rate = frame_rate_of(fps_);
+  const int scale = 1 + kMinTicksPerSecond / stream.avg_frame_rate.num;
   stream.time_base = {1, stream.avg_frame_rate.num * scale};
   frame_ticks_ = std::int64_t{stream.avg_frame_rate.den} * scale;
 

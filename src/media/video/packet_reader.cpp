@@ -1,13 +1,7 @@
 #include "media/video/packet_reader.h"
 
-extern "C" {
-#include <libavcodec/packet.h>
-}
-
 #include <algorithm>
 #include <utility>
-
-#include "media/memory.h"
 
 namespace ommat {
 namespace {
@@ -31,19 +25,21 @@ std::size_t first_at_offset(std::span<const VideoPacket> packets, std::size_t pl
 
 }  // namespace
 
-void PacketReader::read(const VideoIndex& index, const ByteSource& source, std::size_t place, bool follows,
-                        AVPacket& into, const Deadline& deadline) {
+AVPacket& PacketReader::read(const VideoIndex& index, const ByteSource& source, std::size_t place, bool follows,
+                             const Deadline& deadline) {
   const VideoPacket& coded = index.packets()[place];
   if (!index.is_within(place, source)) throw truncated_video(index.track().name, source);
-  av_packet_unref(&into);
-  if (av_new_packet(&into, static_cast<int>(coded.size)) < 0) throw std::bad_alloc();
+  AVPacket& packet = *packet_;
+  av_packet_unref(&packet);
+  if (av_new_packet(&packet, static_cast<int>(coded.size)) < 0) throw std::bad_alloc();
   if (index.track().is_addressable) {
-    source.read(coded.offset, {into.data, coded.size});
+    source.read(coded.offset, {packet.data, coded.size});
   } else {
-    std::copy_n(demux(index, source, place, deadline).data, coded.size, into.data);
+    std::copy_n(demux(index, source, place, deadline).data, coded.size, packet.data);
   }
-  into.flags = coded.is_key ? AV_PKT_FLAG_KEY : 0;
-  attach_changes(index.track(), place, follows, into);
+  packet.flags = coded.is_key ? AV_PKT_FLAG_KEY : 0;
+  attach_changes(index.track(), place, follows, packet);
+  return packet;
 }
 
 // A seek counts only if it meets the packets that the index lists. Reading from the start always does.

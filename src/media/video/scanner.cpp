@@ -1,10 +1,5 @@
 #include "media/video/scanner.h"
 
-extern "C" {
-#include <libavcodec/avcodec.h>
-#include <libavformat/avformat.h>
-}
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -12,10 +7,10 @@ extern "C" {
 #include <utility>
 
 #include "base/frame_spacing.h"
-#include "media/memory.h"
+#include "media/video/ffmpeg.h"
 #include "media/video/packet_reader.h"
 #include "media/video/timing.h"
-#include "media/video/wholeness.h"
+#include "media/video/truncation.h"
 
 namespace ommat {
 namespace {
@@ -24,8 +19,8 @@ constexpr std::uint64_t kLongMatroskaBytes = 16 * kMiB;
 constexpr double kLongestClockGap = 60;  // in seconds
 constexpr double kAssumedFps = 25;       // as FFmpeg and players do
 constexpr std::int64_t kKeyframesProbed = 5;
-constexpr std::size_t kMostCodecChanges = 1024;
-constexpr std::size_t kMostCodecChangeBytes = 16 * kKiB;
+constexpr std::size_t kMaxCodecChanges = 1024;
+constexpr std::size_t kMaxCodecChangeBytes = 16 * kKiB;
 
 std::shared_ptr<const AVCodecParameters> copy_of(const AVCodecParameters& parameters) {
   const std::shared_ptr<AVCodecParameters> copy(allocated(avcodec_parameters_alloc()),
@@ -62,7 +57,7 @@ VideoScanner::VideoScanner(const ByteSource& source, std::string_view name, cons
       stream_(demuxer_.find_video()),
       track_(track_of(stream_, name)) {
   const ContainerKind container = demuxer_.container();
-  check_video_is_whole(source, container, name);
+  check_for_truncation(source, container, name);
   track_.is_addressable = demuxer_.is_mp4() || container == ContainerKind::matroska || container == ContainerKind::avi;
 }
 
@@ -89,7 +84,7 @@ bool VideoScanner::share_keyframe(std::int64_t ticks, std::int64_t other) const 
 SharedIndex VideoScanner::scan(std::optional<std::int64_t> until) {
   Listing listing;
   parser_.reset();
-  for (int beyond = 0; beyond <= kMostReordered;) {
+  for (int beyond = 0; beyond <= kMaxReordered;) {
     const AVPacket* packet = demuxer_.next_header(stream_);
     if (packet == nullptr) {
       SharedIndex index = finish(std::move(listing));
@@ -137,13 +132,13 @@ void VideoScanner::note_changes(const AVPacket& packet, std::size_t place) {
     if (data.type != AV_PKT_DATA_NEW_EXTRADATA && data.type != AV_PKT_DATA_PALETTE) continue;
     const ByteView bytes(data.data, data.size);
     if (!changes.empty() && std::ranges::equal(changes.back().data, bytes)) continue;
-    if (changes.size() >= kMostCodecChanges || bytes.size() > kMostCodecChangeBytes) {
+    if (changes.size() >= kMaxCodecChanges || bytes.size() > kMaxCodecChangeBytes) {
       throw bad_input("{}: the video's settings change over {} times, or take over {}; export it again", track_.name,
-                      kMostCodecChanges, format_size(kMostCodecChangeBytes));
+                      kMaxCodecChanges, format_size(kMaxCodecChangeBytes));
     }
     // Decoding may go back to the start, and then needs the first parameter sets again.
-    if (const AVCodecParameters& first = *stream_.codecpar; changes.empty() && data.type != AV_PKT_DATA_PALETTE) {
-      changes.push_back({0, data.type, {first.extradata, first.extradata + first.extradata_size}});
+    if (const ByteView first = extradata_of(*stream_.codecpar); changes.empty() && data.type != AV_PKT_DATA_PALETTE) {
+      changes.push_back({0, data.type, {first.begin(), first.end()}});
     }
     changes.push_back({place, data.type, {bytes.begin(), bytes.end()}});
   }
@@ -160,7 +155,7 @@ void VideoScanner::note_place(const AVPacket& packet, const Listing& listing) {
   const std::uint64_t header = demuxer_.container() == ContainerKind::matroska
                                    ? static_cast<std::uint64_t>(std::countl_zero(source_.read({place, 1}).front())) + 4
                                    : 0;
-  const ByteView start(packet.data, static_cast<std::size_t>(std::min(packet.size, 64)));
+  const ByteView start = data_of(packet).first(std::min(packet.size, 64));
   track_.is_addressable = place + header + start.size() <= source_.size() &&
                           std::ranges::equal(start, source_.read({place + header, start.size()}));
   packet_header_ = header;
@@ -176,13 +171,13 @@ void VideoScanner::read_headers(const AVPacket& packet, Listing& listing) {
   }
   if (PictureParser::knows_order(parameters)) {
     if (!parser_) parser_.emplace(parameters);
-    const PictureFacts& picture = listing.pictures.emplace_back(parser_->read(packet, listed.is_key));
+    const CodedPicture& picture = listing.pictures.emplace_back(parser_->read(packet, listed.is_key));
     listed.is_key = picture.is_key;
     listed.is_second_field = picture.is_second_field;
     listed.is_shown = listed.is_shown && !picture.is_second_field && !picture.is_empty;
   }
   if (!listed.is_key) return;
-  if (const std::optional<FrameFormat> format = probe_->read(packet)) admit_format(track_, *format);
+  if (const std::optional<FrameFormat> format = probe_->read(packet)) add_format(track_, *format);
 }
 
 void VideoScanner::settle_times(Listing& listing) {
@@ -210,7 +205,7 @@ void VideoScanner::settle_times(Listing& listing) {
     }
     interpolate_times(packets, presentation_order(packets, listing.pictures), period);
   } else if (!listing.pictures.empty()) {
-    is_retimed_ = deal_times(packets, presentation_order(packets, listing.pictures)) || is_retimed_;
+    is_retimed_ = reorder_times(packets, presentation_order(packets, listing.pictures)) || is_retimed_;
   }
   for (std::size_t i = 1; i < packets.size(); ++i) {
     if (packets[i].is_second_field) packets[i].ticks = packets[i - 1].ticks;
@@ -269,31 +264,29 @@ void VideoScanner::probe_keyframes(const VideoIndex& index) {
 
   FormatProbe probe(*stream_.codecpar);
   PacketReader reader;
-  const Owned<AVPacket, av_packet_free> packet(allocated(av_packet_alloc()));
   for (const std::size_t place : places) {
     deadline_.check(track_.name);
     if (!index.is_within(place, source_)) continue;
-    reader.read(index, source_, place, /*follows=*/false, *packet, deadline_);
-    if (const std::optional<FrameFormat> format = probe.read(*packet)) admit_format(track_, *format);
+    const AVPacket& packet = reader.read(index, source_, place, /*follows=*/false, deadline_);
+    if (const std::optional<FrameFormat> format = probe.read(packet)) add_format(track_, *format);
   }
 }
 
 // An MP4 that was copied from an AVI file has B-frames, and only their times of decoding. Its start shows that.
-std::vector<PictureFacts> VideoScanner::pictures_if_reordered(const VideoIndex& index) const {
+std::vector<CodedPicture> VideoScanner::pictures_if_reordered(const VideoIndex& index) const {
   constexpr std::size_t kPacketsTried = 32;
   const std::span<const VideoPacket> packets = index.packets();
   if (index.reorder_depth() > 0 || !PictureParser::knows_order(*stream_.codecpar)) return {};
 
   PictureParser parser(*stream_.codecpar);
   PacketReader reader;
-  const Owned<AVPacket, av_packet_free> packet(allocated(av_packet_alloc()));
-  std::vector<PictureFacts> pictures;
+  std::vector<CodedPicture> pictures;
   for (std::size_t place = 0; place < packets.size(); ++place) {
     deadline_.check(track_.name);
-    const bool is_in_order = place == kPacketsTried && std::ranges::is_sorted(pictures, {}, &PictureFacts::rank);
+    const bool is_in_order = place == kPacketsTried && std::ranges::is_sorted(pictures, {}, &CodedPicture::rank);
     if (is_in_order || !index.is_within(place, source_)) return {};
-    reader.read(index, source_, place, /*follows=*/true, *packet, deadline_);
-    pictures.push_back(parser.read(*packet, packets[place].is_key));
+    const AVPacket& packet = reader.read(index, source_, place, /*follows=*/true, deadline_);
+    pictures.push_back(parser.read(packet, packets[place].is_key));
   }
   return pictures;
 }

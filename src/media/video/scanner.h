@@ -37,7 +37,7 @@ class VideoScanner {
   // The packets of one scan, in the order of decoding.
   struct Listing {
     std::vector<VideoPacket> packets;
-    std::vector<PictureFacts> pictures;  // one for each packet, or none
+    std::vector<CodedPicture> pictures;  // one for each packet, or none
     std::int64_t latest = INT64_MIN;
     std::int64_t last_ticks = 0;  // how long the latest frame is shown
   };
@@ -51,7 +51,7 @@ class VideoScanner {
   [[nodiscard]] SharedIndex finish(Listing listing);
 
   void probe_keyframes(const VideoIndex& index);
-  [[nodiscard]] std::vector<PictureFacts> pictures_if_reordered(const VideoIndex& index) const;
+  [[nodiscard]] std::vector<CodedPicture> pictures_if_reordered(const VideoIndex& index) const;
 
   const ByteSource& source_;
   Deadline deadline_;

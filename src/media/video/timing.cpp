@@ -9,7 +9,7 @@ namespace {
 // Of the keyframe at the front, and of the frames after it that are shown before it.
 std::int64_t earliest_of_gop(std::span<const VideoPacket> packets) {
   std::int64_t earliest = packets.front().ticks;
-  for (const VideoPacket& packet : packets.first(std::min<std::size_t>(packets.size(), kMostReordered)).subspan(1)) {
+  for (const VideoPacket& packet : packets.first(std::min<std::size_t>(packets.size(), kMaxReordered)).subspan(1)) {
     if (packet.is_key) break;
     if (packet.ticks != kNoTicks) earliest = std::min(earliest, packet.ticks);
   }
@@ -37,7 +37,7 @@ bool join_clocks(std::span<VideoPacket> packets, std::int64_t longest_gap, std::
       if (last > first && last + 1 == i) period = (latest - earliest) / static_cast<std::int64_t>(last - first);
       period = std::clamp<std::int64_t>(period, 1, longest_gap);
       if (step <= 0 || step / 2 / period > static_cast<std::int64_t>(i - last)) {
-        const std::int64_t lead = std::min(packet.ticks - earliest_of_gop(packets.subspan(i)), kMostReordered * period);
+        const std::int64_t lead = std::min(packet.ticks - earliest_of_gop(packets.subspan(i)), kMaxReordered * period);
         offset = latest + period * static_cast<std::int64_t>(i - last) + lead - packet.ticks;
         is_joined = true;
       }
@@ -51,23 +51,23 @@ bool join_clocks(std::span<VideoPacket> packets, std::int64_t longest_gap, std::
 }
 
 std::vector<std::uint32_t> presentation_order(std::span<const VideoPacket> packets,
-                                              std::span<const PictureFacts> pictures) {
+                                              std::span<const CodedPicture> pictures) {
   std::vector<std::uint32_t> decoded;
   for (std::uint32_t i = 0; i < packets.size(); ++i) {
     if (!packets[i].is_second_field) decoded.push_back(i);
   }
-  if (std::ranges::none_of(pictures, &PictureFacts::is_bidirectional)) return decoded;
+  if (std::ranges::none_of(pictures, &CodedPicture::is_bidirectional)) return decoded;
 
   std::vector<std::uint32_t> shown = decoded;
   std::ranges::stable_sort(shown, {}, [&](std::uint32_t i) { return pictures[i].rank; });
   // No decoder could wait for a picture that comes much later, so such ranks are not to be trusted.
   const auto is_in_reach = [](std::uint32_t packet, std::uint32_t place) {
-    return packet <= place + 2 * kMostReordered;
+    return packet <= place + 2 * kMaxReordered;
   };
   return std::ranges::equal(shown, decoded, is_in_reach) ? shown : decoded;
 }
 
-bool deal_times(std::span<VideoPacket> packets, std::span<const std::uint32_t> order) {
+bool reorder_times(std::span<VideoPacket> packets, std::span<const std::uint32_t> order) {
   if (std::ranges::is_sorted(order)) return false;
   std::vector<std::int64_t> times;
   times.reserve(order.size());

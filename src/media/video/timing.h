@@ -13,7 +13,6 @@ namespace ommat {
 
 inline constexpr std::int64_t kNoTicks = INT64_MIN;
 inline constexpr std::int64_t kMaxTicks = std::int64_t{1} << 60;  // so that sums and differences cannot overflow
-inline constexpr int kMostReordered = 16;                         // frames, in H.264 and HEVC
 
 // The clock of an MPEG-TS or MPEG-PS file starts anew wherever two recordings were joined. Makes it run on, also over a
 // gap of more than `longest_gap`. `period` serves where times are sparse. Returns whether there was such a place.
@@ -21,10 +20,10 @@ bool join_clocks(std::span<VideoPacket> packets, std::int64_t longest_gap, std::
 
 // The packets' positions in the order shown, without second fields. `pictures` has one for each packet, or none.
 std::vector<std::uint32_t> presentation_order(std::span<const VideoPacket> packets,
-                                              std::span<const PictureFacts> pictures);
+                                              std::span<const CodedPicture> pictures);
 
-// If the times rise in the order of decoding, deals them out in the order shown. Returns whether any moved.
-bool deal_times(std::span<VideoPacket> packets, std::span<const std::uint32_t> order);
+// If the times rise in the order of decoding, gives them to the packets in the order shown. Returns whether any moved.
+bool reorder_times(std::span<VideoPacket> packets, std::span<const std::uint32_t> order);
 
 // Spaces the frames without a time evenly between those with one. `period` serves where fewer than two have one.
 void interpolate_times(std::span<VideoPacket> packets, std::span<const std::uint32_t> order, double period);

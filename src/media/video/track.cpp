@@ -1,20 +1,14 @@
 #include "media/video/track.h"
 
-extern "C" {
-#include <libavcodec/avcodec.h>
-#include <libavformat/avformat.h>
-#include <libavutil/dovi_meta.h>
-}
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
 
 #include "base/error.h"
-#include "media/memory.h"
 #include "media/planes.h"
 #include "media/video/bitstream.h"
+#include "media/video/ffmpeg.h"
 
 namespace ommat {
 namespace {
@@ -29,11 +23,10 @@ constexpr std::array kVideoCodecs{
 
 // To the nearest quarter turn.
 Orientation display_orientation(const AVCodecParameters& parameters) {
-  const AVPacketSideData* data =
-      av_packet_side_data_get(parameters.coded_side_data, parameters.nb_coded_side_data, AV_PKT_DATA_DISPLAYMATRIX);
+  const ByteView data = side_data_of(parameters, AV_PKT_DATA_DISPLAYMATRIX);
   std::array<std::int32_t, 9> matrix{};
-  if (data == nullptr || data->size < sizeof matrix) return Orientation::upright;
-  std::memcpy(matrix.data(), data->data, sizeof matrix);
+  if (data.size() < sizeof matrix) return Orientation::upright;
+  std::memcpy(matrix.data(), data.data(), sizeof matrix);
 
   // A stored (x, y) is shown at (ax + cy, bx + dy).
   const std::int64_t a = matrix[0], b = matrix[1], c = matrix[3], d = matrix[4];
@@ -43,39 +36,20 @@ Orientation display_orientation(const AVCodecParameters& parameters) {
   return b > 0 ? (c > 0 ? transpose : turn_clockwise) : (c > 0 ? turn_anticlockwise : transverse);
 }
 
-// FFmpeg distrusts the size that an MP4 gives for MPEG-4 part 2, and leaves it to the codec's own header.
-void read_size_from_extradata(AVCodecParameters& declared) {
-  const Owned<AVCodecParserContext, av_parser_close> parser(allocated(av_parser_init(declared.codec_id)));
-  const Owned<AVCodecContext, avcodec_free_context> codec(allocated(avcodec_alloc_context3(nullptr)));
-  codec->codec_id = declared.codec_id;
-  codec->log_level_offset = AV_LOG_TRACE;
-  parser->flags |= PARSER_FLAG_COMPLETE_FRAMES;
-  std::uint8_t* frame = nullptr;
-  int size = 0;
-  av_parser_parse2(parser.get(), codec.get(), &frame, &size, declared.extradata, declared.extradata_size, 0, 0, 0);
-  declared.width = codec->width;
-  declared.height = codec->height;
-}
-
 void check_video_size(Size size, std::string_view name) {
-  if (std::max(size.width, size.height) <= kMaxVideoSide && std::int64_t{size.width} * size.height <= kMaxVideoPixels) {
-    return;
-  }
+  if (std::max(size.width, size.height) <= kMaxVideoSide && pixels_in(size) <= kMaxVideoPixels) return;
   throw bad_input("{}: frames of {}x{} are over the limit of {} pixels a side and {} in all; scale the video down",
                   name, size.width, size.height, kMaxVideoSide, kMaxVideoPixels);
 }
 
 // Most Dolby Vision is HDR10 or HLG with extras. Profile 5 has colours of its own, and would come out green and purple.
 bool needs_dolby_vision(const AVCodecParameters& parameters) {
-  const AVPacketSideData* data =
-      av_packet_side_data_get(parameters.coded_side_data, parameters.nb_coded_side_data, AV_PKT_DATA_DOVI_CONF);
+  const ByteView data = side_data_of(parameters, AV_PKT_DATA_DOVI_CONF);
   AVDOVIDecoderConfigurationRecord record{};
-  if (data == nullptr) return false;
-  std::memcpy(&record, data->data, std::min(data->size, sizeof record));
+  if (data.empty()) return false;
+  std::memcpy(&record, data.data(), std::min(data.size(), sizeof record));
   return record.dv_profile == 5 || (record.dv_profile == 10 && record.dv_bl_signal_compatibility_id == 0);
 }
-
-double ratio_or_zero(AVRational ratio) { return ratio.num > 0 && ratio.den > 0 ? av_q2d(ratio) : 0; }
 
 }  // namespace
 
@@ -102,11 +76,11 @@ VideoTrack track_of(const AVStream& stream, std::string_view name) {
                    .pixel_aspect = ratio_or_zero(stream.sample_aspect_ratio),
                    .ticks_per_second = av_q2d(av_inv_q(stream.time_base)),
                    .declared_fps = ratio_or_zero(stream.avg_frame_rate)};
-  if (declared.width > 0 && declared.height > 0) admit_format(track, {.size = {declared.width, declared.height}});
+  if (declared.width > 0 && declared.height > 0) add_format(track, {.size = {declared.width, declared.height}});
   return track;
 }
 
-void admit_format(VideoTrack& track, const FrameFormat& format) {
+void add_format(VideoTrack& track, const FrameFormat& format) {
   check_video_size(format.size, track.name);
   const Size shown = shown_size(format.size, track.orientation, track.pixel_aspect, format.pixel_aspect);
   check_video_size(shown, track.name);
@@ -119,10 +93,10 @@ void admit_format(VideoTrack& track, const FrameFormat& format) {
 }
 
 Size shown_size(Size stored, Orientation orientation, double container_aspect, double own_aspect) {
-  constexpr double kLeastStretch = 1.01;  // resizing to even sides leaves ratios such as 1280:1281
-  constexpr double kMostStretch = 8;
+  constexpr double kMinStretch = 1.01;  // resizing to even sides leaves ratios such as 1280:1281
+  constexpr double kMaxStretch = 8;
   const double aspect = container_aspect > 0 ? container_aspect : (own_aspect > 0 ? own_aspect : 1);
-  if (const double stretch = std::max(aspect, 1 / aspect); stretch >= kLeastStretch && stretch <= kMostStretch) {
+  if (const double stretch = std::max(aspect, 1 / aspect); stretch >= kMinStretch && stretch <= kMaxStretch) {
     stored.width = std::max(1, static_cast<int>(std::lround(stored.width * aspect)));
   }
   return upright_size(stored, orientation);

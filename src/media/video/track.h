@@ -19,7 +19,7 @@ namespace ommat {
 struct FrameFormat;
 
 inline constexpr int kMaxVideoSide = 16'384;
-inline constexpr std::int64_t kMaxVideoPixels = std::int64_t{8192} * 4352;
+inline constexpr std::size_t kMaxVideoPixels = std::size_t{8192} * 4352;
 
 // New parameter sets or a new palette, which the container gives beside a packet and which hold from there on.
 struct CodecChange {
@@ -51,7 +51,7 @@ struct VideoTrack {
 VideoTrack track_of(const AVStream& stream, std::string_view name);
 
 // Makes room in the track for frames of this format. Refuses those that are over the limits.
-void admit_format(VideoTrack& track, const FrameFormat& format);
+void add_format(VideoTrack& track, const FrameFormat& format);
 
 // The upright size at which a frame has square pixels. A ratio that is not given is 0.
 Size shown_size(Size stored, Orientation orientation, double container_aspect, double own_aspect);

@@ -15,7 +15,7 @@ namespace {
 
 constexpr double kMaxVideoSeconds = 1000.0 * 3600;
 constexpr double kStepsASecond = 100;  // at a variable rate; times of two decimals are then exact
-constexpr double kMostJitter = 0.05;   // in seconds
+constexpr double kMaxJitter = 0.05;    // in seconds
 
 void check_clip_bounds(const FrameChoice& choice, std::string_view name) {
   const double start = choice.start.value_or(0);
@@ -55,7 +55,7 @@ Clip whole_clip(const VideoIndex& index) {
 
 // Whether the first `frames` are shown when their numbers say. Cameras' clocks jitter, and containers round them.
 bool keeps_rate(const VideoIndex& index, std::int64_t frames, double fps) {
-  const double tolerance = std::min(1 / fps, kMostJitter);
+  const double tolerance = std::min(1 / fps, kMaxJitter);
   for (std::int64_t frame = 1; frame < frames; ++frame) {
     if (std::abs(index.time(frame) - index.time(0) - static_cast<double>(frame) / fps) >= tolerance) return false;
   }
@@ -121,20 +121,16 @@ bool VideoClip::cut_by_time(const FrameChoice& choice, VideoScanner& scanner) {
   // The head's last frames may have gaps, where their B-frames were not reached.
   const bool is_steady = keeps_rate(*head, head->frames() / 2, fps);
   check_video_length(seconds, is_steady ? seconds * fps : 0, track_.name);
-  if (!is_steady) {
-    cut_in_steps(choice, seconds, kStepsASecond);
-    return true;
-  }
   const double frames = std::max(1.0, std::round(seconds * fps));
   const auto first_from = [&](double time) { return std::min(frames, std::ceil((time - bound_slack(1 / fps)) * fps)); };
   const double first = first_from(choice.start.value_or(0));
   const double count = first_from(choice.end.value_or(INFINITY)) - first;
-  if (count < 1) {
+  if (!is_steady || count < 1) {
     cut_in_steps(choice, seconds, kStepsASecond);
     return true;
   }
   start_ = first / fps;
-  lookup_delay_ = std::min(0.5 / fps, kMostJitter);
+  lookup_delay_ = std::min(0.5 / fps, kMaxJitter);
   clip_ = {track_.shown_size, static_cast<std::int64_t>(count), fps, count / fps};
   return true;
 }
@@ -145,12 +141,11 @@ double VideoClip::time_of(std::int64_t frame) const {
 
 std::uint64_t VideoClip::working_bytes() const {
   constexpr std::uint64_t kDemuxing = 8 * kMiB;
-  const std::uint64_t pixels = pixels_in(clip_.size);
-  std::uint64_t packet = pixels;
+  std::uint64_t packet = pixels_in(clip_.size);
   if (index_) packet = std::ranges::max(index_->packets(), {}, &VideoPacket::size).size;
-  // A packet is copied once as it is parsed, and a frame once as it is turned: in 16 bits, if it is HDR.
+  // A packet is copied once as it is parsed.
   const std::uint64_t demuxing = index_ && track_.is_addressable ? 0 : kDemuxing + 2 * packet;
-  return decoder_bytes(track_) + (index_ ? index_->memory_bytes() : 0) + demuxing + 2 * packet + 9 * pixels;
+  return decoder_and_image_bytes(track_) + (index_ ? index_->memory_bytes() : 0) + demuxing + 2 * packet;
 }
 
 void VideoClip::decode(std::span<const std::int64_t> frames, const OnImage& on_image, const Deadline& deadline) const {

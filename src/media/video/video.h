@@ -17,6 +17,10 @@ namespace ommat {
 
 class VideoScanner;
 
+// Silences FFmpeg and caps its allocations. Both settings are the whole process's, so only a program's main() may
+// call this. Without it, ommat mutes its own contexts and leaves the rest as its host has set it.
+void claim_ffmpeg_for_process();
+
 // The part of a video file that a prompt shows. Copies are cheap, and any number of threads may use one.
 //
 // A clip always has a steady rate, so a frame's time is its number over that rate. Where the file's rate varies, the

@@ -95,9 +95,9 @@ class ParentsFile {
 
  private:
   void fetch(std::uint64_t offset, std::uint64_t wanted) {
-    constexpr std::uint64_t kLeastAhead = 1 << 10;
-    constexpr std::uint64_t kMostAhead = 32 << 10;
-    ahead_ = offset == start_ + block_.size() ? std::clamp(2 * ahead_, kLeastAhead, kMostAhead) : kLeastAhead;
+    constexpr std::uint64_t kMinAhead = 1 << 10;
+    constexpr std::uint64_t kMaxAhead = 32 << 10;
+    ahead_ = offset == start_ + block_.size() ? std::clamp(2 * ahead_, kMinAhead, kMaxAhead) : kMinAhead;
     start_ = offset;
     block_.resize(std::min({std::max(wanted, ahead_), kMaxReadBytes, size_ - offset}));
     send({.kind = Reply::Kind::read, .offset = offset, .count = block_.size()});

@@ -49,8 +49,8 @@ inline void end_with_parent(pid_t parent) {
 
 inline void close_inherited_files() {
   if (syscall(kCloseRange, 3U, ~0U, 0U) == 0) return;
-  constexpr long kMostClosed = 65'536;
-  const long end = std::min(sysconf(_SC_OPEN_MAX), kMostClosed);
+  constexpr long kMaxClosed = 65'536;
+  const long end = std::min(sysconf(_SC_OPEN_MAX), kMaxClosed);
   for (int number = 3; number < end; ++number) close(number);
 }
 

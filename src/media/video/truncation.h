@@ -11,7 +11,7 @@
 namespace ommat {
 
 // Throws if the container's own structure says that the file is longer.
-void check_video_is_whole(const ByteSource& source, ContainerKind container, std::string_view name);
+void check_for_truncation(const ByteSource& source, ContainerKind container, std::string_view name);
 
 // Whether the file ends as an unfinished download of the right length does.
 bool ends_in_zeros(const ByteSource& source);

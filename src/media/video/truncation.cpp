@@ -1,11 +1,12 @@
-#include "media/video/wholeness.h"
+#include "media/video/truncation.h"
 
 #include <algorithm>
 #include <bit>
 #include <optional>
 
+#include "base/byte_order.h"
 #include "base/byte_reading.h"
-#include "media/byte_order.h"
+#include "media/zero_fill.h"
 
 namespace ommat {
 namespace {
@@ -15,8 +16,7 @@ std::optional<std::uint64_t> take_element_header(ByteView& rest) {
   constexpr std::size_t kIdBytes = 4;
   if (rest.size() < kIdBytes + 8 || rest[kIdBytes] == 0) return std::nullopt;
   const auto length = static_cast<std::size_t>(std::countl_zero(rest[kIdBytes])) + 1;
-  std::uint64_t size = 0;
-  for (const std::uint8_t byte : rest.subspan(kIdBytes, length)) size = size << 8 | byte;
+  const auto size = big_endian<std::uint64_t>(rest.subspan(kIdBytes, length));
   rest = rest.subspan(kIdBytes + length);
   const std::uint64_t all_ones = (std::uint64_t{1} << (7 * length)) - 1;
   return (size & all_ones) == all_ones ? std::nullopt : std::optional(size & all_ones);
@@ -35,9 +35,9 @@ bool is_whole_matroska(const ByteSource& source) {
 // An AVI file is a row of RIFF chunks, each of about a gigabyte.
 bool is_whole_avi(const ByteSource& source) {
   constexpr std::uint64_t kHeaderBytes = 8;
-  constexpr int kMostChunks = 1024;
+  constexpr int kMaxChunks = 1024;
   std::uint64_t offset = 0;
-  for (int chunk = 0; chunk < kMostChunks && offset + kHeaderBytes <= source.size(); ++chunk) {
+  for (int chunk = 0; chunk < kMaxChunks && offset + kHeaderBytes <= source.size(); ++chunk) {
     const Bytes header = source.read({offset, kHeaderBytes});
     const std::uint32_t size = little_endian(ByteView(header).subspan(4));
     if (!as_text(header).starts_with("RIFF") || size == UINT32_MAX) break;  // which is what a pipe's writer leaves
@@ -53,7 +53,7 @@ bool is_whole_transport_stream(const ByteSource& source) {
 
 }  // namespace
 
-void check_video_is_whole(const ByteSource& source, ContainerKind container, std::string_view name) {
+void check_for_truncation(const ByteSource& source, ContainerKind container, std::string_view name) {
   if ((container == ContainerKind::matroska && !is_whole_matroska(source)) ||
       (container == ContainerKind::avi && !is_whole_avi(source)) ||
       (container == ContainerKind::transport_stream && !is_whole_transport_stream(source))) {
@@ -63,15 +63,14 @@ void check_video_is_whole(const ByteSource& source, ContainerKind container, std
 
 bool ends_in_zeros(const ByteSource& source) {
   constexpr std::uint64_t kZeros = 256;
-  return source.size() > kZeros && std::ranges::count(source.read({source.size() - kZeros, kZeros}), 0) == kZeros;
+  return source.size() > kZeros && trailing_zeros(source.read({source.size() - kZeros, kZeros})) == kZeros;
 }
 
 void mark_start_of_zeros(const ByteSource& source, std::span<VideoPacket> packets) {
   if (!ends_in_zeros(source)) return;
   const auto has_data = [&](const VideoPacket& packet) {
     const ByteRange start{packet.offset, std::min<std::uint64_t>(packet.size, 16)};
-    return start.end() <= source.size() &&
-           std::ranges::any_of(source.read(start), [](std::uint8_t byte) { return byte != 0; });
+    return start.end() <= source.size() && trailing_zeros(source.read(start)) < start.size;
   };
   const auto empty = std::ranges::partition_point(packets, has_data);
   if (empty != packets.begin() && empty != packets.end()) std::prev(empty)->is_damaged = true;
