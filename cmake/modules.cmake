@@ -5,14 +5,14 @@ set(OMMAT_LAYERS
     "kernels,resize,text,media,storage"
     "hub,journal,markdown,models,tables"
     "chat,lerobot,reports"
-    "admission,stream"
+    "admission,stream,terminal"
     "sources"
     "embeddings"
     "similar"
     "engine,eval,label,upstream"
     "backends"
     "cascade"
-    "export,review,server,terminal"
+    "export,frontend,review,server"
     "review_page"
     "cli,python")
 string(REPLACE "," ";" OMMAT_MODULES "${OMMAT_LAYERS}")
@@ -27,6 +27,24 @@ function(ommat_layer_of module result)
     math(EXPR index "${index} + 1")
   endforeach()
   message(FATAL_ERROR "'${module}' is no module; give it a layer in cmake/modules.cmake")
+endfunction()
+
+# Writes the header MODULE_files.h, with a string constant for each CONSTANT=FILE[,FILE...]. Several files are joined.
+function(ommat_embed module)
+  set(header "#pragma once\n")
+  foreach(entry IN LISTS ARGN)
+    string(REGEX REPLACE "[=,]" ";" files "${entry}")
+    list(POP_FRONT files constant)
+    string(APPEND header "namespace ommat { inline constexpr char ${constant}[] = R\"ommat_page(")
+    foreach(file IN LISTS files)
+      file(READ "${file}" text)
+      string(APPEND header "${text}")
+    endforeach()
+    string(APPEND header ")ommat_page\"; }\n")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  endforeach()
+  file(CONFIGURE OUTPUT "embedded/${module}_files.h" CONTENT "@header@" @ONLY)
+  target_include_directories(ommat_${module} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/embedded")
 endfunction()
 
 # Makes the library ommat_MODULE from every source in the current folder but main.cpp. The build fails if a file there

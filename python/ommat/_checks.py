@@ -26,6 +26,11 @@ def options(given: Mapping[str, Any], checks: Checks, others: Collection[str] = 
     return {name: checks[name](name, value) for name, value in given.items() if value is not None}
 
 
+def known(given: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """Refuses other names, and leaves the values to be checked where they are used."""
+    return options(given, dict.fromkeys(names, lambda _, value: value))
+
+
 def wrong(name: str, value: object, wanted: str) -> BadInputError:
     shown = repr(value)
     return BadInputError(f"{name} is {shown if len(shown) <= 80 else shown[:77] + '...'}; give {wanted}")
@@ -35,6 +40,10 @@ def whole(name: str, value: object, least: int, most: int = MAX_INT) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
         raise wrong(name, value, f"a whole number from {least} to {most}")
     return int(value)
+
+
+def threads(name: str, value: object) -> int:
+    return whole(name, value, 1, _core.MAX_THREADS)
 
 
 def real(name: str, value: object, least: float, most: float) -> float:

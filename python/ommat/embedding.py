@@ -1,58 +1,35 @@
 """Puts pictures and texts into one space of vectors: a few at a time, or a whole dataset."""
 
-import contextlib
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ommat import _checks, _core, _media, _tables
-from ommat._compat import Self, Unpack, batched
+from ommat._closing import Closing
+from ommat._compat import Unpack, batched
 from ommat.errors import BadInputError
-from ommat.labelling import JobSpec, Outcome
-from ommat.model import Model, core_model_options
+from ommat.labelling import JobOptions, JobSpec, Outcome
+from ommat.model import EmbedderOptions, MediaOptions, Model, core_model_options
 
 # Of one call into the core. It holds their files or pixels all at once, so this keeps the memory flat.
 _PICTURES_AT_ONCE = 32
 
 
-class EmbedderOptions(TypedDict, total=False):
-    """How an embedding model runs. The size is a number of bytes, or text such as "512MiB"."""
-
-    precision: Literal["fast", "safe", "f32"] | None
-    threads: int | None
-    media_memory: int | str | None
-
-
-class EmbedOptions(EmbedderOptions, total=False):
+class EmbedOptions(EmbedderOptions, JobOptions, MediaOptions, total=False):
     """The options of `ommat embed`, under the same names. None is the same as leaving one out."""
 
-    column: str | None
-    every: int | str | None
-    limit: int | None
-    cameras: str | Sequence[str] | None
-    episodes: str | Iterable[int] | None  # or "0,3-7"
-    pages: int | str | Iterable[int] | None  # or "1,3-5"
-    unit: Literal["frame", "episode"] | None
-    fps: float | None
-    max_frames: int | None
-    start: float | None
-    end: float | None
-    retry_failed: bool | None
-    in_flight: int | None
-    progress: bool | None
 
-
-class Embedder:
+class Embedder(Closing):
     """A SigLIP model: a Hugging Face name or a folder.
 
     Its vectors have length 1, so the cosine of two is their dot product. Any number of threads may call it at once.
     """
 
     def __init__(self, name: _checks.Location | None = None, **options: Unpack[EmbedderOptions]) -> None:
-        self._options = _known(options, EmbedderOptions.__annotations__)
+        self._options = _checks.known(options, EmbedderOptions.__annotations__)
         self._open: _core.OpenEmbedder | None = _core.OpenEmbedder(core_model_options(name, self._options))
         self.name, self.dimension = self._open.name(), self._open.dimension()
 
@@ -84,12 +61,6 @@ class Embedder:
         """Frees the model's memory and threads, once the calls in progress have ended."""
         self._open = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def __repr__(self) -> str:
         return f"ommat.Embedder({self.name!r})"
 
@@ -118,16 +89,13 @@ def embed(
     """
     with _tables.saved(source, out) as location:
         spec = embed_spec(location, out, embedder, model, options)
-        if shard is not None:
-            spec.job["shard"] = _checks.text("shard", shard)
-        with contextlib.closing(spec.open()) as job:
-            return Embeddings.of(job.run(), spec.out)
+        return Embeddings.of(spec.run(shard), spec.out)
 
 
 class EmbedSpec(JobSpec):
     def open(self, model: Model | None = None) -> _core.Job:
         return _core.open_embed_job(
-            core_model_options(self.model_name, self.model), _core.Asking(**self.asking), self.job
+            core_model_options(self.model_name, self.model), _core.Asking(**self.asking), **self.job
         )
 
 
@@ -141,7 +109,7 @@ def embed_spec(
     if embedder is not None and model is not None:
         raise BadInputError("both embedder and model are given, which are one option; leave one out")
     chosen = model if embedder is None else embedder
-    options = _known(options, EmbedOptions.__annotations__)
+    options = _checks.known(options, EmbedOptions.__annotations__)
     if isinstance(chosen, Embedder):
         options = chosen._options | options
         chosen = chosen.name
@@ -152,8 +120,3 @@ def _several(images: Any) -> Iterable[Any]:
     """An array of four dimensions is a batch, and one of one dimension holds paths or pictures."""
     is_file = isinstance(images, str | bytes | bytearray | memoryview) or hasattr(images, "read")
     return [images] if is_file or not isinstance(images, Iterable) or getattr(images, "ndim", 1) in (2, 3) else images
-
-
-def _known(options: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    """Refuses the options that only a model which writes text has. The values are checked where they are used."""
-    return _checks.options(options, dict.fromkeys(names, lambda _, value: value))

@@ -79,7 +79,7 @@ _CHECKS: _checks.Checks = {
     "min_probability": lambda name, value: _checks.real(name, value, 0, 1),
     "drop_duplicates": _checks.flag,
     "embedder": _checks.location,
-    "threads": lambda name, value: _checks.whole(name, value, 1, _core.MAX_THREADS),
+    "threads": _checks.threads,
     "cameras": _checks.texts,
     "episodes": _checks.episodes,
     "progress": _checks.flag,

@@ -27,8 +27,8 @@ class Prompt(TypedDict, total=False):
 Prompts: TypeAlias = str | Prompt | Sequence[str | Prompt]
 
 
-class LabelOptions(AskOptions, ModelOptions, total=False):
-    """The options of `ommat label`, under the same names. None is the same as leaving one out."""
+class JobOptions(TypedDict, total=False):
+    """What `label` and `embed` share."""
 
     column: str | None
     every: int | str | None  # or a time, such as "2s"
@@ -36,12 +36,17 @@ class LabelOptions(AskOptions, ModelOptions, total=False):
     cameras: str | Sequence[str] | None
     episodes: str | Iterable[int] | None  # or "0,3-7"
     unit: Literal["frame", "episode"] | None
-    export: Literal["csv", "jsonl"] | Sequence[Literal["csv", "jsonl"]] | None
     retry_failed: bool | None
     in_flight: int | None
+    progress: bool | None
+
+
+class LabelOptions(JobOptions, AskOptions, ModelOptions, total=False):
+    """The options of `ommat label`, under the same names. None is the same as leaving one out."""
+
+    export: Literal["csv", "jsonl"] | Sequence[Literal["csv", "jsonl"]] | None
     stall_timeout: float | None
     api_key: str | None
-    progress: bool | None
     cascade: bool | None
     ask: int | str | None  # or "15%"
     agreement: float | None
@@ -115,10 +120,7 @@ def label(
     """
     with _tables.saved(source, out) as location:
         spec = JobSpec.of(location, prompt, out, None if isinstance(model, Model) else model, options)
-        if shard is not None:
-            spec.job["shard"] = _checks.text("shard", shard)
-        with contextlib.closing(spec.open(model if isinstance(model, Model) else None)) as job:
-            return Labels.of(job.run(), spec.out)
+        return Labels.of(spec.run(shard, model if isinstance(model, Model) else None), spec.out)
 
 
 @dataclass
@@ -156,28 +158,37 @@ class JobSpec:
     def out(self) -> str:
         return os.fsdecode(self.job["out"])
 
+    def run(self, shard: str | None, model: Model | None = None) -> dict[str, Any]:
+        """In this process."""
+        if shard is not None:
+            self.job["shard"] = _checks.text("shard", shard)
+        with contextlib.closing(self.open(model)) as job:
+            return job.run()
+
     def open(self, model: Model | None = None) -> _core.Job:
         if model is not None and model._open is None:
             raise BadInputError("the model has been closed; open another")
         if model is not None and self.model:
             raise BadInputError(f"{next(iter(self.model))} is given beside an open model; give it to ommat.Model")
         options = core_model_options(self.model_name, self.model)
-        return _core.open_label_job(options, model._open if model else None, _core.Asking(**self.asking), self.job)
+        return _core.open_label_job(options, model._open if model else None, _core.Asking(**self.asking), **self.job)
 
 
 def _checked_prompt(prompt: object) -> tuple[str, dict[str, Any]]:
     """Its text, and its own choices or schema."""
     if not isinstance(prompt, Mapping):
         return _checks.text("prompt", prompt), {}
-    own = _checks.options(prompt, dict.fromkeys(Prompt.__annotations__, lambda _, value: value))
+    own = _checks.known(prompt, Prompt.__annotations__)
     return _checks.text("a prompt's text", own.pop("text", None)), checked_ask_options(own)
+
+
+def _count_or_text(name: str, value: object) -> str:
+    return _checks.text(name, value) if isinstance(value, str) else str(_checks.whole(name, value, 1))
 
 
 _JOB_CHECKS: _checks.Checks = {
     "column": _checks.text,
-    "every": lambda name, value: (
-        _checks.text(name, value) if isinstance(value, str) else str(_checks.whole(name, value, 1))
-    ),
+    "every": _count_or_text,
     "limit": lambda name, value: _checks.whole(name, value, 1),
     "cameras": _checks.texts,
     "episodes": _checks.episodes,
@@ -189,9 +200,7 @@ _JOB_CHECKS: _checks.Checks = {
     "api_key": _checks.text,
     "progress": _checks.flag,
     "cascade": _checks.flag,
-    "ask": lambda name, value: (
-        _checks.text(name, value) if isinstance(value, str) else str(_checks.whole(name, value, 1))
-    ),
+    "ask": _count_or_text,
     "agreement": lambda name, value: _checks.real(name, value, *_core.AGREEMENT_RANGE),
     "examples": _checks.location,
     "expected_column": _checks.text,

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, overload
 
 from ommat import _checks, _conversation, _core, _media
+from ommat._closing import Closing
 from ommat._compat import Self, Unpack
 from ommat.errors import BadInputError, Error
 
@@ -21,21 +22,36 @@ _BATCH_IN_FLIGHT = 32
 Prompt: TypeAlias = str | Sequence[Mapping[str, Any]]
 
 
-class ModelOptions(TypedDict, total=False):
-    """How a model runs. Sizes are numbers of bytes, or text such as "512MiB"."""
+class EmbedderOptions(TypedDict, total=False):
+    """How any model runs. Sizes are numbers of bytes, or text such as "512MiB"."""
 
     precision: Literal["fast", "safe", "f32"] | None
-    weights: Literal["q8", "q4"] | None
     threads: int | None
+    media_memory: int | str | None
+
+
+class ModelOptions(EmbedderOptions, total=False):
+    """How a model that writes text runs."""
+
+    weights: Literal["q8", "q4"] | None
     upstream: str | Sequence[str] | None
     upstream_body: Mapping[str, Any] | str | None  # fields to add to each request; None as a value removes one
-    media_memory: int | str | None
     kv_memory: int | str | None
     max_pixels: int | None
     no_drafts: bool | None
 
 
-class AskOptions(TypedDict, total=False):
+class MediaOptions(TypedDict, total=False):
+    """Which frames of a video and which pages of a document are taken."""
+
+    fps: float | None
+    max_frames: int | None
+    start: float | None
+    end: float | None
+    pages: int | str | Iterable[int] | None  # of each PDF or TIFF, from 1; or "1,3-5"
+
+
+class AskOptions(MediaOptions, total=False):
     """The options for a question and its answer. None is the same as leaving one out."""
 
     system: str | None
@@ -54,11 +70,6 @@ class AskOptions(TypedDict, total=False):
     markdown: bool | None  # converts each page with a document model, and needs no prompt
     schema: Any  # a JSON Schema as a dict, as JSON text or in a file; or a pydantic model
     choices: Sequence[str] | None
-    fps: float | None
-    max_frames: int | None
-    start: float | None
-    end: float | None
-    pages: int | str | Iterable[int] | None  # of each PDF or TIFF, from 1; or "1,3-5"
 
 
 class Question(AskOptions, total=False):
@@ -107,7 +118,7 @@ class Answer:
         return self.text
 
 
-class AnswerStream:
+class AnswerStream(Closing):
     """Iterates over an answer's text as it comes. Closing or dropping it cancels the request."""
 
     def __init__(self, pending: _core.PendingAnswer | _core.PendingMarkdown, choices: Sequence[str]) -> None:
@@ -136,14 +147,8 @@ class AnswerStream:
     def close(self) -> None:
         self._pending.cancel()
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class Model:
+class Model(Closing):
     """A Hugging Face name or a folder; or, with `upstream`, a model on OpenAI-compatible servers.
 
     Any number of threads may ask it at once, and their requests are batched.
@@ -256,12 +261,6 @@ class Model:
         """Frees the model's memory and threads, once the answers in progress have been dropped."""
         self._open = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def __repr__(self) -> str:
         return f"ommat.Model({self.name!r})"
 
@@ -296,7 +295,7 @@ def _json_text(name: str, value: object) -> str:
 _MODEL_CHECKS: _checks.Checks = {
     "precision": lambda name, value: _checks.one_of(name, value, ("fast", "safe", "f32")),
     "weights": lambda name, value: _checks.one_of(name, value, ("q8", "q4")),
-    "threads": lambda name, value: _checks.whole(name, value, 1, _core.MAX_THREADS),
+    "threads": _checks.threads,
     "upstream": _checks.texts,
     "upstream_body": _json_text,
     "media_memory": _checks.size,

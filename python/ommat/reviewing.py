@@ -132,6 +132,6 @@ _CHECKS: _checks.Checks = {
     "expected_column": _checks.text,
     "embed": _checks.flag,
     "embedder": _checks.location,
-    "threads": lambda name, value: _checks.whole(name, value, 1, _core.MAX_THREADS),
+    "threads": _checks.threads,
     "progress": _checks.flag,
 }

@@ -31,8 +31,7 @@ def search(
         raise BadInputError("give either text or image to search for")
     hits, notes = _core.search(
         _folder("folder", folder),
-        None if text is None else _checks.text("text", text),
-        None if image is None else _media.one("image", image),
+        _checks.text("text", text) if image is None else _media.one("image", image),
         **_checks.options({"top": top, "embedder": embedder, "threads": threads}, _CHECKS),
     )
     _warn(notes)
@@ -67,7 +66,7 @@ def _warn(notes: list[str]) -> None:
 _CHECKS: _checks.Checks = {
     "top": lambda name, value: _checks.whole(name, value, 1, _core.MAX_SEARCH_RESULTS),
     "embedder": _checks.location,
-    "threads": lambda name, value: _checks.whole(name, value, 1, _core.MAX_THREADS),
+    "threads": _checks.threads,
     "against": _folder,
     "threshold": lambda name, value: _checks.real(name, value, -1, 1),
     "vectors_only": _checks.flag,

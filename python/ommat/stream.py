@@ -14,6 +14,7 @@ from typing import Any, Literal, TypeAlias, TypedDict
 import numpy as np
 
 from ommat import _checks, _core
+from ommat._closing import Closing
 from ommat._compat import Self, Unpack
 from ommat.errors import BadInputError
 
@@ -45,7 +46,7 @@ class StreamOptions(TypedDict, total=False):
     decode_memory: int | str | None
 
 
-class FrameStream:
+class FrameStream(Closing):
     """One rank's share of a dataset on disk, or at an http(s)://, s3:// or hf://datasets/ address.
 
     Items have LeRobot's keys and NumPy arrays; cameras are uint8, channels first. Each loop over the stream starts at
@@ -152,12 +153,6 @@ class FrameStream:
         """Ends the threads and frees their memory, as the end of an epoch does. Reading on starts them again."""
         with self._lock:
             self._core.pause()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _become_worker(self, worker: int, workers: int) -> None:
         """Narrows the stream to one loader worker's part of its rank."""

@@ -26,21 +26,12 @@ RunOptions job_run_options(const ModelOptions& model, std::optional<std::size_t>
   return options;
 }
 
-BackendOptions job_backend_options(const ModelOptions& model, std::size_t window) {
-  BackendOptions options;
-  // The client keeps a quarter of its slots for interactive requests.
-  const std::size_t slots = divide_up(4 * window, 3 * std::max<std::size_t>(model.upstreams.size(), 1));
-  options.upstream.max_in_flight = std::clamp(slots, options.upstream.max_in_flight, kMaxWindow);
-  return options;
-}
-
-JobModel::JobModel(ModelOptions options, Opener open, std::stop_token stop)
+JobModel::JobModel(ModelOptions options, std::size_t window, std::stop_token stop)
     : options_(std::move(options)),
-      open_(std::move(open)),
+      window_(window),
       stop_(std::move(stop)),
-      identity_(option::kModel, options_.name.value_or(kDefaultModel)) {
+      identity_(option::kModel, options_.name.value_or(kDefaultModel), options_.folder) {
   if (options_.media_memory) media_budget().set_budget(*options_.media_memory);
-  if (options_.folder) identity_.set_folder(*options_.folder);
 }
 
 Settings JobModel::settings(const Settings& stored, ModelLookup lookup) {
@@ -58,12 +49,7 @@ Settings JobModel::own_settings(const Settings& stored, ModelLookup lookup) {
     if (options_.name) return {{option::kModel.flag, *options_.name}};
     return lookup == ModelLookup::at_hand ? Settings() : Settings{{option::kModel.flag, backend().model_name()}};
   }
-  Settings settings = identity_.settings(stored, stop_);
-  // A new commit is to be refused before it is fetched.
-  if (!identity_.folder() && lookup == ModelLookup::download && describe_changes(stored, settings).empty()) {
-    identity_.set_folder(resolve_model(backend().model_name(), {.stop = stop_}));
-    settings = identity_.settings(stored, stop_);
-  }
+  Settings settings = identity_.settings(stored, lookup, [this] { backend(); }, stop_);
   const ModelTuning& tuning = options_.tuning;
   settings.insert({{option::kPrecision.flag, std::string(name_of(options_.precision))},
                    {option::kWeights.flag, tuning.weights == WeightBits::four ? "q4" : "q8"},
@@ -73,8 +59,12 @@ Settings JobModel::own_settings(const Settings& stored, ModelLookup lookup) {
 
 Backend& JobModel::backend() {
   if (backend_ == nullptr) {
+    // The whole window must fit, though the client keeps a quarter of its slots for interactive requests.
+    const std::size_t slots = divide_up(4 * window_, 3 * std::max<std::size_t>(options_.upstreams.size(), 1));
+    UpstreamOptions upstream;
+    upstream.max_in_flight = std::clamp(slots, upstream.max_in_flight, kMaxWindow);
     options_.folder = identity_.folder();
-    opened_ = open_(options_);
+    opened_ = open_backend(options_, {.upstream = upstream}, stop_);
     backend_ = opened_.get();
   }
   return *backend_;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 
@@ -15,22 +14,17 @@ namespace ommat {
 RunOptions job_run_options(const ModelOptions& model, std::optional<std::size_t> in_flight,
                            std::optional<double> stall_seconds);
 
-// Raises an upstream's in-flight limit so that the whole window fits.
-BackendOptions job_backend_options(const ModelOptions& model, std::size_t window);
-
 // A job's model, which is opened only if something is left to ask.
 class JobModel {
  public:
-  using Opener = std::function<std::unique_ptr<Backend>(const ModelOptions&)>;
-
   // Sets the memory budget at once, since thumbnails need it even if the model is never opened.
-  JobModel(ModelOptions options, Opener open, std::stop_token stop);
+  JobModel(ModelOptions options, std::size_t window, std::stop_token stop);
 
   // All that affects answers, as far as `lookup` can tell. `stored` is what the job's journal has.
   [[nodiscard]] Settings settings(const Settings& stored, ModelLookup lookup);
 
   // Call settings() first, so that it opens the job's own commit.
-  [[nodiscard]] Backend& backend();
+  Backend& backend();
 
   // For a model that the caller has open, and keeps open.
   void use(Backend& backend) { backend_ = &backend; }
@@ -39,7 +33,7 @@ class JobModel {
   [[nodiscard]] Settings own_settings(const Settings& stored, ModelLookup lookup);
 
   ModelOptions options_;
-  Opener open_;
+  std::size_t window_;
   std::stop_token stop_;
   ModelIdentity identity_;
   std::unique_ptr<Backend> opened_;

@@ -5,11 +5,12 @@
 
 namespace ommat {
 
-ModelIdentity::ModelIdentity(Option role, const std::string& name) : names_(role.flag) {
+ModelIdentity::ModelIdentity(Option role, const std::string& name, std::optional<std::filesystem::path> folder)
+    : names_(role.flag), folder_(std::move(folder)) {
   std::error_code no_folder;
-  const std::filesystem::path folder = std::filesystem::canonical(name, no_folder);
+  const std::filesystem::path local = std::filesystem::canonical(name, no_folder);
   is_on_hub_ = static_cast<bool>(no_folder);
-  name_ = is_on_hub_ ? name : folder.string();
+  name_ = is_on_hub_ ? name : local.string();
 }
 
 Settings ModelIdentity::settings(const Settings& stored, const std::stop_token& stop) {
@@ -36,6 +37,16 @@ Settings ModelIdentity::settings(const Settings& stored, const std::stop_token& 
   settings[names_.files] = *files;
   if (is_on_hub_) settings[names_.commit] = folder_->filename().string();
   return known_ = settings;
+}
+
+Settings ModelIdentity::settings(const Settings& stored, ModelLookup lookup, const std::function<void()>& open,
+                                 const std::stop_token& stop) {
+  Settings at_hand = settings(stored, stop);
+  // A new commit is to be refused before it is fetched.
+  if (folder_ || lookup != ModelLookup::download || !describe_changes(stored, at_hand).empty()) return at_hand;
+  open();
+  folder_ = resolve_model(name_, {.stop = stop});
+  return settings(stored, stop);
 }
 
 std::optional<std::string> pinned_model_name(Option role, const Settings& settings) {

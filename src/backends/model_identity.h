@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -14,18 +15,19 @@ namespace ommat {
 // it may move, and may not change.
 class ModelIdentity {
  public:
-  // `name` is a folder or a Hub name.
-  ModelIdentity(Option role, const std::string& name);
+  // `name` is a folder or a Hub name. `folder` is where it is known to lead, as for a model that is loaded already.
+  ModelIdentity(Option role, const std::string& name, std::optional<std::filesystem::path> folder = {});
 
   // What Journal::agree is to compare, given the job's `stored` settings. It downloads nothing, so a model that is not
   // at hand has no fingerprint yet. A Hub model stays at the job's own commit for as long as that is cached.
   [[nodiscard]] Settings settings(const Settings& stored, const std::stop_token& stop);
 
+  // The same, but with ModelLookup::download it calls `open` to download a model that is not at hand.
+  [[nodiscard]] Settings settings(const Settings& stored, ModelLookup lookup, const std::function<void()>& open,
+                                  const std::stop_token& stop);
+
   // What to load, once settings() has found it.
   [[nodiscard]] const std::optional<std::filesystem::path>& folder() const { return folder_; }
-
-  // For a model that had to be downloaded, or that is loaded already.
-  void set_folder(std::filesystem::path folder) { folder_ = std::move(folder); }
 
  private:
   ModelSettingNames names_;

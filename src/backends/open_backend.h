@@ -24,6 +24,7 @@ struct ModelOptions {
   std::optional<std::filesystem::path> folder;  // where `name` is known to lead
   std::vector<std::string> upstreams;
   std::string upstream_body;  // from canonical_upstream_body()
+  std::string api_key;        // for upstreams, in place of OMMAT_UPSTREAM_KEY
   Precision precision = Precision::fast;
   ModelTuning tuning;
   std::optional<std::uint64_t> kv_memory;
@@ -35,11 +36,14 @@ struct ModelOptions {
 struct BackendOptions {
   EngineOptions engine;
   UpstreamOptions upstream;
-  std::function<void(const DownloadProgress&)> on_download;
   std::function<void()> before_download;  // runs only if weights are about to be fetched, and may throw to prevent it
 };
 
-// The local engine, or the upstream servers if `model` names any. What `model` says wins over `options`.
+// For --markdown. An upstream is left to say which model it has.
+void default_to_document_model(ModelOptions& model);
+
+// The local engine, or the upstream servers if `model` names any. What `model` says wins over `options`. A download
+// shows its progress.
 std::unique_ptr<Backend> open_backend(const ModelOptions& model, BackendOptions options, const std::stop_token& stop);
 
 }  // namespace ommat

@@ -1,12 +1,14 @@
 #include "backends/open_embedder.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "admission/memory_budget.h"
 #include "base/option.h"
 #include "models/family.h"
 #include "models/siglip.h"
+#include "terminal/progress.h"
 
 namespace ommat {
 
@@ -30,11 +32,11 @@ bool is_embedding_model(const ModelOptions& model, const std::stop_token& stop) 
 }
 
 std::unique_ptr<Embedder> open_embedder(const ModelOptions& model,
-                                        const std::function<void(const DownloadProgress&)>& on_download,
+
                                         const std::stop_token& stop, FirstTower first) {
   if (model.media_memory) media_budget().set_budget(*model.media_memory);
   const std::string name = model.name.value_or(kDefaultEmbedder);
-  const HubOptions hub{.on_progress = on_download, .on_config = Siglip::read_config, .stop = stop};
+  const HubOptions hub{.on_progress = download_bar(), .on_config = Siglip::read_config, .stop = stop};
   return open_local_embedder(model.folder ? *model.folder : resolve_model(name, hub), name, model.precision,
                              model.threads, first, stop);
 }
@@ -60,21 +62,13 @@ ModelOptions embedder_of(const Settings& settings, ModelOptions model, const std
   return model;
 }
 
-JobEmbedder::JobEmbedder(ModelOptions options, Opener open, std::stop_token stop)
+JobEmbedder::JobEmbedder(ModelOptions options, std::stop_token stop)
     : options_(std::move(options)),
-      open_(std::move(open)),
       stop_(std::move(stop)),
-      identity_(option::kEmbedder, options_.name.value_or(kDefaultEmbedder)) {
-  if (options_.folder) identity_.set_folder(*options_.folder);
-}
+      identity_(option::kEmbedder, options_.name.value_or(kDefaultEmbedder), options_.folder) {}
 
 Settings JobEmbedder::settings(const Settings& stored, ModelLookup lookup) {
-  Settings settings = identity_.settings(stored, stop_);
-  // A new commit is to be refused before it is fetched.
-  if (!identity_.folder() && lookup == ModelLookup::download && describe_changes(stored, settings).empty()) {
-    identity_.set_folder(resolve_model(embedder().model_name(), {.stop = stop_}));
-    settings = identity_.settings(stored, stop_);
-  }
+  Settings settings = identity_.settings(stored, lookup, [this] { embedder(); }, stop_);
   settings[option::kPrecision.flag] = name_of(options_.precision);
   return settings;
 }
@@ -82,7 +76,7 @@ Settings JobEmbedder::settings(const Settings& stored, ModelLookup lookup) {
 Embedder& JobEmbedder::embedder() {
   if (!embedder_) {
     options_.folder = identity_.folder();
-    embedder_ = open_(options_);
+    embedder_ = open_embedder(options_, stop_);
   }
   return *embedder_;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -20,9 +19,9 @@ inline constexpr const char* kDefaultEmbedder = "google/siglip2-base-patch16-224
 // found is none, and opening it says why.
 bool is_embedding_model(const ModelOptions& model, const std::stop_token& stop);
 
-std::unique_ptr<Embedder> open_embedder(const ModelOptions& model,
-                                        const std::function<void(const DownloadProgress&)>& on_download,
-                                        const std::stop_token& stop, FirstTower first = FirstTower::vision);
+// A download shows its progress.
+std::unique_ptr<Embedder> open_embedder(const ModelOptions& model, const std::stop_token& stop,
+                                        FirstTower first = FirstTower::vision);
 
 // `model` as it opens the embedder that made the vectors of a job with these settings, whose name it takes unless it
 // has one. Throws if that has other weights by now, since vectors of two models cannot be compared.
@@ -31,22 +30,19 @@ ModelOptions embedder_of(const Settings& settings, ModelOptions model = {}, cons
 // A job's embedder, which is opened only if something is left to embed.
 class JobEmbedder {
  public:
-  using Opener = std::function<std::unique_ptr<Embedder>(const ModelOptions&)>;
-
-  JobEmbedder(ModelOptions options, Opener open, std::stop_token stop);
+  JobEmbedder(ModelOptions options, std::stop_token stop);
 
   // All that affects vectors, as far as `lookup` can tell. `stored` is what the job's journal has.
   [[nodiscard]] Settings settings(const Settings& stored, ModelLookup lookup);
 
   // Call settings() first, so that it opens the job's own commit.
-  [[nodiscard]] Embedder& embedder();
+  Embedder& embedder();
 
   // They refer to this. Without `in_flight`, the window fills the embedder's batches.
   [[nodiscard]] EmbedOptions job_options(std::filesystem::path out, std::optional<std::size_t> in_flight = {});
 
  private:
   ModelOptions options_;
-  Opener open_;
   std::stop_token stop_;
   ModelIdentity identity_;
   std::unique_ptr<Embedder> embedder_;

@@ -103,11 +103,11 @@ std::size_t QuestionLimit::of(std::size_t items) const {
   return std::max<std::size_t>(1, static_cast<std::size_t>(count));
 }
 
-Cascade::Cascade(CascadeOptions options, ModelOptions embedder, JobEmbedder::Opener open, const std::stop_token& stop)
-    : options_(std::move(options)), embedder_(std::move(embedder), std::move(open), stop) {}
+Cascade::Cascade(CascadeOptions options, ModelOptions embedder, const std::stop_token& stop)
+    : options_(std::move(options)), embedder_(std::move(embedder), stop) {}
 
 std::unique_ptr<Cascade> Cascade::open(const CascadeOptions& options, const ModelOptions& model, Request& request,
-                                       JobEmbedder::Opener open_embedder, const std::stop_token& stop) {
+                                       const std::stop_token& stop) {
   const bool model_embeds = is_embedding_model(model, stop);
   check_cascade_options(options, model, model_embeds);
   if (!model_embeds && !options.asks_model && !options.examples) return nullptr;
@@ -121,7 +121,7 @@ std::unique_ptr<Cascade> Cascade::open(const CascadeOptions& options, const Mode
                                                             .precision = model.precision,
                                                             .threads = model.threads,
                                                             .media_memory = model.media_memory};
-  std::unique_ptr<Cascade> cascade(new Cascade(options, embedder, std::move(open_embedder), stop));
+  std::unique_ptr<Cascade> cascade(new Cascade(options, embedder, stop));
   if (options.examples) {
     cascade->examples_.emplace(*options.examples, options.label_column, request.answer_choices, stop);
     request.answer_choices = cascade->examples_->choices();

@@ -59,7 +59,7 @@ class Cascade {
   // Nothing for a job that asks the model about every item. Throws for options that do not go together. A `request`
   // without choices gets those of the examples, if there are any.
   static std::unique_ptr<Cascade> open(const CascadeOptions& options, const ModelOptions& model, Request& request,
-                                       JobEmbedder::Opener open_embedder, const std::stop_token& stop);
+                                       const std::stop_token& stop);
 
   [[nodiscard]] bool asks_model() const { return options_.asks_model; }
   [[nodiscard]] std::vector<std::string> notes() const;
@@ -79,7 +79,7 @@ class Cascade {
   void run(Journal& journal, const CascadeWork& work, const JobPlan& plan, const std::stop_token& stop);
 
  private:
-  Cascade(CascadeOptions options, ModelOptions embedder, JobEmbedder::Opener open, const std::stop_token& stop);
+  Cascade(CascadeOptions options, ModelOptions embedder, const std::stop_token& stop);
 
   [[nodiscard]] std::string signature(const Journal& journal) const;
   [[nodiscard]] EmbedOptions embed_options(std::filesystem::path out, const JobPlan& plan);

@@ -11,7 +11,7 @@
 namespace ommat {
 namespace {
 
-// There it looks as if it were for one of them.
+// A single format that stands between two prompts looks as if it were for only one of them.
 void note_if_between_prompts(const CLI::App& command, const CLI::Option* format) {
   const std::vector<CLI::Option*>& order = command.parse_order();
   const CLI::Option* prompt = command.get_option(option::kPrompt.flag);

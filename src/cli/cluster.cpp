@@ -5,10 +5,10 @@
 
 #include <cerrno>
 #include <csignal>
-#include <cstdlib>
 #include <system_error>
 
 #include "base/json.h"
+#include "base/variables.h"
 #include "media/document/page_ranges.h"
 
 namespace ommat {
@@ -21,29 +21,27 @@ constexpr const char* kRayCommand =
 
 // Prefers the Python of the environment that this program is installed in.
 std::string python_program() {
-  if (const char* named = std::getenv("OMMAT_PYTHON"); named != nullptr && *named != 0) return named;
+  if (const auto named = first_variable({"OMMAT_PYTHON"})) return *named;
   const std::filesystem::path beside = std::filesystem::read_symlink("/proc/self/exe").replace_filename("python3");
   return std::filesystem::exists(beside) ? beside.string() : "python3";
 }
 
 }  // namespace
 
-void add_cluster_options(CLI::App& command, ClusterOptions& cluster) {
-  const auto set_shard = [&cluster](const std::string& given) { cluster.shard = Shard::parse(given); };
-  command.add_option_function<std::string>("--shard", set_shard, "Do one of N shares; the last to finish merges them")
-      ->type_name("I/N");
+void add_cluster_options(CLI::App& command, JobOptions& job, ClusterOptions& cluster) {
+  const auto set_shard = [&job](const std::string& given) { job.shard = Shard::parse(given); };
+  add_parsed(command, "--shard", set_shard, "I/N", "Do one of N shares; the last to finish merges them");
   command.add_flag("--merge", cluster.merge, "Only merge the shards' results, or say which are missing")
       ->excludes("--shard", "--retry-failed");
-  command.add_option("--ray", cluster.ray, "Run on this Ray cluster, such as auto or head:6379; --out may be in S3")
-      ->type_name("ADDRESS")
+  add_value(command, "--ray", cluster.ray, "ADDRESS",
+            "Run on this Ray cluster, such as auto or head:6379; --out may be in S3")
       ->excludes("--shard", "--merge");
   add_number(command, "--workers", cluster.workers, 1, kMaxRayWorkers,
              "With --ray: how many, each with --threads (default: enough to fill the cluster)")
       ->needs("--ray");
 }
 
-Json ray_job_arguments(const JobOptions& job, const FrameChoice& frames, const ModelOptions& model,
-                       const ClusterOptions& cluster) {
+Json ray_job_arguments(const JobOptions& job, const ModelOptions& model, const ClusterOptions& cluster) {
   Json given;
   const auto add = [&given](const char* name, const auto& value) {
     if (value) given[name] = *value;
@@ -63,10 +61,10 @@ Json ray_job_arguments(const JobOptions& job, const FrameChoice& frames, const M
   if (!source.pages.empty()) given["pages"] = format_page_ranges(source.pages);
   add("limit", source.limit);
   if (source.unit) given["unit"] = source.unit == ItemUnit::frame ? "frame" : "episode";
-  add("fps", frames.fps);
-  add("max_frames", frames.max_frames);
-  add("start", frames.start);
-  add("end", frames.end);
+  add("fps", source.frames.fps);
+  add("max_frames", source.frames.max_frames);
+  add("start", source.frames.start);
+  add("end", source.frames.end);
 
   given["precision"] = std::string(name_of(model.precision));
   if (cluster.has_threads) given["threads"] = model.threads;

@@ -5,13 +5,11 @@
 
 #include "base/json_fwd.h"
 #include "cli/job_options.h"
-#include "journal/shards.h"
 
 namespace ommat {
 
 // How a job is spread over several processes: as shards, or on Ray.
 struct ClusterOptions {
-  std::optional<Shard> shard;
   bool merge = false;
   std::optional<std::string> ray;
   std::optional<int> workers;
@@ -19,11 +17,10 @@ struct ClusterOptions {
 };
 
 // --shard, --merge, --ray and --workers. Call add_job_options() first.
-void add_cluster_options(CLI::App& command, ClusterOptions& cluster);
+void add_cluster_options(CLI::App& command, JobOptions& job, ClusterOptions& cluster);
 
 // The keyword arguments that all the jobs of ommat.ray take.
-Json ray_job_arguments(const JobOptions& job, const FrameChoice& frames, const ModelOptions& model,
-                       const ClusterOptions& cluster);
+Json ray_job_arguments(const JobOptions& job, const ModelOptions& model, const ClusterOptions& cluster);
 
 // Replaces this process with a Python one that calls a function of ommat.ray, since Ray is a Python library.
 [[noreturn]] void run_on_ray(const std::string& function, const Json& given);

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <array>
+#include <csignal>
 #include <cstdlib>
 
 #include "cli/commands.h"
@@ -17,6 +18,7 @@ namespace {
 
 int parse_and_run(int argc, char** argv) {
   const std::stop_token stop = stop_on_interrupt();
+  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then a failed write, like a full disk
   claim_ffmpeg_for_process();
   CLI::App app("Runs vision-language models on ordinary CPUs.", "ommat");
   app.get_formatter()->enable_footer_formatting(false);  // wrapping would break the examples

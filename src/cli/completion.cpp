@@ -4,6 +4,7 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/options.h"
 #include "terminal/terminal.h"
 
 namespace ommat {
@@ -36,21 +37,17 @@ std::vector<std::string> completions(const CLI::App& app, const std::vector<std:
       if (inner->get_name() == words[i]) command = inner;
     }
   }
-  const std::string begun = words.empty() ? "" : words.back();
+  const std::string prefix = words.empty() ? "" : words.back();
   const CLI::Option* before = words.size() > 1 ? command->get_option_no_throw(words[words.size() - 2]) : nullptr;
   std::vector<std::string> found;
   if (before != nullptr && before->get_items_expected_max() > 0) {
     if (const std::string kinds = before->get_type_name(); kinds.find('|') != kinds.npos) {
       found = CLI::detail::split(kinds, '|');
     }
-  } else if (begun.starts_with('-')) {
-    for (const CLI::Option* option : command->get_options()) {
-      for (const std::string& name : option->get_lnames()) found.push_back("--" + name);
-    }
   } else {
-    for (const CLI::App* inner : command->get_subcommands({})) found.push_back(inner->get_name());
+    found = prefix.starts_with('-') ? flags_of(*command) : subcommands_of(*command);
   }
-  std::erase_if(found, [&begun](const std::string& word) { return !word.starts_with(begun); });
+  std::erase_if(found, [&prefix](const std::string& word) { return !word.starts_with(prefix); });
   return found;
 }
 

@@ -147,10 +147,8 @@ Command add_doctor(CLI::App& app) {
   CLI::App* command =
       app.add_subcommand("doctor", "Show the CPU, kernels, threads and cache in use, and check a model on them");
   command->footer("Examples:\n  ommat doctor\n  ommat doctor --model HuggingFaceTB/SmolVLM-256M-Instruct");
-  CLI::Option* model = command
-                           ->add_option("--model", options->model.name,
-                                        "Compare fast with f32 for this model, and exit with 1 if they differ too much")
-                           ->type_name("NAME_OR_FOLDER");
+  CLI::Option* model = add_value(*command, "--model", options->model.name, "NAME_OR_FOLDER",
+                                 "Compare fast with f32 for this model, and exit with 1 if they differ too much");
   add_choice(*command, "--weights", options->model.tuning.weights,
              {{"q8", WeightBits::eight}, {"q4", WeightBits::four}}, "The text model's weights in fast (default: q8)")
       ->needs(model);

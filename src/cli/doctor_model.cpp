@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <fstream>
 
+#include "backends/open_embedder.h"
 #include "base/option.h"
 #include "cli/doctor_cases.h"
 #include "models/family.h"
@@ -34,7 +34,8 @@ std::uint64_t bytes_of_weights(const std::filesystem::path& folder) {
   return bytes;
 }
 
-// Runs the cases in one setting after another. The first is the reference, whose tokens the others are led along.
+// Runs the cases in one setting after another. The first is the reference, and the others are teacher-forced on
+// its tokens.
 class SettingRunner {
  public:
   SettingRunner(ModelOptions model, std::vector<Request> cases, std::stop_token stop)
@@ -46,21 +47,21 @@ class SettingRunner {
     status.show(fmt::format("running {} cases in {}...", cases_.size(), trial.name()));
     model_.precision = precision;
     model_.tuning.weights = weights;
-    std::uint64_t not_the_models = own_resident_bytes();
+    std::uint64_t other_bytes = own_resident_bytes();
     const std::unique_ptr<Backend> backend = open_backend(model_, {}, stop_);
 
     // The first case runs alone, to be timed.
     const std::span<const Transcript> scripts = reference_;
-    const std::size_t led = scripts.empty() ? 0 : 1;
-    std::vector<Transcript> answers = transcribe(*backend, std::span(cases_).first(1), scripts.first(led), stop_);
-    for (Transcript& answer : transcribe(*backend, std::span(cases_).subspan(1), scripts.subspan(led), stop_)) {
+    const std::size_t forced = scripts.empty() ? 0 : 1;
+    std::vector<Transcript> answers = transcribe(*backend, std::span(cases_).first(1), scripts.first(forced), stop_);
+    for (Transcript& answer : transcribe(*backend, std::span(cases_).subspan(1), scripts.subspan(forced), stop_)) {
       answers.push_back(std::move(answer));
     }
     set_speed(answers.front().end, trial);
     for (const Transcript& answer : answers) {
-      for (const std::vector<float>& logits : answer.logits) not_the_models += logits.size() * sizeof(float);
+      for (const std::vector<float>& logits : answer.logits) other_bytes += logits.size() * sizeof(float);
     }
-    trial.memory_bytes = std::max(own_resident_bytes(), not_the_models) - not_the_models;
+    trial.memory_bytes = std::max(own_resident_bytes(), other_bytes) - other_bytes;
 
     trial.divergence = divergence_of(reference_.empty() ? answers : reference_, answers);
     if (reference_.empty()) reference_ = std::move(answers);
@@ -69,11 +70,9 @@ class SettingRunner {
 
  private:
   static void set_speed(const Finished& end, SettingTrial& trial) {
-    using Seconds = std::chrono::duration<double>;
-    trial.first_token_seconds = Seconds(end.timings.encode + end.timings.prefill).count();
+    trial.first_token_seconds = seconds_in(end.timings.encode + end.timings.prefill);
     if (end.usage.completion_tokens < 2) return;
-    trial.tokens_per_second =
-        static_cast<double>(end.usage.completion_tokens - 1) / Seconds(end.timings.decode).count();
+    trial.tokens_per_second = static_cast<double>(end.usage.completion_tokens - 1) / seconds_in(end.timings.decode);
   }
 
   ModelOptions model_;
@@ -101,7 +100,7 @@ ModelCheck check_model(ModelOptions model, std::uint64_t available_bytes, const 
     throw bad_input("{} is an embedding model, but doctor compares what a model writes; give another {}", name,
                     option::kModel);
   }
-  if (!find_local_model(name)) open_with_progress(model, {}, stop);  // downloads it
+  if (!find_local_model(name)) open_backend(model, {}, stop);  // downloads it
   model.folder = resolve_model(name, {.stop = stop});
   std::vector<Request> cases = doctor_cases(ModelFiles(*model.folder).family.load_preprocessor != nullptr);
 

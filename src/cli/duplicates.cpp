@@ -1,10 +1,12 @@
 #include "similar/duplicates.h"
 
+#include <functional>
+
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "reports/text.h"
-#include "terminal/terminal.h"
+#include "terminal/progress.h"
 
 namespace ommat {
 namespace {
@@ -47,18 +49,15 @@ std::string duplicates_summary(const DuplicatesCommand& command, const std::vect
 }
 
 int run_duplicates(const DuplicatesCommand& command, const std::stop_token& stop) {
-  StatusLine status;
+  StageBar bar;
   DuplicateOptions options = command.options;
-  options.on_note = [&status](const std::string& note) {
-    status.clear();
+  options.on_note = [&bar](const std::string& note) {
+    bar.clear();
     print_note(note);
   };
-  options.on_progress = [&status, shown = std::string()](auto stage, std::size_t done, std::size_t total) mutable {
-    std::string line = progress_bar(20, done, total).append(stage);
-    if (line != shown) status.show(shown = std::move(line));
-  };
+  options.on_progress = std::bind_front(&StageBar::update, &bar);
   const std::vector<DuplicateGroup> groups = find_duplicates(command.folder, options, stop);
-  status.clear();
+  bar.clear();
   print_result(command.json ? duplicates_json(groups) : duplicates_text(groups));
   print_note(duplicates_summary(command, groups));
   return 0;
@@ -71,8 +70,8 @@ Command add_duplicates(CLI::App& app) {
   DuplicateOptions& options = owner->options;
   CLI::App& command = *app.add_subcommand("duplicates", "Group the copies and near copies among embedded pictures");
   add_argument(command, "DIR", owner->folder, "The folder that embed wrote");
-  command.add_option("--against", options.against, "List only the items of this other folder that are in DIR too")
-      ->type_name("DIR2");
+  add_value(command, "--against", options.against, "DIR2",
+            "List only the items of this other folder that are in DIR too");
   add_number(command, "--threshold", options.threshold, -1.0, 1.0,
              "The least cosine of a copy (default: 0.75, or 0.97 with --vectors-only)");
   command.add_flag("--vectors-only", options.vectors_only, "Read no picture; this joins things that only look alike");

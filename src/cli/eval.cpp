@@ -4,16 +4,16 @@
 #include <exception>
 #include <functional>
 
+#include "admission/memory_budget.h"
 #include "base/option.h"
 #include "cascade/jobs.h"
-#include "cli/cascade_options.h"
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "cli/job_options.h"
 #include "eval/files.h"
 #include "eval/report.h"
 #include "reports/text.h"
-#include "terminal/job_progress.h"
+#include "terminal/progress.h"
 
 namespace ommat {
 namespace {
@@ -135,32 +135,34 @@ int evaluate(const EvalOptions& options, const std::stop_token& stop) {
   const std::optional<Baseline> baseline =
       options.compare ? std::optional(read_baseline(*options.compare)) : std::nullopt;
 
-  SourceOptions source_options = options.job.source_options(options.ask);
-  source_options.likely_columns = EvalCases::likely_columns();
-  source_options.allows_text_only = true;
+  SourceOptions selection = source_options(options.job.source, options.ask);
+  selection.likely_columns = EvalCases::likely_columns();
+  selection.allows_text_only = true;
   CaseOptions case_options = options.cases;
   case_options.request = options.ask.make_request();
   CascadeOptions cascade_options = options.cascade;
   cascade_options.label_column = case_options.expected_column;
-  const std::unique_ptr<Cascade> cascade =
-      open_cascade(cascade_options, options.model, options.ask, case_options.request, stop);
-  case_options.limit = std::exchange(source_options.limit, std::nullopt);
-  if (case_options.expected_column) source_options.likely_columns.push_back(*case_options.expected_column);
+  cascade_options.seed = options.ask.seed;
+  const std::unique_ptr<Cascade> cascade = Cascade::open(cascade_options, options.model, case_options.request, stop);
+  if (cascade) std::ranges::for_each(cascade->notes(), print_note);
+  case_options.limit = std::exchange(selection.limit, std::nullopt);
+  if (case_options.expected_column) selection.likely_columns.push_back(*case_options.expected_column);
 
-  const std::unique_ptr<Source> source = open_source(source_options, stop);
+  const std::unique_ptr<Source> source = open_source(selection, stop);
   source->check_output(out);
   refuse_cases_among_results(source->name(), out);
   for (const std::string& note : source->notes()) print_note(note);
   const EvalCases cases(*source, std::move(case_options), stop);
   refuse_identical_runs(options, cases.request());
   for (const std::string& note : cases.notes()) print_note(note);
-  note_skipped(cases.skipped());
+  std::ranges::for_each(cases.skipped().notes(), print_note);
 
   std::optional<CascadeWork> cascade_work;
   if (cascade) cascade_work.emplace(cascade_work_of(cases, stop));
 
   Journal journal(out / kJournalName, "eval");
-  JobModel model = options.job.job_model(options.model, stop);
+  JobPlan plan = options.job.plan(options.model);
+  JobModel model(options.model, plan.run.window, stop);
   const auto agree = [&](ModelLookup lookup) {
     const Settings stored = journal.settings();
     Settings settings = cases.settings();
@@ -176,17 +178,16 @@ int evaluate(const EvalOptions& options, const std::stop_token& stop) {
   // The answers so far are written out even if the run halts. Scoring alone needs no model.
   std::exception_ptr ended_early;
   if (cascade ? options.job.retry_failed || !cascade->is_finished(journal) : journal.counts().pending() > 0) {
+    keep_memory_flat();
     agree(ModelLookup::download);
     JobBar bar;
-    RunOptions run = options.job.run_options(options.model);
-    run.on_progress = [&](const JobProgress& progress) { bar.update(progress); };
+    plan.run.on_progress = std::bind_front(&JobBar::update, &bar);
     try {
       if (cascade_work) {
         cascade_work->question.backend = std::bind_front(&JobModel::backend, &model);
-        cascade->run(journal, *cascade_work,
-                     {.out = out, .retry_failed = options.job.retry_failed, .run = run, .on_note = print_note}, stop);
+        cascade->run(journal, *cascade_work, plan, stop);
       } else {
-        ask_cases(journal, cases, seed, submit_to(model.backend()), run, stop);
+        ask_cases(journal, cases, seed, submit_to(model.backend()), plan.run, stop);
       }
     } catch (const Error&) {
       if (journal.counts().finished() == 0) throw;
@@ -220,17 +221,13 @@ Command add_eval(CLI::App& app) {
   command.get_option("--out")->required();
   command.get_option("--limit")->description("Take only N cases: a table's first, or evenly from the class folders");
   add_number(command, "--runs", cases.runs, std::size_t{1}, kMaxRunsPerCase, "Ask each case N times (default: 1)");
-  command
-      .add_option("--expected-column", cases.expected_column, "The column of right answers (default: found by name)")
-      ->type_name("NAME");
-  command
-      .add_option_function<std::string>(
-          "--scorer", [&cases](const std::string& given) { cases.scorer = ScorerSpec::parse(given); },
-          "choice, exact, words, substring, regex, number[:TOLERANCE] or json[:FIELD] (default: by the kind of answer)")
-      ->type_name("KIND");
+  add_value(command, "--expected-column", cases.expected_column, "NAME",
+            "The column of right answers (default: found by name)");
+  add_parsed(
+      command, "--scorer", [&cases](const std::string& given) { cases.scorer = ScorerSpec::parse(given); }, "KIND",
+      "choice, exact, words, substring, regex, number[:TOLERANCE] or json[:FIELD] (default: by the kind of answer)");
   command.add_flag("--free-text", cases.free_text, "Let the model write, and look for the choices in its answer");
-  command.add_option("--compare", options.compare, "Compare, case by case, with the result in this folder")
-      ->type_name("DIR");
+  add_value(command, "--compare", options.compare, "DIR", "Compare, case by case, with the result in this folder");
   add_number(command, "--min-pass-rate", options.min_pass_rate, 0.0, 1.0,
              "Exit with 1 if the pass rate over cases is below this, such as 0.9");
   add_cascade_options(command, options.cascade);

@@ -1,13 +1,13 @@
 #include "export/export.h"
 
-#include <csignal>
 #include <functional>
 
+#include "admission/memory_budget.h"
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/exit_code.h"
 #include "cli/options.h"
-#include "terminal/export_bar.h"
+#include "terminal/progress.h"
 
 namespace ommat {
 namespace {
@@ -24,10 +24,9 @@ std::string export_json(const ExportOutcome& outcome, const std::string& to) {
 }
 
 int run_export_command(ExportCommand command, const std::stop_token& stop) {
-  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then a failed write, like a full disk
-  ExportBar bar;
-  command.options.on_progress = std::bind_front(&ExportBar::update, &bar);
-  command.options.open_embedder = [&stop](const ModelOptions& model) { return open_embedding_model(model, stop); };
+  StageBar bar;
+  command.options.on_progress = std::bind_front(&StageBar::update, &bar);
+  if (command.options.drops_duplicates) keep_memory_flat();
   const ExportOutcome outcome = run_export(command.options, stop);
   bar.clear();
   for (const std::string& note : outcome.notes) print_note(note);
@@ -44,7 +43,7 @@ Command add_export(CLI::App& app) {
   ExportOptions& options = owner->options;
   CLI::App& command = *app.add_subcommand("export", "Turn a job's answers into a dataset that trainers read");
   add_argument(command, "SOURCE", options.source, "The folder of a label job, or a LeRobot dataset");
-  command.add_option("--to", options.to, "The folder to make")->type_name("OUT")->required();
+  add_value(command, "--to", options.to, "OUT", "The folder to make")->required();
   add_choice(
       command, "--format", options.format,
       {{"folders", ExportFormat::folders}, {"parquet", ExportFormat::parquet}, {"lerobot", ExportFormat::lerobot}},
@@ -53,7 +52,7 @@ Command add_export(CLI::App& app) {
   add_repeated(command, "--only", options.only, "ANSWER", "Take only items with this answer; repeat it for several");
   add_number(command, "--min-probability", options.min_probability, 0.0, 1.0, "Take only answers at least this likely");
   command.add_flag("--drop-duplicates", options.drops_duplicates, "Take one of each group of copies and near copies");
-  command.add_option("--embedder", options.embedder.name, "Find those with this model")->type_name("NAME_OR_FOLDER");
+  add_value(command, "--embedder", options.embedder.name, "NAME_OR_FOLDER", "Find those with this model");
   add_number(command, "--threads", options.embedder.threads, 1, kMaxThreads,
              "Threads to find them on (default: one a core)");
   add_selection_options(command, options.selection);

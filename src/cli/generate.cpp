@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "admission/intake.h"
-#include "backends/document_model.h"
+#include "admission/memory_budget.h"
 #include "base/answer.h"
 #include "base/completion_json.h"
 #include "base/file.h"
@@ -13,6 +13,7 @@
 #include "cli/job_options.h"
 #include "cli/options.h"
 #include "markdown/converter.h"
+#include "markdown/page_request.h"
 #include "media/document/document.h"
 #include "media/part.h"
 #include "media/picture/png_writer.h"
@@ -156,7 +157,7 @@ int generate_zero_shot(GenerateOptions options, const std::stop_token& stop) {
   NoticeCollector notices;
   const Request request = make_request(options, stop);
   check_request(request, /*vocabulary=*/0);
-  const std::unique_ptr<Embedder> embedder = open_embedding_model(options.model, stop);
+  const std::unique_ptr<Embedder> embedder = open_embedder(options.model, stop);
   const ChoiceScores scores = answer_zero_shot(*embedder, request.messages.back().parts, choices, stop);
   std::ranges::for_each(notices.take(), print_note);
 
@@ -185,7 +186,7 @@ int generate_markdown(GenerateOptions options, const std::stop_token& stop) {
   NoticeCollector notices;
   MarkdownConverter converter(make_request(options, stop), stop);
   std::ranges::for_each(notices.take(), print_note);
-  const std::unique_ptr<Backend> backend = open_model(options.model, {}, stop);
+  const std::unique_ptr<Backend> backend = open_backend(options.model, {}, stop);
 
   StatusLine status;
   for (std::size_t number = 1; number <= converter.page_count(); ++number) {
@@ -201,6 +202,7 @@ int generate_markdown(GenerateOptions options, const std::stop_token& stop) {
 }
 
 int generate(const GenerateOptions& options, const std::stop_token& stop) {
+  keep_memory_flat();
   if (options.markdown) return generate_markdown(options, stop);
   const bool may_embed = !options.prompt || !options.ask.request.answer_choices.empty();
   if (may_embed && is_embedding_model(options.model, stop)) return generate_zero_shot(options, stop);
@@ -222,7 +224,7 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
   TileWatcher tiles(assets, options.save_inputs);
   request.on_tile = [&](std::size_t position, const Image& tile) { tiles.see(position, tile); };
 
-  const std::unique_ptr<Backend> backend = open_model(options.model, {.before_download = check_pictures}, stop);
+  const std::unique_ptr<Backend> backend = open_backend(options.model, {.before_download = check_pictures}, stop);
   const std::unique_ptr<Ticket> ticket = backend->validate(request);
   ticket->load(stop);
   std::ranges::for_each(notices.take(), print_note);
@@ -257,7 +259,7 @@ int generate(const GenerateOptions& options, const std::stop_token& stop) {
 void add_media_options(CLI::App& command, std::vector<MediaArgument>& media) {
   const auto add = [&](const std::string& name, MediaArgument::Flag flag, const std::string& help) {
     const auto keep = [&media, flag](const std::string& source) { media.push_back({flag, source}); };
-    command.add_option_function<std::string>(name, keep, help)->trigger_on_parse()->type_name("FILE_OR_URL");
+    add_parsed(command, name, keep, "FILE_OR_URL", help)->trigger_on_parse();
   };
   add("--image", MediaArgument::Flag::image, "A picture's path or URL; repeat it, and the next three, for several");
   add("--video", MediaArgument::Flag::video, "A video, such as MP4, MOV, WebM, MKV, AVI or MPEG-TS");
@@ -272,8 +274,8 @@ Command add_generate(CLI::App& app) {
   GenerateOptions& options = *owner;
   CLI::App& command =
       *app.add_subcommand("generate", "Ask a model, about pictures or video if you like, and stream its answer");
-  command.add_option("PROMPT", options.prompt, "The question, in quotes; --markdown or an embedding model needs none")
-      ->type_name("");
+  add_value(command, "PROMPT", options.prompt, "",
+            "The question, in quotes; --markdown or an embedding model needs none");
   add_media_options(command, options.media);
   add_pages(command, options.pages);
   add_model_options(command, options.model);
@@ -282,8 +284,8 @@ Command add_generate(CLI::App& app) {
   add_number(command, "--top-logprobs", options.ask.request.top_logprobs, 0, kMaxTopLogprobs,
              "Add each token's log-probability and the N likeliest alternatives")
       ->needs(json);
-  command.add_option("--save-inputs", options.save_inputs, "Write the tiles that the model sees into a folder, as PNG")
-      ->type_name("DIR")
+  add_value(command, "--save-inputs", options.save_inputs, "DIR",
+            "Write the tiles that the model sees into a folder, as PNG")
       ->excludes("--upstream");
   command.add_flag("--markdown", options.markdown, "Convert each page with a document model; needs no prompt")
       ->excludes("--choices", "--schema", "--top-logprobs", "--save-inputs");

@@ -1,39 +1,14 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 
-#include "backends/job_model.h"
 #include "cli/options.h"
-#include "journal/runner.h"
-#include "sources/source.h"
+#include "frontend/jobs.h"
 
 namespace ommat {
 
-// What `label`, `eval` and `embed` share.
-struct JobOptions {
-  SourceOptions source;  // the command itself adds the argument for its location
-  std::filesystem::path out;
-  bool retry_failed = false;
-  std::optional<std::size_t> in_flight;
-  std::optional<double> stall_seconds;
-
-  // With --detail and the video options of `ask`.
-  [[nodiscard]] SourceOptions source_options(const AskOptions& ask) const;
-
-  [[nodiscard]] RunOptions run_options(const ModelOptions& model) const {
-    return job_run_options(model, in_flight, stall_seconds);
-  }
-  [[nodiscard]] std::size_t window(const ModelOptions& model) const { return run_options(model).window; }
-
-  [[nodiscard]] std::unique_ptr<Backend> open(const ModelOptions& model, const std::stop_token& stop) const {
-    return open_model(model, job_backend_options(model, window(model)), stop);
-  }
-
-  [[nodiscard]] JobModel job_model(const ModelOptions& model, const std::stop_token& stop) const {
-    return {model, [this, stop](const ModelOptions& found) { return open(found, stop); }, stop};
-  }
-};
+// With --detail and the video options of `ask`.
+SourceOptions source_options(SourceOptions source, const AskOptions& ask);
 
 // --out (not marked as required), --column, --every, --pages, --limit, --retry-failed, --in-flight and --stall-timeout.
 void add_job_options(CLI::App& command, JobOptions& job);
@@ -41,5 +16,11 @@ void add_job_options(CLI::App& command, JobOptions& job);
 void add_pages(CLI::App& command, std::vector<PageRange>& pages);
 
 void add_unit(CLI::App& command, std::optional<ItemUnit>& unit);
+
+// --examples, --embedder, --cascade, --ask and --agreement, for `label` and `eval`.
+void add_cascade_options(CLI::App& command, CascadeOptions& options);
+
+// Runs the job under a progress bar, or only merges its shards. Prints how it ended, and returns the exit code.
+int run_and_report(PreparedJob& job, bool only_merges, const std::stop_token& stop);
 
 }  // namespace ommat

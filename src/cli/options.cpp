@@ -3,7 +3,6 @@
 #include <limits>
 #include <random>
 
-#include "admission/memory_budget.h"
 #include "base/ascii.h"
 #include "base/clock_time.h"
 #include "base/file.h"
@@ -12,7 +11,6 @@
 #include "chat/thinking_format.h"
 #include "kernels/compute.h"
 #include "policy/sampler.h"
-#include "terminal/terminal.h"
 
 namespace ommat {
 namespace {
@@ -36,16 +34,14 @@ void add_media_memory(CLI::App& command, ModelOptions& model) {
 void add_time(CLI::App& command, const std::string& flag, std::optional<double>& time, const std::string& help) {
   const auto set = [&time, flag](const std::string& given) {
     constexpr double kLongestSeconds = 1e7;
-    double seconds = 0;
-    const auto [end, error] = std::from_chars(given.data(), given.data() + given.size(), seconds);
-    if (error != std::errc() || end != given.data() + given.size()) seconds = parse_duration(given).value_or(-1);
+    const double seconds = ascii::to_number<double>(given).value_or(parse_duration(given).value_or(-1));
     if (!(seconds >= 0 && seconds <= kLongestSeconds)) {
       throw bad_input("{} is '{}'; give seconds from 0 to {}, with a point for decimals, or a time such as 3:30", flag,
                       given, kLongestSeconds);
     }
     time = seconds;
   };
-  command.add_option_function<std::string>(flag, set, help)->type_name("TIME");
+  add_parsed(command, flag, set, "TIME", help);
 }
 
 }  // namespace
@@ -57,6 +53,20 @@ void add_video_options(CLI::App& command, FrameChoice& frames) {
              "The most frames to take from a video (default: the model's own)");
   add_time(command, "--start", frames.start, "Leave out a video before this second, or a time such as 3:30");
   add_time(command, "--end", frames.end, "Leave out a video from this second or time on");
+}
+
+std::vector<std::string> flags_of(const CLI::App& command) {
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+  }
+  return flags;
+}
+
+std::vector<std::string> subcommands_of(const CLI::App& command) {
+  std::vector<std::string> names;
+  for (const CLI::App* inner : command.get_subcommands({})) names.push_back(inner->get_name());
+  return names;
 }
 
 std::vector<std::string> split_choices(std::string_view text) {
@@ -78,6 +88,11 @@ std::string read_schema(const std::filesystem::path& file) {
   return to_text(parse_json(as_text(read_file(file, kMaxPromptBytes)), file.string()));
 }
 
+CLI::Option* add_parsed(CLI::App& command, const std::string& flag, const std::function<void(const std::string&)>& set,
+                        const std::string& type, const std::string& help) {
+  return command.add_option_function<std::string>(flag, set, help)->type_name(type);
+}
+
 void add_argument(CLI::App& command, const std::string& name, std::string& value, const std::string& help) {
   command.add_option(name, value, help)->required()->type_name("");
 }
@@ -86,7 +101,7 @@ CLI::Option* add_repeated(CLI::App& command, const std::string& flag, std::vecto
                           const std::string& type, const std::string& help) {
   // One value at a time, since CLI11 would take a value such as "[a, b]" for a list.
   const auto add = [&values](const std::string& value) { values.push_back(value); };
-  return command.add_option_function<std::string>(flag, add, help)->trigger_on_parse()->type_name(type);
+  return add_parsed(command, flag, add, type, help)->trigger_on_parse();
 }
 
 void add_detail(CLI::App& command, Detail& detail, const std::string& help) {
@@ -95,9 +110,8 @@ void add_detail(CLI::App& command, Detail& detail, const std::string& help) {
 }
 
 void add_model_options(CLI::App& command, ModelOptions& model) {
-  command
-      .add_option("--model", model.name, fmt::format("A Hugging Face name or a folder (default: {})", kDefaultModel))
-      ->type_name("NAME_OR_FOLDER");
+  add_value(command, "--model", model.name, "NAME_OR_FOLDER",
+            fmt::format("A Hugging Face name or a folder (default: {})", kDefaultModel));
   add_precision(command, model);
   add_choice(command, "--weights", model.tuning.weights, {{"q8", WeightBits::eight}, {"q4", WeightBits::four}},
              "q4 halves the text model's memory and speeds up decoding, at some cost in fidelity (default: q8)");
@@ -113,18 +127,14 @@ void add_model_options(CLI::App& command, ModelOptions& model) {
   const auto set_body = [&model](const std::string& given) {
     model.upstream_body = canonical_upstream_body(given, option::kUpstreamBody.flag);
   };
-  command
-      .add_option_function<std::string>("--upstream-body", set_body,
-                                        "Fields to add to each request to an upstream; a null removes one")
-      ->type_name("JSON");
+  add_parsed(command, "--upstream-body", set_body, "JSON",
+             "Fields to add to each request to an upstream; a null removes one");
   add_media_memory(command, model);
 }
 
 void add_embedder_options(CLI::App& command, ModelOptions& model) {
-  command
-      .add_option("--embedder,--model", model.name,
-                  fmt::format("A Hugging Face name or a folder (default: {})", kDefaultEmbedder))
-      ->type_name("NAME_OR_FOLDER");
+  add_value(command, "--embedder,--model", model.name, "NAME_OR_FOLDER",
+            fmt::format("A Hugging Face name or a folder (default: {})", kDefaultEmbedder));
   add_precision(command, model);
   add_threads(command, model);
   add_media_memory(command, model);
@@ -165,12 +175,10 @@ void add_ask_options(CLI::App& command, AskOptions& ask) {
       option::kKeepSpecialTokens.flag, [&request] { request.keep_special_tokens = true; },
       "Leave special tokens in the answer, as a document model's always are");
   CLI::Option* schema =
-      command.add_option("--schema", ask.schema, "Answer in JSON that satisfies this JSON Schema")->type_name("FILE");
+      add_value(command, "--schema", ask.schema, "FILE", "Answer in JSON that satisfies this JSON Schema");
   const auto set_choices = [&request](const std::string& given) { request.answer_choices = split_choices(given); };
-  command
-      .add_option_function<std::string>(
-          "--choices", set_choices, R"(Score these answers and take the likeliest; write \, for a comma inside one)")
-      ->type_name("A,B,C")
+  add_parsed(command, "--choices", set_choices, "A,B,C",
+             R"(Score these answers and take the likeliest; write \, for a comma inside one)")
       ->excludes(schema);
 }
 
@@ -180,16 +188,6 @@ Request AskOptions::make_request() const {
   if (schema) made.schema = read_schema(*schema);
   if (system) made.messages.push_back({"system", {*system}});
   return made;
-}
-
-std::unique_ptr<Backend> open_model(const ModelOptions& model, BackendOptions options, const std::stop_token& stop) {
-  keep_memory_flat();
-  return open_with_progress(model, std::move(options), stop);
-}
-
-std::unique_ptr<Embedder> open_embedding_model(const ModelOptions& model, const std::stop_token& stop) {
-  keep_memory_flat();
-  return open_embedder_with_progress(model, stop);
 }
 
 }  // namespace ommat

@@ -1,14 +1,14 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "backends/open_backend.h"
-#include "base/embedder.h"
+#include "backends/open_embedder.h"
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/request.h"
 #include "lerobot/selection.h"
@@ -34,13 +34,23 @@ void add_embedder_options(CLI::App& command, ModelOptions& model);
 void add_ask_options(CLI::App& command, AskOptions& ask);
 void add_video_options(CLI::App& command, FrameChoice& frames);
 
+std::vector<std::string> flags_of(const CLI::App& command);
+std::vector<std::string> subcommands_of(const CLI::App& command);
+
 // The values of --choices and --schema.
 std::vector<std::string> split_choices(std::string_view text);
 std::string read_schema(const std::filesystem::path& file);
 
-// open_with_progress(), in a process whose allocator is tuned to give memory back.
-std::unique_ptr<Backend> open_model(const ModelOptions& model, BackendOptions options, const std::stop_token& stop);
-std::unique_ptr<Embedder> open_embedding_model(const ModelOptions& model, const std::stop_token& stop);
+// An option whose value help shows as `type`.
+template <typename Value>
+CLI::Option* add_value(CLI::App& command, const std::string& flag, Value& value, const std::string& type,
+                       const std::string& help) {
+  return command.add_option(flag, value, help)->type_name(type);
+}
+
+// The same for a value that `set` parses and stores.
+CLI::Option* add_parsed(CLI::App& command, const std::string& flag, const std::function<void(const std::string&)>& set,
+                        const std::string& type, const std::string& help);
 
 // A required positional argument.
 void add_argument(CLI::App& command, const std::string& name, std::string& value, const std::string& help);
@@ -61,8 +71,7 @@ void add_selection_options(CLI::App& command, Target& target) {
       ->allow_extra_args(false)
       ->type_name("KEY");
   const auto set_episodes = [&target](const std::string& given) { target.episodes = parse_episode_list(given); };
-  command.add_option_function<std::string>("--episodes", set_episodes, "A dataset's episodes (default: all)")
-      ->type_name("0,3-7");
+  add_parsed(command, "--episodes", set_episodes, "0,3-7", "A dataset's episodes (default: all)");
 }
 
 template <typename Value>
@@ -75,7 +84,7 @@ CLI::Option* add_choice(CLI::App& command, const std::string& flag, Value& value
     if (found == choices.end()) throw bad_input("{} is '{}'; give one of {}", flag, given, names);
     value = found->second;
   };
-  return command.add_option_function<std::string>(flag, set, help)->type_name(names);
+  return add_parsed(command, flag, set, names, help);
 }
 
 // Parses strictly in decimal, since CLI11 reads 010 as 8, and an empty string as 0.
@@ -83,15 +92,14 @@ template <typename Number, typename Target>
 CLI::Option* add_number(CLI::App& command, const std::string& flag, Target& value, Number least, Number most,
                         const std::string& help) {
   const auto set = [&value, flag, least, most](const std::string& given) {
-    Number number{};
-    const auto [end, error] = std::from_chars(given.data(), given.data() + given.size(), number);
-    if (error != std::errc() || end != given.data() + given.size() || !(number >= least && number <= most)) {
+    const std::optional<Number> number = ascii::to_number<Number>(given);
+    if (!number || !(*number >= least && *number <= most)) {
       const char* kind = std::is_integral_v<Number> ? "a whole number" : "a number, with a point for decimals,";
       throw bad_input("{} is '{}'; give {} from {} to {}", flag, given, kind, least, most);
     }
-    value = number;
+    value = *number;
   };
-  return command.add_option_function<std::string>(flag, set, help)->type_name(std::is_integral_v<Number> ? "N" : "X");
+  return add_parsed(command, flag, set, std::is_integral_v<Number> ? "N" : "X", help);
 }
 
 template <typename Target>
@@ -101,7 +109,7 @@ CLI::Option* add_size(CLI::App& command, const std::string& flag, Target& value,
     if (!bytes) throw bad_input("{} is '{}'; give a size, such as 512MiB", flag, given);
     value = std::uint64_t{*bytes};
   };
-  return command.add_option_function<std::string>(flag, set, help)->type_name("SIZE");
+  return add_parsed(command, flag, set, "SIZE", help);
 }
 
 }  // namespace ommat

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "admission/manifest.h"
+#include "base/ascii.h"
 #include "base/file.h"
 #include "cli/exit_code.h"
 #include "cli/options.h"
@@ -54,11 +55,7 @@ std::vector<AssetManifest> gather_manifests(const PlanMemoryOptions& options, co
   return manifests;
 }
 
-std::string flag_of_factor(std::string_view name) {
-  std::string flag = fmt::format("--{}", name);
-  std::ranges::replace(flag, '_', '-');
-  return flag;
-}
+std::string flag_of_factor(std::string_view name) { return "--" + ascii::replace_all(name, "_", "-"); }
 
 std::string rejection_advice(const AssetEstimate& asset, const MemoryPlan& plan) {
   if (asset.reason == PlanReason::estimate_saturated) return "its size is too large to count; check its manifest";
@@ -89,17 +86,14 @@ int print_memory_plan(const PlanMemoryOptions& options, const std::stop_token& s
   return 0;
 }
 
-}  // namespace
-
 Command add_plan_memory(CLI::App& plan) {
   const auto owner = std::make_shared<PlanMemoryOptions>();
   PlanMemoryOptions& options = *owner;
   CLI::App& command = *plan.add_subcommand("memory", "Say, as JSON, whether files fit a memory budget once decoded");
-  CLI::Option* files =
-      command.add_option("FILE", options.files, "Pictures, DICOM, audio, video or PDF; only their headers are read")
-          ->type_name("");
-  command.add_option("--manifests", options.manifests, "A JSON array of OpenMed asset manifests, in place of files")
-      ->type_name("FILE")
+  CLI::Option* files = add_value(command, "FILE", options.files, "",
+                                 "Pictures, DICOM, audio, video or PDF; only their headers are read");
+  add_value(command, "--manifests", options.manifests, "FILE",
+            "A JSON array of OpenMed asset manifests, in place of files")
       ->excludes(files);
   add_size(command, "--budget", options.budget, "The most that one batch may take")->required();
   add_size(command, "--overhead", options.overhead, "What each batch takes besides its assets")->required();
@@ -111,6 +105,8 @@ Command add_plan_memory(CLI::App& plan) {
   command.footer("Example:\n  ommat plan memory *.jpg --budget 512MiB --overhead 16MiB --image-bytes-per-pixel 3");
   return {&command, [owner](const std::stop_token& stop) { return print_memory_plan(*owner, stop); }};
 }
+
+}  // namespace
 
 Command add_plan(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("plan", "Work out the memory that files need, or the machines for a load");

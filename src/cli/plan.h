@@ -13,8 +13,6 @@
 
 namespace ommat {
 
-// The subcommands of `plan`.
-Command add_plan_memory(CLI::App& plan);
 Command add_plan_capacity(CLI::App& plan);
 
 // The request that is timed.

@@ -54,7 +54,7 @@ CLI::Option* add_decimal(CLI::App& command, const std::string& flag, Target& val
       value = *number;
     }
   };
-  return command.add_option_function<std::string>(flag, set, help)->type_name(std::is_integral_v<Target> ? "N" : "X");
+  return add_parsed(command, flag, set, std::is_integral_v<Target> ? "N" : "X", help);
 }
 
 std::string capacity_text(const Workload& load, const CapacityFigures& figures) {

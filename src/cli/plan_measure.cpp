@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <chrono>
 #include <random>
 
+#include "admission/memory_budget.h"
 #include "base/answer.h"
 #include "base/random.h"
 #include "cli/options.h"
@@ -26,7 +26,7 @@ class TrialRunner {
       auto file = std::make_shared<const Bytes>(fetch(source, kMaxPictureBytes, stop));
       pictures_.push_back({source_name(source), std::move(file), trial.detail});
     }
-    backend_ = open_model(trial.model, {}, stop);
+    backend_ = open_backend(trial.model, {}, stop);
   }
 
   // Keeps page faults and connection setup out of the timing, and finds whether the model takes pictures.
@@ -105,6 +105,7 @@ class TrialRunner {
 }  // namespace
 
 MeasuredRate measure_rate(const RateTrial& trial, const std::stop_token& stop) {
+  keep_memory_flat();
   TrialRunner runner(trial, stop);
   runner.warm_up();
   StatusLine status;
@@ -112,7 +113,7 @@ MeasuredRate measure_rate(const RateTrial& trial, const std::stop_token& stop) {
   do {
     status.show(fmt::format("measuring: {} requests in {:.1f} s...", runner.requests, seconds));
     runner.run(kTrialRequestsAtOnce);
-    seconds = std::chrono::duration<double>(runner.elapsed).count();
+    seconds = seconds_in(runner.elapsed);
   } while (seconds < trial.seconds);
 
   const Usage& used = runner.used;

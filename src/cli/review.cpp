@@ -1,7 +1,5 @@
 #include "review/review.h"
 
-#include <csignal>
-
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
@@ -9,14 +7,13 @@
 #include "reports/text.h"
 #include "review/commands.h"
 #include "review_page/review_server.h"
-#include "terminal/job_progress.h"
+#include "terminal/progress.h"
 
 namespace ommat {
 namespace {
 
 struct ReviewCommand {
-  std::string folder;
-  ReviewOptions options;
+  ReviewOptions options{.on_note = print_note};
   ReviewSteps steps;
   std::size_t prompt = 1;
   std::optional<int> port;
@@ -39,12 +36,11 @@ void print_review_outcome(const ReviewCommand& command, const ReviewOutcome& out
 // Returns after SIGTERM, and throws Fault::cancelled after Ctrl-C, as `serve` does.
 int show_review_page(Review& review, const ReviewCommand& command, const std::stop_token& stop) {
   for (const std::string& note : review.items().notes()) print_note(note);
-  {
-    ReviewServer server(review, command.port);
-    print_note(fmt::format("listening on {} until Ctrl-C; each check is saved as you make it", server.url()));
-    print_result(server.url() + "\n");
-    server.run(command.steps.embed == true, stop);
-  }
+  const auto announce = [](const std::string& url) {
+    print_note(fmt::format("listening on {} until Ctrl-C; each check is saved as you make it", url));
+    print_result(url + "\n");
+  };
+  serve_review(review, command.port, command.steps.embed == true, announce, stop);
   // A second Ctrl-C ends this too, and the next review does what is left.
   bring_up_to_date(review, {});
   print_note(ReviewOutcome{.totals = review.with_sheet(0, std::mem_fn(&Sheet::totals))}.summary());
@@ -59,12 +55,6 @@ int run_review_command(ReviewCommand command, const std::stop_token& stop) {
   if (command.steps.audit && !command.steps.next && !command.steps.corrections) {
     throw bad_input("--audit needs --next, which draws the sample, or --corrections, which has its answers");
   }
-  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then a failed write, like a full disk
-  command.options.folder = command.folder;
-  command.options.on_note = print_note;
-  command.options.open_embedder = [&stop](const ModelOptions& model) {
-    return open_embedder_with_progress(model, stop);
-  };
   if (command.options.embedder.name && !command.steps.embed) command.steps.embed = true;
   Review review(command.options, stop);
   if (command.wants_page()) return show_review_page(review, command, stop);
@@ -84,10 +74,9 @@ Command add_review(CLI::App& app) {
   const auto owner = std::make_shared<ReviewCommand>();
   ReviewSteps& steps = owner->steps;
   CLI::App& command = *app.add_subcommand("review", "Check and correct a job's answers, on a page or from a table");
-  add_argument(command, "DIR", owner->folder, "The folder of a label job");
+  add_value(command, "DIR", owner->options.folder, "", "The folder of a label job")->required();
   add_number(command, "--next", steps.next, std::size_t{1}, kMaxNextItems, "List the items most worth checking");
-  command.add_option("--corrections", steps.corrections, "Take the columns id and answer as a person's")
-      ->type_name("TABLE");
+  add_value(command, "--corrections", steps.corrections, "TABLE", "Take the columns id and answer as a person's");
   command.add_flag("--audit", steps.audit, "Make --next a random sample, and --corrections the answers to one");
   command.add_flag("--undo", steps.undo, "Take back the last table, or the last action on the page");
   command.add_flag("--summary", owner->summary, "Say how much is checked, and what the audit shows");
@@ -97,14 +86,14 @@ Command add_review(CLI::App& app) {
   add_number(command, "--port", owner->port, 0, 65535,
              fmt::format("The page's port on loopback (default: {}, or a free one); 0 picks one", kReviewPort))
       ->excludes("--next", "--corrections", "--undo", "--summary");
-  command.add_option("--expected-column", owner->options.expected_column, "The source's column of existing labels")
-      ->type_name("NAME");
+  add_value(command, "--expected-column", owner->options.expected_column, "NAME",
+            "The source's column of existing labels");
   command.add_flag_callback("--embed", [&steps] { steps.embed = true; }, "Make the embeddings that DIR lacks");
   command
       .add_flag_callback(
           "--no-embed", [&steps] { steps.embed = false; }, "Make none, even to learn from corrections")
       ->excludes("--embed");
-  command.add_option("--embedder", owner->options.embedder.name, "Make them with this model")->type_name("NAME");
+  add_value(command, "--embedder", owner->options.embedder.name, "NAME", "Make them with this model");
   add_number(command, "--threads", owner->options.embedder.threads, 1, kMaxThreads,
              "Threads for the embedder (default: one a core)");
   command.footer(

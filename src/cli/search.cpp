@@ -4,10 +4,10 @@
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "frontend/search.h"
 #include "media/part.h"
 #include "reports/text.h"
 #include "storage/fetch.h"
-#include "terminal/search.h"
 #include "terminal/terminal.h"
 
 namespace ommat {
@@ -51,12 +51,10 @@ Command add_search(CLI::App& app) {
   const auto owner = std::make_shared<SearchCommand>();
   CLI::App& command = *app.add_subcommand("search", "Find embedded pictures or video moments by a phrase or a picture");
   add_argument(command, "DIR", owner->folder, "The folder that embed wrote");
-  command.add_option("TEXT", owner->text, "What to find")->type_name("");
-  command.add_option("--image", owner->image, "A picture to find the like of: a path or a URL")->type_name("FILE");
-  command
-      .add_option("--embedder,--model", owner->options.embedder,
-                  "The model that made the vectors, if it has moved or DIR does not name it")
-      ->type_name("NAME");
+  add_value(command, "TEXT", owner->text, "", "What to find");
+  add_value(command, "--image", owner->image, "FILE", "A picture to find the like of: a path or a URL");
+  add_value(command, "--embedder,--model", owner->options.embedder, "NAME",
+            "The model that made the vectors, if it has moved or DIR does not name it");
   add_number(command, "--top", owner->options.top, std::size_t{1}, kMaxSearchResults, "Items to list (default: 10)");
   add_number(command, "--threads", owner->options.threads, 1, kMaxThreads, "Threads to use (default: one a core)");
   command.add_flag("--json", owner->json, "Print an array of ids and scores");

@@ -42,8 +42,6 @@ class FrameTally {
   std::uint64_t distinct_ = 0;
 };
 
-double seconds_between(Instant from, Instant to) { return std::chrono::duration<double>(to - from).count(); }
-
 Json read_epoch(const StreamCommand& call, const std::stop_token& stop) {
   constexpr std::chrono::milliseconds kPollInterval(100);
   StreamOptions options = call.stream;
@@ -60,7 +58,7 @@ Json read_epoch(const StreamCommand& call, const std::stop_token& stop) {
   std::uint64_t items = 0;
   Instant first = start;
   Instant due = start;
-  for (Instant drawn = start; items < wanted;) {
+  while (items < wanted) {
     if (stop.stop_requested()) throw cancelled();
     const Instant asked = Clock::now();
     const std::optional<Item> item = stream.next(kPollInterval);
@@ -72,22 +70,21 @@ Json read_epoch(const StreamCommand& call, const std::stop_token& stop) {
       if (++items == 1) first = now;
       due += step;
     }
-    if (now - drawn >= kPollInterval) {
+    if (status.is_due()) {
       status.show(fmt::format("{} of {} frames, {:.0f} a second", items, wanted,
-                              static_cast<double>(items) / seconds_between(start, now)));
-      drawn = now;
+                              static_cast<double>(items) / seconds_in(now - start)));
     }
     if (call.rate && items < wanted) pause_for(due - Clock::now(), stop);
   }
 
-  const double seconds = seconds_between(start, Clock::now());
+  const double seconds = seconds_in(Clock::now() - start);
   Json report = {
       {"frames", stream.rank_size()},
       {"distinct_frames", tally.distinct()},
       {"coverage",
        stream.rank_size() == 0 ? 1.0 : static_cast<double>(tally.distinct()) / static_cast<double>(stream.rank_size())},
       {"seconds", seconds},
-      {"first_item_seconds", seconds_between(start, first)},
+      {"first_item_seconds", seconds_in(first - start)},
       {"items_per_second", static_cast<double>(items) / seconds}};
   report.update(report_json(stream.report()));
   return report;

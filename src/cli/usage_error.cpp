@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/ascii.h"
+#include "cli/options.h"
 #include "reports/text.h"
 #include "sources/kinds.h"
 
@@ -30,25 +31,17 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-// Offers a name if `typed` is a slip or two away from it, or begins it.
+// Offers a name if `typed` is one or two typos away from it, or is a prefix of it.
 std::string suggestion(const std::string& typed, const std::vector<std::string>& names) {
-  constexpr std::size_t kMostSlips = 2;
+  constexpr std::size_t kMaxTypos = 2;
   const std::string word = ascii::lower(ascii::trim(typed, "-"));
-  const auto slips = [&word](const std::string& name) {
+  const auto typos = [&word](const std::string& name) {
     const std::string_view bare = ascii::trim(name, "-");
-    return std::min(edit_distance(word, bare), bare.starts_with(word) ? kMostSlips : SIZE_MAX);
+    return std::min(edit_distance(word, bare), bare.starts_with(word) ? kMaxTypos : SIZE_MAX);
   };
-  const auto nearest = std::ranges::min_element(names, {}, slips);
-  if (nearest == names.end() || word.size() <= kMostSlips || slips(*nearest) > kMostSlips) return "";
+  const auto nearest = std::ranges::min_element(names, {}, typos);
+  if (nearest == names.end() || word.size() <= kMaxTypos || typos(*nearest) > kMaxTypos) return "";
   return fmt::format(" (did you mean '{}'?)", *nearest);
-}
-
-std::vector<std::string> flags_of(const CLI::App& command) {
-  std::vector<std::string> flags;
-  for (const CLI::Option* option : command.get_options()) {
-    for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
-  }
-  return flags;
 }
 
 bool looks_like_a_file(const std::string& word) {
@@ -57,8 +50,7 @@ bool looks_like_a_file(const std::string& word) {
 }
 
 std::string describe_extra_words(const CLI::App& command, const std::vector<std::string>& extra) {
-  std::vector<std::string> subcommands;
-  for (const CLI::App* inner : command.get_subcommands({})) subcommands.push_back(inner->get_name());
+  const std::vector<std::string> subcommands = subcommands_of(command);
   const std::string& first = extra.front();
   if (!subcommands.empty() && !first.starts_with('-')) {
     return fmt::format("there is no command {}{}", in_quotes(first), suggestion(first, subcommands));

@@ -18,7 +18,7 @@ std::vector<DuplicateGroup> find_copies(const StoredLabelJob& job, std::int64_t 
   SourceOptions selection = job.source().options();
   selection.limit = items;
   {
-    JobEmbedder embedder(model, options.open_embedder, stop);
+    JobEmbedder embedder(model, stop);
     EmbedOptions embedding = embedder.job_options(job.folder());
     embedding.plan.run.on_progress = [&options](const JobProgress& progress) {
       options.on_progress("embedding", progress.counts.finished(), progress.counts.items);

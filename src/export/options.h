@@ -25,7 +25,6 @@ struct ExportOptions {
   bool drops_duplicates = false;
   Selection selection;
   ModelOptions embedder;  // for duplicates; without a name, that of the job's embeddings or the default
-  JobEmbedder::Opener open_embedder;
   // On any thread, one call at a time.
   std::function<void(std::string_view stage, std::int64_t done, std::int64_t total)> on_progress = [](auto...) {};
 };

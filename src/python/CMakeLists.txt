@@ -5,7 +5,7 @@ set(package "${PROJECT_BINARY_DIR}/python/ommat")
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE main.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 
-ommat_module(python USES backends base cascade embeddings export hub journal kernels label markdown media policy
+ommat_module(python USES backends base cascade export frontend hub journal kernels label markdown media policy
   review similar sources storage stream terminal)
 target_link_libraries(ommat_python PUBLIC nanobind-static)
 set_target_properties(ommat_python PROPERTIES CXX_VISIBILITY_PRESET hidden)

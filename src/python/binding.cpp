@@ -110,4 +110,10 @@ nb::str python_text(std::string_view text) {
   return nb::steal<nb::str>(decoded);
 }
 
+nb::list python_texts(const std::vector<std::string>& texts) {
+  nb::list list;
+  for (const std::string& text : texts) list.append(python_text(text));
+  return list;
+}
+
 }  // namespace ommat

@@ -7,6 +7,9 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
 
 namespace ommat {
 
@@ -16,7 +19,6 @@ void bind_embed(nb::module_& module);
 void bind_errors();
 void bind_job(nb::module_& module);
 void bind_export(nb::module_& module);
-void bind_label(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_review(nb::module_& module);
 void bind_similar(nb::module_& module);
@@ -40,6 +42,7 @@ void end_other_calls();
 
 // Bytes that are not UTF-8 become U+FFFD.
 nb::str python_text(std::string_view text);
+nb::list python_texts(const std::vector<std::string>& texts);
 
 // Python has checked the options, and left out those that are None.
 template <typename Value>
@@ -52,5 +55,16 @@ inline bool is_given_as(const nb::kwargs& given, const char* key, const char* wo
 }
 
 inline std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+inline ByteView view_of(const nb::bytes& bytes) { return as_bytes({bytes.c_str(), bytes.size()}); }
+
+// A path, a URL or a model's name comes as bytes, since it need not be UTF-8.
+template <typename Value>
+void take_location(const nb::kwargs& given, const char* key, Value& value) {
+  if (given.contains(key)) value = string_of(nb::cast<nb::bytes>(given[key]));
+}
+
+inline bool shows_progress(const nb::kwargs& given) {
+  return !given.contains("progress") || nb::cast<bool>(given["progress"]);
+}
 
 }  // namespace ommat

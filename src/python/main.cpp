@@ -23,7 +23,6 @@ NB_MODULE(_core, module) {
   ommat::bind_errors();
   ommat::bind_model(module);
   ommat::bind_job(module);
-  ommat::bind_label(module);
   ommat::bind_review(module);
   ommat::bind_export(module);
   ommat::bind_embed(module);

@@ -6,27 +6,31 @@
 #include <stop_token>
 #include <string>
 #include <tuple>
+#include <variant>
+#include <vector>
 
 #include "python/binding.h"
 #include "python/model.h"
 
-// A picture, a video or a sound that Python gave.
+// The texts, pictures, videos and sounds that Python gives.
 namespace ommat {
 
 // Its name for errors; whether the bytes are content and not a location; those bytes; and, if they are RGB pixels and
 // not a file, the width and the height.
 using GivenMedia = std::tuple<std::string, bool, nb::bytes, std::optional<std::tuple<std::int64_t, std::int64_t>>>;
 
-struct MediaInput {
+using GivenPart = std::variant<std::string, GivenMedia>;
+
+// A part that is copied out of Python's objects while the GIL is held, so that files can be opened without it.
+struct PartInput {
+  std::optional<std::string> text;
   std::string name;
   std::string location;
   std::shared_ptr<const Bytes> content;
   std::shared_ptr<const Image> pixels;
-
-  // It needs no GIL.
-  [[nodiscard]] Part open(const Asking& asking, const std::stop_token& stop) const;
 };
 
-MediaInput input_of(const GivenMedia& given);
+std::vector<PartInput> inputs_of(const std::vector<GivenPart>& given);
+std::vector<Part> open_parts(const std::vector<PartInput>& inputs, const Asking& asking, const std::stop_token& stop);
 
 }  // namespace ommat

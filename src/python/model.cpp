@@ -26,7 +26,6 @@
 #include "policy/sampler.h"
 #include "python/binding.h"
 #include "python/media_input.h"
-#include "terminal/terminal.h"
 
 namespace ommat {
 namespace {
@@ -150,30 +149,19 @@ class PendingMarkdown {
 };
 
 // A role, and its text and media in their order.
-using GivenTurn = std::tuple<std::string, std::vector<std::variant<std::string, GivenMedia>>>;
+using GivenTurn = std::tuple<std::string, std::vector<GivenPart>>;
 
 // Calls `submit` without the GIL.
 void with_request(const Asking& asking, const std::vector<GivenTurn>& turns,
                   const std::function<void(Request, NoticeCollector&, const std::stop_token&)>& submit) {
-  // Python's objects are copied while the GIL is held, and files are opened without it.
-  std::vector<MediaInput> inputs;
-  for (const auto& [role, parts] : turns) {
-    for (const auto& part : parts) {
-      if (const auto* given = std::get_if<GivenMedia>(&part)) inputs.push_back(input_of(*given));
-    }
-  }
+  std::vector<std::pair<std::string, std::vector<PartInput>>> inputs;
+  inputs.reserve(turns.size());
+  for (const auto& [role, parts] : turns) inputs.emplace_back(role, inputs_of(parts));
 
   run_in_python([&](const std::stop_token& stop) {
     NoticeCollector notices;
     Request request = asking.request;
-    auto input = inputs.begin();
-    for (const auto& [role, parts] : turns) {
-      Message& message = request.messages.emplace_back(Message{.role = role});
-      for (const auto& part : parts) {
-        const auto* text = std::get_if<std::string>(&part);
-        message.parts.push_back(text != nullptr ? Part(*text) : input++->open(asking, stop));
-      }
-    }
+    for (const auto& [role, parts] : inputs) request.messages.push_back({role, open_parts(parts, asking, stop)});
     choose_pages(request, asking.pages);
     submit(std::move(request), notices, stop);
   });
@@ -201,7 +189,7 @@ std::unique_ptr<PendingAnswer> ask(const OpenModel& model, const Asking& asking,
 
 // For an uncompressed file that Python has made of pixels that it holds already.
 nb::tuple shown_pixels(const std::string& name, const nb::bytes& file) {
-  const ByteView bytes = as_bytes({file.c_str(), file.size()});
+  const ByteView bytes = view_of(file);
   Image image;
   run_in_python([&](const std::stop_token&) { image = decode_picture(bytes, name); });
   return nb::make_tuple(nb::bytes(image.pixels.data(), image.pixels.size()),
@@ -214,9 +202,8 @@ void bind_model_options(nb::module_& module) {
   module.attr("MAX_PIXELS_RANGE") = nb::make_tuple(kLeastMaxPixels, kMostMaxPixels);
   nb::class_<ModelOptions>(module, "ModelOptions").def("__init__", [](ModelOptions* self, const nb::kwargs& given) {
     ModelOptions model;
-    if (given.contains("name")) model.name = string_of(nb::cast<nb::bytes>(given["name"]));
-    if (is_given_as(given, "precision", "f32")) model.precision = Precision::f32;
-    if (is_given_as(given, "precision", "safe")) model.precision = Precision::safe;
+    take_location(given, "name", model.name);
+    if (given.contains("precision")) model.precision = precision_named(nb::cast<std::string>(given["precision"]));
     if (is_given_as(given, "weights", "q4")) model.tuning.weights = WeightBits::four;
     take(given, "upstream", model.upstreams);
     if (given.contains("upstream_body")) {
@@ -266,10 +253,9 @@ void bind_model_options(nb::module_& module) {
 }  // namespace
 
 OpenModel::OpenModel(const ModelOptions& model, const std::string& api_key) : options_(model) {
-  BackendOptions options;
-  options.upstream.api_key = api_key;
+  options_.api_key = api_key;
   run_in_python([&](const std::stop_token& stop) {
-    backend_.reset(open_with_progress(model, options, stop));
+    backend_.reset(open_backend(options_, {}, stop));
     if (!model.upstreams.empty()) return;
     options_.folder = std::filesystem::absolute(resolve_model(backend().model_name(), {.stop = stop}));
     files_version_ = model_files_version(*options_.folder);

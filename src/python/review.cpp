@@ -6,14 +6,14 @@
 #include "base/json.h"
 #include "python/binding.h"
 #include "review/commands.h"
-#include "terminal/job_progress.h"
+#include "terminal/progress.h"
 
 namespace ommat {
 namespace {
 
 ReviewSteps review_steps_of(const nb::kwargs& given) {
   ReviewSteps steps;
-  if (given.contains("corrections")) steps.corrections = string_of(nb::cast<nb::bytes>(given["corrections"]));
+  take_location(given, "corrections", steps.corrections);
   take(given, "undo", steps.undo);
   take(given, "embed", steps.embed);
   take(given, "next", steps.next);
@@ -27,20 +27,17 @@ ReviewSteps review_steps_of(const nb::kwargs& given) {
 // As JSON.
 nb::str review_from_python(const nb::kwargs& given) {
   ReviewOptions options{.folder = string_of(nb::cast<nb::bytes>(given["folder"]))};
-  if (given.contains("embedder")) options.embedder.name = string_of(nb::cast<nb::bytes>(given["embedder"]));
+  take_location(given, "embedder", options.embedder.name);
   take(given, "expected_column", options.expected_column);
   take(given, "threads", options.embedder.threads);
   std::vector<std::string> notes;
   options.on_note = [&notes](const std::string& note) { notes.push_back(note); };
 
   ReviewSteps steps = review_steps_of(given);
-  bool shows_progress = true;
-  take(given, "progress", shows_progress);
   JobBar bar;
-  if (shows_progress) steps.on_progress = [&bar](const JobProgress& progress) { bar.update(progress); };
+  if (shows_progress(given)) steps.on_progress = [&bar](const JobProgress& progress) { bar.update(progress); };
   ReviewOutcome outcome;
   run_in_python([&](const std::stop_token& stop) {
-    options.open_embedder = [&stop](const ModelOptions& model) { return open_embedder_with_progress(model, stop); };
     Review review(options, stop);
     outcome = run_review(review, steps, stop);
   });

@@ -15,7 +15,7 @@ struct ReportAnswer {
   std::string text;
   FinishReason reason = FinishReason::stop;
   std::optional<ChoiceScores> choice_scores;
-  bool is_by_model = true;  // no other has a probability mass
+  bool is_by_model = true;  // only the model's answers have a probability mass
 };
 
 struct ReportRow {

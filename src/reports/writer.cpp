@@ -12,8 +12,8 @@
 #include "base/json.h"
 #include "media/picture/jpeg_writer.h"
 #include "reports/low_mass.h"
-#include "reports/page/files.h"
 #include "reports/text.h"
+#include "reports_files.h"
 #include "resize/fit.h"
 #include "resize/resize.h"
 
@@ -24,24 +24,14 @@ constexpr std::size_t kMaxThumbnails = 600;
 constexpr std::size_t kMaxThumbnailTries = 5'000;  // failed items come first, and often have no picture
 constexpr std::size_t kMaxThumbnailBytes = 12 * kMiB;
 constexpr std::chrono::seconds kMaxThumbnailTime{20};
-// The first thumbnails are large enough to be enlarged. Smaller ones after them keep the page fit for mail.
+// The first thumbnails are large enough to be enlarged. Smaller ones after them keep the page small enough to email.
 constexpr std::size_t kLargeThumbnailBytes = 6 * kMiB;
 constexpr int kSmallThumbnailSide = 192;
 constexpr int kThumbnailQuality = 70;
 constexpr std::size_t kLikeliestShown = 3;
 
 // Escapes every '<', so that no text can close the script element that holds the JSON.
-std::string script_safe_json(const Json& json) {
-  std::string escaped;
-  for (const char c : to_text(json)) {
-    if (c == '<') {
-      escaped += "\\u003c";
-    } else {
-      escaped += c;
-    }
-  }
-  return escaped;
-}
+std::string script_safe_json(const Json& json) { return ascii::replace_all(to_text(json), "<", "\\u003c"); }
 
 double four_places(double share) { return std::round(share * 1e4) / 1e4; }
 
@@ -148,7 +138,7 @@ std::string page_policy() {
   return fmt::format(
       "default-src 'none'; script-src 'sha256-{}'; style-src 'sha256-{}'; img-src data:; base-uri 'none'; "
       "form-action 'none'; require-trusted-types-for 'script'",
-      hash_of(report_js()), hash_of(report_css()));
+      hash_of(kReportJs), hash_of(kReportCss));
 }
 
 // Copies `rest` up to the placeholder, and advances `rest` past it.
@@ -199,17 +189,17 @@ void ReportWriter::write(const std::filesystem::path& path, const PageOverview& 
 
   std::string page;
   page.reserve(bytes_ + kept_.size() + picture_bytes + kMiB);
-  std::string_view rest = report_html();
+  std::string_view rest = kReportHtml;
   copy_until(rest, "{{policy}}", page);
   page += page_policy();
   copy_until(rest, "{{style}}", page);
-  page += report_css();
+  page += kReportCss;
   copy_until(rest, "{{overview}}", page);
   page += script_safe_json(head);
   copy_until(rest, "{{rows}}", page);
   for (const Kept& row : std::exchange(kept_, {})) page.append(page.back() == '[' ? "" : ",").append(row.json);
   copy_until(rest, "{{script}}", page);
-  page.append(report_js()).append(rest);
+  page.append(kReportJs).append(rest);
   write_file(path, as_bytes(page));
 }
 

@@ -40,7 +40,7 @@ void take_corrections(Review& review, const ReviewSteps& steps, const std::stop_
   for (const std::string& note : table.notes) review.options().on_note(note);
   if (steps.audit) require_random_sample(review, table.verdicts);
   const CheckKind kind = steps.audit ? CheckKind::audit : kind_of_table(review, table.verdicts);
-  // People add rows to one table and give it again. Only a second look at an imported label is news.
+  // People add rows to one table and give it again. A repeated answer is stored only if it confirms an imported label.
   std::erase_if(table.verdicts, [&](const ItemVerdict& verdict) {
     return review.with_sheet(verdict.prompt, [&](const Sheet& sheet) {
       const SheetRow& row = sheet[verdict.position];
@@ -52,7 +52,7 @@ void take_corrections(Review& review, const ReviewSteps& steps, const std::stop_
 }
 
 // The learner does nothing for fewer than two corrections.
-bool has_lessons(const Sheet& sheet) {
+bool can_learn(const Sheet& sheet) {
   std::size_t corrections = 0;
   bool is_open = false;
   for (std::int64_t position = 0; position < sheet.size(); ++position) {
@@ -77,7 +77,7 @@ void learn_or_write(Review& review, const std::stop_token& stop) {
 void embed_to_learn(Review& review, const ReviewSteps& steps, const std::stop_token& stop) {
   bool is_useful = false;
   for (std::size_t prompt = 0; prompt < review.items().prompts(); ++prompt) {
-    is_useful = is_useful || review.with_sheet(prompt, has_lessons);
+    is_useful = is_useful || review.with_sheet(prompt, can_learn);
   }
   if (!is_useful) return;
   learn_or_write(review, stop);

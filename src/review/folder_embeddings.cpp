@@ -6,17 +6,16 @@
 
 #include "base/error.h"
 #include "cascade/relearner.h"
-#include "similar/duplicates.h"
 #include "similar/search.h"
 
 namespace ommat {
 
 FolderEmbeddings::FolderEmbeddings(const StoredLabelJob& job, const ReviewOptions& options, const std::stop_token& stop)
     : job_(job), options_(options), stop_(stop) {
-  take_stock(stop);
+  read_state(stop);
 }
 
-void FolderEmbeddings::take_stock(const std::stop_token& stop) {
+void FolderEmbeddings::read_state(const std::stop_token& stop) {
   if (!StoredEmbeddings::exist_in(job_.folder())) return;
   const StoredEmbeddings stored(job_.folder(), stop);
   const JobCounts counts = stored.journal().counts();
@@ -30,9 +29,7 @@ void FolderEmbeddings::take_stock(const std::stop_token& stop) {
 
 Embedder& FolderEmbeddings::embedder() {
   const std::scoped_lock lock(embedder_mutex_);
-  if (!opened_) {
-    opened_ = options_.open_embedder(embedder_of(settings_, options_.embedder, stop_));
-  }
+  if (!opened_) opened_ = open_embedder(embedder_of(settings_, options_.embedder, stop_), stop_);
   return *opened_;
 }
 
@@ -43,8 +40,7 @@ void FolderEmbeddings::make(const std::function<void(const JobProgress&)>& on_pr
   selection.limit = std::max(listed_, job_.journal().counts().items);
   const std::unique_ptr<Source> source = open_source(selection, stop);
 
-  JobEmbedder maker(exist_ ? embedder_of(settings_, options_.embedder, stop) : options_.embedder,
-                    options_.open_embedder, stop);
+  JobEmbedder maker(exist_ ? embedder_of(settings_, options_.embedder, stop) : options_.embedder, stop);
   EmbedOptions embedding = maker.job_options(job_.folder());
   embedding.plan.run.on_progress = on_progress;
   are_being_made_ = true;
@@ -55,7 +51,7 @@ void FolderEmbeddings::make(const std::function<void(const JobProgress&)>& on_pr
     throw;
   }
   are_being_made_ = false;
-  take_stock(stop);
+  read_state(stop);
   const std::scoped_lock index(index_mutex_);
   index_.reset();
 }
@@ -102,19 +98,14 @@ std::vector<std::string> FolderEmbeddings::nearest(const std::string& phrase, st
   return ids;
 }
 
-std::vector<std::vector<std::string>> FolderEmbeddings::duplicates(
+std::vector<DuplicateGroup> FolderEmbeddings::duplicates(
     const std::function<void(std::size_t, std::size_t)>& on_progress, const std::stop_token& stop) {
   const std::scoped_lock lock(journal_mutex_);
   const DuplicateOptions search{
       .threads = options_.embedder.threads,
       .on_note = options_.on_note,
       .on_progress = [&](std::string_view, std::size_t done, std::size_t total) { on_progress(done, total); }};
-  std::vector<std::vector<std::string>> groups;
-  for (const DuplicateGroup& group : find_duplicates(job_.folder(), search, stop)) {
-    std::vector<std::string>& ids = groups.emplace_back();
-    for (const Duplicate& member : group) ids.push_back(member.id);
-  }
-  return groups;
+  return find_duplicates(job_.folder(), search, stop);
 }
 
 }  // namespace ommat

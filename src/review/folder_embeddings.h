@@ -12,20 +12,21 @@
 
 #include "label/stored_job.h"
 #include "review/options.h"
+#include "similar/duplicates.h"
 
 namespace ommat {
 
 class Relearner;
 class VectorIndex;
 
-// The embeddings in a reviewed job's folder, and the embedder, which is opened at need. Any thread may call it.
+// The embeddings in a reviewed job's folder, and the embedder, which is opened on first use. Any thread may call it.
 class FolderEmbeddings {
  public:
   // The job and the options must outlive it.
   FolderEmbeddings(const StoredLabelJob& job, const ReviewOptions& options, const std::stop_token& stop);
 
   [[nodiscard]] bool exist() const { return exist_; }
-  // Whether every item of the job has had its turn, as far as is known.
+  // Whether every item of the job is embedded or has failed, as far as is known.
   [[nodiscard]] bool are_complete() const { return are_complete_; }
 
   void make(const std::function<void(const JobProgress&)>& on_progress, const std::stop_token& stop);
@@ -33,14 +34,14 @@ class FolderEmbeddings {
   // Null without embeddings, and while they are being made.
   [[nodiscard]] std::unique_ptr<Relearner> open_relearner(std::size_t prompt, const std::stop_token& stop);
 
-  // These two give ids, and need exist(). The nearest comes first, and in a group the one to keep.
+  // These two need exist(). The first gives ids, the nearest first.
   [[nodiscard]] std::vector<std::string> nearest(const std::string& phrase, std::size_t count,
                                                  const std::stop_token& stop);
-  [[nodiscard]] std::vector<std::vector<std::string>> duplicates(
+  [[nodiscard]] std::vector<DuplicateGroup> duplicates(
       const std::function<void(std::size_t done, std::size_t total)>& on_progress, const std::stop_token& stop);
 
  private:
-  void take_stock(const std::stop_token& stop);
+  void read_state(const std::stop_token& stop);
   Embedder& embedder();
 
   const StoredLabelJob& job_;

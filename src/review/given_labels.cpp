@@ -12,7 +12,7 @@
 namespace ommat {
 namespace {
 
-// None stands for the folders.
+// The columns that may hold labels. An empty entry stands for the names of class folders.
 std::vector<std::optional<std::string>> places_of_labels(const Source& source,
                                                          const std::optional<std::string>& named) {
   std::vector<std::string> columns;
@@ -32,7 +32,7 @@ std::vector<std::optional<std::string>> places_of_labels(const Source& source,
   return places;
 }
 
-// The innermost that is named after a choice.
+// The innermost folder that is named after a choice.
 std::optional<std::size_t> class_folder_of(std::string_view id, const TypedAnswers& reader) {
   for (std::size_t end = id.rfind('/'); end != std::string_view::npos; end = id.rfind('/')) {
     id = id.substr(0, end);
@@ -47,38 +47,38 @@ GivenLabels::GivenLabels(const StoredLabelJob& job, const std::optional<std::str
   for (const std::optional<std::string>& place : places_of_labels(job.source(), column)) {
     for (std::size_t prompt = 0; prompt < job.questions().prompts.size(); ++prompt) {
       if (job.questions().choices(prompt).empty()) continue;
-      readings_.push_back({.prompt = prompt, .column = place, .reader = TypedAnswers(job.questions(), prompt)});
+      sources_.push_back({.prompt = prompt, .column = place, .reader = TypedAnswers(job.questions(), prompt)});
     }
   }
-  if (column && readings_.empty()) {
+  if (column && sources_.empty()) {
     throw bad_input("{} needs a job that had {}; leave it out", option::kExpectedColumn, option::kChoices);
   }
 }
 
 void GivenLabels::add(const JobItem& item) {
-  for (Reading& reading : readings_) {
-    const auto cell = reading.column ? item.fields.find(*reading.column) : item.fields.end();
-    if (reading.column && (cell == item.fields.end() || cell->second.empty())) continue;
+  for (LabelSource& source : sources_) {
+    const auto cell = source.column ? item.fields.find(*source.column) : item.fields.end();
+    if (source.column && (cell == item.fields.end() || cell->second.empty())) continue;
     const std::optional<std::size_t> choice =
-        reading.column ? reading.reader.choice_named(cell->second) : class_folder_of(item.id, reading.reader);
+        source.column ? source.reader.choice_named(cell->second) : class_folder_of(item.id, source.reader);
     if (choice) {
-      reading.labels.emplace_back(item.position, static_cast<AnswerNumber>(*choice));
-    } else if (reading.misfits++ == 0 && reading.column) {
-      reading.first_misfit = cell->second;
+      source.labels.emplace_back(item.position, static_cast<AnswerNumber>(*choice));
+    } else if (source.mismatches++ == 0 && source.column) {
+      source.first_mismatch = cell->second;
     }
   }
 }
 
 std::optional<std::string> GivenLabels::put_on(std::span<Sheet> sheets) const {
-  const auto best = std::ranges::max_element(readings_, {}, [](const Reading& one) { return one.labels.size(); });
-  if (best == readings_.end()) return std::nullopt;
-  if (!is_nearly_all(best->labels.size(), best->labels.size() + best->misfits)) {
+  const auto best = std::ranges::max_element(sources_, {}, [](const LabelSource& one) { return one.labels.size(); });
+  if (best == sources_.end()) return std::nullopt;
+  if (!is_nearly_all(best->labels.size(), best->labels.size() + best->mismatches)) {
     if (!named_) return std::nullopt;
-    if (best->misfits == 0)
+    if (best->mismatches == 0)
       throw bad_input("{} {} is empty; give another", option::kExpectedColumn, in_quotes(*named_));
     throw bad_input("{} {} has {} that are not among the job's choices, such as {}; give a column of those choices",
-                    option::kExpectedColumn, in_quotes(*named_), count_of(best->misfits, "value"),
-                    in_quotes(best->first_misfit));
+                    option::kExpectedColumn, in_quotes(*named_), count_of(best->mismatches, "value"),
+                    in_quotes(best->first_mismatch));
   }
   for (const auto& [position, label] : best->labels) sheets[best->prompt][position].given = label;
   return fmt::format("{} labels already, from {}; those that are probably wrong come first",

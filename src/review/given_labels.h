@@ -30,17 +30,17 @@ class GivenLabels {
   std::optional<std::string> put_on(std::span<Sheet> sheets) const;
 
  private:
-  struct Reading {
+  struct LabelSource {
     std::size_t prompt = 0;
     std::optional<std::string> column;  // none for folders
     TypedAnswers reader;
     std::vector<std::pair<std::int64_t, AnswerNumber>> labels;
-    std::size_t misfits = 0;
-    std::string first_misfit;
+    std::size_t mismatches = 0;
+    std::string first_mismatch;
   };
 
   std::optional<std::string> named_;
-  std::vector<Reading> readings_;
+  std::vector<LabelSource> sources_;
 };
 
 }  // namespace ommat

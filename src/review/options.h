@@ -19,9 +19,8 @@ inline constexpr std::size_t kMaxNextItems = 1'000'000;
 
 struct ReviewOptions {
   std::filesystem::path folder;
-  std::optional<std::string> expected_column;  // of the source's table, with the labels that it has already
-  ModelOptions embedder;                       // without a name: that of the folder's embeddings, or the default
-  JobEmbedder::Opener open_embedder;
+  std::optional<std::string> expected_column;       // of the source's table, with the labels that it has already
+  ModelOptions embedder;                            // without a name: that of the folder's embeddings, or the default
   std::function<void(const std::string&)> on_note;  // on any thread
 };
 

@@ -29,22 +29,22 @@ std::filesystem::path with_answers(const std::filesystem::path& folder) {
                   folder.string(), option::kOut);
 }
 
-struct SheetLessons {
+struct KnownLabels {
   std::vector<KnownLabel> checks;
   std::vector<KnownLabel> labels;  // the checks, and the labels that the other items came with
   bool has_unseen_labels = false;
 };
 
-SheetLessons lessons_on(const Sheet& sheet) {
-  SheetLessons lessons;
+KnownLabels known_labels(const Sheet& sheet) {
+  KnownLabels known;
   for (std::int64_t position = 0; position < sheet.size(); ++position) {
     const SheetRow& row = sheet[position];
-    if (row.teaches()) lessons.checks.push_back({position, static_cast<std::size_t>(row.check)});
+    if (row.teaches()) known.checks.push_back({position, static_cast<std::size_t>(row.check)});
     const AnswerNumber label = row.is_checked() ? row.check : row.given;
-    if (label != kNoAnswer) lessons.labels.push_back({position, static_cast<std::size_t>(label)});
-    lessons.has_unseen_labels = lessons.has_unseen_labels || row.unseen_label() != kNoAnswer;
+    if (label != kNoAnswer) known.labels.push_back({position, static_cast<std::size_t>(label)});
+    known.has_unseen_labels = known.has_unseen_labels || row.unseen_label() != kNoAnswer;
   }
-  return lessons;
+  return known;
 }
 
 }  // namespace
@@ -138,21 +138,21 @@ void Review::learn(const std::stop_token& stop) {
 void Review::learn_prompt(std::size_t prompt, const std::stop_token& stop) {
   Learning& learning = learning_[prompt];
   Sheet& sheet = answers_.sheet(prompt);
-  SheetLessons lessons;
+  KnownLabels known;
   {
     const std::scoped_lock lock(mutex_);
     if (!std::exchange(learning.is_outdated, false) || sheet.choices() == 0) return;
-    lessons = lessons_on(sheet);
+    known = known_labels(sheet);
   }
-  if (!learning.relearner && !lessons.labels.empty()) learning.relearner = embeddings_.open_relearner(prompt, stop);
+  if (!learning.relearner && !known.labels.empty()) learning.relearner = embeddings_.open_relearner(prompt, stop);
   // Where the embeddings were removed, what they taught stays.
-  if (!learning.relearner && !lessons.checks.empty()) return;
+  if (!learning.relearner && !known.checks.empty()) return;
 
   const auto items = static_cast<std::size_t>(sheet.size());
   std::vector<Guess> guesses(items);
   std::vector<float> rows;
-  if (!lessons.checks.empty()) {
-    learning.relearner->answer(lessons.checks, [&](std::int64_t position, std::span<const float> probabilities) {
+  if (!known.checks.empty()) {
+    learning.relearner->answer(known.checks, [&](std::int64_t position, std::span<const float> probabilities) {
       const auto at = static_cast<std::size_t>(position);
       rows.resize(items * sheet.choices());
       std::ranges::copy(probabilities, &rows.at(at * sheet.choices()));
@@ -160,7 +160,7 @@ void Review::learn_prompt(std::size_t prompt, const std::stop_token& stop) {
     });
   }
   std::optional<std::vector<std::int64_t>> suspects;
-  if (learning.relearner && lessons.has_unseen_labels) suspects = learning.relearner->suspects(lessons.labels);
+  if (learning.relearner && known.has_unseen_labels) suspects = learning.relearner->suspects(known.labels);
 
   const std::scoped_lock lock(mutex_);
   bool has_changed = false;

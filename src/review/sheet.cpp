@@ -6,7 +6,7 @@
 namespace ommat {
 namespace {
 
-// The lots come from the ids alone, so every command and the page agree on them.
+// Random draws depend on the ids alone, so every command and the page agree on them.
 constexpr std::uint64_t kReviewSeed = 0;
 
 using DrawRule = std::vector<std::size_t> (*)(std::span<const Candidate>, std::size_t, std::uint64_t);

@@ -34,7 +34,7 @@ struct Guess {
 
 // All that is said about one item.
 struct SheetRow {
-  std::uint64_t key = 0;  // a hash of the item's id, for drawing lots
+  std::uint64_t key = 0;  // a hash of the item's id, for random draws
   Guess own;              // the job's; none for an item that failed or is pending
   Guess learned;
   AnswerNumber given = kNoAnswer;  // the label that the source has for it

@@ -1,15 +1,7 @@
-foreach(kind html css)
-  file(READ page/page.${kind} page_${kind})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/page.${kind})
-endforeach()
-# The parts are joined into one module, page.js, so they share its names. The last one starts the page.
-foreach(part state elements server frame tiles views timeline cursor viewer checks input)
-  file(READ page/script/${part}.js script)
-  string(APPEND page_js "${script}\n")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/script/${part}.js)
-endforeach()
-configure_file(page/files.cpp.in page_files.cpp @ONLY)
+ommat_module(review_page USES admission base journal label media review server similar sources)
 
-ommat_module(review_page USES admission base journal label media review server sources)
-target_sources(ommat_review_page PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp")
-set_source_files_properties("${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# The parts are joined into one module, page.js, so they share its names. The last one starts the page.
+set(parts state elements server frame tiles views timeline cursor viewer checks input)
+list(TRANSFORM parts REPLACE ".+" "page/script/\\0.js")
+list(JOIN parts "," script)
+ommat_embed(review_page kReviewHtml=page/page.html kReviewCss=page/page.css kReviewJs=${script})

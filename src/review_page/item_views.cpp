@@ -61,7 +61,7 @@ Json details_of_item(const StoredLabelJob& job, std::int64_t position, std::size
   const JobItem item = job.journal().item_at(position).value();
   Json details = {{"question", job.labeller().question(item, prompt)}, {"views", 1}};
   if (const std::optional<ItemResult> result = job.journal().result_of(item); result && result->error) {
-    details["trouble"] = *result->error;
+    details["error"] = *result->error;
   }
   if (job.source().is_by_frame()) return details;
   try {
@@ -69,7 +69,7 @@ Json details_of_item(const StoredLabelJob& job, std::int64_t position, std::size
     details["views"] = views.size();
     if (!views.empty() && std::holds_alternative<Video>(views.front().part)) details["view"] = kMomentsOfVideo / 2;
   } catch (const Error& error) {
-    details["trouble"] = error.what();
+    details["error"] = error.what();
   }
   return details;
 }

@@ -19,7 +19,7 @@ enum class PictureSize { thumbnail, large };
 Bytes picture_of_item(const StoredLabelJob& job, std::int64_t position, std::optional<std::size_t> view,
                       PictureSize size, const std::stop_token& stop);
 
-// The `question`, the number of `views`, and the `trouble` if the item failed or its media cannot be read.
+// The `question`, the number of `views`, and the `error` if the item failed or its media cannot be read.
 Json details_of_item(const StoredLabelJob& job, std::int64_t position, std::size_t prompt, const std::stop_token& stop);
 
 }  // namespace ommat

@@ -1,7 +1,6 @@
 #include "review_page/listing.h"
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <numeric>
 
@@ -29,7 +28,7 @@ std::size_t count_runs(const FrameTrack& track, const Sheet& sheet) {
   return runs;
 }
 
-// Where there are more runs than a screen can show, a run is no shorter than a sliver, and has its first answer.
+// If there are more runs than a screen can show, only every `step`th frame is looked at.
 Json track_json(const FrameTrack& track, const JobAnswers& items, const Sheet& sheet) {
   const std::size_t frames = track.positions.size();
   const std::size_t step = count_runs(track, sheet) > kMaxRunsPerTrack ? frames / kMaxRunsPerTrack + 1 : 1;
@@ -51,29 +50,13 @@ Json track_json(const FrameTrack& track, const JobAnswers& items, const Sheet& s
 }  // namespace
 
 ItemFilter::Status ItemFilter::status_named(std::string_view name) {
-  constexpr std::array<std::string_view, 6> kNames = {"", "unchecked", "checked", "corrected", "relearned", "failed"};
-  const auto found = std::ranges::find(kNames, name);
-  if (found == kNames.end()) throw bad_input("the status '{}' is unknown; choose another", ascii::printable(name));
-  return static_cast<Status>(found - kNames.begin());
-}
-
-bool ItemFilter::passes(const SheetRow& row) const {
-  if (answer && row.answer() != *answer) return false;
-  switch (status) {
-    case Status::unchecked:
-      return !row.is_checked();
-    case Status::checked:
-      return row.is_checked();
-    case Status::corrected:
-      return row.is_corrected();
-    case Status::relearned:
-      return row.is_relearned();
-    case Status::failed:
-      return row.answer() == kNoAnswer;
-    case Status::any:
-      break;
-  }
-  return true;
+  if (name.empty()) return nullptr;
+  if (name == "unchecked") return [](const SheetRow& row) { return !row.is_checked(); };
+  if (name == "checked") return [](const SheetRow& row) { return row.is_checked(); };
+  if (name == "corrected") return [](const SheetRow& row) { return row.is_corrected(); };
+  if (name == "relearned") return [](const SheetRow& row) { return row.is_relearned(); };
+  if (name == "failed") return [](const SheetRow& row) { return row.answer() == kNoAnswer; };
+  throw bad_input("the status '{}' is unknown; choose another", ascii::printable(name));
 }
 
 Json item_json(const JobAnswers& items, const Sheet& sheet, std::int64_t position) {

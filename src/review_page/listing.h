@@ -9,7 +9,7 @@
 
 #include "base/json_fwd.h"
 #include "review/review.h"
-#include "review_page/upkeep.h"
+#include "review_page/background_work.h"
 
 // The items of a view, as the page takes them.
 namespace ommat {
@@ -19,15 +19,17 @@ inline constexpr std::size_t kItemsPerPage = 60;
 inline constexpr std::size_t kMaxNearestItems = 1'000;
 
 struct ItemFilter {
-  enum class Status { any, unchecked, checked, corrected, relearned, failed };
+  using Status = bool (*)(const SheetRow&);
 
-  // Throws for an unknown name. An empty one is `any`.
+  // Throws for an unknown name. An empty one gives null, which lets every row pass.
   [[nodiscard]] static Status status_named(std::string_view name);
 
-  [[nodiscard]] bool passes(const SheetRow& row) const;
+  [[nodiscard]] bool passes(const SheetRow& row) const {
+    return (!answer || row.answer() == *answer) && (status == nullptr || status(row));
+  }
 
   std::optional<AnswerNumber> answer;
-  Status status = Status::any;
+  Status status = nullptr;
 };
 
 Json item_json(const JobAnswers& items, const Sheet& sheet, std::int64_t position);

@@ -7,8 +7,8 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
-#include "review_page/page/files.h"
 #include "review_page/routes.h"
+#include "review_page_files.h"
 #include "server/api_error.h"
 #include "server/http/http_server.h"
 #include "server/worker_pool.h"
@@ -54,9 +54,9 @@ void refuse_other_sites(const Incoming& head) {
 }
 
 bool send_page_file(const Incoming& head, Reply& reply) {
-  const std::array<std::array<std::string_view, 3>, 3> files = {{{"/", "text/html", review_html()},
-                                                                 {"/page.css", "text/css", review_css()},
-                                                                 {"/page.js", "text/javascript", review_js()}}};
+  const std::array<std::array<std::string_view, 3>, 3> files = {{{"/", "text/html", kReviewHtml},
+                                                                 {"/page.css", "text/css", kReviewCss},
+                                                                 {"/page.js", "text/javascript", kReviewJs}}};
   for (const auto& [path, type, content] : files) {
     if (head.path != path || (head.method != "GET" && head.method != "HEAD")) continue;
     reply.send(200, std::string(type) + "; charset=utf-8", std::string(content));
@@ -100,35 +100,26 @@ class ReviewHandler final : public HttpHandler {
 
 }  // namespace
 
-struct ReviewServer::Transport {
-  explicit Transport(int port) : http(kReviewHost, port, kReviewLimits, bodies) {}
-
-  ByteBudget bodies{4 * kReviewLimits.max_body_bytes};
-  HttpServer http;
-};
-
-ReviewServer::ReviewServer(Review& review, std::optional<int> port) : review_(review) {
+void serve_review(Review& review, std::optional<int> port, bool embed,
+                  const std::function<void(const std::string& url)>& on_listening, const std::stop_token& stop) {
+  ByteBudget bodies(4 * kReviewLimits.max_body_bytes);
+  std::optional<HttpServer> http;
   try {
-    transport_ = std::make_unique<Transport>(port.value_or(kReviewPort));
+    http.emplace(kReviewHost, port.value_or(kReviewPort), kReviewLimits, bodies);
   } catch (const Error& error) {
     const std::string_view cause = error.what();
     if (port) throw failure("{}; give another {}", cause.substr(0, cause.find(';')), option::kPort);
-    transport_ = std::make_unique<Transport>(0);
+    http.emplace(kReviewHost, 0, kReviewLimits, bodies);
   }
-}
+  on_listening(http->url());
 
-ReviewServer::~ReviewServer() = default;
-
-std::string ReviewServer::url() const { return transport_->http.url(); }
-
-void ReviewServer::run(bool embed, const std::stop_token& stop) {
-  ReviewRoutes routes(review_, embed);
+  ReviewRoutes routes(review, embed);
   ReviewHandler handler(routes);
-  transport_->http.start(handler, send_error);
+  http->start(handler, send_error);
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any().wait(lock, stop, [] { return false; });
-  transport_->http.stop();
+  http->stop();
 }
 
 }  // namespace ommat

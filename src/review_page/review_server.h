@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -11,23 +11,9 @@ namespace ommat {
 
 inline constexpr int kReviewPort = 8010;
 
-// Serves a review's page on loopback.
-class ReviewServer {
- public:
-  // Binds the port; without one, kReviewPort or else a free one.
-  ReviewServer(Review& review, std::optional<int> port);
-  ~ReviewServer();
-
-  [[nodiscard]] std::string url() const;
-
-  // Until `stop`. With `embed` it makes the missing embeddings meanwhile.
-  void run(bool embed, const std::stop_token& stop);
-
- private:
-  struct Transport;
-
-  Review& review_;
-  std::unique_ptr<Transport> transport_;
-};
+// Serves a review's page on loopback until `stop`. Without a port, it takes kReviewPort or else a free one. With
+// `embed` it makes the missing embeddings meanwhile.
+void serve_review(Review& review, std::optional<int> port, bool embed,
+                  const std::function<void(const std::string& url)>& on_listening, const std::stop_token& stop);
 
 }  // namespace ommat

@@ -1,10 +1,10 @@
 #include "review_page/routes.h"
 
 #include <array>
-#include <random>
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/json.h"
 #include "base/unicode.h"
 #include "review/commands.h"
@@ -41,10 +41,8 @@ HttpError no_such_route() { return {404, "not_found", "there is nothing at this 
 }  // namespace
 
 ReviewRoutes::ReviewRoutes(Review& review, bool embed)
-    : review_(review),
-      session_(fmt::format("{:08x}{:08x}", std::random_device()(), std::random_device()())),
-      upkeep_(review) {
-  if (embed) upkeep_.start(Upkeep::Task::embedding);
+    : review_(review), session_(random_hex(16)), background_(review) {
+  if (embed) background_.start(BackgroundWork::Task::embedding);
 }
 
 std::size_t ReviewRoutes::prompt_of(const Incoming& request) const {
@@ -102,9 +100,9 @@ Json ReviewRoutes::answer_post(const Incoming& request) {
     return items_at(prompt, positions);
   }
   if (request.path == "/api/embed") {
-    upkeep_.start(Upkeep::Task::embedding);
+    background_.start(BackgroundWork::Task::embedding);
   } else if (request.path == "/api/duplicates" && review_.embeddings().exist()) {
-    upkeep_.start(Upkeep::Task::duplicates);
+    background_.start(BackgroundWork::Task::duplicates);
   } else {
     throw no_such_route();
   }
@@ -114,7 +112,7 @@ Json ReviewRoutes::answer_post(const Incoming& request) {
 Json ReviewRoutes::summary(std::size_t prompt) const {
   constexpr std::array kTaskNames = {"", "embedding", "duplicates"};
   // Read first, so that the counts are never older than what this says of learning.
-  const Upkeep::State state = upkeep_.state();
+  const BackgroundWork::State state = background_.state();
   Json about = review_.with_sheet(prompt, [this](const Sheet& sheet) {
     const SheetTotals totals = sheet.totals();
     Json counts = totals_json(totals);
@@ -133,14 +131,14 @@ Json ReviewRoutes::summary(std::size_t prompt) const {
                 {"has_embeddings", review_.embeddings().exist()},
                 {"lacks_embeddings", !review_.embeddings().are_complete()},
                 {"has_duplicates", state.duplicates != nullptr},
-                {"lessons", state.lessons},
+                {"revision", state.revision},
                 {"is_learning", state.is_learning},
                 {"is_written", state.is_written},
                 {"task", kTaskNames.at(static_cast<std::size_t>(state.task))},
                 {"task_done", state.done},
                 {"task_total", state.total},
-                {"task_trouble", state.task_trouble},
-                {"trouble", state.trouble}});
+                {"task_error", state.task_error},
+                {"error", state.error}});
   return about;
 }
 
@@ -158,7 +156,7 @@ Json ReviewRoutes::list(const Incoming& request, const std::stop_token& stop) {
 
   std::shared_ptr<const ItemOrder> order;
   if (view == "duplicates") {
-    order = upkeep_.state().duplicates;
+    order = background_.state().duplicates;
     if (!order) order = std::make_shared<const ItemOrder>();
   } else if (view == "timeline") {
     const std::size_t track = number_in(request, "track").value_or(0);
@@ -202,7 +200,7 @@ Json ReviewRoutes::check(std::size_t prompt, const Json& body, bool is_audit) {
   const std::scoped_lock lock(action_mutex_);
   review_.check(verdicts, is_audit ? CheckKind::audit : CheckKind::look, {});
   ++own_actions_;
-  upkeep_.checks_changed();
+  background_.checks_changed();
   return items_at(prompt, positions);
 }
 
@@ -212,7 +210,7 @@ Json ReviewRoutes::undo(std::size_t prompt) {
   std::vector<std::int64_t> positions;
   for (const ItemVerdict& undone : review_.undo()) positions.push_back(undone.position);
   --own_actions_;
-  upkeep_.checks_changed();
+  background_.checks_changed();
   return items_at(prompt, positions);
 }
 

@@ -13,7 +13,7 @@
 
 #include "base/json_fwd.h"
 #include "review/review.h"
-#include "review_page/upkeep.h"
+#include "review_page/background_work.h"
 #include "server/http/exchange.h"
 
 namespace ommat {
@@ -54,7 +54,7 @@ class ReviewRoutes {
   std::pair<std::size_t, std::string> searched_;
   std::shared_ptr<const ItemOrder> found_;
 
-  Upkeep upkeep_;
+  BackgroundWork background_;
 };
 
 }  // namespace ommat

@@ -1,1 +1,1 @@
-ommat_module(terminal USES backends base embeddings journal label reports similar sources)
+ommat_module(terminal USES base hub journal reports)

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <string>
 #include <string_view>
 
-#include "backends/open_backend.h"
-#include "backends/open_embedder.h"
+#include "base/time.h"
 
 namespace ommat {
 
@@ -25,20 +23,13 @@ class StatusLine {
   void show(std::string_view text);
   void clear();
 
+  // True at most ten times a second, for callers that could redraw far more often.
+  [[nodiscard]] bool is_due();
+
  private:
   bool on_terminal_;
   bool shown_ = false;
+  Instant last_due_;
 };
-
-// "[##      ]  25%  ".
-std::string progress_bar(std::size_t cells, std::uint64_t done, std::uint64_t total);
-
-// open_backend(), with a bar while the model downloads.
-std::unique_ptr<Backend> open_with_progress(const ModelOptions& model, BackendOptions options,
-                                            const std::stop_token& stop);
-
-// open_embedder(), likewise.
-std::unique_ptr<Embedder> open_embedder_with_progress(const ModelOptions& model, const std::stop_token& stop,
-                                                      FirstTower first = FirstTower::vision);
 
 }  // namespace ommat

@@ -52,10 +52,10 @@ function showSummary() {
 
   showAnswers();
   showTask();
-  const trouble = [summary.trouble, summary.task_trouble].filter(Boolean);
-  const notes = [...trouble, ...place.view === "next" ? summary.notes : []];
+  const errors = [summary.error, summary.task_error].filter(Boolean);
+  const notes = [...errors, ...place.view === "next" ? summary.notes : []];
   replaceIfChanged($("#notes"), notes, () => notes.map((note, at) =>
-    make("p", {className: at < trouble.length ? "note bad" : "note", textContent: sentence(note)})));
+    make("p", {className: at < errors.length ? "note bad" : "note", textContent: sentence(note)})));
   $("#phrase").placeholder = summary.has_embeddings ? "Describe or name it" : "Find by name";
   $("#undo").disabled = !summary.can_undo;
   showSaved();

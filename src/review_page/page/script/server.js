@@ -39,8 +39,8 @@ async function takeSummary(latest) {
   summary = latest;
   showSummary();
   if (!earlier) return;
-  if (earlier.lessons !== latest.lessons) await refreshItems();
-  const canSeek = latest.has_embeddings && !latest.has_duplicates && !latest.task && !latest.task_trouble;
+  if (earlier.revision !== latest.revision) await refreshItems();
+  const canSeek = latest.has_embeddings && !latest.has_duplicates && !latest.task && !latest.task_error;
   const isOutdated = place.view === "duplicates" ? loadedWith?.has_duplicates !== latest.has_duplicates || canSeek
                                                  : place.phrase && loadedWith?.has_embeddings !== latest.has_embeddings;
   const isBatchDone = isBatch() && items.length > 0 && items.every(isSeen) && !latest.is_learning && unsaved === 0;

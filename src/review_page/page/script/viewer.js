@@ -26,7 +26,7 @@ function showAbout() {
   about.className = `about${isSeen(item) && !item.saving ? " checked" : ""}`;
   about.replaceChildren(...[
     details.question && details.question !== summary.prompts[place.prompt ?? 0] && text("name", details.question),
-    captionOf(item), second, remarkOn(item), details.trouble && text("problem", sentence(details.trouble)),
+    captionOf(item), second, remarkOn(item), details.error && text("problem", sentence(details.error)),
     text("name", "time" in item ? `${item.id} at ${clock(item.time)}` : item.id)].filter(Boolean));
 }
 
@@ -36,7 +36,7 @@ async function showViewer() {
   $("#moment").hidden = true;
   showPicture();
   showAbout();
-  const found = await call("api/item", {position: item.position}).catch(error => ({trouble: error.message}));
+  const found = await call("api/item", {position: item.position}).catch(error => ({error: error.message}));
   if (item !== cursor) return;
   details = found;
   Object.assign($("#moment"), {hidden: !(found.views > 1), max: found.views - 1, value: found.view ?? 0});

@@ -1,12 +1,12 @@
-#include "terminal/search.h"
+#include "frontend/search.h"
 
 #include <cmath>
 #include <thread>
 
+#include "backends/open_embedder.h"
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/option.h"
-#include "terminal/terminal.h"
 
 namespace ommat {
 
@@ -27,7 +27,7 @@ std::vector<FoundItem> search_folder(const std::filesystem::path& folder, const 
                                 folder.string(), kDefaultEmbedder, option::kEmbedder));
   }
   const FirstTower tower = std::holds_alternative<std::string>(query) ? FirstTower::text : FirstTower::vision;
-  std::unique_ptr<Embedder> embedder = open_embedder_with_progress(model, stop, tower);
+  std::unique_ptr<Embedder> embedder = open_embedder(model, stop, tower);
   const Embedding wanted = embedder->embed({&query, 1}, Lane::interactive, stop).front();
   const std::jthread closer([&embedder] { embedder.reset(); });  // freeing its tokenizer takes a while too
 

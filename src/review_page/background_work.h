@@ -23,23 +23,23 @@ struct ItemOrder {
 
 // The work that a page does not wait for: learning from the checks, writing the outputs, embedding and finding
 // duplicates. Any thread may call it.
-class Upkeep {
+class BackgroundWork {
  public:
   enum class Task { none, embedding, duplicates };
 
   struct State {
-    std::uint64_t lessons = 0;  // goes up when learning may have changed the answers
+    std::uint64_t revision = 0;  // goes up when learning may have changed the answers
     bool is_learning = true;
     bool is_written = false;  // the outputs have every check
     Task task = Task::none;
     std::size_t done = 0;
     std::size_t total = 0;
-    std::string trouble;       // with learning or writing
-    std::string task_trouble;  // with the last task
+    std::string error;       // with learning or writing
+    std::string task_error;  // with the last task
     std::shared_ptr<const ItemOrder> duplicates;
   };
 
-  explicit Upkeep(Review& review);
+  explicit BackgroundWork(Review& review);
 
   [[nodiscard]] State state() const;
 
@@ -48,7 +48,7 @@ class Upkeep {
   void start(Task task);
 
  private:
-  void keep_up(const std::stop_token& stop);
+  void learn_and_write(const std::stop_token& stop);
   void work(const std::stop_token& stop);
   void run_task(Task task, const std::stop_token& stop);
 
@@ -56,7 +56,7 @@ class Upkeep {
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;
   State state_;
-  bool has_news_ = true;
+  bool has_new_checks_ = true;
   std::jthread learner_;
   std::jthread worker_;
 };

@@ -1,4 +1,4 @@
-#include "review_page/upkeep.h"
+#include "review_page/background_work.h"
 
 #include <chrono>
 
@@ -12,25 +12,25 @@ std::chrono::milliseconds pause_before_writing(std::int64_t items) {
   return std::chrono::milliseconds(1'000 + items / 2);
 }
 
-// Runs `step` without the lock, and gives what went wrong.
-std::string trouble_with(std::unique_lock<std::mutex>& lock, const std::function<void()>& step) {
-  std::string trouble;
+// Runs `step` without the lock, and returns its error's message, or an empty string.
+std::string error_of(std::unique_lock<std::mutex>& lock, const std::function<void()>& step) {
+  std::string error;
   lock.unlock();
   try {
     step();
   } catch (const std::exception& thrown) {
-    trouble = as_error(thrown).what();
+    error = as_error(thrown).what();
   }
   lock.lock();
-  return trouble;
+  return error;
 }
 
-ItemOrder order_of_groups(const std::vector<std::vector<std::string>>& groups, const JobAnswers& items) {
+ItemOrder order_of_groups(const std::vector<DuplicateGroup>& groups, const JobAnswers& items) {
   ItemOrder order;
   for (std::size_t group = 0; group < groups.size(); ++group) {
     std::vector<std::int64_t> members;
-    for (const std::string& id : groups[group]) {
-      if (const std::optional<std::int64_t> position = items.position_of(id)) members.push_back(*position);
+    for (const Duplicate& item : groups[group]) {
+      if (const std::optional<std::int64_t> position = items.position_of(item.id)) members.push_back(*position);
     }
     if (members.size() < 2) continue;
     order.positions.insert(order.positions.end(), members.begin(), members.end());
@@ -41,57 +41,57 @@ ItemOrder order_of_groups(const std::vector<std::vector<std::string>>& groups, c
 
 }  // namespace
 
-Upkeep::Upkeep(Review& review)
+BackgroundWork::BackgroundWork(Review& review)
     : review_(review),
-      learner_([this](const std::stop_token& stop) { keep_up(stop); }),
+      learner_([this](const std::stop_token& stop) { learn_and_write(stop); }),
       worker_([this](const std::stop_token& stop) { work(stop); }) {}
 
-Upkeep::State Upkeep::state() const {
+BackgroundWork::State BackgroundWork::state() const {
   const std::scoped_lock lock(mutex_);
   return state_;
 }
 
-void Upkeep::checks_changed() {
+void BackgroundWork::checks_changed() {
   const std::scoped_lock lock(mutex_);
-  has_news_ = state_.is_learning = true;
+  has_new_checks_ = state_.is_learning = true;
   state_.is_written = false;
   changed_.notify_all();
 }
 
-void Upkeep::start(Task task) {
+void BackgroundWork::start(Task task) {
   const std::scoped_lock lock(mutex_);
   if (state_.task != Task::none) return;
   state_.task = task;
   state_.done = state_.total = 0;
-  state_.task_trouble.clear();
+  state_.task_error.clear();
   changed_.notify_all();
 }
 
-void Upkeep::keep_up(const std::stop_token& stop) {
-  const auto has_news = [this] { return has_news_; };
+void BackgroundWork::learn_and_write(const std::stop_token& stop) {
+  const auto has_new_checks = [this] { return has_new_checks_; };
   std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, has_news) && !stop.stop_requested()) {
-    has_news_ = false;
-    state_.trouble = trouble_with(lock, [&] { review_.learn(stop); });
-    ++state_.lessons;
-    state_.is_learning = has_news_;
-    if (changed_.wait_for(lock, stop, pause_before_writing(review_.items().size()), has_news)) continue;
+  while (changed_.wait(lock, stop, has_new_checks) && !stop.stop_requested()) {
+    has_new_checks_ = false;
+    state_.error = error_of(lock, [&] { review_.learn(stop); });
+    ++state_.revision;
+    state_.is_learning = has_new_checks_;
+    if (changed_.wait_for(lock, stop, pause_before_writing(review_.items().size()), has_new_checks)) continue;
     if (stop.stop_requested()) return;
-    const std::string trouble = trouble_with(lock, [&] { review_.write_outputs(Review::Edition::draft, stop); });
-    state_.is_written = trouble.empty() && !has_news_;
-    if (!trouble.empty()) state_.trouble = trouble;
+    const std::string error = error_of(lock, [&] { review_.write_outputs(Review::Edition::draft, stop); });
+    state_.is_written = error.empty() && !has_new_checks_;
+    if (!error.empty()) state_.error = error;
   }
 }
 
-void Upkeep::work(const std::stop_token& stop) {
+void BackgroundWork::work(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, stop, [this] { return state_.task != Task::none; })) {
-    state_.task_trouble = trouble_with(lock, [&, task = state_.task] { run_task(task, stop); });
+    state_.task_error = error_of(lock, [&, task = state_.task] { run_task(task, stop); });
     state_.task = Task::none;
   }
 }
 
-void Upkeep::run_task(Task task, const std::stop_token& stop) {
+void BackgroundWork::run_task(Task task, const std::stop_token& stop) {
   const auto advance = [this](auto done, auto total) {
     const std::scoped_lock lock(mutex_);
     state_.done = static_cast<std::size_t>(done);
