@@ -74,7 +74,13 @@ Json parse_json(std::string_view text, std::string_view name, const JsonLimits& 
 
 Json from_text(std::string_view text) { return Json::parse(text); }
 
-Json json_or_discarded(std::string_view text) { return Json::parse(text, nullptr, /*allow_exceptions=*/false); }
+Json json_or_discarded(std::string_view text) {
+  try {
+    return parse_json(text, "");
+  } catch (const Error&) {
+    return Json::value_t::discarded;
+  }
+}
 
 bool is_json(std::string_view text) { return Json::accept(text); }
 

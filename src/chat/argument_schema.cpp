@@ -25,8 +25,8 @@ bool says_only(const Json& schema, std::initializer_list<std::string_view> keywo
 // Only such a reference still holds when its part of the schema is given the definitions and stands alone.
 bool refers_only_to_definitions(const Json& value) {
   if (value.contains("$id") || value.contains("$anchor")) return false;
-  if (value.contains("$ref") && value["$ref"].is_string()) {
-    const auto& target = value["$ref"].get_ref<const std::string&>();
+  if (json_at(value, "$ref").is_string()) {
+    const std::string target = text_at(value, "$ref");
     if (!target.starts_with("#/$defs/") && !target.starts_with("#/definitions/")) return false;
   }
   return !value.is_structured() || std::ranges::all_of(value, refers_only_to_definitions);
@@ -45,10 +45,9 @@ ArgumentSchema::ArgumentSchema(const Tool& tool)
       can_be_split_(refers_only_to_definitions(root_)) {}
 
 const Json* ArgumentSchema::resolved(const Json& schema) const {
-  if (!says_only(schema, {"$ref"}) || !schema.value("$ref", Json()).is_string()) return &schema;
+  if (!says_only(schema, {"$ref"}) || !json_at(schema, "$ref").is_string()) return &schema;
   for (const char* keyword : kDefinitionKeywords) {
-    if (!root_.contains(keyword)) continue;
-    for (const auto& [name, definition] : root_[keyword].items()) {
+    for (const auto& [name, definition] : json_at(root_, keyword).items()) {
       if (schema["$ref"] == fmt::format("#/{}/{}", keyword, name)) return &definition;
     }
   }
@@ -62,7 +61,7 @@ std::optional<ArgumentSchema::Text> ArgumentSchema::text(const Json& schema) con
   if (own == Json{{"type", "string"}}) return text;
   if (own == Json{{"type", Json::array({"string", "null"})}}) return Text{.may_be_null = true};
   if (!says_only(own, {"type", "enum"}) || own.value("type", Json("string")) != "string") return std::nullopt;
-  if (!own.value("enum", Json()).is_array() || own["enum"].empty()) return std::nullopt;
+  if (!json_at(own, "enum").is_array() || own["enum"].empty()) return std::nullopt;
   for (const Json& option : own["enum"]) {
     if (!option.is_string() || option.get_ref<const std::string&>().find('\n') != std::string::npos)
       return std::nullopt;
@@ -74,8 +73,8 @@ std::optional<ArgumentSchema::Text> ArgumentSchema::text(const Json& schema) con
 std::optional<std::vector<ArgumentSchema::Member>> ArgumentSchema::members(const Json& schema) const {
   const Json& own = *resolved(schema);
   if (!can_be_split_ || !says_only(own, {"type", "properties", "required", "additionalProperties"}) ||
-      own.value("type", Json()) != "object" || !own.contains("properties") ||
-      own.value("additionalProperties", Json()) != false) {
+      json_at(own, "type") != "object" || !own.contains("properties") ||
+      json_at(own, "additionalProperties") != false) {
     return std::nullopt;
   }
   const Json required = own.value("required", Json::array());
@@ -90,13 +89,13 @@ std::optional<std::vector<ArgumentSchema::Member>> ArgumentSchema::members(const
 
 const Json* ArgumentSchema::items(const Json& schema) const {
   const Json& own = *resolved(schema);
-  const bool is_list = says_only(own, {"type", "items"}) && own.value("type", Json()) == "array";
-  return is_list && own.value("items", Json()).is_object() ? &own["items"] : nullptr;
+  const bool is_list = says_only(own, {"type", "items"}) && json_at(own, "type") == "array";
+  return is_list && json_at(own, "items").is_object() ? &own["items"] : nullptr;
 }
 
 const Json* ArgumentSchema::beside_null(const Json& schema) const {
   const Json& own = *resolved(schema);
-  if (!says_only(own, {"anyOf"}) || !own.value("anyOf", Json()).is_array() || own["anyOf"].size() != 2) return nullptr;
+  if (!says_only(own, {"anyOf"}) || !json_at(own, "anyOf").is_array() || own["anyOf"].size() != 2) return nullptr;
   for (const std::size_t null : {0, 1}) {
     if (own["anyOf"][null] == Json{{"type", "null"}}) return &own["anyOf"][1 - null];
   }

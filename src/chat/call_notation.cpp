@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/ascii.h"
-#include "base/error.h"
 #include "chat/argument_schema.h"
 
 // The arguments are put together as text, since parsing would round long numbers.
@@ -26,11 +25,9 @@ std::optional<std::string_view> take_until(std::string_view& text, std::string_v
   return std::exchange(text, text.substr(at + end.size())).substr(0, at);
 }
 
-std::string as_json_string(std::string_view text) { return to_text(Json(text)); }
-
 std::string xml_value_as_json(std::string_view value, const std::optional<ArgumentSchema::Text>& text) {
   const bool says_null = value == "null" || value == "None";
-  if (text && !(text->may_be_null && says_null)) return as_json_string(value);
+  if (text && !(text->may_be_null && says_null)) return to_text(value);
   if (says_null) return "null";
   return value == "True" || value == "False" ? ascii::lower(value) : std::string(value);
 }
@@ -48,7 +45,7 @@ std::optional<std::string> xml_arguments(std::string_view text, const Tool& tool
     const auto member = std::ranges::find(*members, take_until(text, ">\n").value_or(""), &ArgumentSchema::Member::key);
     const std::optional<std::string_view> value = take_until(text, "\n</parameter>");
     if (member == members->end() || !value) return std::nullopt;
-    pairs.push_back(as_json_string(member->key) + ": " + xml_value_as_json(*value, schema.text(*member->schema)));
+    pairs.push_back(to_text(member->key) + ": " + xml_value_as_json(*value, schema.text(*member->schema)));
   }
   return text.empty() ? std::optional(fmt::format("{{{}}}", fmt::join(pairs, ", "))) : std::nullopt;
 }
@@ -67,24 +64,16 @@ std::optional<std::string> gemma_arguments(std::string_view text) {
     if (skip_prefix(text, kQuote)) {
       const std::optional<std::string_view> quoted = take_until(text, kQuote);
       if (!quoted) return std::nullopt;
-      json += as_json_string(*quoted);
+      json += to_text(*quoted);
       continue;
     }
     const std::size_t word = std::min(text.find_first_of("{}[],:\" \xFF"), text.size());
     const std::size_t size = text.front() == '"' ? json_string_size(text) : std::max<std::size_t>(word, 1);
     const bool is_key = word > 0 && text.substr(word).starts_with(':');
-    json += is_key ? as_json_string(text.substr(0, size)) : std::string(text.substr(0, size));
+    json += is_key ? to_text(text.substr(0, size)) : std::string(text.substr(0, size));
     text.remove_prefix(size);
   }
   return json;
-}
-
-bool is_json_object(const std::string& text) {
-  try {
-    return parse_json(text, "a tool call").is_object();
-  } catch (const Error&) {
-    return false;
-  }
 }
 
 }  // namespace
@@ -98,7 +87,7 @@ std::optional<ToolCall> read_call(std::string_view text, CallNotation notation, 
   if (tool == tools.end() || name_size == text.size()) return std::nullopt;
   const std::optional<std::string> arguments =
       is_xml ? xml_arguments(text.substr(name_size + 1), *tool) : gemma_arguments(text.substr(name_size));
-  if (!arguments || !is_json_object(*arguments)) return std::nullopt;
+  if (!arguments || !json_or_discarded(*arguments).is_object()) return std::nullopt;
   return ToolCall{.name = tool->name, .arguments = *arguments};
 }
 

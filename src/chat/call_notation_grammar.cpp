@@ -13,12 +13,10 @@ namespace {
 
 using Member = ArgumentSchema::Member;
 
-std::string lark_literal(const std::string& text) { return to_text(Json(text)); }
-
-std::string one_of(const std::vector<std::string>& options) {
-  std::vector<std::string> literals(options.size());
-  std::ranges::transform(options, literals.begin(), lark_literal);
-  return fmt::format("({})", fmt::join(literals, " | "));
+// A JSON string is also a Lark literal.
+std::string one_of(std::vector<std::string> options) {
+  for (std::string& option : options) option = to_text(option);
+  return fmt::format("({})", fmt::join(options, " | "));
 }
 
 // Each value has a rule of its own, since %json must be all of one.
@@ -31,7 +29,7 @@ class CallRules {
     std::string arguments;
     if (const auto members = schema_.members(schema_.root())) {
       for (const Member& member : *members) {
-        arguments += fmt::format(R"( ({} {} "\n"){})", lark_literal("<parameter=" + member.key + ">\n"),
+        arguments += fmt::format(R"( ({} {} "\n"){})", to_text("<parameter=" + member.key + ">\n"),
                                  xml_value(*member.schema), member.is_required ? "" : "?");
       }
     } else {
@@ -101,7 +99,7 @@ class CallRules {
     std::string first = R"("")";
     std::string later = first;
     for (const Member& member : members) {
-      const std::string pair = lark_literal(member.key + ":") + " " + gemma_value(*member.schema);
+      const std::string pair = to_text(member.key + ":") + " " + gemma_value(*member.schema);
       first =
           rule(member.is_required ? fmt::format("{} {}", pair, later) : fmt::format("{} {} | {}", pair, later, first));
       later = rule(fmt::format(R"(("," {}){} {})", pair, member.is_required ? "" : "?", later));

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 
+#include "base/ascii.h"
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/option.h"
 #include "chat/kept_messages.h"
 #include "chat/plain_tools.h"
+#include "chat/probe.h"
 #include "chat/tokenizer_files.h"
 #include "chat/tool_prompt.h"
 
@@ -20,9 +22,8 @@ constexpr std::uint64_t kMaxTemplateBytes = kMiB;
 std::optional<ChatTemplate> read_template(const std::filesystem::path& folder) {
   if (const std::filesystem::path file = folder / "chat_template.jinja"; std::filesystem::exists(file)) {
     // Python reads text files with universal newlines, and an editor's byte-order mark is no part of a prompt.
-    std::string source(without_bom(as_text(read_file(file, kMaxTemplateBytes))));
-    for (std::size_t at = 0; (at = source.find("\r\n", at)) != std::string::npos;) source.erase(at, 1);
-    return ChatTemplate(source, file.string());
+    const Bytes source = read_file(file, kMaxTemplateBytes);
+    return ChatTemplate(ascii::replace_all(without_bom(as_text(source)), "\r\n", "\n"), file.string());
   }
   for (const std::filesystem::path& file : {folder / "chat_template.json", folder / "tokenizer_config.json"}) {
     const Config config = Config::read_if_present(file);
@@ -30,7 +31,7 @@ std::optional<ChatTemplate> read_template(const std::filesystem::path& folder) {
     if (value == nullptr) continue;
     if (value->is_string()) return ChatTemplate(config.text("chat_template"), file.string());
     for (const Json& named : *value) {
-      if (named.contains("name") && named["name"] == "default" && named.value("template", Json()).is_string()) {
+      if (json_at(named, "name") == "default" && json_at(named, "template").is_string()) {
         return ChatTemplate(named["template"].get<std::string>(), file.string());
       }
     }
@@ -53,7 +54,7 @@ std::vector<TokenId> end_tokens_in(const ModelFiles& files, std::optional<TokenI
   return tokens;
 }
 
-std::size_t count_places(std::string_view prompt, std::string_view placeholder) {
+std::size_t count_occurrences(std::string_view prompt, std::string_view placeholder) {
   std::size_t count = 0;
   for (std::size_t at = 0; (at = prompt.find(placeholder, at)) != std::string_view::npos; ++count)
     at += placeholder.size();
@@ -61,22 +62,17 @@ std::size_t count_places(std::string_view prompt, std::string_view placeholder) 
 }
 
 // Given a list of parts for this role, some vision models' templates fail, drop it, or print it as a list.
-bool wants_a_string(const ChatTemplate& chat_template, Json variables, std::string_view role) {
-  const auto text_part = [](const char* text) {
-    return Json::array({{{"type", "text"}, {"text", text}, {"unread_key", true}}});
+bool wants_a_string(const ChatTemplate& chat_template, const Json& variables, std::string_view role) {
+  Json question = probe_message("user", "Probe question", /*as_parts=*/true);
+  question["content"][0]["unread_key"] = true;
+  const auto shows_only_text = [&](bool as_parts) {
+    Json probe = probe_message(role, "Probe text", as_parts);
+    if (as_parts) probe["content"][0]["unread_key"] = true;
+    const std::string prompt = role == "system" ? render_probe(chat_template, variables, {probe, question})
+                                                : render_probe(chat_template, variables, {question, probe});
+    return count_occurrences(prompt, "Probe text") != 0 && count_occurrences(prompt, "unread_key") == 0;
   };
-  const auto shows_only_text = [&](const Json& content) {
-    const Json question = {{"role", "user"}, {"content", text_part("Probe question")}};
-    const Json probe = {{"role", role}, {"content", content}};
-    variables["messages"] = role == "system" ? Json::array({probe, question}) : Json::array({question, probe});
-    try {
-      const std::string prompt = chat_template.render(variables);
-      return count_places(prompt, "Probe text") != 0 && count_places(prompt, "unread_key") == 0;
-    } catch (const Error&) {
-      return false;
-    }
-  };
-  return !shows_only_text(text_part("Probe text")) && shows_only_text("Probe text");
+  return !shows_only_text(/*as_parts=*/true) && shows_only_text(/*as_parts=*/false);
 }
 
 bool shows_video(const Message& message) {
@@ -238,8 +234,8 @@ std::string ChatFormat::expand_media(std::string_view prompt, const Request& req
     throw failure("{} pictures and videos came with {} layouts", placeholders.size(), layouts.size());
   }
   const std::string_view for_video = preprocessor_->video_placeholder();
-  std::size_t found = count_places(prompt, preprocessor_->placeholder());
-  if (!for_video.empty() && for_video != preprocessor_->placeholder()) found += count_places(prompt, for_video);
+  std::size_t found = count_occurrences(prompt, preprocessor_->placeholder());
+  if (!for_video.empty() && for_video != preprocessor_->placeholder()) found += count_occurrences(prompt, for_video);
   if (found != layouts.size()) {
     throw bad_input("the chat template wrote {} places for {} pictures and videos; put them in a user's message", found,
                     layouts.size());

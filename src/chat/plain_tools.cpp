@@ -24,16 +24,15 @@ Message& users_turn(std::vector<Message>& messages) {
 // What a schema says to a reader, and not only to the grammar.
 std::string remarks_on(const Json& schema) {
   std::string text;
-  if (!schema.is_object()) return text;
-  if (const Json said = schema.value("description", Json()); said.is_string()) text += " " + said.get<std::string>();
+  if (const Json& said = json_at(schema, "description"); said.is_string()) text += " " + said.get<std::string>();
   if (schema.contains("enum")) text += " One of " + to_text(schema["enum"]);
-  if (const Json target = schema.value("$ref", Json()); target.is_string()) {
+  if (const Json& target = json_at(schema, "$ref"); target.is_string()) {
     const auto& path = target.get_ref<const std::string&>();
     text += " See " + path.substr(path.rfind('/') + 1);
   }
   if (schema.contains("items")) text += " A list." + remarks_on(schema["items"]);
   for (const char* keyword : {"anyOf", "oneOf", "allOf"}) {
-    for (const Json& other : schema.value(keyword, Json())) text += remarks_on(other);
+    for (const Json& other : json_at(schema, keyword)) text += remarks_on(other);
   }
   return text;
 }
@@ -42,16 +41,15 @@ std::string remarks_on(const Json& schema) {
 void add_outline(std::string& text, const Json& schema, std::size_t depth) {
   if (!schema.is_object()) return;
   for (const char* keyword : {"properties", "$defs", "definitions"}) {
-    if (!schema.contains(keyword)) continue;
-    for (const auto& [name, member] : schema[keyword].items()) {
+    for (const auto& [name, member] : json_at(schema, keyword).items()) {
       const std::string remarks = remarks_on(member);
       text += fmt::format("{:{}}- {}{}{}\n", "", 2 * depth, name, remarks.empty() ? "" : ":", remarks);
       add_outline(text, member, depth + 1);
     }
   }
-  if (schema.contains("items")) add_outline(text, schema["items"], depth);
+  add_outline(text, json_at(schema, "items"), depth);
   for (const char* keyword : {"anyOf", "oneOf", "allOf"}) {
-    for (const Json& other : schema.value(keyword, Json())) add_outline(text, other, depth);
+    for (const Json& other : json_at(schema, keyword)) add_outline(text, other, depth);
   }
 }
 

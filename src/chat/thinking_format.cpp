@@ -5,8 +5,7 @@
 #include <array>
 
 #include "base/ascii.h"
-#include "base/error.h"
-#include "base/json.h"
+#include "chat/probe.h"
 
 namespace ommat {
 namespace {
@@ -27,19 +26,11 @@ bool ends_open(std::string_view prompt, const ThinkingFormat::Tags& tags) {
   return ascii::trim(prompt).ends_with(ascii::trim(opening));
 }
 
-// The templates of vision models take content as a list of parts, and those of text models as a string.
 std::string render_question(const ChatTemplate& chat_template, Json variables, bool thinks) {
   variables["add_generation_prompt"] = true;
   variables["enable_thinking"] = thinks;
-  for (const Json& content : {Json("Probe"), Json::array({{{"type", "text"}, {"text", "Probe"}}})}) {
-    variables["messages"] = Json::array({{{"role", "user"}, {"content", content}}});
-    try {
-      return chat_template.render(variables);
-    } catch (const Error&) {
-      continue;
-    }
-  }
-  return "";
+  const std::string prompt = render_probe(chat_template, variables, {probe_message("user", "Probe", false)});
+  return prompt.empty() ? render_probe(chat_template, variables, {probe_message("user", "Probe", true)}) : prompt;
 }
 
 }  // namespace

@@ -1,12 +1,11 @@
 #include "chat/tool_call_reader.h"
 
+#include <fmt/format.h>
 #include <algorithm>
-#include <cstdint>
-#include <random>
 #include <utility>
 
-#include "base/error.h"
 #include "base/json.h"
+#include "chat/tool_prompt.h"
 
 namespace ommat {
 namespace {
@@ -15,11 +14,6 @@ bool is_whitespace(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '
 
 bool may_stand_outside_strings(char c) {
   return is_whitespace(c) || std::string_view("{}[]:,\"+-.0123456789Etruefalsn").find(c) != std::string_view::npos;
-}
-
-std::string new_call_id() {
-  std::random_device random;
-  return fmt::format("call_{:08x}{:08x}{:08x}", random(), random(), random());
 }
 
 }  // namespace
@@ -162,12 +156,8 @@ bool ToolCallReader::read_closing(char c) {
 }
 
 std::optional<std::vector<ToolCall>> ToolCallReader::parse_candidate() const {
-  Json list;
-  try {
-    list = parse_json(syntax_.array ? candidate_.body : "[" + candidate_.body + "]", "a tool call");
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+  Json list = json_or_discarded(syntax_.array ? candidate_.body : "[" + candidate_.body + "]");
+  if (list.is_discarded()) return std::nullopt;
   if (list.size() != candidate_.arguments.size() || (!parallel_ && called_ + list.size() > 1)) return std::nullopt;
   std::vector<ToolCall> calls;
   for (Json& call : list) {

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "base/ascii.h"
-#include "base/error.h"
 #include "base/json.h"
+#include "chat/probe.h"
 #include "chat/tool_prompt.h"
 
 namespace ommat {
@@ -25,35 +25,26 @@ struct Probe {
   std::string called;
 };
 
-// The templates of vision models take content as a list of parts, and those of text models as a string.
-std::optional<Probe> render_probe(const ChatTemplate& chat_template, const Tokenizer& tokenizer, Json variables,
-                                  bool with_parts) {
-  const auto message = [&](const char* role, const std::string& text) {
-    Json parts = Json::array();
-    if (!text.empty()) parts.push_back({{"type", "text"}, {"text", text}});
-    return Json{{"role", role}, {"content", with_parts ? parts : Json(text)}};
-  };
-  const auto render = [&](const Json& reply) {
-    variables["messages"] = Json::array({message("user", "Probe question")});
-    if (!reply.is_null()) variables["messages"].push_back(reply);
-    variables["add_generation_prompt"] = reply.is_null();
-    return chat_template.render(variables);
-  };
+std::optional<Probe> probe_tools(const ChatTemplate& chat_template, const Tokenizer& tokenizer, Json variables,
+                                 bool as_parts) {
   const Tool tool{
       .name = kProbeTool, .description = "Probes.", .parameters = R"({"type": "object", "required": ["probe_key"],
                                     "properties": {"probe_key": {"type": "string", "description": "A key."}}})"};
-  try {
-    variables["tools"] = tools_for_template({tool}, tokenizer);
-    Json call = message("assistant", "");
-    call["tool_calls"] = tool_calls_for_template({{"call_0", kProbeTool, kProbeArguments}}, tokenizer);
-    Probe probe{render(nullptr), render(message("assistant", kProbeAnswer)), render(call)};
-    // A template that wants a string may print a list of parts as it is.
-    const bool printed_parts = with_parts && probe.answered.find(fmt::format("{}'", kProbeAnswer)) != kNowhere;
-    if (probe.answered.find(kProbeAnswer) == kNowhere || printed_parts) return std::nullopt;
-    return probe;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+  variables["tools"] = tools_for_template({tool}, tokenizer);
+  const Json question = probe_message("user", "Probe question", as_parts);
+  Json call = probe_message("assistant", "", as_parts);
+  call["tool_calls"] = tool_calls_for_template({{"call_0", kProbeTool, kProbeArguments}}, tokenizer);
+
+  variables["add_generation_prompt"] = true;
+  Probe probe{.asked = render_probe(chat_template, variables, {question})};
+  variables["add_generation_prompt"] = false;
+  probe.answered =
+      render_probe(chat_template, variables, {question, probe_message("assistant", kProbeAnswer, as_parts)});
+  probe.called = render_probe(chat_template, variables, {question, call});
+  // A template that wants a string may print a list of parts as it is.
+  const bool printed_parts = as_parts && probe.answered.find(fmt::format("{}'", kProbeAnswer)) != kNowhere;
+  if (probe.answered.find(kProbeAnswer) == kNowhere || printed_parts || probe.called.empty()) return std::nullopt;
+  return probe;
 }
 
 // From what the template writes for a call, in the place where it would write an answer.
@@ -146,8 +137,8 @@ bool resolve(CallSyntax::Tag& tag, const Tokenizer& tokenizer) {
 
 std::optional<ToolFormat> ToolFormat::of(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
                                          const std::map<std::string, std::string>& special_tokens) {
-  for (const bool with_parts : {false, true}) {
-    const std::optional<Probe> probe = render_probe(chat_template, tokenizer, special_tokens, with_parts);
+  for (const bool as_parts : {false, true}) {
+    const std::optional<Probe> probe = probe_tools(chat_template, tokenizer, special_tokens, as_parts);
     if (!probe || probe->asked.find(kProbeTool) == kNowhere) continue;
     const bool writes_calls = probe->called.find("probe_value") != kNowhere;
     std::optional<CallSyntax> syntax = writes_calls ? syntax_written(*probe) : syntax_described(probe->asked);

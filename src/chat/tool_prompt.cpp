@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/json.h"
 #include "text/schema.h"
 
@@ -54,7 +55,7 @@ bool close_objects(Json& schema, bool is_root) {
   const auto has_any = [&](std::initializer_list<const char*> keywords) {
     return std::ranges::any_of(keywords, [&](const char* keyword) { return schema.contains(keyword); });
   };
-  if (schema.value("allOf", Json()).size() > 1 ||
+  if (json_at(schema, "allOf").size() > 1 ||
       (has_any({"allOf", "anyOf", "oneOf", "$ref"}) && has_any({"properties", "required", "minProperties"}))) {
     return false;
   }
@@ -83,6 +84,8 @@ void check_tools(const std::vector<Tool>& tools) {
     if (!names.insert(tool.name).second) throw bad_input("two tools are named '{}'; rename one", tool.name);
   }
 }
+
+std::string new_call_id() { return "call_" + random_hex(24); }
 
 Json parameters_of(const Tool& tool) {
   const std::string name = fmt::format("the parameters of tool '{}'", tool.name);

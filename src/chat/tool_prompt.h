@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <vector>
 
 #include "base/json_fwd.h"
@@ -13,6 +14,9 @@ inline constexpr std::size_t kMaxToolsBytes = 512 * kKiB;  // of all description
 
 // Throws unless the names are well formed and distinct, and the limits hold.
 void check_tools(const std::vector<Tool>& tools);
+
+// As OpenAI writes them: "call_" and 24 random digits.
+std::string new_call_id();
 
 // The JSON Schema of a tool's arguments. A tool without one takes no arguments.
 Json parameters_of(const Tool& tool);

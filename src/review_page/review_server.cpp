@@ -9,7 +9,6 @@
 #include "base/error.h"
 #include "review_page/routes.h"
 #include "review_page_files.h"
-#include "server/api_error.h"
 #include "server/http/http_server.h"
 #include "server/worker_pool.h"
 
@@ -85,7 +84,7 @@ class ReviewHandler final : public HttpHandler {
       try {
         routes_.answer(incoming, *reply);
       } catch (const std::exception& thrown) {
-        send_error(*reply, thrown);
+        reply->send_error(to_http_error(thrown));
       }
     });
   }
@@ -115,7 +114,7 @@ void serve_review(Review& review, std::optional<int> port, bool embed,
 
   ReviewRoutes routes(review, embed);
   ReviewHandler handler(routes);
-  http->start(handler, send_error);
+  http->start(handler);
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any().wait(lock, stop, [] { return false; });

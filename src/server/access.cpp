@@ -4,7 +4,7 @@
 
 #include "base/ascii.h"
 #include "base/option.h"
-#include "server/api_error.h"
+#include "server/http/http_error.h"
 #include "storage/address.h"
 
 namespace ommat {
@@ -25,8 +25,8 @@ Caller authenticate(const Incoming& request, const std::vector<ApiKey>& keys) {
   // A client may send both, with one of them meant for a proxy.
   if (request.headers.contains("x-api-key")) given.insert(given.begin(), request.header("x-api-key"));
   if (given.empty()) {
-    throw ApiError(401, "invalid_api_key",
-                   "the request has no API key; send the header 'Authorization: Bearer KEY' or 'x-api-key: KEY'");
+    throw HttpError(401, "invalid_api_key",
+                    "the request has no API key; send the header 'Authorization: Bearer KEY' or 'x-api-key: KEY'");
   }
   const ApiKey* match = nullptr;
   for (const std::string_view text : given) {
@@ -36,7 +36,7 @@ Caller authenticate(const Incoming& request, const std::vector<ApiKey>& keys) {
       if (CRYPTO_memcmp(key.digest.data(), digest.data(), digest.size()) == 0) match = &key;
     }
   }
-  if (match == nullptr) throw ApiError(401, "invalid_api_key", "the API key is not one of this server's; check it");
+  if (match == nullptr) throw HttpError(401, "invalid_api_key", "the API key is not one of this server's; check it");
   return {match->name};
 }
 
@@ -46,13 +46,13 @@ void refuse_foreign_origin(const Incoming& request) {
   const std::string origin = ascii::lower(request.header("origin"));
   const std::string host = ascii::lower(request.header("host"));
   if (origin == "http://" + host || origin == "https://" + host) return;
-  throw ApiError(403, "foreign_origin", "a server without keys does not answer other sites' pages; give it [[keys]]");
+  throw HttpError(403, "foreign_origin", "a server without keys does not answer other sites' pages; give it [[keys]]");
 }
 
 void refuse_foreign_host(const Incoming& request) {
   const std::string host = ascii::lower(without_port(request.header("host")));
   if (host.empty() || host == "localhost" || host.ends_with(".localhost") || parse_address(host)) return;
-  throw ApiError(
+  throw HttpError(
       403, "foreign_host",
       fmt::format("a server without keys answers only as localhost or by its address; give it [[keys]], or {}",
                   option::kNoAuth));

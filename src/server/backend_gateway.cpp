@@ -68,7 +68,7 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
       on_admitted_ = nullptr;
       release(/*used_tokens=*/0);
       gateway_.quotas_.describe(caller_, *reply_);
-      send_error(*reply_, gateway_.closing_.stop_requested() ? ApiError(shutting_down()) : to_api_error(thrown));
+      reply_->send_error(gateway_.closing_.stop_requested() ? shutting_down() : to_http_error(thrown));
       --gateway_.in_flight_;
     }
   }
@@ -93,9 +93,8 @@ class BackendGateway::Job : public std::enable_shared_from_this<Job> {
 
   // What the request will cost at the least, whatever its files turn out to be.
   [[nodiscard]] std::size_t least_tokens() const {
-    if (!request_.max_tokens) return 1 + request_.choices;
-    const std::size_t context = gateway_.backend_->validate({.messages = {{"user", {"a"}}}})->max_tokens();
-    return 1 + std::min(std::min(*request_.max_tokens, kMaxCountedTokens) * request_.choices, context);
+    const std::size_t answer = std::min(request_.max_tokens.value_or(1), kMaxCountedTokens);
+    return std::min(1 + answer * request_.choices, gateway_.backend_->context_length());
   }
 
   void fetch() {

@@ -4,7 +4,6 @@
 #include <memory>
 
 #include "base/backend.h"
-#include "server/api_error.h"
 #include "server/config.h"
 #include "server/gateway.h"
 #include "server/metrics.h"

@@ -21,14 +21,14 @@ void set(Target& target, const std::optional<Value>& value) {
   if (value) target = *value;
 }
 
-void read_rates(const ConfigTable& table, KeyLimits& limits) {
+void read_rates(ConfigTable& table, KeyLimits& limits) {
   set(limits.direct.requests, table.number("rpm", 1, kMaxRate));
   set(limits.direct.tokens, table.number("tpm", 1, kMaxRate));
   set(limits.batch_lines.requests, table.number("batch_rpm", 1, kMaxRate));
   set(limits.batch_lines.tokens, table.number("batch_tpm", 1, kMaxRate));
 }
 
-std::optional<std::string> read_secret(const ConfigTable& table) {
+std::optional<std::string> read_secret(ConfigTable& table) {
   std::optional<std::string> secret = table.text("key");
   const std::optional<std::string> variable = table.text("key_env");
   if (secret && variable) throw table.error("key_env", "stands beside 'key'; keep only one of them");
@@ -43,16 +43,17 @@ std::optional<std::string> read_secret(const ConfigTable& table) {
   return secret;
 }
 
-void read_key(const ConfigTable& table, ServerConfig& config) {
-  table.allow_only({"name", "key", "key_env", "rpm", "tpm", "batch_rpm", "batch_tpm"});
+void read_key(ConfigTable& table, ServerConfig& config) {
   const std::optional<std::string> name = table.text("name");
-  if (!name) throw table.error("name", "is missing; give each key a name for the log");
   const std::optional<std::string> secret = read_secret(table);
+  KeyLimits limits = config.default_limits;
+  read_rates(table, limits);
+  table.finish();
+  if (!name) throw table.error("name", "is missing; give each key a name for the log");
   if (!secret) throw table.error("key", "is missing; give 'key' or 'key_env'");
   if (*name == *secret) throw table.error("name", "equals the key, and names are logged; choose another");
 
-  ApiKey key{*name, Hasher().add(as_bytes(*secret)).fingerprint(), config.default_limits};
-  read_rates(table, key.limits);
+  ApiKey key{*name, Hasher().add(as_bytes(*secret)).fingerprint(), limits};
   for (const ApiKey& other : config.keys) {
     if (other.name == key.name) throw table.error("name", "is that of an earlier key; give each its own");
     if (other.digest == key.digest) {
@@ -62,17 +63,14 @@ void read_key(const ConfigTable& table, ServerConfig& config) {
   config.keys.push_back(std::move(key));
 }
 
-void read_pin(const ConfigTable& table, EngineOptions& engine) {
-  table.allow_only({"system"});
+void read_pin(ConfigTable& table, EngineOptions& engine) {
   const std::optional<std::string> system = table.text("system");
+  table.finish();
   if (!system) throw table.error("system", "is missing; give the system prompt to pin");
   engine.pinned_systems.push_back(*system);
 }
 
-void read_server(const ConfigTable& table, ServerConfig& config) {
-  table.allow_only({"default_max_tokens", "max_queue", "max_connections", "max_header_size", "max_body_size",
-                    "body_memory", "max_unread_size", "client_timeout", "idle_timeout", "keep_alive_interval",
-                    "drain_timeout", "metrics_need_key"});
+void read_server(ConfigTable table, ServerConfig& config) {
   HttpLimits& http = config.http;
   set(config.default_max_tokens, table.number("default_max_tokens", 1, kMaxCount));
   set(config.max_queue, table.number("max_queue", 2, kMaxCount));
@@ -86,39 +84,38 @@ void read_server(const ConfigTable& table, ServerConfig& config) {
   set(http.keep_alive_interval, table.duration("keep_alive_interval"));
   set(config.drain_timeout, table.duration("drain_timeout", /*may_be_zero=*/true));
   set(config.metrics_need_key, table.flag("metrics_need_key"));
+  table.finish();
 }
 
-void read_engine(const ConfigTable& table, EngineOptions& engine) {
-  table.allow_only({"kv_memory", "embedding_cache", "max_sequences"});
+void read_engine(ConfigTable table, EngineOptions& engine) {
   engine.kv_bytes = table.size("kv_memory", kKiB, kMaxMemory);
   set(engine.embedding_bytes, table.size("embedding_cache", 0, kMaxMemory));
   set(engine.max_sequences, table.number("max_sequences", 1, 1024));
+  table.finish();
 }
 
-void read_batcher(const ConfigTable& table, BatcherLimits& batcher) {
-  table.allow_only({"max_batch", "max_tokens", "max_wait", "promote_after"});
+void read_batcher(ConfigTable table, BatcherLimits& batcher) {
   set(batcher.max_batch, table.number("max_batch", 1, kMaxCount));
   set(batcher.max_tokens, table.number("max_tokens", 1, kMaxRate));
   set(batcher.max_wait, table.duration("max_wait", /*may_be_zero=*/true));
   set(batcher.promote_after, table.duration("promote_after", /*may_be_zero=*/true));
+  table.finish();
 }
 
-void read_responses(const ConfigTable& table, StoreLimits& store) {
-  table.allow_only({"max_age", "max_size"});
+void read_responses(ConfigTable table, StoreLimits& store) {
   set(store.max_age, table.duration("max_age"));
   set(store.max_bytes, table.size("max_size", kKiB, kMaxMemory));
+  table.finish();
 }
 
-void read_batches(const ConfigTable& table, BatchLimits& batches) {
-  table.allow_only({"max_file_size", "max_stored_size", "in_flight"});
+void read_batches(ConfigTable table, BatchLimits& batches) {
   set(batches.max_file_bytes, table.size("max_file_size", kKiB, kMaxMemory));
   set(batches.max_stored_bytes, table.size("max_stored_size", kKiB, kMaxMemory));
   batches.in_flight = table.number("in_flight", 1, 1024);
+  table.finish();
 }
 
-void read_media(const ConfigTable& table, ServerConfig& config) {
-  table.allow_only({"allow_networks", "max_urls", "max_download_size", "download_timeout", "max_downloads",
-                    "max_decodes", "memory"});
+void read_media(ConfigTable table, ServerConfig& config) {
   DownloadLimits& downloads = config.downloads;
   for (const std::string& text : table.texts("allow_networks")) {
     const std::optional<Subnet> network = parse_network(text);
@@ -134,10 +131,10 @@ void read_media(const ConfigTable& table, ServerConfig& config) {
   set(downloads.at_once, table.number("max_downloads", 1, kMaxPoolThreads));
   config.media_memory = table.size("memory", kKiB, kMaxMemory);
   set(config.max_decodes, table.number("max_decodes", 1, kMaxPoolThreads));
+  table.finish();
 }
 
-void read_upstream(const ConfigTable& table, UpstreamOptions& upstream) {
-  table.allow_only({"key", "key_env", "max_in_flight", "body"});
+void read_upstream(ConfigTable table, UpstreamOptions& upstream) {
   if (const std::optional<std::string> body = table.text("body")) {
     try {
       upstream.body = canonical_upstream_body(*body, "its text");
@@ -147,21 +144,21 @@ void read_upstream(const ConfigTable& table, UpstreamOptions& upstream) {
   }
   set(upstream.api_key, read_secret(table));
   set(upstream.max_in_flight, table.number("max_in_flight", 1, 1024));
+  table.finish();
 }
 
 }  // namespace
 
 ServerConfig read_config(const std::filesystem::path& path) {
-  const ConfigTable file = ConfigTable::parse(as_text(read_file(path, kMaxFileBytes)), path.string());
-  file.allow_only(
-      {"keys", "pins", "limits", "server", "engine", "batcher", "responses", "batches", "media", "upstream"});
+  const toml::table root = parse_toml(as_text(read_file(path, kMaxFileBytes)), path.string());
+  ConfigTable file(root, path.string());
 
   ServerConfig config;
-  const ConfigTable limits = file.table("limits");
-  limits.allow_only({"rpm", "tpm", "batch_rpm", "batch_tpm"});
+  ConfigTable limits = file.table("limits");
   read_rates(limits, config.default_limits);
-  for (const ConfigTable& key : file.tables("keys")) read_key(key, config);
-  for (const ConfigTable& pin : file.tables("pins")) read_pin(pin, config.engine);
+  limits.finish();
+  for (ConfigTable& key : file.tables("keys")) read_key(key, config);
+  for (ConfigTable& pin : file.tables("pins")) read_pin(pin, config.engine);
   read_server(file.table("server"), config);
   read_engine(file.table("engine"), config.engine);
   read_batcher(file.table("batcher"), config.engine.batcher);
@@ -170,6 +167,7 @@ ServerConfig read_config(const std::filesystem::path& path) {
   read_batches(file.table("batches"), config.batches);
   read_media(file.table("media"), config);
   read_upstream(file.table("upstream"), config.upstream);
+  file.finish();
 
   // Otherwise a request could be told to retry for ever.
   if (config.body_memory < config.http.max_body_bytes + config.downloads.max_bytes) {

@@ -4,10 +4,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <span>
-
-#define TOML_ENABLE_FORMATTERS 0
-#include <toml++/toml.h>
 
 #include "base/ascii.h"
 #include "base/encoding.h"
@@ -16,40 +12,28 @@
 namespace ommat {
 namespace {
 
-struct Unit {
-  std::string_view name;
-  double worth;
-};
-
-constexpr Unit kMilliseconds[] = {{"ms", 1}, {"s", 1e3}, {"m", 60e3}, {"min", 60e3}, {"h", 3600e3}, {"d", 86400e3}};
 constexpr double kLongestMilliseconds = 365 * 86400e3;
 
-// A number and its unit, such as "1.5 h".
-std::optional<double> quantity(const toml::node& node, std::span<const Unit> units) {
-  const std::string whole = node.value_or(std::string());
+// From a number and its unit, such as "1.5 h".
+std::optional<double> milliseconds_in(std::string_view whole) {
+  using Unit = std::pair<std::string_view, double>;
+  constexpr Unit kUnits[] = {{"ms", 1}, {"s", 1e3}, {"m", 60e3}, {"min", 60e3}, {"h", 3600e3}, {"d", 86400e3}};
   const std::string_view text = ascii::trim(whole);
   const char* first = text.data();
   const char* last = first + text.size();
   double number = 0;
   const auto [end, error] = std::from_chars(first, last, number, std::chars_format::fixed);
-  const auto unit = std::ranges::find(units, ascii::lower(ascii::trim({end, last})), &Unit::name);
-  if (error != std::errc() || unit == units.end() || !std::isfinite(number)) return std::nullopt;
-  return number * unit->worth;
+  const auto* unit = std::ranges::find(kUnits, ascii::lower(ascii::trim({end, last})), &Unit::first);
+  if (error != std::errc() || unit == std::end(kUnits) || !std::isfinite(number)) return std::nullopt;
+  return number * unit->second;
 }
 
 }  // namespace
 
-struct ConfigTable::Node {
-  std::shared_ptr<const toml::table> root;
-  const toml::table* table;
-  std::string file;
-};
-
-ConfigTable ConfigTable::parse(std::string_view text, const std::string& file) {
+toml::table parse_toml(std::string_view text, const std::string& file) {
   refuse_utf16(text, file);
   try {
-    const auto root = std::make_shared<const toml::table>(toml::parse(text));
-    return ConfigTable(std::make_shared<Node>(Node{root, root.get(), file}));
+    return toml::parse(text);
   } catch (const toml::parse_error& error) {
     // After its colon, the parser's message quotes the file.
     const std::string_view words = error.description();
@@ -59,34 +43,29 @@ ConfigTable ConfigTable::parse(std::string_view text, const std::string& file) {
   }
 }
 
-void ConfigTable::allow_only(std::initializer_list<std::string_view> names) const {
-  for (const auto& [key, value] : *node_->table) {
-    if (std::ranges::find(names, key.str()) != names.end()) continue;
-    throw bad_input("{}:{}: unknown setting; here you can use {}", node_->file, key.source().begin.line,
-                    fmt::join(names, ", "));
-  }
+const toml::node* ConfigTable::find(std::string_view name) {
+  known_.emplace_back(name);
+  return table_->get(name);
 }
 
-ConfigTable ConfigTable::table(std::string_view name) const {
+ConfigTable ConfigTable::table(std::string_view name) {
   static const toml::table empty;
-  const toml::node* found = node_->table->get(name);
+  const toml::node* found = find(name);
   if (found != nullptr && !found->is_table()) throw error(name, fmt::format("must be a table; write [{}]", name));
-  return ConfigTable(std::make_shared<Node>(Node{node_->root, found ? found->as_table() : &empty, node_->file}));
+  return {found != nullptr ? *found->as_table() : empty, file_};
 }
 
-std::vector<ConfigTable> ConfigTable::tables(std::string_view name) const {
-  const toml::node* found = node_->table->get(name);
+std::vector<ConfigTable> ConfigTable::tables(std::string_view name) {
+  const toml::node* found = find(name);
   if (found == nullptr || (found->is_array() && found->as_array()->empty())) return {};
   if (!found->is_array_of_tables()) throw error(name, fmt::format("must be a list of tables; write [[{}]]", name));
   std::vector<ConfigTable> result;
-  for (const toml::node& item : *found->as_array()) {
-    result.push_back(ConfigTable(std::make_shared<Node>(Node{node_->root, item.as_table(), node_->file})));
-  }
+  for (const toml::node& item : *found->as_array()) result.emplace_back(*item.as_table(), file_);
   return result;
 }
 
-std::vector<std::string> ConfigTable::texts(std::string_view name) const {
-  const toml::node* found = node_->table->get(name);
+std::vector<std::string> ConfigTable::texts(std::string_view name) {
+  const toml::node* found = find(name);
   if (found == nullptr) return {};
   const toml::array* items = found->as_array();
   if (items == nullptr || !(items->empty() || items->is_homogeneous(toml::node_type::string))) {
@@ -97,23 +76,23 @@ std::vector<std::string> ConfigTable::texts(std::string_view name) const {
   return result;
 }
 
-std::optional<std::string> ConfigTable::text(std::string_view name) const {
-  const toml::node* found = node_->table->get(name);
+std::optional<std::string> ConfigTable::text(std::string_view name) {
+  const toml::node* found = find(name);
   if (found == nullptr) return std::nullopt;
   if (!found->is_string()) throw error(name, "must be text in quotes");
   if (ascii::trim(found->as_string()->get()).empty()) throw error(name, "is empty; fill it in");
   return found->as_string()->get();
 }
 
-std::optional<bool> ConfigTable::flag(std::string_view name) const {
-  const toml::node* found = node_->table->get(name);
+std::optional<bool> ConfigTable::flag(std::string_view name) {
+  const toml::node* found = find(name);
   if (found == nullptr) return std::nullopt;
   if (!found->is_boolean()) throw error(name, "must be true or false, without quotes");
   return found->as_boolean()->get();
 }
 
-std::optional<std::uint64_t> ConfigTable::number(std::string_view name, std::uint64_t least, std::uint64_t most) const {
-  const toml::node* found = node_->table->get(name);
+std::optional<std::uint64_t> ConfigTable::number(std::string_view name, std::uint64_t least, std::uint64_t most) {
+  const toml::node* found = find(name);
   if (found == nullptr) return std::nullopt;
   const std::int64_t value = found->value_exact<std::int64_t>().value_or(-1);
   if (std::cmp_less(value, least) || std::cmp_greater(value, most)) {
@@ -122,8 +101,8 @@ std::optional<std::uint64_t> ConfigTable::number(std::string_view name, std::uin
   return value;
 }
 
-std::optional<std::uint64_t> ConfigTable::size(std::string_view name, std::uint64_t least, std::uint64_t most) const {
-  const toml::node* found = node_->table->get(name);
+std::optional<std::uint64_t> ConfigTable::size(std::string_view name, std::uint64_t least, std::uint64_t most) {
+  const toml::node* found = find(name);
   if (found == nullptr) return std::nullopt;
   const std::optional<std::uint64_t> bytes =
       parse_size(found->is_integer() ? std::to_string(found->as_integer()->get()) : found->value_or(std::string()));
@@ -134,21 +113,29 @@ std::optional<std::uint64_t> ConfigTable::size(std::string_view name, std::uint6
   return bytes;
 }
 
-std::optional<Duration> ConfigTable::duration(std::string_view name, bool may_be_zero) const {
-  const toml::node* found = node_->table->get(name);
+std::optional<Duration> ConfigTable::duration(std::string_view name, bool may_be_zero) {
+  const toml::node* found = find(name);
   if (found == nullptr) return std::nullopt;
   const double least = may_be_zero ? 0 : 1;
-  const double milliseconds = quantity(*found, kMilliseconds).value_or(-1);
+  const double milliseconds = milliseconds_in(found->value_or(std::string())).value_or(-1);
   if (milliseconds < least || milliseconds > kLongestMilliseconds) {
     throw error(name, fmt::format("must be a time from {}ms to 365d with its unit, such as \"30s\"", least));
   }
   return round<Duration>(std::chrono::duration<double, std::milli>(milliseconds));
 }
 
+void ConfigTable::finish() const {
+  for (const auto& [key, value] : *table_) {
+    if (std::ranges::count(known_, key.str()) > 0) continue;
+    throw bad_input("{}:{}: unknown setting; here you can use {}", file_, key.source().begin.line,
+                    fmt::join(known_, ", "));
+  }
+}
+
 Error ConfigTable::error(std::string_view name, std::string_view problem) const {
-  const toml::node* found = node_->table->get(name);
-  const toml::source_region& place = found != nullptr ? found->source() : node_->table->source();
-  return bad_input("{}:{}: '{}' {}", node_->file, place.begin.line, name, problem);
+  const toml::node* found = table_->get(name);
+  const toml::source_region& place = found != nullptr ? found->source() : table_->source();
+  return bad_input("{}:{}: '{}' {}", file_, place.begin.line, name, problem);
 }
 
 }  // namespace ommat

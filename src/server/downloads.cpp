@@ -1,7 +1,7 @@
 #include "server/downloads.h"
 
 #include "base/error.h"
-#include "server/api_error.h"
+#include "server/http/http_error.h"
 #include "storage/http.h"
 #include "storage/url.h"
 
@@ -26,7 +26,7 @@ void set_file(Part& part, Bytes file) {
 }
 
 // Always a 400: the official clients would otherwise send the whole request twice more.
-ApiError download_failed(const std::string& message) { return {400, "media_download_failed", message}; }
+HttpError download_failed(const std::string& message) { return {400, "media_download_failed", message}; }
 
 void get(HttpClient& client, const HttpRequest& request) {
   const std::string name = shown_url(request.url);
@@ -36,10 +36,10 @@ void get(HttpClient& client, const HttpRequest& request) {
     throw download_failed(fmt::format("{}: the server answered HTTP {}; check the address", name, response.status));
   } catch (const NetworkError& error) {
     if (error.kind() != NetworkError::Kind::forbidden) throw download_failed(error.what());
-    throw ApiError(400, "media_url_forbidden",
-                   name +
-                       ": leads to a private or local address; send the file as a data: URL, or ask the operator "
-                       "to add its network to 'allow_networks' under [media]");
+    throw HttpError(400, "media_url_forbidden",
+                    name +
+                        ": leads to a private or local address; send the file as a data: URL, or ask the operator "
+                        "to add its network to 'allow_networks' under [media]");
   }
 }
 
@@ -53,17 +53,17 @@ std::vector<Part*> media_to_download(Request& request, const DownloadLimits& lim
       if (pending == nullptr) continue;
       const std::string& url = *pending;
       if (!is_http_url(url) || url.size() > kMaxMediaUrlBytes || url.find('\0') != std::string::npos) {
-        throw ApiError(400, "media_url_forbidden",
-                       fmt::format("{}: is not an http or https URL of at most {}; send a file as a data: URL",
-                                   shown_url(url), format_size(kMaxMediaUrlBytes)));
+        throw HttpError(400, "media_url_forbidden",
+                        fmt::format("{}: is not an http or https URL of at most {}; send a file as a data: URL",
+                                    shown_url(url), format_size(kMaxMediaUrlBytes)));
       }
       media.push_back(&part);
     }
   }
   if (media.size() > limits.max_urls) {
-    throw ApiError(400, "too_many_media_urls",
-                   fmt::format("the request has {} media URLs, and the limit is {}; send the rest as data: URLs",
-                               media.size(), limits.max_urls));
+    throw HttpError(400, "too_many_media_urls",
+                    fmt::format("the request has {} media URLs, and the limit is {}; send the rest as data: URLs",
+                                media.size(), limits.max_urls));
   }
   return media;
 }
@@ -78,9 +78,9 @@ void download(const std::vector<Part*>& media, const DownloadLimits& limits, Byt
     const std::string& url = *pending_url(*part);
     const auto check_size = [&](std::uint64_t more) {
       if (more <= limits.max_bytes - total) return;
-      throw ApiError(400, "media_too_large",
-                     fmt::format("{}: takes the request's downloads past {}; use smaller or fewer files",
-                                 shown_url(url), format_size(limits.max_bytes)));
+      throw HttpError(400, "media_too_large",
+                      fmt::format("{}: takes the request's downloads past {}; use smaller or fewer files",
+                                  shown_url(url), format_size(limits.max_bytes)));
     };
     Bytes file;
     HttpRequest request{.url = spaces_encoded(url), .stall_timeout = stall_timeout, .deadline = deadline, .stop = stop};

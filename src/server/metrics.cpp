@@ -11,6 +11,7 @@
 
 #include "admission/decode_cache.h"
 #include "admission/memory_budget.h"
+#include "server/openai/routing.h"
 
 namespace ommat {
 namespace {
@@ -27,8 +28,7 @@ constexpr std::array kOutcomes = {"completed", "cancelled", "failed"};
 const char* route_of(std::string_view path) {
   for (const char* route : {"/", "/health", "/metrics", "/v1/models", "/v1/chat/completions", "/v1/responses",
                             "/v1/messages/count_tokens", "/v1/messages", "/v1/embeddings"}) {
-    const std::string_view name = route;
-    if (path == name || (name.starts_with("/v1") && path.starts_with(name) && path[name.size()] == '/')) return route;
+    if (path.starts_with("/v1") ? openai::is_under(path, route) : path == route) return route;
   }
   return "other";
 }
@@ -48,9 +48,7 @@ class Latency {
     for (std::size_t i = 0; i < kLanes.size(); ++i) lanes_[i] = &family.Add({{"lane", kLanes[i]}}, seconds);
   }
 
-  void observe(Lane lane, Duration duration) {
-    lanes_[static_cast<std::size_t>(lane)]->Observe(std::chrono::duration<double>(duration).count());
-  }
+  void observe(Lane lane, Duration duration) { lanes_[static_cast<std::size_t>(lane)]->Observe(seconds_in(duration)); }
 
  private:
   std::array<Histogram*, kLanes.size()> lanes_{};

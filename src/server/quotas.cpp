@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "server/api_error.h"
+#include "server/http/http_error.h"
 
 namespace ommat {
 namespace {
@@ -32,9 +32,9 @@ ReplyHeaders headers_for(const RateLimits& limits, const RateLimiter::Used& used
 
 std::string window_of(const Caller& caller) { return (caller.is_batch ? "batch:" : "direct:") + caller.name; }
 
-ApiError refusal(const RateLimits& limits, const RateLimiter::Used& used, std::uint64_t tokens,
-                 std::optional<Instant> retry_at, Instant now) {
-  ApiError error(429, "rate_limit_exceeded", "");
+HttpError refusal(const RateLimits& limits, const RateLimiter::Used& used, std::uint64_t tokens,
+                  std::optional<Instant> retry_at, Instant now) {
+  HttpError error(429, "rate_limit_exceeded", "");
   if (!retry_at) {
     error.can_never_pass = true;
     error.message = fmt::format(

@@ -58,7 +58,7 @@ Router::Router(const ServerConfig& config, bool no_auth, Gateway& gateway, OpenA
       workers_(kRouteThreads) {}
 
 std::optional<std::string> Router::authorize(const Incoming& head, Reply& reply) {
-  if (anthropic::is_for_messages_api(head)) reply.set_error_body(anthropic::error_body);
+  if (anthropic::is_for_messages_api(head)) reply.error_body = anthropic::error_body;
   if (config_.keys.empty() && head.path != "/health") {
     if (!no_auth_) refuse_foreign_host(head);
     refuse_foreign_origin(head);
@@ -75,18 +75,16 @@ std::optional<std::string> Router::authorize(const Incoming& head, Reply& reply)
 
 void Router::handle(Incoming incoming, std::string caller, std::shared_ptr<Reply> reply) {
   // Clients that send and leave at once could otherwise pile up more requests than there are connections.
-  if (workers_.waiting() >= config_.http.max_connections) {
-    return send_error(*reply, queue_full());
-  }
+  if (workers_.waiting() >= config_.http.max_connections) return reply->send_error(queue_full());
   if (incoming.method == "HEAD") incoming.method = "GET";
   auto answer = [this, exchange = Exchange{std::move(incoming), {caller}, std::move(reply)}] {
     try {
       if (anthropic::is_for_messages_api(exchange.incoming)) return anthropic::handle(gateway_, exchange);
       if (!batches_.handle(exchange)) api_.handle(exchange);
     } catch (const std::exception& thrown) {
-      const ApiError error = to_api_error(thrown);
+      const HttpError error = to_http_error(thrown);
       if (error.status == 500) log_line(fmt::format("a route failed: {:?}", error.message));
-      send_error(*exchange.reply, error);
+      exchange.reply->send_error(error);
     }
   };
   workers_.post(std::move(answer), Lane::interactive, caller);
@@ -109,7 +107,7 @@ Caller Router::identify(const Incoming& head, Reply& reply) const {
   if (config_.keys.empty()) return {};
   try {
     return authenticate(head, config_.keys);
-  } catch (const ApiError&) {
+  } catch (const HttpError&) {
     reply.set_headers({{"www-authenticate", "Bearer"}});
     throw;
   }
@@ -117,18 +115,18 @@ Caller Router::identify(const Incoming& head, Reply& reply) const {
 
 void Router::answer_own_route(const Incoming& head, Reply& reply) const {
   if (head.path != "/" && head.path != "/health" && head.path != "/metrics") {
-    throw ApiError(
+    throw HttpError(
         404, "not_found",
         fmt::format("there is nothing at {}; the API's routes are under /v1/, so a client's base URL ends in /v1",
                     ascii::printable(head.path)));
   }
   if (head.method != "GET" && head.method != "HEAD") {
     reply.set_headers({{"allow", "GET, HEAD"}});
-    throw ApiError(405, "method_not_allowed", head.path + " takes only GET and HEAD");
+    throw HttpError(405, "method_not_allowed", head.path + " takes only GET and HEAD");
   }
   if (head.path == "/health") {
     if (draining_) throw shutting_down();
-    reply.send(200, "application/json", R"({"status":"ok"})");
+    reply.send_json(R"({"status":"ok"})");
   } else if (head.path == "/metrics") {
     if (config_.metrics_need_key) std::ignore = identify(head, reply);
     reply.send(200, "text/plain; version=0.0.4; charset=utf-8", metrics_.text(snapshot_()));

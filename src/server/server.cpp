@@ -63,7 +63,7 @@ void Server::run(std::unique_ptr<Backend> backend, std::unique_ptr<Embedder> emb
     return Metrics::Snapshot{gateway.stats(), gateway.in_flight(), http_.open_connections(), bodies_.held()};
   });
   const std::unique_ptr<HttpServer, void (*)(HttpServer*)> serving(&http_, [](HttpServer* http) { http->stop(); });
-  http_.start(router, send_error);
+  http_.start(router);
   std::fputs(fmt::format("listening on {}\n", http_.url()).c_str(), stderr);
 
   tick_until_stopped(api, batches, stop);
@@ -72,8 +72,7 @@ void Server::run(std::unique_ptr<Backend> backend, std::unique_ptr<Embedder> emb
   batches.stop();
   const auto idle = [&] { return http_.open_requests() == 0 && gateway.in_flight() == 0; };
   if (should_drain()) {
-    log_line(fmt::format("draining: the running requests have {:g} s to finish",
-                         std::chrono::duration<double>(config_.drain_timeout).count()));
+    log_line(fmt::format("draining: the running requests have {:g} s to finish", seconds_in(config_.drain_timeout)));
     wait_until(idle, config_.drain_timeout);
   }
   gateway.cancel_all();

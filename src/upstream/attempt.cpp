@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/ascii.h"
-#include "base/completion_json.h"
 #include "base/pause.h"
 #include "chat/thinking_format.h"
 #include "storage/retry.h"
@@ -60,13 +59,13 @@ Attempt::Attempt(HttpClient& client, Endpoint& server, const PreparedRequest& pr
 
 Outcome Attempt::run() {
   try {
-    stream_key_ = random_id("");  // Whoever knows it may read or cancel the stream.
+    stream_key_ = random_hex(32);  // Whoever knows it may read or cancel the stream.
     post_ = server_.request(HttpMethod::post, "/chat/completions");
     post_.headers.insert(
         {{"content-type", "application/json"}, {"accept", "text/event-stream"}, {"ommat-stream-key", stream_key_}});
     vendor_ = server_.vendor(stop_);
     reader_.expect(vendor_);
-    fields_.emplace(wanted_fields(), server_.extra_fields(), /*owns_logprobs=*/!prepared_.request.top_logprobs,
+    fields_.emplace(wanted_fields(), server_.extra_fields(), /*implicit_logprobs=*/!prepared_.request.top_logprobs,
                     server_.refused_fields);
     set_body();
     post_.stall_timeout = kStallTimeout;
@@ -123,9 +122,9 @@ void Attempt::accept() {
 }
 
 // Whether the request has changed, and is worth sending again. OpenAI refuses log-probabilities with a 403.
-bool Attempt::fit_to(const HttpResponse& response) {
+bool Attempt::renegotiate(const HttpResponse& response) {
   if (response.status != 400 && response.status != 403 && response.status != 422) return false;
-  if (!fields_->yield_to(server_.complaint(response))) return false;
+  if (!fields_->relax_for(server_.error_detail(response))) return false;
   set_body();
   return true;
 }
@@ -136,7 +135,7 @@ Outcome Attempt::follow() {
     try {
       const HttpResponse response = client_.send(post_);
       if (!response.ok() && !answered_) {
-        if (fit_to(response)) continue;
+        if (renegotiate(response)) continue;
         may_be_generating_ = false;
         return refused(response);
       }
@@ -146,7 +145,7 @@ Outcome Attempt::follow() {
                                  response.status));
       }
     } catch (const NetworkError& error) {
-      cause = server_.quote(error.what());
+      cause = server_.sanitize(error.what());
       may_be_generating_ = error.kind() == NetworkError::Kind::broken;
     }
     // Without the completion's id, a fresh answer could not be told from the rest of this one.
@@ -185,7 +184,7 @@ void Attempt::take(ByteView piece) {
 
 Outcome Attempt::refused(const HttpResponse& response) {
   const int status = response.status;
-  const std::string message = server_.complaint(response).message;
+  const std::string message = server_.error_detail(response).message;
   // OpenAI says so in the place of an empty answer, when reasoning has taken all of a small cap.
   if (status == 400 && message.find("output limit was reached") != std::string::npos) {
     reader_.end_in_reasoning(prepared_.max_tokens.value_or(prepared_.request.choices));

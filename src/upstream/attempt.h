@@ -49,7 +49,7 @@ class Attempt {
   [[nodiscard]] Json wanted_fields() const;
   void set_body();
   void accept();
-  bool fit_to(const HttpResponse& response);
+  bool renegotiate(const HttpResponse& response);
   Outcome follow();
   void take(ByteView piece);
   Outcome refused(const HttpResponse& response);
@@ -61,7 +61,7 @@ class Attempt {
   std::stop_token stop_;
   std::string stream_key_;
   Vendor vendor_ = Vendor::other;
-  std::optional<FittedFields> fields_;
+  std::optional<NegotiatedFields> fields_;
   HttpRequest post_;
   EventStreamParser parser_;
   ChunkReader reader_;

@@ -129,8 +129,8 @@ void add_sampling(Json& body, const Sampling& sampling, Vendor vendor) {
 void add_thinking(Json& body, const Thinking& thinking, Vendor vendor) {
   const bool knows_only_effort = vendor == Vendor::hosted || vendor == Vendor::ollama;
   if (thinking.enabled && !knows_only_effort) body["chat_template_kwargs"]["enable_thinking"] = *thinking.enabled;
-  if (knows_only_effort || vendor == Vendor::other) {
-    if (thinking.enabled) body["reasoning_effort"] = *thinking.enabled ? "medium" : "none";
+  if (thinking.enabled && (knows_only_effort || vendor == Vendor::other)) {
+    body["reasoning_effort"] = *thinking.enabled ? "medium" : "none";
   }
   if (!thinking.effort.empty() && (thinking.effort != "none" || !body.contains("chat_template_kwargs"))) {
     body["reasoning_effort"] = thinking.effort;

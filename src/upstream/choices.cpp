@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/ascii.h"
-#include "base/error.h"
 #include "base/json.h"
 
 namespace ommat::upstream {
@@ -49,13 +48,9 @@ std::optional<std::string> choice_in(std::string_view answer, std::span<const st
   for (const std::string_view bare : {answer, ascii::trim(answer)}) {
     if (is_choice(bare)) return std::string(bare);
   }
-  try {
-    const Json json = parse_json(answer, "the answer");
-    const Json& named = json.is_object() && json.contains("answer") ? json.at("answer") : json;
-    if (named.is_string() && is_choice(named.get_ref<const std::string&>())) return named.get<std::string>();
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+  const Json json = json_or_discarded(answer);
+  const Json& named = json.contains("answer") ? json.at("answer") : json;
+  if (named.is_string() && is_choice(named.get_ref<const std::string&>())) return named.get<std::string>();
   return std::nullopt;
 }
 

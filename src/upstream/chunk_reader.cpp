@@ -5,16 +5,16 @@
 
 #include "base/answer.h"
 #include "base/ascii.h"
-#include "base/completion_json.h"
+#include "base/json.h"
 #include "base/utf8.h"
+#include "chat/tool_prompt.h"
 #include "upstream/choices.h"
 
 namespace ommat::upstream {
 namespace {
 
 constexpr std::size_t kMaxAnswerBytes = 64 * kMiB;
-constexpr std::size_t kMaxCalls = 128;     // of one choice
-constexpr std::size_t kCallIdLength = 29;  // as OpenAI's
+constexpr std::size_t kMaxCalls = 128;  // of one choice
 // A server's figures go into sums and limits, where they must not overflow.
 constexpr std::uint64_t kMaxCount = 1U << 30U;
 constexpr double kMaxMilliseconds = 1e9;
@@ -22,12 +22,6 @@ constexpr double kLeastLogprob = -9999;
 constexpr std::size_t kMaxHeldScores = 4096;  // far more tokens than any choice has
 
 // Servers differ in whether they leave a member out or make it null.
-const Json& member(const Json& object, const char* key) {
-  static const Json absent;
-  const auto found = object.find(key);
-  return found == object.end() ? absent : *found;
-}
-
 std::string text_of(const Json& value) { return value.is_null() ? "" : value.get<std::string>(); }
 
 std::optional<std::size_t> count_of(const Json& value) {
@@ -42,24 +36,23 @@ Duration duration_of(const Json& milliseconds) {
 
 // The API gives no token ids.
 ScoredToken token_of(const Json& json) {
-  const Json& bytes = member(json, "bytes");
-  const Json& logprob = member(json, "logprob");
+  const Json& bytes = json_at(json, "bytes");
+  const Json& logprob = json_at(json, "logprob");
   const double value = logprob.is_null() ? kLeastLogprob : logprob.get<double>();
-  return {.bytes = bytes.is_array() ? std::string(as_text(bytes.get<Bytes>())) : text_of(member(json, "token")),
+  return {.bytes = bytes.is_array() ? std::string(as_text(bytes.get<Bytes>())) : text_of(json_at(json, "token")),
           .logprob = static_cast<float>(std::clamp(value, kLeastLogprob, 0.0))};
 }
 
 TokenScores scores_of(const Json& json) {
   TokenScores scores{.chosen = token_of(json)};
-  for (const Json& other : member(json, "top_logprobs")) scores.top.push_back(token_of(other));
+  for (const Json& other : json_at(json, "top_logprobs")) scores.top.push_back(token_of(other));
   return scores;
 }
 
 // vLLM has used both names, and for a while sent both at once.
 std::string reasoning_of(const Json& delta) {
   for (const char* name : {"reasoning_content", "reasoning"}) {
-    const Json& value = member(delta, name);
-    if (value.is_string() && !text_of(value).empty()) return text_of(value);
+    if (std::string text = text_at(delta, name); !text.empty()) return text;
   }
   return "";
 }
@@ -83,10 +76,9 @@ ChunkReader::ChunkReader(Endpoint& from, const Request& request, std::size_t pro
       usage_{.prompt_tokens = prompt_tokens} {}
 
 void ChunkReader::expect(Vendor vendor) {
-  using Mode = ThinkTagReader::Mode;
   if (vendor == Vendor::ommat) return;
   const bool may_hold = request_.lane == Lane::bulk && vendor != Vendor::hosted && !request_.top_logprobs;
-  for (Choice& choice : choices_) choice.tags = ThinkTagReader(may_hold ? Mode::holding : Mode::streaming);
+  for (Choice& choice : choices_) choice.tags = ThinkTagReader(may_hold);
 }
 
 void ChunkReader::end_in_reasoning(std::size_t tokens) {
@@ -98,14 +90,9 @@ void ChunkReader::read(std::string_view data) {
   const auto malformed = [&] {
     return failure("{}: sent an event that is no chat completion chunk; is it OpenAI-compatible?", from_.name());
   };
-  Json chunk;
-  try {
-    chunk = parse_json(data, "the chunk");
-  } catch (const Error&) {
-    throw malformed();
-  }
+  const Json chunk = json_or_discarded(data);
   if (!chunk.is_object()) throw malformed();
-  if (!member(chunk, "error").is_null() || member(chunk, "object") == "error") throw from_.refusal(0, chunk);
+  if (!json_at(chunk, "error").is_null() || json_at(chunk, "object") == "error") throw from_.refusal(0, chunk);
   try {
     read_chunk(chunk);
   } catch (const Json::exception&) {
@@ -129,35 +116,35 @@ Finished ChunkReader::finished() const {
 }
 
 void ChunkReader::read_chunk(const Json& chunk) {
-  const std::string id = text_of(member(chunk, "id"));
+  const std::string id = text_of(json_at(chunk, "id"));
   if (id_.empty()) id_ = id;
-  if (id != id_ && !(id.empty() && member(chunk, "choices").empty())) {
+  if (id != id_ && !(id.empty() && json_at(chunk, "choices").empty())) {
     throw failure("{}: began another answer in the middle of this one; try again", from_.name());
   }
-  for (const Json& choice : member(chunk, "choices")) read_choice(choice);
+  for (const Json& choice : json_at(chunk, "choices")) read_choice(choice);
   read_totals(chunk);
 }
 
 void ChunkReader::read_choice(const Json& json) {
-  const std::size_t index = count_of(member(json, "index")).value_or(0);
+  const std::size_t index = count_of(json_at(json, "index")).value_or(0);
   if (index >= choices_.size()) {
     throw failure("{}: sent choice {}, but n is {}; is it OpenAI-compatible?", from_.name(), index, choices_.size());
   }
   if (choices_[index].ended) return;
   read_text(index, json);
-  for (const Json& fragment : member(member(json, "delta"), "tool_calls")) read_call(choices_[index], fragment);
+  for (const Json& fragment : json_at(json_at(json, "delta"), "tool_calls")) read_call(choices_[index], fragment);
   const std::string reason =
-      text_of(member(json, json.contains("ommat_finish_reason") ? "ommat_finish_reason" : "finish_reason"));
-  const Json& stop = member(json, "stop_reason");  // vLLM's, which may be a token's number instead
-  if (!reason.empty()) end_choice(index, reason, stop.is_string() ? text_of(stop) : "");
+      text_of(json_at(json, json.contains("ommat_finish_reason") ? "ommat_finish_reason" : "finish_reason"));
+  // `stop_reason` is vLLM's, and may be a token's number instead.
+  if (!reason.empty()) end_choice(index, reason, text_at(json, "stop_reason"));
 }
 
 // A chunk may hold several tokens, and its text goes with the last of them.
 void ChunkReader::read_text(std::size_t choice, const Json& json) {
-  const Json& delta = member(json, "delta");
-  const std::string content = text_of(member(delta, "content")) + text_of(member(delta, "refusal"));
+  const Json& delta = json_at(json, "delta");
+  const std::string content = text_of(json_at(delta, "content")) + text_of(json_at(delta, "refusal"));
   std::string reasoning = reasoning_of(delta);
-  const Json& positions = member(member(json, "logprobs"), "content");
+  const Json& positions = json_at(json_at(json, "logprobs"), "content");
   if (positions.empty() && content.empty() && reasoning.empty()) return;
   count_bytes(content.size() + reasoning.size() + positions.size());
   const std::size_t tokens = std::max<std::size_t>(positions.size(), 1);
@@ -191,9 +178,9 @@ void ChunkReader::pass_on(Delta delta) {
 }
 
 void ChunkReader::read_call(Choice& choice, const Json& fragment) {
-  const std::string id = text_of(member(fragment, "id"));
-  const std::string name = text_of(member(member(fragment, "function"), "name"));
-  const std::string arguments = text_of(member(member(fragment, "function"), "arguments"));
+  const std::string id = text_of(json_at(fragment, "id"));
+  const std::string name = text_of(json_at(json_at(fragment, "function"), "name"));
+  const std::string arguments = text_of(json_at(json_at(fragment, "function"), "arguments"));
   count_bytes(id.size() + name.size() + arguments.size());
   // Where a server gives no index, a new id begins the next call.
   std::size_t implied = 0;
@@ -201,7 +188,7 @@ void ChunkReader::read_call(Choice& choice, const Json& fragment) {
     const auto& [last_index, last] = *choice.calls.rbegin();
     implied = id.empty() || id == last.id ? last_index : last_index + 1;
   }
-  ToolCall& call = choice.calls[count_of(member(fragment, "index")).value_or(implied)];
+  ToolCall& call = choice.calls[count_of(json_at(fragment, "index")).value_or(implied)];
   if (choice.calls.size() > kMaxCalls) {
     throw failure("{}: sent more than the limit of {} tool calls; set max_tokens", from_.name(), kMaxCalls);
   }
@@ -212,33 +199,33 @@ void ChunkReader::read_call(Choice& choice, const Json& fragment) {
 }
 
 void ChunkReader::read_totals(const Json& chunk) {
-  if (const Json& usage = member(chunk, "usage"); usage.is_object()) {
-    usage_.prompt_tokens = count_of(member(usage, "prompt_tokens")).value_or(usage_.prompt_tokens);
-    usage_.cached_tokens = count_of(member(member(usage, "prompt_tokens_details"), "cached_tokens")).value_or(0);
-    reported_completion_tokens_ = count_of(member(usage, "completion_tokens"));
-    reported_reasoning_tokens_ = count_of(member(member(usage, "completion_tokens_details"), "reasoning_tokens"));
+  if (const Json& usage = json_at(chunk, "usage"); usage.is_object()) {
+    usage_.prompt_tokens = count_of(json_at(usage, "prompt_tokens")).value_or(usage_.prompt_tokens);
+    usage_.cached_tokens = count_of(json_at(json_at(usage, "prompt_tokens_details"), "cached_tokens")).value_or(0);
+    reported_completion_tokens_ = count_of(json_at(usage, "completion_tokens"));
+    reported_reasoning_tokens_ = count_of(json_at(json_at(usage, "completion_tokens_details"), "reasoning_tokens"));
     // Gemini counts its hidden reasoning only in the total.
     const std::size_t shown = usage_.prompt_tokens + reported_completion_tokens_.value_or(kMaxCount);
-    if (const std::size_t total = count_of(member(usage, "total_tokens")).value_or(0); total > shown) {
+    if (const std::size_t total = count_of(json_at(usage, "total_tokens")).value_or(0); total > shown) {
       reported_reasoning_tokens_ = total - shown;
       reported_completion_tokens_ = total - usage_.prompt_tokens;
     }
   }
-  if (const Json& timings = member(chunk, "ommat_timings"); timings.is_object()) {
-    reported_timings_ = {.queue = duration_of(member(timings, "queue_ms")),
-                         .encode = duration_of(member(timings, "encode_ms")),
-                         .prefill = duration_of(member(timings, "prefill_ms")),
-                         .decode = duration_of(member(timings, "decode_ms"))};
-    usage_.media_tokens = count_of(member(timings, "media_tokens")).value_or(0);
-    usage_.media_tokens_encoded = count_of(member(timings, "media_tokens_encoded")).value_or(0);
-    usage_.drafted_tokens = count_of(member(timings, "drafted_tokens")).value_or(0);
-    usage_.accepted_tokens = count_of(member(timings, "accepted_tokens")).value_or(0);
+  if (const Json& timings = json_at(chunk, "ommat_timings"); timings.is_object()) {
+    reported_timings_ = {.queue = duration_of(json_at(timings, "queue_ms")),
+                         .encode = duration_of(json_at(timings, "encode_ms")),
+                         .prefill = duration_of(json_at(timings, "prefill_ms")),
+                         .decode = duration_of(json_at(timings, "decode_ms"))};
+    usage_.media_tokens = count_of(json_at(timings, "media_tokens")).value_or(0);
+    usage_.media_tokens_encoded = count_of(json_at(timings, "media_tokens_encoded")).value_or(0);
+    usage_.drafted_tokens = count_of(json_at(timings, "drafted_tokens")).value_or(0);
+    usage_.accepted_tokens = count_of(json_at(timings, "accepted_tokens")).value_or(0);
   }
-  if (!answer_choices_.empty()) read_choice_scores(member(chunk, "ommat_choices"));
+  if (!answer_choices_.empty()) read_choice_scores(json_at(chunk, "ommat_choices"));
 }
 
 void ChunkReader::read_choice_scores(const Json& json) {
-  const Json& probabilities = member(json, "probabilities");
+  const Json& probabilities = json_at(json, "probabilities");
   if (probabilities.is_null()) return;
   const auto share = [](const Json& number) { return std::clamp(number.get<double>(), 0.0, 1.0); };
   ChoiceScores choice_scores{.mass = share(json.at("choices_mass"))};
@@ -259,7 +246,7 @@ void ChunkReader::emit_answer_choice(FinishReason reason) {
     if (reason == FinishReason::content_filter) throw withheld_by_filter();
     if (usage_.reasoning_tokens > 0 ? is_blank || is_cut : is_blank && is_cut) throw only_reasoning();
     throw failure("{}: answered '{}', which is none of the choices; use a server that obeys a JSON Schema",
-                  from_.name(), Utf8Stream().push(from_.quote(held_text_).substr(0, kMaxShownBytes)));
+                  from_.name(), Utf8Stream().push(from_.sanitize(held_text_).substr(0, kMaxShownBytes)));
   }
   auto best = static_cast<std::size_t>(std::ranges::find(answer_choices_, *choice) - answer_choices_.begin());
   if (std::optional<ChoiceScores> scores = score_choices(held_scores_, answer_choices_, best)) {
@@ -291,7 +278,7 @@ void ChunkReader::end_choice(std::size_t index, std::string_view reason, std::st
   }
   if (!answer_choices_.empty()) emit_answer_choice(std::exchange(ended.reason, FinishReason::stop));
   for (auto& [position, call] : choice.calls) {
-    if (call.id.empty()) call.id = random_id("call_").substr(0, kCallIdLength);
+    if (call.id.empty()) call.id = new_call_id();
     emit(Called{.choice = index, .call = std::move(call)});
   }
   choice = {.ended = true};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <ranges>
 #include <tuple>
 
 #include "base/ascii.h"
@@ -23,14 +22,6 @@ constexpr auto kListTimeout = std::chrono::seconds(10);
 constexpr std::array<std::string_view, 5> kContextErrorMarkers = {
     "context_length_exceeded", "context length", "context size", "exceed_context_size", "maximum model length"};
 
-Json json_or_null(std::string_view text) {
-  try {
-    return parse_json(text, "the answer");
-  } catch (const Error&) {
-    return {};
-  }
-}
-
 // Gemini wraps its error in a list.
 const Json& error_in(const Json& body) {
   const Json& one = body.is_array() && !body.empty() ? body.front() : body;
@@ -41,7 +32,7 @@ const Json& error_in(const Json& body) {
 std::string message_of(const Json& error) {
   if (error.is_string()) return error.get<std::string>();
   for (const char* key : {"message", "detail"}) {
-    if (error.contains(key) && error.at(key).is_structured()) return to_text(error.at(key));
+    if (json_at(error, key).is_structured()) return to_text(error.at(key));
     if (std::string text = text_at(error, key); !text.empty()) return text;
   }
   return "";
@@ -50,10 +41,10 @@ std::string message_of(const Json& error) {
 // Whether the path ends as an API's base does: /v1, /api/v4, or Gemini's /v1beta/openai.
 bool is_api_base(std::string_view url) {
   url.remove_prefix(std::min(url.find('/', url.find("://") + 3), url.size()));
-  const auto is_version = [](auto part) {
+  const auto is_version = [](std::string_view part) {
     return part.size() >= 2 && part[0] == 'v' && part[1] >= '0' && part[1] <= '9';
   };
-  if (url.ends_with("/openai")) return std::ranges::any_of(url | std::views::split('/'), is_version);
+  if (url.ends_with("/openai")) return std::ranges::any_of(ascii::split(url, '/'), is_version);
   return is_version(url.substr(url.rfind('/') + 1));
 }
 
@@ -95,16 +86,12 @@ std::vector<ListedModel> Endpoint::list_models(const std::stop_token& stop) cons
   if (const HttpResponse response = HttpClient().send(listing); !response.ok()) throw refusal(response);
 
   std::vector<ListedModel> models;
-  const Json list = json_or_null(text);
-  if (const auto data = list.find("data"); data != list.end()) {
-    for (const Json& entry : *data) {
-      ListedModel model{.name = text_at(entry, "id"), .vendor = vendor_named(text_at(entry, "owned_by"))};
-      const auto length = entry.find("max_model_len");
-      if (length != entry.end() && length->is_number_unsigned() && *length > 1) {
-        model.context_length = length->get<std::size_t>();
-      }
-      if (!model.name.empty()) models.push_back(std::move(model));
-    }
+  const Json list = json_or_discarded(text);
+  for (const Json& entry : json_at(list, "data")) {
+    ListedModel model{.name = text_at(entry, "id"), .vendor = vendor_named(text_at(entry, "owned_by"))};
+    const Json& length = json_at(entry, "max_model_len");
+    if (length.is_number_unsigned() && length > 1) model.context_length = length.get<std::size_t>();
+    if (!model.name.empty()) models.push_back(std::move(model));
   }
   if (models.empty()) throw failure("{}: lists no models; is it an OpenAI-compatible server?", name_);
   vendor_ = models.front().vendor;
@@ -122,23 +109,21 @@ void Endpoint::note(const std::string& clause) const {
   if (on_note_ && noted_.insert(clause).second) on_note_(fmt::format("{}: {}", name_, clause));
 }
 
-Complaint Endpoint::complaint(const HttpResponse& response) const {
-  const Json body = json_or_null(response.error_body);
-  return {.message = quote(message_of(error_in(body))), .param = text_at(error_in(body), "param")};
+ErrorDetail Endpoint::error_detail(const HttpResponse& response) const {
+  const Json body = json_or_discarded(response.error_body);
+  return {.message = sanitize(message_of(error_in(body))), .param = text_at(error_in(body), "param")};
 }
 
 Error Endpoint::refusal(const HttpResponse& response) const {
-  return refusal(response.status, json_or_null(response.error_body));
+  return refusal(response.status, json_or_discarded(response.error_body));
 }
 
 Error Endpoint::refusal(int status, const Json& body) const {
   const Json& error = error_in(body);
   std::string message = message_of(error);
-  message = message.empty() ? "it gave no reason" : quote(message);
+  message = message.empty() ? "it gave no reason" : sanitize(message);
   const std::string kind = text_at(error, "code") + " " + text_at(error, "type");
-  if (const auto code = error.find("code"); status == 0 && code != error.end() && code->is_number_unsigned()) {
-    status = code->get<int>();
-  }
+  if (const Json& code = json_at(error, "code"); status == 0 && code.is_number_unsigned()) status = code.get<int>();
   if (status == 0 && kind.ends_with("invalid_request_error")) status = 400;
 
   if (status == 400 || status == 413 || status == 422) {
@@ -163,14 +148,9 @@ Error Endpoint::refusal(int status, const Json& body) const {
   return failure("{}: answered HTTP {} ({}); check the address and its log", name_, status, message);
 }
 
-std::string Endpoint::quote(std::string message) const {
-  constexpr std::string_view kHidden = "[key]";
+std::string Endpoint::sanitize(std::string message) const {
   message.resize(std::min(message.size(), kMaxErrorBodyBytes));
-  if (!api_key_.empty()) {
-    for (auto at = message.find(api_key_); at != std::string::npos; at = message.find(api_key_, at + kHidden.size())) {
-      message.replace(at, api_key_.size(), kHidden);
-    }
-  }
+  if (!api_key_.empty()) message = ascii::replace_all(message, api_key_, "[key]");
   std::ranges::replace_if(message, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
   return Utf8Stream().push(std::string_view(message).substr(0, kMaxQuoteBytes));
 }

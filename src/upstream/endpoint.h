@@ -45,13 +45,13 @@ class Endpoint {
   // Tells the user, unless that has been done. The clause follows the server's name.
   void note(const std::string& clause) const;
 
-  [[nodiscard]] Complaint complaint(const HttpResponse& response) const;
+  [[nodiscard]] ErrorDetail error_detail(const HttpResponse& response) const;
   [[nodiscard]] Error refusal(const HttpResponse& response) const;
   // For an object in OpenAI's error shape, or one of its dialects. The status is 0 inside a stream.
   [[nodiscard]] Error refusal(int status, const Json& body) const;
 
   // The server's own message, cut short and without the key or control characters.
-  [[nodiscard]] std::string quote(std::string words) const;
+  [[nodiscard]] std::string sanitize(std::string message) const;
 
   // Whether any of its streams had event ids. Only such a server keeps generating after a connection closes.
   std::atomic<bool> sends_event_ids = false;

@@ -31,7 +31,7 @@ std::size_t asset_tokens(const Asset& asset) {
 }  // namespace
 
 std::size_t estimate_prompt_tokens(const Request& request, std::span<const Asset> assets) {
-  std::size_t tokens = (text_bytes(request) + kBytesPerToken - 1) / kBytesPerToken;
+  std::size_t tokens = divide_up(text_bytes(request), kBytesPerToken);
   for (const Asset& asset : assets) tokens += asset_tokens(asset);
   return tokens + kTokensPerMessage * request.messages.size();
 }

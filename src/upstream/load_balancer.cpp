@@ -1,6 +1,7 @@
 #include "upstream/load_balancer.h"
 
 #include <algorithm>
+#include <ranges>
 #include <system_error>
 #include <tuple>
 #include <utility>
@@ -53,10 +54,8 @@ LoadBalancer::~LoadBalancer() {
   {
     const std::scoped_lock lock(mutex_);
     closing_ = true;
-    std::vector<Job*> jobs;
-    jobs.reserve(jobs_.size());
-    for (const auto& [id, job] : jobs_) jobs.push_back(job.get());
-    for (Job* job : jobs) withdraw(*job, Clock::now());
+    // Withdrawing a job may erase it.
+    for (auto next = jobs_.begin(); next != jobs_.end();) withdraw(*(next++)->second, Clock::now());
   }
   changed_.notify_one();
   work_ready_.notify_all();
@@ -104,11 +103,7 @@ std::size_t LoadBalancer::choose(const Job& job, Instant now) const {
   const auto order = [&](std::size_t i) {
     return std::tuple(servers_[i].down_until > now, job.tries[i], job.ranks[i]);
   };
-  std::size_t best = 0;
-  for (std::size_t i = 1; i < size(); ++i) {
-    if (order(i) < order(best)) best = i;
-  }
-  return best;
+  return std::ranges::min(std::views::iota(std::size_t{0}, size()), {}, order);
 }
 
 void LoadBalancer::enqueue(Job& job, Instant now) {
@@ -243,14 +238,14 @@ std::optional<std::chrono::milliseconds> LoadBalancer::plan_retry(Job& job, cons
     return 0ms;
   }
   ++job.tries[job.server];
-  const bool outwaits = outcome.is_rate_limited && job.prepared.request.lane == Lane::bulk;
-  if (!outcome.is_transient || (!outwaits && ++job.all_tries >= size() + kExtraTries)) return std::nullopt;
+  const bool waits_for_limit = outcome.is_rate_limited && job.prepared.request.lane == Lane::bulk;
+  if (!outcome.is_transient || (!waits_for_limit && ++job.all_tries >= size() + kExtraTries)) return std::nullopt;
 
   std::unique_lock lock(mutex_);
   const std::size_t tries_there = job.tries[choose(job, Clock::now())];
   lock.unlock();
   if (tries_there == 0) return 0ms;
-  if (outwaits) {
+  if (waits_for_limit) {
     const std::optional<std::chrono::milliseconds> wait = job.rate_limit.next(outcome.retry_after);
     if (wait) servers_[job.server].endpoint.note("its rate limit is reached, so requests wait for it");
     return wait;

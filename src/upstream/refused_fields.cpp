@@ -12,17 +12,17 @@
 
 namespace ommat::upstream {
 
-struct FittedFields::Rule {
+struct NegotiatedFields::Rule {
   const char* field;
   const char* if_dropped = "so it is left out";
   const char* if_changed = nullptr;  // with it, a milder value is tried first, and each value is judged by itself
   std::string_view alias;            // another word by which servers name the field
-  bool is_ours = false;              // no user asked for it, so any complaint about it will do
+  bool is_implicit = false;          // no user asked for it, so any error that names it will do
 };
 
 namespace {
 
-using FieldRule = FittedFields::Rule;
+using FieldRule = NegotiatedFields::Rule;
 
 constexpr std::size_t kMaxRefusedKeys = 256;  // some hold a client's value
 constexpr int kFewTopLogprobs = 5;
@@ -31,11 +31,11 @@ constexpr const char* kUnscored = "so choices get no probabilities";
 constexpr const char* kOwnThinking = "so the model thinks as it does by default";
 
 constexpr std::array kFieldRules = {
-    FieldRule{.field = "service_tier", .alias = "flex", .is_ours = true},
+    FieldRule{.field = "service_tier", .alias = "flex", .is_implicit = true},
     FieldRule{.field = "stream_options",
               .if_dropped = "so tokens may only be estimated",
               .alias = "include_usage",
-              .is_ours = true},
+              .is_implicit = true},
     FieldRule{.field = "cache_salt", .if_dropped = "so callers may share its prompt cache"},
     FieldRule{.field = "max_tokens", .if_dropped = "so 'max_completion_tokens' is sent in its place"},
     FieldRule{.field = "seed", .if_dropped = "so sampled answers cannot be repeated"},
@@ -46,8 +46,9 @@ constexpr std::array kFieldRules = {
     FieldRule{.field = "repetition_penalty"},
     FieldRule{.field = "frequency_penalty", .alias = "penalty"},
     FieldRule{.field = "presence_penalty", .alias = "penalty"},
-    FieldRule{.field = "logprobs", .if_dropped = kUnscored, .is_ours = true},
-    FieldRule{.field = "top_logprobs", .if_dropped = kUnscored, .if_changed = "so 5 are asked for", .is_ours = true},
+    FieldRule{.field = "logprobs", .if_dropped = kUnscored, .is_implicit = true},
+    FieldRule{
+        .field = "top_logprobs", .if_dropped = kUnscored, .if_changed = "so 5 are asked for", .is_implicit = true},
     FieldRule{.field = "chat_template_kwargs"},
     FieldRule{.field = "thinking_token_budget", .if_dropped = "so the reasoning may take the answer's tokens too"},
     FieldRule{.field = "reasoning_effort", .if_dropped = kOwnThinking, .if_changed = "so 'low' is sent for 'none'"},
@@ -55,8 +56,8 @@ constexpr std::array kFieldRules = {
               .if_changed = "so the schema is sent as not strict, and answers may not follow it"},
 };
 
-// A complaint about a value's range has none of these, and goes back to whoever chose the value.
-constexpr std::array<std::string_view, 12> kUnsupportedSigns = {
+// An error about a value's range has none of these, and goes back to whoever chose the value.
+constexpr std::array<std::string_view, 12> kUnsupportedMarkers = {
     "unsupported", "not support",   "unknown",   "unrecognized", "not available", "not allowed",
     "not enabled", "not permitted", "forbidden", "unexpected",   "deprecated",    "cannot both"};
 
@@ -78,7 +79,8 @@ bool is_about_support(const FieldRule& rule, std::string_view message) {
   const std::string_view field = rule.field;
   if (field == "response_format") return has_words(message, "invalid schema");
   if (field == "max_tokens" && !has_words(message, "max_completion_tokens")) return false;
-  return rule.is_ours || std::ranges::any_of(kUnsupportedSigns, [&](auto sign) { return has_words(message, sign); });
+  return rule.is_implicit ||
+         std::ranges::any_of(kUnsupportedMarkers, [&](auto sign) { return has_words(message, sign); });
 }
 
 }  // namespace
@@ -95,63 +97,63 @@ void RefusedFields::add(const Keys& keys) {
   }
 }
 
-FittedFields::FittedFields(Json fields, const Json& extra, bool owns_logprobs, RefusedFields& refused)
-    : fields_(std::move(fields)), extra_(extra), owns_logprobs_(owns_logprobs), refused_(refused) {
-  yield_known();
+NegotiatedFields::NegotiatedFields(Json fields, const Json& extra, bool implicit_logprobs, RefusedFields& refused)
+    : fields_(std::move(fields)), extra_(extra), implicit_logprobs_(implicit_logprobs), refused_(refused) {
+  relax_known();
 }
 
-Json FittedFields::fields() const {
+Json NegotiatedFields::fields() const {
   Json all = fields_;
   all.merge_patch(extra_);
   if (!all.contains("logprobs")) all.erase("top_logprobs");
   return all;
 }
 
-bool FittedFields::yield_to(const Complaint& complaint) {
-  const std::string message = ascii::lower(complaint.message);
+bool NegotiatedFields::relax_for(const ErrorDetail& error) {
+  const std::string message = ascii::lower(error.message);
   // The first that is named, since a message may go on to suggest another field, or to quote the whole request.
-  const std::string& named = complaint.param.empty() ? message : complaint.param;
+  const std::string& named = error.param.empty() ? message : error.param;
   const Rule* first = nullptr;
   std::size_t first_at = std::string::npos;
   for (const Rule& rule : kFieldRules) {
     const std::size_t at = std::min(find_word(named, rule.field), find_word(named, rule.alias));
-    if (at >= first_at || !may_yield(rule) || !is_about_support(rule, message)) continue;
+    if (at >= first_at || !may_relax(rule) || !is_about_support(rule, message)) continue;
     first = &rule;
     first_at = at;
   }
   if (first == nullptr) return false;
   learnt_.insert(key_of(*first));
-  yield(*first);
-  yield_known();
+  relax(*first);
+  relax_known();
   return true;
 }
 
-std::vector<std::string> FittedFields::confirm() {
+std::vector<std::string> NegotiatedFields::confirm() {
   std::vector<std::string> notes;
   if (learnt_.empty()) return notes;
   refused_.add(std::exchange(learnt_, {}));
-  notes.reserve(yielded_.size());
-  for (const Rule* rule : yielded_) {
+  notes.reserve(relaxed_.size());
+  for (const Rule* rule : relaxed_) {
     const bool is_changed = fields_.contains(rule->field);
     notes.push_back(fmt::format("refuses '{}', {}", rule->field, is_changed ? rule->if_changed : rule->if_dropped));
   }
   return notes;
 }
 
-bool FittedFields::may_yield(const Rule& rule) const {
+bool NegotiatedFields::may_relax(const Rule& rule) const {
   const std::string_view field = rule.field;
   if (!fields_.contains(field) || extra_.contains(field)) return false;
   if (field == "response_format") return fields_.at(field).at("json_schema").at("strict") == true;
-  return owns_logprobs_ || !field.ends_with("logprobs");
+  return implicit_logprobs_ || !field.ends_with("logprobs");
 }
 
-std::string FittedFields::key_of(const Rule& rule) const {
+std::string NegotiatedFields::key_of(const Rule& rule) const {
   if (rule.if_changed == nullptr) return rule.field;
   return fmt::format("{}={}", rule.field, Hasher().add_field(to_text(fields_.at(rule.field))).hex());
 }
 
-void FittedFields::yield(const Rule& rule) {
-  yielded_.insert(&rule);
+void NegotiatedFields::relax(const Rule& rule) {
+  relaxed_.insert(&rule);
   const std::string field = rule.field;
   Json& value = fields_.at(field);
   if (field == "response_format") {
@@ -169,11 +171,11 @@ void FittedFields::yield(const Rule& rule) {
   }
 }
 
-void FittedFields::yield_known() {
+void NegotiatedFields::relax_known() {
   const RefusedFields::Keys known = refused_.keys();
   if (known.empty()) return;
   for (const Rule& rule : kFieldRules) {
-    while (may_yield(rule) && known.contains(key_of(rule))) yield(rule);
+    while (may_relax(rule) && known.contains(key_of(rule))) relax(rule);
   }
 }
 

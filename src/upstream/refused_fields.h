@@ -10,7 +10,7 @@
 namespace ommat::upstream {
 
 // What a server said when it turned a request down.
-struct Complaint {
+struct ErrorDetail {
   std::string message;
   std::string param;  // the field, if it names one apart from the message
 };
@@ -28,37 +28,37 @@ class RefusedFields {
   Keys keys_;
 };
 
-// One request's fields, apart from its messages, as they are fitted to a server. A field without which the answer
+// One request's fields, apart from its messages, as they are negotiated with a server. A field without which the answer
 // would be wrong, such as a stop string or a schema, is never given up. Nor is one of the user's `extra` fields.
-class FittedFields {
+class NegotiatedFields {
  public:
-  // With `owns_logprobs`, log-probabilities are asked for only to score choices.
-  FittedFields(Json fields, const Json& extra, bool owns_logprobs, RefusedFields& refused);
+  // With `implicit_logprobs`, log-probabilities are asked for only to score choices.
+  NegotiatedFields(Json fields, const Json& extra, bool implicit_logprobs, RefusedFields& refused);
 
   // With the extra ones.
   [[nodiscard]] Json fields() const;
 
-  // Drops or changes the field that is complained of. False if it names none that may be.
-  bool yield_to(const Complaint& complaint);
+  // Drops or changes the field that was rejected. False if it names none that may be.
+  bool relax_for(const ErrorDetail& error);
 
-  // For when the server has accepted the fields. Only then are later requests fitted likewise, so that one bad request
+  // For when the server has accepted the fields. Only then are later requests relaxed likewise, so that one bad request
   // teaches nothing. Returns what to tell the user, as clauses that follow the server's name.
   std::vector<std::string> confirm();
 
   struct Rule;
 
  private:
-  [[nodiscard]] bool may_yield(const Rule& rule) const;
+  [[nodiscard]] bool may_relax(const Rule& rule) const;
   [[nodiscard]] std::string key_of(const Rule& rule) const;
-  void yield(const Rule& rule);
-  void yield_known();
+  void relax(const Rule& rule);
+  void relax_known();
 
   Json fields_;
   const Json& extra_;
-  bool owns_logprobs_;
+  bool implicit_logprobs_;
   RefusedFields& refused_;
   RefusedFields::Keys learnt_;
-  std::set<const Rule*> yielded_;
+  std::set<const Rule*> relaxed_;
 };
 
 }  // namespace ommat::upstream

@@ -13,15 +13,10 @@ class ThinkTagReader {
     std::string text;
   };
 
-  enum class Mode {
-    streaming,
-    // Some templates end the prompt with <think>, so only </think> shows that the text so far was reasoning. This
-    // mode holds the text back until then, or until the end.
-    holding,
-  };
-
   ThinkTagReader() = default;  // which takes nothing out
-  explicit ThinkTagReader(Mode mode) : state_(State::start), holds_(mode == Mode::holding) {}
+  // Some templates end the prompt with <think>, so only </think> shows that the text so far was reasoning. With
+  // `holds`, the text is held back until then, or until the end.
+  explicit ThinkTagReader(bool holds) : state_(State::start), holds_(holds) {}
 
   Piece push(std::string_view text);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 #include <limits>
+#include <map>
 #include <utility>
 
 #include "admission/decode_cache.h"
@@ -37,10 +38,9 @@ class UpstreamTicket final : public Ticket {
         backend_id_(backend_id),
         prepared_(std::move(prepared)),
         assets_(std::move(assets)),
-        prompt_tokens_(prepared_.prompt_tokens),
         max_tokens_(max_tokens) {}
 
-  [[nodiscard]] std::size_t prompt_tokens() const override { return prompt_tokens_; }
+  [[nodiscard]] std::size_t prompt_tokens() const override { return prepared_.prompt_tokens; }
   [[nodiscard]] std::size_t max_tokens() const override { return max_tokens_; }
 
   void load(const std::stop_token& stop) override {
@@ -60,7 +60,6 @@ class UpstreamTicket final : public Ticket {
   std::uint64_t backend_id_;
   PreparedRequest prepared_;
   std::vector<Asset> assets_;
-  std::size_t prompt_tokens_;
   std::size_t max_tokens_;
 };
 
@@ -120,13 +119,13 @@ class UpstreamBackend final : public Backend {
       model_ = models.front().name;
       if (models.size() > 1 && models.front().vendor != Vendor::ommat) {
         server.note(fmt::format("lists {} models, and the first is used: '{}'; {} names another", models.size(),
-                                server.quote(model_), option::kModel));
+                                server.sanitize(model_), option::kModel));
       }
     }
     const auto found = std::ranges::find_if(models, [&](const auto& model) { return is_listed_as(model_, model); });
     if (found == models.end()) {
       throw bad_input("{}: has no model '{}', but has '{}'; name one that every upstream has", server.name(),
-                      server.quote(model_), server.quote(models.front().name));
+                      server.sanitize(model_), server.sanitize(models.front().name));
     }
     if (found->context_length) context_length_ = std::min(*found->context_length, context_length_.value_or(SIZE_MAX));
   }
@@ -147,17 +146,12 @@ std::string canonical_upstream_body(std::string_view text, std::string_view name
   }
   const Json fields = parse_json(text, name);
   if (!fields.is_object()) throw bad_input(R"({} is no JSON object; give one such as {{"seed": null}})", name);
-  std::vector<std::string> keys;
-  for (const auto& field : fields.items()) keys.push_back(field.key());
-  std::ranges::sort(keys);
-  Json sorted;  // only at the top, since the order within a schema matters
-  for (const std::string& key : keys) {
-    if (key == "model" || key == "messages" || key == "stream" || key == "n") {
+  for (const char* key : {"messages", "model", "n", "stream"}) {
+    if (fields.contains(key))
       throw bad_input("{} has '{}', which each request sets for itself; leave it out", name, key);
-    }
-    sorted[key] = fields.at(key);
   }
-  return keys.empty() ? "" : to_text(sorted);
+  // Sorted only at the top, since the order within a schema matters.
+  return fields.empty() ? "" : to_text(fields.get<std::map<std::string, Json>>());
 }
 
 std::unique_ptr<Backend> open_upstream_backend(const UpstreamOptions& options, const std::stop_token& stop) {

@@ -4,7 +4,6 @@
 #include <deque>
 
 #include "base/json.h"
-#include "server/api_error.h"
 #include "server/openai/api.h"
 
 namespace ommat {
@@ -82,7 +81,7 @@ class Routes : public testing::Test {
     try {
       api.handle({std::move(incoming), {caller}, client});
     } catch (const std::exception& thrown) {
-      send_error(*client, to_api_error(thrown));
+      client->send_error(to_http_error(thrown));
     }
     EXPECT_EQ(gateway.counted, before + 1);
     return client;

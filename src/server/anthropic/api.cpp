@@ -36,10 +36,10 @@ Json describe_models(const Exchange& exchange, const std::string& model) {
     openai::check_model(percent_decode(*id), model);
     return model_info(model);
   }
-  throw ApiError(404, "unknown_url",
-                 fmt::format("{}: is no route of this server, which of Anthropic's has /v1/messages, "
-                             "/v1/messages/count_tokens and /v1/models; a client's base URL does not end in /v1",
-                             openai::shown(path)));
+  throw HttpError(404, "unknown_url",
+                  fmt::format("{}: is no route of this server, which of Anthropic's has /v1/messages, "
+                              "/v1/messages/count_tokens and /v1/models; a client's base URL does not end in /v1",
+                              openai::shown(path)));
 }
 
 // The gateway counts a request that it is given against the key. One that never gets there counts too.
@@ -61,18 +61,15 @@ void create_message(Gateway& gateway, const Exchange& exchange) {
 }
 
 void count_tokens(Gateway& gateway, const Exchange& exchange) {
-  gateway.count_tokens(exchange, read_or_count(gateway, exchange, Purpose::count).request,
-                       [reply = exchange.reply](std::size_t tokens) {
-                         reply->send(200, "application/json", to_text({{"input_tokens", tokens}}));
-                       });
+  gateway.count_tokens(
+      exchange, read_or_count(gateway, exchange, Purpose::count).request,
+      [reply = exchange.reply](std::size_t tokens) { reply->send_json(to_text({{"input_tokens", tokens}})); });
 }
 
 }  // namespace
 
 bool is_for_messages_api(const Incoming& head) {
-  const auto is_under = [&](std::string_view route) {
-    return head.path == route || head.path.starts_with(std::string(route) + "/");
-  };
+  const auto is_under = [&](std::string_view route) { return openai::is_under(head.path, route); };
   // The last is what a client asks for when its base URL was given the /v1 that OpenAI's wants.
   return is_under("/v1/messages") ||
          (head.headers.contains("anthropic-version") && (is_under("/v1/models") || is_under("/v1/v1")));
@@ -82,7 +79,7 @@ void handle(Gateway& gateway, const Exchange& exchange) {
   if (exchange.incoming.path == "/v1/messages") return create_message(gateway, exchange);
   if (exchange.incoming.path == "/v1/messages/count_tokens") return count_tokens(gateway, exchange);
   gateway.count(exchange);
-  exchange.reply->send(200, "application/json", to_text(describe_models(exchange, gateway.model_name())));
+  exchange.reply->send_json(to_text(describe_models(exchange, gateway.model_name())));
 }
 
 }  // namespace ommat::anthropic

@@ -50,22 +50,22 @@ bool is_blank(const Message& message) {
 
 class ConversationReader {
  public:
-  Conversation read(const Field& system, const Field& messages) {
+  explicit ConversationReader(MessageBody& body) : body_(body), messages_(body.request.messages) {}
+
+  void read(const Field& system, const Field& messages) {
     Message instructions{.role = "system"};
     read_content(system, {"text"}, instructions);
     if (!is_blank(instructions)) add_turn(std::move(instructions));
 
     const std::vector<Field> turns = messages.items(openai::kMaxMessages);
     for (const Field& turn : turns) read_turn(turn);
-    std::vector<Message>& read = conversation_.messages;
-    if (!read.empty() && read.back().role == "assistant") {
-      if (!is_blank(read.back())) {
+    if (!messages_.empty() && messages_.back().role == "assistant") {
+      if (!is_blank(messages_.back())) {
         throw turns.back().unsupported("is the assistant's, and prefill is not supported; end with a user's message");
       }
-      read.pop_back();
+      messages_.pop_back();
     }
-    if (turns.empty() || read.empty()) throw messages.invalid("holds no message; give at least one");
-    return std::move(conversation_);
+    if (turns.empty() || messages_.empty()) throw messages.invalid("holds no message; give at least one");
   }
 
  private:
@@ -74,7 +74,7 @@ class ConversationReader {
     Message message{.role = entry["role"].one_of({"user", "assistant", "system"})};
     const Field content = entry["content"];
     if (!content.is_array()) std::ignore = content.text();
-    const std::size_t before = conversation_.messages.size();
+    const std::size_t before = messages_.size();
     if (message.role == "user") {
       read_content(content, {"text", "image", "document", "search_result", "tool_result"}, message);
     } else if (message.role == "assistant") {
@@ -83,15 +83,14 @@ class ConversationReader {
       read_content(content, {"text"}, message);
     }
     entry.finish();
-    const bool has_only_results = message.parts.empty() && conversation_.messages.size() > before;
+    const bool has_only_results = message.parts.empty() && messages_.size() > before;
     if (!has_only_results) add_turn(std::move(message));
   }
 
   // Neighbouring turns of one role are one turn.
   void add_turn(Message message) {
-    std::vector<Message>& messages = conversation_.messages;
-    if (messages.empty() || messages.back().role != message.role) return messages.push_back(std::move(message));
-    Message& turn = messages.back();
+    if (messages_.empty() || messages_.back().role != message.role) return messages_.push_back(std::move(message));
+    Message& turn = messages_.back();
     if (!turn.parts.empty() && !message.parts.empty()) turn.parts.emplace_back(std::string(kBreak));
     turn.parts.insert(turn.parts.end(), message.parts.begin(), message.parts.end());
     turn.tool_calls.insert(turn.tool_calls.end(), message.tool_calls.begin(), message.tool_calls.end());
@@ -104,7 +103,7 @@ class ConversationReader {
     for (const Field& field : content.items()) {
       Object block(field);
       read_block(field, block, block["type"].one_of(types), message);
-      if (block["cache_control"]) conversation_.asks_for_caching = true;
+      if (block["cache_control"]) body_.asks_for_caching = true;
       block.finish();
     }
   }
@@ -167,16 +166,17 @@ class ConversationReader {
     const bool failed = block["status"].one_of({"completed", "failed"}, "completed") == "failed";
     if (block["is_error"].flag_or(failed)) result.parts.emplace_back("Error: ");
     read_content(block["content"], {"text", "image", "document", "search_result"}, result);
-    conversation_.messages.push_back(std::move(result));
+    messages_.push_back(std::move(result));
   }
 
-  Conversation conversation_;
+  MessageBody& body_;
+  std::vector<Message>& messages_;
 };
 
 }  // namespace
 
-Conversation read_conversation(const Field& system, const Field& messages) {
-  return ConversationReader().read(system, messages);
+void read_conversation(const Field& system, const Field& messages, MessageBody& body) {
+  ConversationReader(body).read(system, messages);
 }
 
 }  // namespace ommat::anthropic

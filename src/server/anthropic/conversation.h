@@ -1,18 +1,11 @@
 #pragma once
 
-#include <vector>
-
-#include "base/request.h"
+#include "server/anthropic/message_body.h"
 #include "server/openai/field.h"
 
 namespace ommat::anthropic {
 
-struct Conversation {
-  std::vector<Message> messages;
-  bool asks_for_caching = false;  // a block has a `cache_control`
-};
-
-// Reads a body's `system` and `messages`. Each tool_result block becomes a message of its own, as templates want it.
-Conversation read_conversation(const openai::Field& system, const openai::Field& messages);
+// Reads `system` and `messages` into `body`. Each tool_result block becomes a message of its own, as templates want it.
+void read_conversation(const openai::Field& system, const openai::Field& messages, MessageBody& body);
 
 }  // namespace ommat::anthropic

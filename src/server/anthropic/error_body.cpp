@@ -1,36 +1,20 @@
 #include "server/anthropic/error_body.h"
 
+#include <map>
+
 #include "base/json.h"
 
 namespace ommat::anthropic {
-namespace {
-
-const char* error_type(int status) {
-  switch (status) {
-    case 401:
-      return "authentication_error";
-    case 403:
-      return "permission_error";
-    case 404:
-      return "not_found_error";
-    case 413:
-      return "request_too_large";
-    case 429:
-      return "rate_limit_error";
-    case 503:
-      return "overloaded_error";
-    default:
-      return status >= 500 ? "api_error" : "invalid_request_error";
-  }
-}
-
-}  // namespace
 
 std::string error_body(const HttpError& error) {
+  static const std::map<int, const char*> types = {{401, "authentication_error"}, {403, "permission_error"},
+                                                   {404, "not_found_error"},      {413, "request_too_large"},
+                                                   {429, "rate_limit_error"},     {503, "overloaded_error"}};
+  const char* other_type = error.status >= 500 ? "api_error" : "invalid_request_error";
+  const char* type = types.contains(error.status) ? types.at(error.status) : other_type;
   // The errors have no codes, so clients look for these words to know that they must shorten the conversation.
   const std::string lead = error.code == "context_length_exceeded" ? "prompt is too long: " : "";
-  return to_text(
-      {{"type", "error"}, {"error", {{"type", error_type(error.status)}, {"message", lead + error.message}}}});
+  return to_text({{"type", "error"}, {"error", {{"type", type}, {"message", lead + error.message}}}});
 }
 
 }  // namespace ommat::anthropic

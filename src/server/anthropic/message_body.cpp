@@ -93,9 +93,8 @@ MessageBody read_message_body(std::string_view text, std::string_view served_mod
   MessageBody message{.request = openai::read_common_fields(body, served_model)};
   Request& request = message.request;
 
-  Conversation conversation = read_conversation(body["system"], body["messages"]);
-  request.messages = std::move(conversation.messages);
-  message.asks_for_caching = body["cache_control"] || conversation.asks_for_caching;
+  read_conversation(body["system"], body["messages"], message);
+  if (body["cache_control"]) message.asks_for_caching = true;
   read_tools(body["tools"], message);
   read_tool_choice(body["tool_choice"], request.tool_use);
 

@@ -11,7 +11,6 @@
 namespace ommat::anthropic {
 namespace {
 
-using openai::EventLog;
 using openai::with_member;
 
 // Clients drop a thinking block that has no signature. Nothing checks it when it comes back.
@@ -36,33 +35,33 @@ std::string input_of(const ToolCall& call) {
 class MessageWriter final : public openai::Writer {
  public:
   MessageWriter(const MessageBody& body, std::string_view model)
-      : has_stream_(body.stream), shows_thinking_(body.shows_thinking), asks_for_caching_(body.asks_for_caching) {
+      : shows_thinking_(body.shows_thinking), asks_for_caching_(body.asks_for_caching) {
     state_ = {{"id", random_id("msg_")}, {"type", "message"},      {"role", "assistant"},
               {"model", model},          {"stop_reason", nullptr}, {"stop_sequence", nullptr}};
   }
 
-  void begin(const Admitted& admitted, EventLog& log) override {
+  void begin(const Admitted& admitted) override {
     state_["usage"] = usage_of({.prompt_tokens = admitted.prompt_tokens});
     Json message = state_;
     message["content"] = Json::array();
-    emit("message_start", {{"message", std::move(message)}}, log);
+    emit("message_start", {{"message", std::move(message)}});
   }
 
-  void add(const Event& event, EventLog& log) override {
+  void add(const Event& event) override {
     if (const auto* delta = std::get_if<Delta>(&event)) {
-      if (!delta->reasoning.empty()) add_text("thinking", shows_thinking_ ? delta->reasoning : "", log);
-      if (!delta->text.empty()) add_text("text", delta->text, log);
+      if (!delta->reasoning.empty()) add_text("thinking", shows_thinking_ ? delta->reasoning : "");
+      if (!delta->text.empty()) add_text("text", delta->text);
     }
-    if (const auto* called = std::get_if<Called>(&event)) add_call(called->call, log);
+    if (const auto* called = std::get_if<Called>(&event)) add_call(called->call);
     if (const auto* ended = std::get_if<ChoiceEnded>(&event)) {
       state_["stop_reason"] = stop_reason_of(*ended);
       if (state_["stop_reason"] == "stop_sequence") state_["stop_sequence"] = ended->stop_string;
     }
-    if (const auto* finished = std::get_if<Finished>(&event)) finish(*finished, log);
+    if (const auto* finished = std::get_if<Finished>(&event)) finish(*finished);
   }
 
-  void fail(const ApiError& error, bool /*was_cancelled*/, EventLog& log) override {
-    if (has_stream_) log.append(error_body(error), "error");
+  void fail(const HttpError& error, bool /*was_cancelled*/) override {
+    if (log_ != nullptr) log_->append(error_body(error), "error");
   }
 
   [[nodiscard]] std::string object() const override { return with_member(to_text(state_), "content", blocks_.text()); }
@@ -79,27 +78,27 @@ class MessageWriter final : public openai::Writer {
             {"output_tokens_details", {{"thinking_tokens", usage.reasoning_tokens}}}};
   }
 
-  void emit(const char* type, const Json& members, EventLog& log) const {
-    if (!has_stream_) return;
+  void emit(const char* type, const Json& members) const {
+    if (log_ == nullptr) return;
     Json event = {{"type", type}};
     event.update(members);
-    log.append(to_text(event), type);
+    log_->append(to_text(event), type);
   }
 
-  void emit_delta(const std::string& type, const std::string& member, std::string_view text, EventLog& log) const {
-    if (has_stream_) emit("content_block_delta", {{"index", index_}, {"delta", {{"type", type}, {member, text}}}}, log);
+  void emit_delta(const std::string& type, const std::string& member, std::string_view text) const {
+    if (log_ != nullptr) emit("content_block_delta", {{"index", index_}, {"delta", {{"type", type}, {member, text}}}});
   }
 
   // `type` is "text" or "thinking", which also names the block's member and its deltas.
-  void add_text(const std::string& type, const std::string& text, EventLog& log) {
+  void add_text(const std::string& type, const std::string& text) {
     if (open_type_ != type) {
-      close_text(log);
+      close_text();
       open_type_ = type;
-      emit("content_block_start", {{"index", index_}, {"content_block", text_block("")}}, log);
+      emit("content_block_start", {{"index", index_}, {"content_block", text_block("")}});
     }
     has_answer_ = has_answer_ || type == "text";
     open_text_ += text;
-    if (!text.empty()) emit_delta(type + "_delta", type, text, log);
+    if (!text.empty()) emit_delta(type + "_delta", type, text);
   }
 
   [[nodiscard]] Json text_block(const char* signature) const {
@@ -108,43 +107,42 @@ class MessageWriter final : public openai::Writer {
     return block;
   }
 
-  void close_text(EventLog& log) {
+  void close_text() {
     if (open_type_.empty()) return;
-    if (open_type_ == "thinking") emit_delta("signature_delta", "signature", kSignature, log);
-    close_block(to_text(text_block(kSignature)), log);
+    if (open_type_ == "thinking") emit_delta("signature_delta", "signature", kSignature);
+    close_block(to_text(text_block(kSignature)));
     open_type_.clear();
     open_text_.clear();
   }
 
-  void close_block(std::string_view block, EventLog& log) {
+  void close_block(std::string_view block) {
     blocks_.add(block);
-    emit("content_block_stop", {{"index", index_++}}, log);
+    emit("content_block_stop", {{"index", index_++}});
   }
 
-  void add_call(const ToolCall& call, EventLog& log) {
+  void add_call(const ToolCall& call) {
     const std::string input = input_of(call);
-    close_text(log);
+    close_text();
     has_answer_ = true;
     Json block = {{"type", "tool_use"}, {"id", call.id}, {"name", call.name}};
     const std::string whole = with_member(to_text(block), "input", input);
     block["input"] = Json::object();
-    emit("content_block_start", {{"index", index_}, {"content_block", std::move(block)}}, log);
-    emit_delta("input_json_delta", "partial_json", input, log);
-    close_block(whole, log);
+    emit("content_block_start", {{"index", index_}, {"content_block", std::move(block)}});
+    emit_delta("input_json_delta", "partial_json", input);
+    close_block(whole);
   }
 
-  void finish(const Finished& end, EventLog& log) {
-    if (!has_answer_) add_text("text", "", log);
-    close_text(log);
+  void finish(const Finished& end) {
+    if (!has_answer_) add_text("text", "");
+    close_text();
     state_["usage"] = usage_of(end.usage);
     state_["ommat_timings"] = timings_json(end);
     const Json delta = {{"stop_reason", state_["stop_reason"]}, {"stop_sequence", state_["stop_sequence"]}};
-    emit("message_delta", {{"delta", delta}, {"usage", state_["usage"]}}, log);
-    emit("message_stop", Json::object(), log);
+    emit("message_delta", {{"delta", delta}, {"usage", state_["usage"]}});
+    emit("message_stop", Json::object());
   }
 
   Json state_;  // the message, less its content
-  bool has_stream_;
   bool shows_thinking_;
   bool asks_for_caching_;
   openai::ArrayText blocks_;  // those that are done

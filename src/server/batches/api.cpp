@@ -8,6 +8,7 @@
 #include "server/batches/upload.h"
 #include "server/log.h"
 #include "server/openai/routing.h"
+#include "server/openai/shared_fields.h"
 #include "storage/store.h"
 
 namespace ommat {
@@ -65,11 +66,7 @@ Json read_new_batch(std::string_view text, const std::string& model) {
         "failed_at", "expired_at", "cancelling_at", "cancelled_at", "usage", "metadata", "output_expires_after"}) {
     batch[name] = nullptr;
   }
-  const openai::Field metadata = body["metadata"];
-  for (const auto& [key, value] : metadata.members(16)) {
-    if (key.size() > 256) throw metadata.invalid("has a key of over 256 bytes; shorten it");
-    batch["metadata"][key] = value.text(2048);
-  }
+  batch["metadata"] = openai::read_metadata(body["metadata"]);
   if (const openai::Field given = body["output_expires_after"]) {
     openai::Object expiry(given);
     batch["output_expires_after"] = {{"anchor", expiry["anchor"].one_of({"created_at"}, "created_at")},
@@ -104,25 +101,25 @@ class BatchCall {
     const std::string id(rest.substr(0, rest.find('/')));
     const std::string_view action = rest.substr(id.size());
     if (is_file && action.empty() && accepts(exchange_, {"GET", "DELETE"})) {
-      return is_get ? send(own("file", id).object) : delete_file(id);
+      return is_get ? send(find_owned("file", id).object) : delete_file(id);
     }
     if (is_file && action == "/content" && accepts(exchange_, {"GET"})) {
       return exchange_.reply->send_file("application/octet-stream",
-                                        open_source(state_.path_of(own("file", id).id()).string()));
+                                        open_source(state_.path_of(find_owned("file", id).id()).string()));
     }
-    if (!is_file && action.empty() && accepts(exchange_, {"GET"})) return send(own("batch", id).object);
+    if (!is_file && action.empty() && accepts(exchange_, {"GET"})) return send(find_owned("batch", id).object);
     if (!is_file && action == "/cancel" && accepts(exchange_, {"POST"})) return cancel_batch(id);
-    throw ApiError(404, "unknown_url", fmt::format("{}: is no route of this server", shown(path)));
+    throw HttpError(404, "unknown_url", fmt::format("{}: is no route of this server", shown(path)));
   }
 
  private:
-  void send(const Json& object) const { exchange_.reply->send(200, "application/json", to_text(object)); }
+  void send(const Json& object) const { exchange_.reply->send_json(to_text(object)); }
 
-  [[nodiscard]] Record own(const std::string& kind, const std::string& id, const std::string& param = {}) const {
+  [[nodiscard]] Record find_owned(const std::string& kind, const std::string& id, const std::string& param = {}) const {
     std::optional<Record> record = state_.find(id);
     if (record && record->owner == owner_ && record->object.at("object") == kind) return *std::move(record);
-    throw ApiError(404, kind + "_not_found",
-                   fmt::format("{} {}: is not stored for this key; check the id", kind, shown(id)), param);
+    throw HttpError(404, kind + "_not_found",
+                    fmt::format("{} {}: is not stored for this key; check the id", kind, shown(id)), param);
   }
 
   void list(const std::string& kind, std::int64_t usual, std::int64_t most) const {
@@ -146,11 +143,11 @@ class BatchCall {
   }
 
   void check_capacity(std::uint64_t more_bytes) const {
-    const State::Holdings held = state_.holdings(owner_);
-    if (held.files < kMaxFilesOfAKey && held.bytes + more_bytes <= limits_.max_stored_bytes) return;
-    throw ApiError(400, "storage_full",
-                   fmt::format("this key stores {} files of {}, and may store {} of {}; delete some", held.files,
-                               format_size(held.bytes), kMaxFilesOfAKey, format_size(limits_.max_stored_bytes)));
+    const State::StorageUse used = state_.storage_use(owner_);
+    if (used.files < kMaxFilesOfAKey && used.bytes + more_bytes <= limits_.max_stored_bytes) return;
+    throw HttpError(400, "storage_full",
+                    fmt::format("this key stores {} files of {}, and may store {} of {}; delete some", used.files,
+                                format_size(used.bytes), kMaxFilesOfAKey, format_size(limits_.max_stored_bytes)));
   }
 
   void create_file() const {
@@ -179,11 +176,11 @@ class BatchCall {
   }
 
   void delete_file(const std::string& id) const {
-    if (const std::optional<std::string> batch = remove_stored_file(state_, own("file", id).id())) {
-      ApiError error(409, "file_in_use",
-                     fmt::format("file {}: is the input of {}; wait for that, or cancel it", id, *batch));
+    if (const std::optional<std::string> batch = remove_stored_file(state_, find_owned("file", id).id())) {
+      HttpError error(409, "file_in_use",
+                      fmt::format("file {}: is the input of {}; wait for that, or cancel it", id, *batch));
       error.can_never_pass = true;
-      throw ApiError(error);
+      throw HttpError(error);
     }
     send({{"id", id}, {"object", "file"}, {"deleted", true}});
   }
@@ -191,11 +188,11 @@ class BatchCall {
   void create_batch(const std::string& model) const {
     const Record batch{owner_, read_new_batch(incoming_.body, model)};
     state_.transact([&] {
-      if (own("file", batch.object.at("input_file_id"), "input_file_id").object.at("purpose") != "batch") {
+      if (find_owned("file", batch.object.at("input_file_id"), "input_file_id").object.at("purpose") != "batch") {
         throw invalid("input_file_id", "names a file of another purpose; upload it with the purpose \"batch\"");
       }
       if (std::ranges::count(state_.unfinished_batches(), owner_, &Record::owner) >= kMaxUnfinishedOfAKey) {
-        throw ApiError(
+        throw HttpError(
             429, "too_many_batches",
             fmt::format("this key has {} unfinished batches; wait for one, or cancel it", kMaxUnfinishedOfAKey));
       }
@@ -208,11 +205,11 @@ class BatchCall {
   void cancel_batch(const std::string& id) const {
     Record batch;
     state_.transact([&] {
-      batch = own("batch", id);
+      batch = find_owned("batch", id);
       const std::string status = batch.object.at("status");
       if (status == "cancelling" || status == "cancelled") return;
       if (is_finished(batch.object))
-        throw ApiError(400, "batch_finished", fmt::format("{}: has already {}", id, status));
+        throw HttpError(400, "batch_finished", fmt::format("{}: has already {}", id, status));
       set_status(batch.object, "cancelling");
       state_.put(batch);
     });
@@ -245,8 +242,8 @@ std::shared_ptr<BodySink> BatchApi::sink_for(const Incoming& head) {
 }
 
 bool BatchApi::handle(const Exchange& exchange) {
-  const std::string path = exchange.incoming.path + "/";
-  if (!path.starts_with("/v1/files/") && !path.starts_with("/v1/batches/")) return false;
+  const std::string& path = exchange.incoming.path;
+  if (!openai::is_under(path, "/v1/files") && !openai::is_under(path, "/v1/batches")) return false;
   gateway_.count(exchange);
   batches::BatchCall(state_, config_.batches, exchange).route(gateway_.model_name());
   if (exchange.incoming.method == "POST") schedule_.update();

@@ -7,6 +7,7 @@
 #include "base/draft_file.h"
 #include "base/json.h"
 #include "server/batches/work.h"
+#include "server/openai/writer.h"
 #include "storage/store.h"
 
 namespace ommat::batches {
@@ -42,31 +43,17 @@ class ResultFile {
   std::uint64_t bytes_ = 0;
 };
 
-struct BatchUsage {
-  void add(const Json& usage) {
-    const bool is_chat = usage.contains("prompt_tokens");
-    input += usage.at(is_chat ? "prompt_tokens" : "input_tokens").get<std::uint64_t>();
-    cached +=
-        usage.at(is_chat ? "prompt_tokens_details" : "input_tokens_details").at("cached_tokens").get<std::uint64_t>();
-    output += usage.at(is_chat ? "completion_tokens" : "output_tokens").get<std::uint64_t>();
-    // An older release's lines have none.
-    const Json details = usage.value(is_chat ? "completion_tokens_details" : "output_tokens_details", Json::object());
-    reasoning += details.value("reasoning_tokens", std::uint64_t{0});
-  }
-
-  [[nodiscard]] Json to_json() const {
-    return {{"input_tokens", input},
-            {"input_tokens_details", {{"cached_tokens", cached}}},
-            {"output_tokens", output},
-            {"output_tokens_details", {{"reasoning_tokens", reasoning}}},
-            {"total_tokens", input + output}};
-  }
-
-  std::uint64_t input = 0;
-  std::uint64_t cached = 0;
-  std::uint64_t output = 0;
-  std::uint64_t reasoning = 0;
-};
+// `usage` is a chat completion's or a response's.
+void add_usage(Usage& sum, const Json& usage) {
+  const bool is_chat = usage.contains("prompt_tokens");
+  const std::string input = is_chat ? "prompt_tokens" : "input_tokens";
+  const std::string output = is_chat ? "completion_tokens" : "output_tokens";
+  sum.prompt_tokens += usage.at(input).get<std::size_t>();
+  sum.cached_tokens += usage.at(input + "_details").at("cached_tokens").get<std::size_t>();
+  sum.completion_tokens += usage.at(output).get<std::size_t>();
+  // An older release's lines have none.
+  sum.reasoning_tokens += usage.value(output + "_details", Json::object()).value("reasoning_tokens", std::size_t{0});
+}
 
 Json counts_json(const JobCounts& counts) {
   return {{"total", counts.items}, {"completed", counts.answered}, {"failed", counts.failed}};
@@ -132,10 +119,10 @@ class BatchRun {
   void finalize() {
     ResultFile answers(state_);
     ResultFile errors(state_);
-    BatchUsage usage;
+    Usage usage;
     journal_.for_each_result([&](const JobItem&, const ItemResult& result) {
       (result.error ? errors : answers).add(result.text);
-      if (!result.error) usage.add(from_text(result.text).at("response").at("body").at("usage"));
+      if (!result.error) add_usage(usage, from_text(result.text).at("response").at("body").at("usage"));
     });
     const Json output_file = answers.publish(record_.object, "output");
     const Json error_file = errors.publish(record_.object, "error");
@@ -147,7 +134,7 @@ class BatchRun {
         batch[name] = file->at("id");
       }
       batch["request_counts"] = counts_json(journal_.counts());
-      batch["usage"] = usage.to_json();
+      batch["usage"] = openai::response_usage(usage);
       set_status(batch, batch.at("status") == "cancelling" ? "cancelled" : "completed");
     });
   }

@@ -15,7 +15,7 @@ namespace {
 constexpr std::size_t kMaxInputErrors = 100;
 constexpr std::size_t kMaxCustomIdBytes = 512;
 
-Json input_error(const ApiError& error, Json line) {
+Json input_error(const HttpError& error, Json line) {
   return {{"code", error.code},
           {"line", std::move(line)},
           {"message", error.message},
@@ -26,8 +26,8 @@ Json input_error(const ApiError& error, Json line) {
 
 std::string Input::custom_id_of(std::string_view line) const {
   if (line.size() > max_line_bytes_) {
-    throw ApiError(400, "line_too_large",
-                   fmt::format("the line is larger than {}; send smaller pictures", format_size(max_line_bytes_)));
+    throw HttpError(400, "line_too_large",
+                    fmt::format("the line is larger than {}; send smaller pictures", format_size(max_line_bytes_)));
   }
   try {
     refuse_utf16(line, "the file");
@@ -38,13 +38,14 @@ std::string Input::custom_id_of(std::string_view line) const {
       throw method.invalid("must be POST");
     }
     if (request["url"].text_or(endpoint_) != endpoint_) {
-      throw ApiError(400, "mismatched_endpoint", fmt::format("url: must be the batch's endpoint, {}", endpoint_),
-                     "url");
+      throw HttpError(400, "mismatched_endpoint", fmt::format("url: must be the batch's endpoint, {}", endpoint_),
+                      "url");
     }
     std::ignore = request["body"].object_json();
     return id.text();
   } catch (const Error& error) {
-    throw ApiError(400, "invalid_json_line", fmt::format("{}; write one whole JSON object on each line", error.what()));
+    throw HttpError(400, "invalid_json_line",
+                    fmt::format("{}; write one whole JSON object on each line", error.what()));
   }
 }
 
@@ -58,16 +59,16 @@ Json Input::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
     try {
       std::string id = custom_id_of(line);
       if (!seen.insert(Hasher().add_field(id).fingerprint()).second) {
-        throw ApiError(400, "duplicate_custom_id",
-                       fmt::format("custom_id: {} is an earlier line's too; give each its own", openai::shown(id)),
-                       "custom_id");
+        throw HttpError(400, "duplicate_custom_id",
+                        fmt::format("custom_id: {} is an earlier line's too; give each its own", openai::shown(id)),
+                        "custom_id");
       }
       if (seen.size() > kMaxBatchRequests) {
-        throw ApiError(400, "too_many_tasks",
-                       fmt::format("a batch holds at most {} requests; split the file", kMaxBatchRequests));
+        throw HttpError(400, "too_many_tasks",
+                        fmt::format("a batch holds at most {} requests; split the file", kMaxBatchRequests));
       }
       visit({.id = std::move(id), .location = fmt::format("{} {}", offset, line.size())});
-    } catch (const ApiError& error) {
+    } catch (const HttpError& error) {
       errors.push_back(input_error(error, number));
     }
     return errors.size() < kMaxInputErrors && seen.size() <= kMaxBatchRequests;
@@ -79,10 +80,8 @@ Json Input::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
 }
 
 std::string Input::body_of(const JobItem& item) const {
-  const std::string_view place = item.location;
-  const std::size_t space = place.find(' ');
-  const Bytes line = file_->read(
-      {ascii::to_number(place.substr(0, space)).value(), ascii::to_number(place.substr(space + 1)).value()});
+  const std::vector<std::string_view> range = ascii::split(item.location, ' ');
+  const Bytes line = file_->read({ascii::to_number(range.at(0)).value(), ascii::to_number(range.at(1)).value()});
   return openai::Object(openai::Field::parse_body(as_text(line)))["body"].object_json();
 }
 

@@ -11,8 +11,8 @@ namespace {
 constexpr std::size_t kBatchesAtOnce = 8;
 constexpr std::ptrdiff_t kBatchesAtOnceForAKey = 2;
 constexpr std::size_t kKeysAtOnce = 64;
-constexpr std::chrono::seconds kShortestBackOff(2);
-constexpr std::chrono::seconds kLongestBackOff(60);
+constexpr std::chrono::seconds kShortestBackoff(2);
+constexpr std::chrono::seconds kLongestBackoff(60);
 
 }  // namespace
 
@@ -31,15 +31,15 @@ void Schedule::update() {
   if (is_stopped_ || !state_.is_open()) return;
   collect_ended();
   std::vector<Record> batches = state_.unfinished_batches();
-  std::ranges::stable_partition(batches, [this](const Record& batch) { return !held_up_.contains(batch.id()); });
+  std::ranges::stable_partition(batches, [this](const Record& batch) { return !backoffs_.contains(batch.id()); });
   for (const Record& batch : batches) {
     const bool is_cancelled = batch.object.at("status") == "cancelling";
     if (const auto found = running_.find(batch.id()); found != running_.end()) {
       if (is_cancelled && !found->second.is_cancelled) found->second.thread.request_stop();
       continue;
     }
-    const auto held = held_up_.find(batch.id());
-    if (held != held_up_.end() && held->second.was_cancelled == is_cancelled && Clock::now() < held->second.until) {
+    const auto retry = backoffs_.find(batch.id());
+    if (retry != backoffs_.end() && retry->second.was_cancelled == is_cancelled && Clock::now() < retry->second.until) {
       continue;
     }
     if (is_cancelled || (has_slot_for(batch.owner) && batch.object.at("model") == gateway_.model_name())) {
@@ -53,12 +53,12 @@ void Schedule::collect_ended() {
     const auto& [id, running] = entry;
     if (!running.has_ended) return false;
     if (running.has_failed) {
-      HeldUp& held = held_up_[id];
-      held.wait = std::clamp<Duration>(2 * held.wait, kShortestBackOff, kLongestBackOff);
-      held.until = Clock::now() + held.wait;
-      held.was_cancelled = running.is_cancelled;
+      Backoff& retry = backoffs_[id];
+      retry.wait = std::clamp<Duration>(2 * retry.wait, kShortestBackoff, kLongestBackoff);
+      retry.until = Clock::now() + retry.wait;
+      retry.was_cancelled = running.is_cancelled;
     } else {
-      held_up_.erase(id);
+      backoffs_.erase(id);
     }
     return true;
   });

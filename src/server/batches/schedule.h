@@ -34,7 +34,7 @@ class Schedule {
   };
 
   // A failing disk or upstream never fails a batch. It gives up its slot, and is tried again with back-off.
-  struct HeldUp {
+  struct Backoff {
     Duration wait{};
     Instant until;
     bool was_cancelled = false;  // a cancellation that comes later does not wait
@@ -52,7 +52,7 @@ class Schedule {
   std::mutex mutex_;
   bool is_stopped_ = false;
   std::map<std::string, Running> running_;
-  std::map<std::string, HeldUp> held_up_;
+  std::map<std::string, Backoff> backoffs_;
 };
 
 }  // namespace ommat::batches

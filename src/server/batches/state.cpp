@@ -73,11 +73,11 @@ void State::open() {
   prepare_state_tables(*database, file.string());
   std::filesystem::create_directories(folder_ / "objects");
   database_ = std::move(database);
-  remove_strays();
+  remove_orphans();
 }
 
 // A crash can leave half an upload, or the journal of a batch that has ended.
-void State::remove_strays() {
+void State::remove_orphans() {
   for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder_ / "objects")) {
     const std::string name = file.filename();
     const bool is_ours = name.starts_with("file-") || name.starts_with(".file-") || name.starts_with("batch_");
@@ -167,7 +167,7 @@ std::vector<std::string> State::expired_files(std::int64_t now) {
   return ids;
 }
 
-State::Holdings State::holdings(const std::string& owner) {
+State::StorageUse State::storage_use(const std::string& owner) {
   const std::scoped_lock lock(mutex_);
   Statement row(database(), "SELECT count(*), sum(bytes) FROM records WHERE owner = ? AND kind = 'file'");
   row.with(owner).next();

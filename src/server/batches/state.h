@@ -60,16 +60,16 @@ class State {
   [[nodiscard]] std::vector<Record> unfinished_batches();
   [[nodiscard]] std::vector<std::string> expired_files(std::int64_t now);
 
-  struct Holdings {
+  struct StorageUse {
     std::int64_t files = 0;
     std::uint64_t bytes = 0;
   };
-  [[nodiscard]] Holdings holdings(const std::string& owner);
+  [[nodiscard]] StorageUse storage_use(const std::string& owner);
 
  private:
   Database& database();
   void open();
-  void remove_strays();
+  void remove_orphans();
 
   std::filesystem::path folder_;
   bool is_temporary_;

@@ -12,7 +12,7 @@ constexpr std::size_t kMaxFormFields = 16;
 constexpr std::size_t kMaxFormFieldBytes = 256;
 constexpr std::uint64_t kMaxFormOverhead = 128 * kKiB;
 
-ApiError bad_form(std::string_view why) {
+HttpError bad_form(std::string_view why) {
   return {400, "invalid_form", fmt::format("the upload {}; send multipart/form-data with `file` and `purpose`", why)};
 }
 
@@ -46,7 +46,7 @@ Upload::Upload(const Incoming& head, const std::filesystem::path& file, std::uin
 
 void Upload::check_size(std::uint64_t bytes) const {
   if (bytes <= max_file_bytes_ + kMaxFormOverhead && file_bytes_ <= max_file_bytes_) return;
-  throw ApiError(
+  throw HttpError(
       413, "request_too_large",
       fmt::format("the file is larger than {}; split it, or give its pictures as URLs", format_size(max_file_bytes_)));
 }

@@ -89,7 +89,7 @@ void Connection::parse() {
     call_->response->charge_request_body(call_->served.caller, call_->reader.incoming.body.size());
     if (done) dispatch();
   } catch (const std::exception& thrown) {
-    refuse(thrown);
+    refuse(to_http_error(thrown));
   }
 }
 
@@ -132,18 +132,17 @@ void Connection::dispatch() {
   call.response->set_framing(call.reader.framing());
   enter(Phase::answer);
   input_.shrink_to_fit();
-  server_.handler->handle(std::move(call.reader.incoming), call.served.caller,
-                          call.response->reply(server_.write_error));
+  server_.handler->handle(std::move(call.reader.incoming), call.served.caller, call.response->reply());
 }
 
-void Connection::refuse(const std::exception& error) {
+void Connection::refuse(const HttpError& error) {
   // Where the request's end is not known, whatever follows it cannot be trusted.
   ResponseBuffer::Framing framing = call_->reader.framing();
   framing.keep_alive = framing.keep_alive && call_->counted;
   call_->response->set_framing(framing);
   std::string().swap(call_->reader.incoming.body);
   call_->reader.incoming.sink.reset();
-  server_.write_error(*call_->response, error);
+  call_->response->send_error(error);
   await_answer();
 }
 
@@ -195,9 +194,7 @@ void Connection::write() {
 
 void Connection::end_call(bool whole) {
   Call& call = *call_;
-  call.response->close();
-  if (const int status = call.response->status(); status != 0) call.served.status = status;
-  call.served.refusal = call.response->refusal();
+  call.response->close(call.served);
   call.served.whole = whole;
   call.served.took = Clock::now() - call.began;
   server_.handler->record(call.served);

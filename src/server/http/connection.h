@@ -28,7 +28,6 @@ struct ServerContext {
   ByteBudget& bodies;
   Random request_ids;
   HttpHandler* handler = nullptr;
-  ErrorWriter write_error = nullptr;
   std::unordered_set<std::shared_ptr<Connection>> connections;
   std::atomic<std::size_t> open_connections = 0;
   std::atomic<std::size_t> open_requests = 0;
@@ -73,7 +72,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void begin_call();
   void authorize();
   void dispatch();
-  void refuse(const std::exception& error);
+  void refuse(const HttpError& error);
   void await_answer();
   void flush();
   void write();

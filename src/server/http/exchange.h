@@ -1,6 +1,5 @@
 #pragma once
 
-#include <exception>
 #include <functional>
 #include <map>
 #include <memory>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "base/byte_source.h"
+#include "server/http/http_error.h"
 
 namespace ommat {
 
@@ -41,11 +41,6 @@ struct Incoming {
   }
 };
 
-struct HttpError;
-
-// The JSON of an error.
-using ErrorBody = std::string (*)(const HttpError& error);
-
 // The response to one request. Any thread may call it, no call blocks, and calls after the end or after the client has
 // left do nothing. Dropping it unanswered sends a 500.
 class Reply {
@@ -55,14 +50,13 @@ class Reply {
   // Sets headers for whichever answer follows, replacing any of the same name.
   virtual void set_headers(const ReplyHeaders& headers) = 0;
 
-  // Names the reason of the error that follows, for the log and the metrics. It must never be a user's text.
-  virtual void set_refusal(const std::string& /*code*/) {}
-
   virtual void send(int status, std::string content_type, std::string body) = 0;
+  void send_json(std::string json) { send(200, "application/json", std::move(json)); }
+  virtual void send_error(const HttpError& error) { send(error.status, "application/json", error_body(error)); }
 
   // A 200 with the file's content. The transport reads it only as fast as the client does.
   virtual void send_file(std::string content_type, const SharedSource& file) {
-    send(200, std::move(content_type), std::string(as_text(file->read({0, file->size()}))));
+    send(200, std::move(content_type), std::string(as_text(file->read_all())));
   }
 
   // A 200 with text/event-stream. Each write is whole events. In a silence the transport adds keep-alives itself.
@@ -73,15 +67,8 @@ class Reply {
   // Stopped when the client leaves before the end, or is dropped for reading too slowly.
   [[nodiscard]] virtual std::stop_token client_gone() const = 0;
 
-  // For a route whose errors have a shape of their own. It is set before another thread has the reply.
-  void set_error_body(ErrorBody body) { error_body_ = body; }
-  [[nodiscard]] ErrorBody error_body() const { return error_body_; }
-
- private:
-  ErrorBody error_body_ = nullptr;
+  // A route whose errors have another shape replaces it, before another thread has the reply.
+  std::string (*error_body)(const HttpError& error) = openai_error_body;
 };
-
-// Answers with whatever was thrown. A plain function, since a Reply may outlive the handler.
-using ErrorWriter = void (*)(Reply& reply, const std::exception& thrown);
 
 }  // namespace ommat

@@ -47,9 +47,8 @@ class HttpServer::Listener {
     bind(resolve(host, port));
   }
 
-  void start(HttpHandler& handler, ErrorWriter write_error) {
+  void start(HttpHandler& handler) {
     shared.handler = &handler;
-    shared.write_error = write_error;
     accept();
     thread_ = std::thread([this] { run(); });
   }
@@ -140,7 +139,7 @@ std::string HttpServer::url() const {
 bool HttpServer::on_loopback() const { return is_loopback(address_of(*listener_->endpoint.data()).value()); }
 std::size_t HttpServer::open_connections() const { return listener_->shared.open_connections; }
 std::size_t HttpServer::open_requests() const { return listener_->shared.open_requests; }
-void HttpServer::start(HttpHandler& handler, ErrorWriter write_error) { listener_->start(handler, write_error); }
+void HttpServer::start(HttpHandler& handler) { listener_->start(handler); }
 void HttpServer::stop() { listener_->stop(); }
 
 }  // namespace ommat

@@ -62,7 +62,7 @@ class HttpServer {
   // Those whose head has come and whose answer has not all gone.
   [[nodiscard]] std::size_t open_requests() const;
 
-  void start(HttpHandler& handler, ErrorWriter write_error);
+  void start(HttpHandler& handler);
   // Closes every connection. The handler is not called after it.
   void stop();
 

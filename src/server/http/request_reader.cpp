@@ -10,23 +10,17 @@ namespace {
 
 namespace http = boost::beast::http;
 
-std::string decode_query_part(std::string_view part) {
-  std::string spaced(part);
-  std::ranges::replace(spaced, '+', ' ');
-  return percent_decode(spaced);
-}
+std::string decode_query_part(std::string_view part) { return percent_decode(ascii::replace_all(part, "+", " ")); }
 
 void read_target(std::string_view target, Incoming& incoming) {
   if (is_http_url(target)) {  // the form that is sent to proxies
     const std::size_t path = target.find('/', target.find("//") + 2);
     target = path == std::string_view::npos ? "/" : target.substr(path);
   }
-  std::size_t end = target.find('?');
-  incoming.path = target.substr(0, end);
-  while (end != std::string_view::npos) {
-    target.remove_prefix(end + 1);
-    end = target.find('&');
-    const std::string_view pair = target.substr(0, end);
+  const std::size_t mark = target.find('?');
+  incoming.path = target.substr(0, mark);
+  if (mark == std::string_view::npos) return;
+  for (const std::string_view pair : ascii::split(target.substr(mark + 1), '&')) {
     if (pair.empty()) continue;
     const std::size_t equals = pair.find('=');
     incoming.query[decode_query_part(pair.substr(0, equals))] =

@@ -22,8 +22,8 @@ ResponseBuffer::ResponseBuffer(const std::string& request_id, std::uint64_t max_
   head_.set("x-content-type-options", "nosniff");
 }
 
-std::shared_ptr<Reply> ResponseBuffer::reply(ErrorWriter write_error) {
-  return {this, [self = shared_from_this(), write_error](Reply*) { self->abandon(write_error); }};
+std::shared_ptr<Reply> ResponseBuffer::reply() {
+  return {this, [self = shared_from_this()](Reply*) { self->abandon(); }};
 }
 
 void ResponseBuffer::set_headers(const ReplyHeaders& headers) {
@@ -35,9 +35,17 @@ void ResponseBuffer::set_headers(const ReplyHeaders& headers) {
   }
 }
 
-void ResponseBuffer::set_refusal(const std::string& code) {
-  const std::lock_guard lock(mutex_);
-  if (state_ == State::waiting) refusal_ = code;
+void ResponseBuffer::send_error(const HttpError& error) {
+  using std::chrono::milliseconds;
+  if (error.retry_after) {
+    // Rounded up, so that a retry is never early. The official clients obey only waits in this range.
+    const auto wait = std::clamp(ceil<milliseconds>(*error.retry_after), milliseconds(1), milliseconds(60'000));
+    set_headers({{"retry-after-ms", std::to_string(wait.count())},
+                 {"retry-after", std::to_string(ceil<std::chrono::seconds>(wait).count())}});
+  }
+  if (error.can_never_pass) set_headers({{"x-should-retry", "false"}});
+  if (const std::lock_guard lock(mutex_); state_ == State::waiting) refusal_ = error.code;
+  Reply::send_error(error);
 }
 
 void ResponseBuffer::send(int status, std::string content_type, std::string body) {
@@ -86,14 +94,10 @@ void ResponseBuffer::begin_stream() {
 void ResponseBuffer::write(std::string events) {
   const std::lock_guard lock(mutex_);
   if (state_ != State::streaming || events.empty()) return;
-  if (bytes_.size() > max_unread_bytes_) {
-    state_ = State::broken;
-    woken_ = false;
-  } else if (framing_.http11) {
-    bytes_ += boost::beast::buffers_to_string(boost::beast::http::make_chunk(boost::asio::buffer(events)));
-  } else {
-    bytes_ += events;
-  }
+  if (bytes_.size() > max_unread_bytes_) return break_off();
+  if (framing_.http11)
+    events = boost::beast::buffers_to_string(boost::beast::http::make_chunk(boost::asio::buffer(events)));
+  bytes_ += events;
   notify();
 }
 
@@ -129,8 +133,10 @@ bool ResponseBuffer::broken() const {
   return state_ == State::broken;
 }
 
-void ResponseBuffer::close() {
+void ResponseBuffer::close(RequestRecord& record) {
   std::unique_lock lock(mutex_);
+  record.status = status_;
+  record.refusal = refusal_;
   wake_ = nullptr;
   std::string().swap(bytes_);
   if (std::exchange(state_, State::broken) == State::ended) return;
@@ -138,28 +144,13 @@ void ResponseBuffer::close() {
   gone_.request_stop();
 }
 
-int ResponseBuffer::status() const {
-  const std::lock_guard lock(mutex_);
-  return status_;
-}
-
-std::string ResponseBuffer::refusal() const {
-  const std::lock_guard lock(mutex_);
-  return refusal_;
-}
-
-void ResponseBuffer::abandon(ErrorWriter write_error) {
+void ResponseBuffer::abandon() {
   std::unique_lock lock(mutex_);
   request_body_.release();
-  if (state_ == State::streaming) {
-    // A clean end would pass for success.
-    state_ = State::broken;
-    woken_ = false;
-    notify();
-  } else if (state_ == State::waiting) {
-    lock.unlock();
-    write_error(*this, HttpError(500, "server_error", "the server dropped the request; send it again"));
-  }
+  if (state_ == State::streaming) break_off();
+  if (state_ != State::waiting) return;
+  lock.unlock();
+  send_error({500, "server_error", "the server dropped the request; send it again"});
 }
 
 void ResponseBuffer::put_head(int status, std::string_view content_type, std::optional<std::uint64_t> length) {
@@ -171,6 +162,11 @@ void ResponseBuffer::put_head(int status, std::string_view content_type, std::op
   if (length) head_.set("content-length", std::to_string(*length));
   if (!length && framing_.http11) head_.set("transfer-encoding", "chunked");
   bytes_ = (std::ostringstream() << head_).str();
+}
+
+void ResponseBuffer::break_off() {
+  state_ = State::broken;
+  if (wake_) wake_();
 }
 
 void ResponseBuffer::notify() {

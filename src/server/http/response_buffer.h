@@ -10,6 +10,7 @@
 
 #include "server/http/byte_budget.h"
 #include "server/http/exchange.h"
+#include "server/http/http_server.h"
 
 namespace ommat {
 
@@ -36,11 +37,11 @@ class ResponseBuffer final : public Reply, public std::enable_shared_from_this<R
                  std::function<void()> wake);
 
   // The handler's pointer to this. If its last copy is dropped before the response has ended, the client gets an error.
-  std::shared_ptr<Reply> reply(ErrorWriter write_error);
+  std::shared_ptr<Reply> reply();
 
   void set_headers(const ReplyHeaders& headers) override;
-  void set_refusal(const std::string& code) override;
   void send(int status, std::string content_type, std::string body) override;
+  void send_error(const HttpError& error) override;
   void send_file(std::string content_type, const SharedSource& file) override;
   void begin_stream() override;
   void write(std::string events) override;
@@ -53,16 +54,17 @@ class ResponseBuffer final : public Reply, public std::enable_shared_from_this<R
   void set_framing(const Framing& framing);
   Taken take();
   [[nodiscard]] bool broken() const;
-  // Nothing more will be taken. If the answer had not ended, this stops client_gone().
-  void close();
-  [[nodiscard]] int status() const;  // 0 before the answer begins
-  [[nodiscard]] std::string refusal() const;
+  // Nothing more will be taken. Puts the status and the error's code into `record`. If the answer had not ended, this
+  // stops client_gone().
+  void close(RequestRecord& record);
 
  private:
-  void abandon(ErrorWriter write_error);
+  void abandon();
   // Without a length, the body is a stream.
   void put_head(int status, std::string_view content_type, std::optional<std::uint64_t> length);
   void read_more_of_file();
+  // Has the connection closed in the middle of a stream, where a clean end would pass for success.
+  void break_off();
   void notify();
 
   mutable std::mutex mutex_;
@@ -74,7 +76,7 @@ class ResponseBuffer final : public Reply, public std::enable_shared_from_this<R
   ByteBudget::Lease request_body_;
   boost::beast::http::response_header<> head_;
   State state_ = State::waiting;
-  int status_ = 0;
+  int status_ = RequestRecord::kClientLeft;
   std::string refusal_;
   std::string bytes_;
   SharedSource file_;  // until all of it is taken

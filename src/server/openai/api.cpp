@@ -50,10 +50,10 @@ class Call {
         return incoming_.method == "GET" ? retrieve_response(id) : delete_response(id);
       }
     }
-    throw ApiError(404, "unknown_url",
-                   fmt::format("{}: is no route of this server, which has /v1/models, /v1/chat/completions, "
-                               "/v1/responses, /v1/messages, /v1/embeddings, /v1/files and /v1/batches",
-                               shown(path)));
+    throw HttpError(404, "unknown_url",
+                    fmt::format("{}: is no route of this server, which has /v1/models, /v1/chat/completions, "
+                                "/v1/responses, /v1/messages, /v1/embeddings, /v1/files and /v1/batches",
+                                shown(path)));
   }
 
   // Counts the call against its key, unless that is done.
@@ -64,10 +64,10 @@ class Call {
  private:
   [[nodiscard]] bool accepts(Names methods) const { return openai::accepts(exchange_, methods); }
 
-  void send(std::string json) const { exchange_.reply->send(200, "application/json", std::move(json)); }
+  void send(std::string json) const { exchange_.reply->send_json(std::move(json)); }
 
   void send_deleted(std::string_view object, std::string_view id) const {
-    send(fmt::format(R"({{"id":{},"object":"{}","deleted":true}})", json_string(id), object));
+    send(to_text({{"id", id}, {"object", object}, {"deleted", true}}));
   }
 
   void submit(Request request, Run& run) {
@@ -75,39 +75,38 @@ class Call {
     gateway_.submit(exchange_, std::move(request), run.stop_token(), run.on_admitted());
   }
 
-  static std::string model_json(const std::string& name) {
-    return fmt::format(R"({{"id":{},"object":"model","created":{},"owned_by":"ommat"}})", json_string(name),
-                       kStartTime);
+  static Json model_json(const std::string& name) {
+    return {{"id", name}, {"object", "model"}, {"created", kStartTime}, {"owned_by", "ommat"}};
   }
 
   // Clients that are given no name take the first, so that is the one that chats.
   void list_models() const {
-    std::string models = model_json(gateway_.model_name());
-    if (const Embedder* embedder = gateway_.embedder()) models += "," + model_json(embedder->model_name());
-    send(fmt::format(R"({{"object":"list","data":[{}]}})", models));
+    Json models = Json::array({model_json(gateway_.model_name())});
+    if (const Embedder* embedder = gateway_.embedder()) models.push_back(model_json(embedder->model_name()));
+    send(to_text({{"object", "list"}, {"data", models}}));
   }
 
   void retrieve_model(std::string_view id) const {
     const std::string asked = percent_decode(id);
     const Embedder* embedder = gateway_.embedder();
-    if (embedder != nullptr && names_model(asked, embedder->model_name()))
-      return send(model_json(embedder->model_name()));
-    check_model(asked, gateway_.model_name());
-    send(model_json(gateway_.model_name()));
+    const bool is_embedder = embedder != nullptr && names_model(asked, embedder->model_name());
+    const std::string name = is_embedder ? embedder->model_name() : gateway_.model_name();
+    check_model(asked, name);
+    send(to_text(model_json(name)));
   }
 
   void create_embeddings() {
     const Embedder* embedder = gateway_.embedder();
     if (embedder == nullptr) {
-      throw ApiError(404, "unknown_url",
-                     fmt::format("this server has no embedding model; start it with {}", option::kEmbedder));
+      throw HttpError(404, "unknown_url",
+                      fmt::format("this server has no embedding model; start it with {}", option::kEmbedder));
     }
     EmbeddingsBody body = read_embeddings_body(incoming_.body, *embedder);
     counted_ = true;
     gateway_.embed(exchange_, std::move(body.request),
-                   [reply = exchange_.reply, encoding = body.encoding, model = embedder->model_name()](
+                   [reply = exchange_.reply, as_base64 = body.as_base64, model = embedder->model_name()](
                        std::span<const Embedding> vectors, std::size_t tokens) {
-                     reply->send(200, "application/json", embeddings_json(vectors, encoding, model, tokens));
+                     reply->send_json(embeddings_json(vectors, as_base64, model, tokens));
                    });
   }
 
@@ -119,7 +118,7 @@ class Call {
     return {exchange_.caller.name, StoreKey::Kind::chat_stream, std::string(token)};
   }
 
-  static ApiError unknown_stream() {
+  static HttpError unknown_stream() {
     return {404, "stream_not_found",
             "Ommat-Stream-Key: names no stream; it was cancelled or has expired, so start a new one"};
   }
@@ -166,7 +165,7 @@ class Call {
 
   [[nodiscard]] std::shared_ptr<Run> find_response(std::string_view id, const std::string& param = {}) const {
     if (std::shared_ptr<Run> run = store_->find(response_key(id))) return run;
-    throw ApiError(
+    throw HttpError(
         404, param.empty() ? "response_not_found" : "previous_response_not_found",
         fmt::format("response {}: is not stored for this key; it may have expired, so send its input again", shown(id)),
         param);
@@ -205,7 +204,7 @@ class Call {
       plan.conversation = messages;
     }
     // Instructions hold for one response, so they are not in the conversation that is kept.
-    if (!body.instructions.empty()) messages.insert(messages.begin(), {.role = "system", .parts = {body.instructions}});
+    body.prepend_instructions();
 
     const auto run =
         std::make_shared<Run>(std::move(plan), response_writer(body, key.id, gateway_.model_name()), exchange_.reply);
@@ -231,7 +230,8 @@ class Call {
   void cancel_response(std::string_view id) const {
     const std::shared_ptr<Run> run = find_response(id);
     if (run->mode() != Run::Mode::background) {
-      throw ApiError(400, "invalid_value", "only a background response can be cancelled; close the connection instead");
+      throw HttpError(400, "invalid_value",
+                      "only a background response can be cancelled; close the connection instead");
     }
     run->cancel();
     send(run->object());

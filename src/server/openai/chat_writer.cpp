@@ -25,10 +25,7 @@ class CompletionWriter final : public Writer {
     answer_.choices.resize(request.choices);
   }
 
-  void begin(const Admitted& /*admitted*/, EventLog& /*log*/) override {}
-  void fail(const ApiError& /*error*/, bool /*was_cancelled*/, EventLog& /*log*/) override {}
-
-  void add(const Event& event, EventLog& /*log*/) override {
+  void add(const Event& event) override {
     const auto* delta = std::get_if<Delta>(&event);
     if (delta == nullptr) {
       answer_.add(event);
@@ -70,49 +67,45 @@ class ChunkWriter final : public Writer {
     if (include_usage_) head_["usage"] = nullptr;
   }
 
-  void begin(const Admitted& /*admitted*/, EventLog& log) override {
-    for (std::size_t i = 0; i < calls_.size(); ++i) log.append(chunk(i, {{"role", "assistant"}, {"content", ""}}));
+  void begin(const Admitted& /*admitted*/) override {
+    for (std::size_t i = 0; i < calls_.size(); ++i) emit_chunk(i, {{"role", "assistant"}, {"content", ""}});
   }
 
-  void add(const Event& event, EventLog& log) override {
+  void add(const Event& event) override {
     if (const auto* delta = std::get_if<Delta>(&event)) {
-      if (!delta->reasoning.empty()) log.append(chunk(delta->choice, {{"reasoning_content", delta->reasoning}}));
+      if (!delta->reasoning.empty()) emit_chunk(delta->choice, {{"reasoning_content", delta->reasoning}});
       if (delta->text.empty() && !delta->scores) return;
       if (!answer_choices_.empty()) chosen_ += delta->text;
       Json logprobs;
       if (delta->scores) logprobs = {{"refusal", nullptr}, {"content", Json::array({scores_json(*delta->scores)})}};
-      log.append(chunk(delta->choice, {{"content", delta->text}}, std::move(logprobs)));
+      emit_chunk(delta->choice, {{"content", delta->text}}, std::move(logprobs));
     } else if (const auto* called = std::get_if<Called>(&event)) {
       Json call = tool_call_json(called->call);
       call["index"] = calls_.at(called->choice)++;
-      log.append(chunk(called->choice, {{"tool_calls", Json::array({std::move(call)})}}));
+      emit_chunk(called->choice, {{"tool_calls", Json::array({std::move(call)})}});
     } else if (const auto* ended = std::get_if<ChoiceEnded>(&event)) {
-      if (answer_choices_.empty()) log.append(chunk(ended->choice, Json::object(), nullptr, *ended));
+      if (answer_choices_.empty()) emit_chunk(ended->choice, Json::object(), nullptr, *ended);
     } else if (const auto* finished = std::get_if<Finished>(&event)) {
       // The chunk that ends a choice has waited for these, since a stream may have no chunk of usage.
       if (!answer_choices_.empty()) {
         head_["ommat_choices"] = choices_json(answer_choices_, chosen_, finished->choice_scores);
-        log.append(chunk(0, Json::object(), nullptr, ChoiceEnded()));
+        emit_chunk(0, Json::object(), nullptr, ChoiceEnded());
       }
-      if (include_usage_) log.append(with_member(to_text(with_totals(head_, *finished)), "choices", "[]"));
-      log.append("[DONE]");
+      if (include_usage_) log_->append(with_member(to_text(with_totals(head_, *finished)), "choices", "[]"));
+      log_->append("[DONE]");
     }
   }
 
-  void fail(const ApiError& error, bool /*was_cancelled*/, EventLog& log) override {
-    log.append(to_text(error.to_json()));
-  }
-
-  [[nodiscard]] std::string object() const override { return {}; }
+  void fail(const HttpError& error, bool /*was_cancelled*/) override { log_->append(openai_error_body(error)); }
 
  private:
-  [[nodiscard]] std::string chunk(std::size_t index, Json delta, Json logprobs = {},
-                                  const std::optional<ChoiceEnded>& ended = {}) const {
+  void emit_chunk(std::size_t index, Json delta, Json logprobs = {},
+                  const std::optional<ChoiceEnded>& ended = {}) const {
     Json choice = {
         {"index", index}, {"delta", std::move(delta)}, {"logprobs", std::move(logprobs)}, {"finish_reason", nullptr}};
     if (ended) add_finish_reason(choice, ended->reason);
     if (ended && !ended->stop_string.empty()) choice["stop_reason"] = ended->stop_string;
-    return with_member(to_text(head_), "choices", "[" + to_text(choice) + "]");
+    log_->append(with_member(to_text(head_), "choices", "[" + to_text(choice) + "]"));
   }
 
   Json head_;

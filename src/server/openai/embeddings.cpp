@@ -48,27 +48,24 @@ EmbeddingsBody read_embeddings_body(std::string_view text, const Embedder& serve
     throw dimensions.unsupported(
         fmt::format("must be {}, since this model's vectors cannot be shortened; leave it out", served.dimension()));
   }
-  EmbeddingsBody read;
-  read.request.messages.push_back(std::move(inputs));
-  if (body["encoding_format"].one_of({"float", "base64"}, "float") == "base64") read.encoding = VectorEncoding::base64;
+  const bool as_base64 = body["encoding_format"].one_of({"float", "base64"}, "float") == "base64";
   std::ignore = body["user"].text_or("");
   body.finish();
-  return read;
+  return {{.messages = {std::move(inputs)}}, as_base64};
 }
 
-std::string embeddings_json(std::span<const Embedding> vectors, VectorEncoding encoding, std::string_view model,
+std::string embeddings_json(std::span<const Embedding> vectors, bool as_base64, std::string_view model,
                             std::size_t tokens) {
   std::string data;
   for (std::size_t index = 0; index < vectors.size(); ++index) {
     const std::span<const float> vector = vectors[index];
     const ByteView bytes(reinterpret_cast<const std::uint8_t*>(vector.data()), vector.size_bytes());
     data += fmt::format(R"({}{{"object":"embedding","index":{},"embedding":{}}})", index == 0 ? "" : ",", index,
-                        encoding == VectorEncoding::base64 ? json_string(to_base64(bytes))
-                                                           : fmt::format("[{}]", fmt::join(vector, ",")));
+                        as_base64 ? to_text(to_base64(bytes)) : fmt::format("[{}]", fmt::join(vector, ",")));
   }
   return fmt::format(
       R"({{"object":"list","data":[{0}],"model":{1},"usage":{{"prompt_tokens":{2},"total_tokens":{2}}}}})", data,
-      json_string(model), tokens);
+      to_text(model), tokens);
 }
 
 }  // namespace ommat::openai

@@ -9,16 +9,14 @@
 // The body and the answer of /v1/embeddings.
 namespace ommat::openai {
 
-enum class VectorEncoding { numbers, base64 };
-
 struct EmbeddingsBody {
   Request request;  // its only message has a part for each input
-  VectorEncoding encoding = VectorEncoding::numbers;
+  bool as_base64 = false;
 };
 
 EmbeddingsBody read_embeddings_body(std::string_view text, const Embedder& served);
 
-std::string embeddings_json(std::span<const Embedding> vectors, VectorEncoding encoding, std::string_view model,
+std::string embeddings_json(std::span<const Embedding> vectors, bool as_base64, std::string_view model,
                             std::size_t tokens);
 
 }  // namespace ommat::openai

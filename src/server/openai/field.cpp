@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "base/json.h"
 
 namespace ommat::openai {
 namespace {
@@ -34,20 +33,20 @@ Field Field::member(std::string_view name, const Json* value) const {
   return {{value_, value}, fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", name.substr(0, kMaxShownBytes))};
 }
 
-ApiError invalid(const std::string& name, std::string_view why) {
+HttpError invalid(const std::string& name, std::string_view why) {
   return {400, "invalid_value", fmt::format("{}: {}", name, why), name};
 }
 
-ApiError Field::invalid(std::string_view why) const { return openai::invalid(path_, why); }
+HttpError Field::invalid(std::string_view why) const { return openai::invalid(path_, why); }
 
-ApiError Field::unsupported(std::string_view why) const {
+HttpError Field::unsupported(std::string_view why) const {
   return {400, "unsupported_parameter", fmt::format("{}: {}", path_, why), path_};
 }
 
 void Field::expect(bool holds, std::string_view wanted) const {
   if (holds) return;
   if (value_) throw invalid(fmt::format("must be {}, but is {}", wanted, described(*value_)));
-  throw ApiError(400, "missing_required_parameter", fmt::format("{}: is missing; give {}", path_, wanted), path_);
+  throw HttpError(400, "missing_required_parameter", fmt::format("{}: is missing; give {}", path_, wanted), path_);
 }
 
 bool Field::is_array() const { return value_ && value_->is_array(); }
@@ -149,9 +148,7 @@ Object::Object(Field field) : field_(std::move(field)) {
 
 Field Object::operator[](std::string_view name) {
   known_.push_back(name);
-  if (!field_) return field_.member(name, nullptr);
-  const auto found = field_.value_->find(name);
-  return field_.member(name, found == field_.value_->end() ? nullptr : &*found);
+  return field_.member(name, field_ ? &json_at(*field_.value_, name) : nullptr);
 }
 
 void Object::ignore(Names names) { known_.insert(known_.end(), names); }
@@ -159,7 +156,7 @@ void Object::ignore(Names names) { known_.insert(known_.end(), names); }
 void Object::finish() const {
   for (const auto& [name, member] : field_.members()) {
     if (!member || std::ranges::find(known_, name) != known_.end()) continue;
-    throw ApiError(
+    throw HttpError(
         400, "unknown_parameter",
         fmt::format("{}: is not a field that this server knows; check its spelling, or leave it out", member.path()),
         member.path());
@@ -167,9 +164,7 @@ void Object::finish() const {
 }
 
 std::string shown(std::string_view text) {
-  return json_string(text.substr(0, kMaxShownBytes)) + (text.size() > kMaxShownBytes ? "..." : "");
+  return to_text(text.substr(0, kMaxShownBytes)) + (text.size() > kMaxShownBytes ? "..." : "");
 }
-
-std::string json_string(std::string_view text) { return to_text(Json(text)); }
 
 }  // namespace ommat::openai

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "base/json_fwd.h"
-#include "server/api_error.h"
+#include "base/json.h"
+#include "server/http/http_error.h"
 
 namespace ommat::openai {
 
@@ -52,8 +52,8 @@ class Field {
   // For what is not supported: it passes only if absent, or equal to one of these JSON texts.
   void refuse_unless(Names harmless) const;
 
-  [[nodiscard]] ApiError invalid(std::string_view why) const;
-  [[nodiscard]] ApiError unsupported(std::string_view why) const;
+  [[nodiscard]] HttpError invalid(std::string_view why) const;
+  [[nodiscard]] HttpError unsupported(std::string_view why) const;
 
  private:
   friend class Object;
@@ -83,11 +83,9 @@ class Object {
 };
 
 // A 400 about the parameter or header `name`.
-ApiError invalid(const std::string& name, std::string_view why);
+HttpError invalid(const std::string& name, std::string_view why);
 
 // A client's text as a JSON string, cut short for a message.
 std::string shown(std::string_view text);
-
-std::string json_string(std::string_view text);
 
 }  // namespace ommat::openai

@@ -53,10 +53,11 @@ Message read_item(Object& item, const Field& type_field) {
 Message read_reference(const Field& id, const FindItem& find_item) {
   if (!find_item) throw id.invalid("has no place in a batch; send the item itself");
   if (std::optional<Message> item = find_item(id.text())) return std::move(*item);
-  throw ApiError(404, "item_not_found",
-                 fmt::format("{}: the item {} is not stored for this key; it may have expired, so send the item itself",
-                             id.path(), shown(id.text())),
-                 id.path());
+  throw HttpError(
+      404, "item_not_found",
+      fmt::format("{}: the item {} is not stored for this key; it may have expired, so send the item itself", id.path(),
+                  shown(id.text())),
+      id.path());
 }
 
 // A template wants an assistant's reasoning, words and calls as one turn.

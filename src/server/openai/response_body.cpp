@@ -43,24 +43,15 @@ bool asks_for_summary(const Field& field) {
 }
 
 std::string repeated_settings(Object& body, const std::string& format) {
-  static constexpr std::pair<std::string_view, std::string_view> kDefaults[] = {{"background", "false"},
-                                                                                {"instructions", "null"},
-                                                                                {"metadata", "{}"},
-                                                                                {"parallel_tool_calls", "true"},
-                                                                                {"previous_response_id", "null"},
-                                                                                {"prompt_cache_key", "null"},
-                                                                                {"reasoning", "null"},
-                                                                                {"safety_identifier", "null"},
-                                                                                {"store", "true"},
-                                                                                {"temperature", "1.0"},
-                                                                                {"tool_choice", R"("auto")"},
-                                                                                {"tools", "[]"},
-                                                                                {"top_logprobs", "0"},
-                                                                                {"top_p", "1.0"},
-                                                                                {"truncation", R"("disabled")"},
-                                                                                {"user", "null"}};
+  static const Json defaults = from_text(R"({
+      "background": false, "instructions": null, "metadata": {}, "parallel_tool_calls": true,
+      "previous_response_id": null, "prompt_cache_key": null, "reasoning": null, "safety_identifier": null,
+      "store": true, "temperature": 1.0, "tool_choice": "auto", "tools": [], "top_logprobs": 0, "top_p": 1.0,
+      "truncation": "disabled", "user": null})");
   std::string settings = fmt::format(R"({{"text":{{"format":{}}})", format);
-  for (const auto& [name, value] : kDefaults) settings += fmt::format(R"(,"{}":{})", name, body[name].json_or(value));
+  for (const auto& [name, value] : defaults.get_ref<const Json::object_t&>()) {
+    settings += fmt::format(R"(,"{}":{})", name, body[name].json_or(to_text(value)));
+  }
   return settings + "}";
 }
 

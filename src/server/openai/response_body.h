@@ -11,6 +11,11 @@ namespace ommat::openai {
 
 // The body of POST /v1/responses.
 struct ResponseBody {
+  // Makes the instructions the request's system message.
+  void prepend_instructions() {
+    if (!instructions.empty()) request.messages.insert(request.messages.begin(), {"system", {instructions}});
+  }
+
   Request request;  // its messages are the `input` alone
   std::string instructions;
   std::optional<std::string> previous_id;

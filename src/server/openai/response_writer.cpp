@@ -8,59 +8,49 @@ namespace {
 
 constexpr std::string_view kResponsePrefix = "resp_";
 
-Json response_usage(const Usage& usage) {
-  return {{"input_tokens", usage.prompt_tokens},
-          {"input_tokens_details", {{"cached_tokens", usage.cached_tokens}, {"cache_write_tokens", 0}}},
-          {"output_tokens", usage.completion_tokens},
-          {"output_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}},
-          {"total_tokens", usage.prompt_tokens + usage.completion_tokens}};
-}
+// How a kind of output item that holds text is spelled, in the object and in the events.
+struct TextKind {
+  const char* id_prefix = "rs";
+  const char* list = "content";
+  const char* index = "content_index";
+  const char* part_type;
+  std::string_view part_event = "response.content_part";
+  std::string_view text_event;
+};
 
-// The message item that is being written. It has one part.
-struct OpenMessage {
+constexpr TextKind kMessage{.id_prefix = "msg", .part_type = "output_text", .text_event = "response.output_text"};
+constexpr TextKind kReasoning{.part_type = "reasoning_text", .text_event = "response.reasoning_text"};
+// Many clients read only the summary, so one that asks for it gets all the reasoning there.
+constexpr TextKind kSummary{.list = "summary",
+                            .index = "summary_index",
+                            .part_type = "summary_text",
+                            .part_event = "response.reasoning_summary_part",
+                            .text_event = "response.reasoning_summary_text"};
+
+// The message or the reasoning that is being written. It has one part.
+struct OpenItem {
+  const TextKind* kind;
   std::string id;
   std::string text;
   ArrayText scores;
 
+  [[nodiscard]] bool is_message() const { return kind == &kMessage; }
+
   [[nodiscard]] std::string part() const {
-    const Json part = {{"type", "output_text"}, {"text", text}, {"annotations", Json::array()}};
-    return with_member(to_text(part), "logprobs", scores.text());
+    const std::string part = to_text({{"type", kind->part_type}, {"text", text}});
+    return is_message() ? with_member(with_member(part, "annotations", "[]"), "logprobs", scores.text()) : part;
   }
 
   [[nodiscard]] std::string item(std::string_view status, std::string_view part) const {
-    const Json item = {{"id", id}, {"type", "message"}, {"status", status}, {"role", "assistant"}};
-    return with_member(to_text(item), "content", fmt::format("[{}]", part));
+    Json item = {{"id", id}, {"type", is_message() ? "message" : "reasoning"}, {"status", status}};
+    if (is_message()) item["role"] = "assistant";
+    if (kind == &kReasoning) item["summary"] = Json::array();
+    return with_member(to_text(item), kind->list, fmt::format("[{}]", part));
   }
-};
 
-// Where a reasoning item has its text. Many clients read only the summary, so one that asks for it gets all the text
-// there.
-struct ReasoningForm {
-  const char* list;
-  const char* part_type;
-  const char* index;
-  std::string_view part_event;
-  std::string_view text_event;
-};
-
-constexpr ReasoningForm kAsContent{"content", "reasoning_text", "content_index", "response.content_part",
-                                   "response.reasoning_text"};
-constexpr ReasoningForm kAsSummary{"summary", "summary_text", "summary_index", "response.reasoning_summary_part",
-                                   "response.reasoning_summary_text"};
-
-// The reasoning item that is being written. It too has one part.
-struct OpenReasoning {
-  std::string id;
-  ReasoningForm form;
-  std::string text;
-
-  [[nodiscard]] Json part() const { return {{"type", form.part_type}, {"text", text}}; }
-
-  [[nodiscard]] std::string item(std::string_view status) const {
-    Json item = {{"id", id}, {"type", "reasoning"}, {"status", status}, {"summary", Json::array()}};
-    item[form.list] = Json::array();
-    if (!text.empty()) item[form.list].push_back(part());
-    return to_text(item);
+  [[nodiscard]] Message as_turn() const {
+    return is_message() ? Message{.role = "assistant", .parts = {text}}
+                        : Message{.role = "assistant", .reasoning = text};
   }
 };
 
@@ -69,9 +59,8 @@ class ResponseWriter final : public Writer {
   ResponseWriter(const ResponseBody& body, std::string_view id, std::string_view model)
       : settings_(body.settings),
         answer_choices_(body.request.answer_choices),
-        has_stream_(body.stream || body.background),
         id_digits_(id.substr(kResponsePrefix.size())),
-        reasoning_form_(body.asks_for_summary ? kAsSummary : kAsContent) {
+        reasoning_kind_(body.asks_for_summary ? kSummary : kReasoning) {
     state_ = {{"id", id},
               {"object", "response"},
               {"created_at", std::time(nullptr)},
@@ -84,45 +73,43 @@ class ResponseWriter final : public Writer {
               {"usage", nullptr}};
   }
 
-  void begin(const Admitted& admitted, EventLog& log) override {
+  void begin(const Admitted& admitted) override {
     state_["max_output_tokens"] = admitted.max_tokens > 0 ? Json(admitted.max_tokens) : Json();
-    emit_response("response.created", log);
-    if (state_["status"] != "queued") start(log);
+    emit_response("response.created");
+    if (state_["status"] != "queued") start();
   }
 
-  void add(const Event& event, EventLog& log) override {
-    start(log);
-    if (const auto* delta = std::get_if<Delta>(&event)) add_delta(*delta, log);
-    if (const auto* called = std::get_if<Called>(&event)) add_call(called->call, log);
+  void add(const Event& event) override {
+    start();
+    if (const auto* delta = std::get_if<Delta>(&event)) add_delta(*delta);
+    if (const auto* called = std::get_if<Called>(&event)) add_call(called->call);
     if (const auto* ended = std::get_if<ChoiceEnded>(&event)) reason_ = ended->reason;
-    if (const auto* finished = std::get_if<Finished>(&event)) finish(*finished, log);
+    if (const auto* finished = std::get_if<Finished>(&event)) finish(*finished);
   }
 
-  void fail(const ApiError& error, bool was_cancelled, EventLog& log) override {
-    if (reasoning_) keep_reasoning("incomplete");
-    if (message_) keep_message(message_->item("incomplete", message_->part()));
+  void fail(const HttpError& error, bool was_cancelled) override {
+    if (open_) keep_open_item(open_->item("incomplete", open_->part()));
     state_["status"] = was_cancelled ? "cancelled" : "failed";
     // OpenAI has no event for a cancellation, and this one is the nearest.
-    if (was_cancelled) return emit_response("response.incomplete", log);
+    if (was_cancelled) return emit_response("response.incomplete");
     state_["error"] = {{"code", error.status < 500 ? "invalid_prompt" : "server_error"}, {"message", error.message}};
-    emit_response("response.failed", log);
+    emit_response("response.failed");
     // The clients raise an exception only for an event that has an `error` member.
     Json event = error.to_json();
     for (const char* name : {"code", "message", "param"}) event[name] = Json(event["error"][name]);
-    emit("error", std::move(event), log);
+    emit("error", std::move(event));
   }
 
   [[nodiscard]] std::string object() const override {
     ArrayText output = output_;
-    if (reasoning_) output.add(reasoning_->item("in_progress"));
-    if (message_) output.add(message_->item("in_progress", message_->part()));
+    if (open_) output.add(open_->item("in_progress", open_->part()));
     std::string object = to_text(state_);
     object.back() = ',';
     return with_member(object.append(settings_, 1), "output", output.text());
   }
 
   [[nodiscard]] Message turn() const override {
-    Message turn{.role = "assistant", .tool_calls = calls_, .reasoning = all_reasoning_};
+    Message turn{.role = "assistant", .tool_calls = calls_, .reasoning = reasoning_};
     if (!text_.empty() || calls_.empty()) turn.parts.emplace_back(text_);
     return turn;
   }
@@ -135,27 +122,40 @@ class ResponseWriter final : public Writer {
     constexpr std::size_t kNumberBytes = 32;
     std::size_t repeated = settings_.size();
     for (const std::string& choice : answer_choices_) repeated += choice.size() + kNumberBytes;
-    return kFraming + (has_stream_ ? 2 : 1) * repeated + (has_stream_ ? 7 : 3) * output_bytes_;
+    return kFraming + (log_ != nullptr ? 2 : 1) * repeated + (log_ != nullptr ? 7 : 3) * output_bytes_;
   }
 
  private:
   // `value` is JSON text, for one more member.
-  void emit(std::string_view type, Json members, EventLog& log, std::string_view name = {},
-            std::string_view value = {}) const {
-    if (!has_stream_) return;
+  void emit(std::string_view type, Json members, std::string_view name = {}, std::string_view value = {}) const {
+    if (log_ == nullptr) return;
     members["type"] = type;
-    members["sequence_number"] = log.count();
-    log.append(name.empty() ? to_text(members) : with_member(to_text(members), name, value), type);
+    members["sequence_number"] = log_->count();
+    log_->append(name.empty() ? to_text(members) : with_member(to_text(members), name, value), type);
   }
 
-  void emit_response(std::string_view type, EventLog& log) const {
-    if (has_stream_) emit(type, {}, log, "response", object());
+  void emit_response(std::string_view type) const {
+    if (log_ != nullptr) emit(type, {}, "response", object());
   }
 
-  [[nodiscard]] Json item_place() const { return {{"output_index", items_.size()}}; }
+  void emit_item(std::string_view stage, std::string_view item) const {
+    emit(fmt::format("response.output_item.{}", stage), {{"output_index", items_.size()}}, "item", item);
+  }
 
   [[nodiscard]] Json part_place() const {
-    return {{"item_id", message_->id}, {"output_index", items_.size()}, {"content_index", 0}};
+    return {{"item_id", open_->id}, {"output_index", items_.size()}, {open_->kind->index, 0}};
+  }
+
+  void emit_part(std::string_view stage, std::string_view part) const {
+    emit(fmt::format("{}.{}", open_->kind->part_event, stage), part_place(), "part", part);
+  }
+
+  // Only a message has scores.
+  void emit_text(std::string_view stage, const char* name, std::string_view text, const ArrayText& scores) const {
+    Json members = part_place();
+    members[name] = text;
+    emit(fmt::format("{}.{}", open_->kind->text_event, stage), std::move(members),
+         open_->is_message() ? "logprobs" : "", scores.text());
   }
 
   // It holds the response's, so that the store needs no index of items.
@@ -163,10 +163,10 @@ class ResponseWriter final : public Writer {
     return fmt::format("{}_{}_{}", kind, id_digits_, items_.size());
   }
 
-  void start(EventLog& log) {
+  void start() {
     if (std::exchange(started_, true)) return;
     state_["status"] = "in_progress";
-    emit_response("response.in_progress", log);
+    emit_response("response.in_progress");
   }
 
   void keep_item(const std::string& id, std::string_view item, Message as_turn) {
@@ -174,115 +174,78 @@ class ResponseWriter final : public Writer {
     items_.emplace(id, std::move(as_turn));
   }
 
-  void keep_message(std::string_view item) {
-    keep_item(message_->id, item, {.role = "assistant", .parts = {message_->text}});
-    message_.reset();
+  void keep_open_item(std::string_view item) {
+    keep_item(open_->id, item, open_->as_turn());
+    open_.reset();
   }
 
-  void keep_reasoning(std::string_view status) {
-    keep_item(reasoning_->id, reasoning_->item(status), {.role = "assistant", .reasoning = reasoning_->text});
-    reasoning_.reset();
+  // Unless one of that kind is open.
+  void open_item(const TextKind& kind) {
+    if (open_ && open_->kind == &kind) return;
+    close_item("completed");
+    open_ = {.kind = &kind, .id = next_item_id(kind.id_prefix)};
+    emit_item("added", open_->item("in_progress", ""));
+    emit_part("added", open_->part());
   }
 
-  void emit_reasoning(std::string_view event, std::string_view stage, const char* name, Json value,
-                      EventLog& log) const {
-    Json members = {{"item_id", reasoning_->id}, {"output_index", items_.size()}, {reasoning_form_.index, 0}};
-    members[name] = std::move(value);
-    emit(fmt::format("{}.{}", event, stage), std::move(members), log);
+  void close_item(std::string_view status) {
+    if (!open_) return;
+    const std::string part = open_->part();
+    const std::string item = open_->item(status, part);
+    emit_text("done", "text", open_->text, open_->scores);
+    emit_part("done", part);
+    emit_item("done", item);
+    keep_open_item(item);
   }
 
-  void add_reasoning(const std::string& text, EventLog& log) {
-    if (!reasoning_) {
-      close_message("completed", log);
-      reasoning_ = {.id = next_item_id("rs"), .form = reasoning_form_};
-      emit("response.output_item.added", item_place(), log, "item", reasoning_->item("in_progress"));
-      emit_reasoning(reasoning_form_.part_event, "added", "part", reasoning_->part(), log);
-    }
+  void add_text(const TextKind& kind, const std::string& text, const ArrayText& scores) {
+    open_item(kind);
     output_bytes_ += to_text(text).size() - 2;
-    all_reasoning_ += text;
-    reasoning_->text += text;
-    emit_reasoning(reasoning_form_.text_event, "delta", "delta", text, log);
-  }
-
-  void close_reasoning(std::string_view status, EventLog& log) {
-    if (!reasoning_) return;
-    emit_reasoning(reasoning_form_.text_event, "done", "text", reasoning_->text, log);
-    emit_reasoning(reasoning_form_.part_event, "done", "part", reasoning_->part(), log);
-    emit("response.output_item.done", item_place(), log, "item", reasoning_->item(status));
-    keep_reasoning(status);
+    (open_->is_message() ? text_ : reasoning_) += text;
+    open_->text += text;
+    open_->scores.add(scores);
+    emit_text("delta", "delta", text, scores);
   }
 
   // Tokens without text wait for some, since they may turn out to be a tool call's.
-  void add_delta(const Delta& delta, EventLog& log) {
-    if (!delta.reasoning.empty()) add_reasoning(delta.reasoning, log);
+  void add_delta(const Delta& delta) {
+    if (!delta.reasoning.empty()) add_text(reasoning_kind_, delta.reasoning, {});
     if (delta.scores) {
       const std::string scores = to_text(scores_json(*delta.scores));
       output_bytes_ += scores.size() + 1;
       waiting_scores_.add(scores);
     }
-    if (!delta.text.empty()) add_text(delta.text, log);
+    if (!delta.text.empty()) add_text(kMessage, delta.text, std::exchange(waiting_scores_, {}));
   }
 
-  void open_message(EventLog& log) {
-    close_reasoning("completed", log);
-    message_ = {.id = next_item_id("msg")};
-    emit("response.output_item.added", item_place(), log, "item", message_->item("in_progress", ""));
-    emit("response.content_part.added", part_place(), log, "part", message_->part());
-  }
-
-  void add_text(const std::string& text, EventLog& log) {
-    if (!message_) open_message(log);
-    output_bytes_ += to_text(text).size() - 2;
-    text_ += text;
-    message_->text += text;
-    message_->scores.add(waiting_scores_);
-    Json delta = part_place();
-    delta["delta"] = text;
-    emit("response.output_text.delta", std::move(delta), log, "logprobs", std::exchange(waiting_scores_, {}).text());
-  }
-
-  void close_message(std::string_view status, EventLog& log) {
-    if (!message_) return;
-    Json done = part_place();
-    done["text"] = message_->text;
-    emit("response.output_text.done", std::move(done), log, "logprobs", message_->scores.text());
-    const std::string part = message_->part();
-    emit("response.content_part.done", part_place(), log, "part", part);
-    const std::string item = message_->item(status, part);
-    emit("response.output_item.done", item_place(), log, "item", item);
-    keep_message(item);
-  }
-
-  void add_call(const ToolCall& call, EventLog& log) {
-    close_reasoning("completed", log);
-    close_message("completed", log);
+  void add_call(const ToolCall& call) {
+    close_item("completed");
     waiting_scores_ = {};
     const std::string id = next_item_id("fc");
     Json item = {{"id", id},           {"type", "function_call"}, {"status", "in_progress"},
                  {"call_id", call.id}, {"name", call.name},       {"arguments", ""}};
-    emit("response.output_item.added", item_place(), log, "item", to_text(item));
+    emit_item("added", to_text(item));
     const std::string arguments = to_text(call.arguments);
-    Json place = item_place();
-    place["item_id"] = item["id"];
-    emit("response.function_call_arguments.delta", place, log, "delta", arguments);
+    Json place = {{"output_index", items_.size()}, {"item_id", id}};
+    emit("response.function_call_arguments.delta", place, "delta", arguments);
     place["name"] = call.name;
-    emit("response.function_call_arguments.done", std::move(place), log, "arguments", arguments);
+    emit("response.function_call_arguments.done", std::move(place), "arguments", arguments);
     item["status"] = "completed";
     item["arguments"] = call.arguments;
     const std::string whole = to_text(item);
-    emit("response.output_item.done", item_place(), log, "item", whole);
+    emit_item("done", whole);
     keep_item(id, whole, {.role = "assistant", .tool_calls = {call}});
     output_bytes_ += whole.size();
     calls_.push_back(call);
   }
 
-  void finish(const Finished& end, EventLog& log) {
+  void finish(const Finished& end) {
     const bool is_cut = is_cut_short(reason_) || reason_ == FinishReason::content_filter;
     const std::string_view status = is_cut ? "incomplete" : "completed";
-    close_reasoning(status, log);
-    if (!message_ && text_.empty() && calls_.empty()) open_message(log);
-    if (message_ && !waiting_scores_.empty()) add_text("", log);
-    close_message(status, log);
+    if (open_ && !open_->is_message()) close_item(status);
+    if (text_.empty() && calls_.empty()) open_item(kMessage);
+    if (open_ && !waiting_scores_.empty()) add_text(kMessage, "", waiting_scores_);
+    close_item(status);
     state_["status"] = status;
     if (is_cut) {
       state_["incomplete_details"]["reason"] = is_cut_short(reason_) ? "max_output_tokens" : "content_filter";
@@ -291,31 +254,38 @@ class ResponseWriter final : public Writer {
       state_["completed_at"] = std::time(nullptr);
     }
     state_["usage"] = response_usage(end.usage);
+    state_["usage"]["input_tokens_details"]["cache_write_tokens"] = 0;
     state_["ommat_timings"] = timings_json(end);
     if (!answer_choices_.empty()) state_["ommat_choices"] = choices_json(answer_choices_, text_, end.choice_scores);
-    emit_response(fmt::format("response.{}", status), log);
+    emit_response(fmt::format("response.{}", status));
   }
 
   Json state_;  // the object, less its settings and output
   std::string settings_;
   std::vector<std::string> answer_choices_;
-  bool has_stream_;
   std::string id_digits_;
-  ReasoningForm reasoning_form_;
+  const TextKind& reasoning_kind_;
   bool started_ = false;
-  ArrayText output_;                        // the items that are done
-  OutputItems items_;                       // the same
-  std::optional<OpenReasoning> reasoning_;  // at most one of these two is open
-  std::optional<OpenMessage> message_;
+  ArrayText output_;   // the items that are done
+  OutputItems items_;  // the same
+  std::optional<OpenItem> open_;
   ArrayText waiting_scores_;
   std::size_t output_bytes_ = 0;
   std::string text_;
-  std::string all_reasoning_;
+  std::string reasoning_;
   std::vector<ToolCall> calls_;
   FinishReason reason_ = FinishReason::stop;
 };
 
 }  // namespace
+
+Json response_usage(const Usage& usage) {
+  return {{"input_tokens", usage.prompt_tokens},
+          {"input_tokens_details", {{"cached_tokens", usage.cached_tokens}}},
+          {"output_tokens", usage.completion_tokens},
+          {"output_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}},
+          {"total_tokens", usage.prompt_tokens + usage.completion_tokens}};
+}
 
 std::string new_response_id() { return random_id(kResponsePrefix); }
 

@@ -24,14 +24,19 @@ inline std::optional<std::string_view> after(std::string_view path, std::string_
   return path.substr(prefix.size());
 }
 
+// Whether the path is `route`, or below it.
+inline bool is_under(std::string_view path, std::string_view route) {
+  return path.starts_with(route) && (path == route || path[route.size()] == '/');
+}
+
 // Returns true or throws a 405, so that it can end the condition that matches a path.
 [[nodiscard]] inline bool accepts(const Exchange& exchange, Names methods) {
   const Incoming& incoming = exchange.incoming;
   if (std::ranges::find(methods, incoming.method) != methods.end()) return true;
   const std::string allowed = fmt::format("{}", fmt::join(methods, ", "));
   exchange.reply->set_headers({{"allow", allowed}});
-  throw ApiError(405, "method_not_allowed",
-                 fmt::format("{}: takes {}, not {}", shown(incoming.path), allowed, shown(incoming.method)));
+  throw HttpError(405, "method_not_allowed",
+                  fmt::format("{}: takes {}, not {}", shown(incoming.path), allowed, shown(incoming.method)));
 }
 
 }  // namespace ommat::openai

@@ -1,8 +1,9 @@
 #include "server/openai/run.h"
-#include "media/document/document.h"
 
 #include <algorithm>
 #include <utility>
+
+#include "media/document/document.h"
 
 namespace ommat::openai {
 namespace {
@@ -48,6 +49,7 @@ Run::Run(Plan plan, std::unique_ptr<Writer> writer, std::shared_ptr<Reply> clien
       log_({.kept = plan_.mode != Mode::foreground, .with_ids = plan_.mode == Mode::resumable}),
       client_(std::move(client)) {
   for (const Message& message : plan_.conversation) conversation_bytes_ += bytes_of(message);
+  if (plan_.stream || plan_.mode == Mode::background) writer_->stream_to(log_);
   if (plan_.mode == Mode::resumable) return;
   // Stopping the work may destroy this run, and the callback with it, so the callback works on a copy.
   stop_with_client_.emplace(client_->client_gone(), [stop = stop_] { std::stop_source(stop).request_stop(); });
@@ -69,7 +71,7 @@ void Run::advance(const std::function<void()>& step) noexcept {
       step();
       log_.flush();
     } catch (const std::exception& thrown) {
-      if (writer_) fail(to_api_error(thrown), /*was_cancelled=*/false);
+      if (writer_) fail(to_http_error(thrown), /*was_cancelled=*/false);
     }
   } catch (...) {
     // There is not even memory to format the error. A reply that is dropped sends its own.
@@ -90,9 +92,9 @@ void Run::admit(const Admitted& admitted) {
     state_ = State::running;
     if (plan_.stream) log_.follow(std::exchange(client_, nullptr), 0);
     for (auto& [reply, skipped] : std::exchange(early_followers_, {})) log_.follow(std::move(reply), skipped);
-    writer_->begin(admitted, log_);
+    writer_->begin(admitted);
     if (client_ && plan_.mode == Mode::background) {
-      std::exchange(client_, nullptr)->send(200, "application/json", writer_->object());
+      std::exchange(client_, nullptr)->send_json(writer_->object());
     }
   });
 }
@@ -101,16 +103,16 @@ void Run::refuse() {
   advance([&] {
     if (state_ != State::waiting) return;
     client_.reset();  // the gateway tells it why
-    fail(ApiError(not_started()), /*was_cancelled=*/false);
+    fail(not_started(), /*was_cancelled=*/false);
   });
 }
 
 void Run::take(const Event& event) {
   advance([&] {
     if (const auto* error = std::get_if<Error>(&event)) {
-      return fail(to_api_error(*error), error->fault() == Fault::cancelled && stop_.stop_requested());
+      return fail(to_http_error(*error), error->fault() == Fault::cancelled && stop_.stop_requested());
     }
-    writer_->add(event, log_);
+    writer_->add(event);
     if (std::holds_alternative<Finished>(event)) return end(State::finished);
     reserve_store_space();
   });
@@ -121,14 +123,14 @@ void Run::reserve_store_space() {
   if (store && !store->resize(plan_.key, *this, size())) throw store->full();
 }
 
-void Run::fail(const ApiError& error, bool was_cancelled) {
+void Run::fail(const HttpError& error, bool was_cancelled) {
   if (state_ == State::waiting) {
     if (const auto store = plan_.store.lock()) store->erase(plan_.key, *this);
-    for (const auto& [reply, skipped] : std::exchange(early_followers_, {})) send_error(*reply, error);
+    for (const auto& [reply, skipped] : std::exchange(early_followers_, {})) reply->send_error(error);
   } else {
-    writer_->fail(error, was_cancelled, log_);
+    writer_->fail(error, was_cancelled);
   }
-  if (client_) send_error(*std::exchange(client_, nullptr), error);
+  if (client_) std::exchange(client_, nullptr)->send_error(error);
   end(State::failed);
 }
 
@@ -142,7 +144,7 @@ void Run::end(State state) {
   }
   items_ = writer_->items();
   for (const auto& [id, item] : items_) conversation_bytes_ += id.size() + bytes_of(item);
-  if (client_) std::exchange(client_, nullptr)->send(200, "application/json", object_);
+  if (client_) std::exchange(client_, nullptr)->send_json(object_);
   object_.shrink_to_fit();
   state_ = state;
   writer_.reset();

@@ -69,7 +69,7 @@ class Run : public std::enable_shared_from_this<Run> {
 
   // The rest need the lock.
   void reserve_store_space();
-  void fail(const ApiError& error, bool was_cancelled);
+  void fail(const HttpError& error, bool was_cancelled);
   void end(State state);
   [[nodiscard]] std::size_t size() const;
 

@@ -79,12 +79,7 @@ void check_harmless_fields(Object& body) {
   }
   for (const char* name : {"prompt_cache_options", "storage_routing", "client_metadata"})
     std::ignore = body[name].members();
-  for (const auto& [key, value] : body["metadata"].members(kMaxMetadataPairs)) {
-    if (key.size() > kMaxMetadataKeyBytes) {
-      throw value.invalid(fmt::format("its key has {} bytes, but the limit is {}", key.size(), kMaxMetadataKeyBytes));
-    }
-    std::ignore = value.text(kMaxMetadataValueBytes);
-  }
+  read_metadata(body["metadata"]);
 }
 
 Part read_part(const Field& field, Object& part, Dialect dialect) {
@@ -114,8 +109,8 @@ bool names_model(std::string_view asked, std::string_view served) {
 
 void check_model(std::string_view asked, std::string_view served) {
   if (names_model(asked, served)) return;
-  throw ApiError(404, "model_not_found",
-                 fmt::format("model: {} is not served here; ask for {}", shown(asked), json_string(served)), "model");
+  throw HttpError(404, "model_not_found",
+                  fmt::format("model: {} is not served here; ask for {}", shown(asked), to_text(served)), "model");
 }
 
 Request read_common_fields(Object& body, std::string_view served_model, double default_temperature) {
@@ -145,6 +140,17 @@ Request read_shared_fields(Object& body, Dialect dialect, std::string_view serve
   body["include_stop_str_in_output"].refuse_unless({"false"});
   body["spaces_between_special_tokens"].refuse_unless({"false"});
   return request;
+}
+
+Json read_metadata(const Field& field) {
+  Json metadata;
+  for (const auto& [key, value] : field.members(kMaxMetadataPairs)) {
+    if (key.size() > kMaxMetadataKeyBytes) {
+      throw value.invalid(fmt::format("its key has {} bytes, but the limit is {}", key.size(), kMaxMetadataKeyBytes));
+    }
+    metadata[key] = value.text(kMaxMetadataValueBytes);
+  }
+  return metadata;
 }
 
 std::vector<std::string> read_stop(const Field& field) {

@@ -39,6 +39,8 @@ Request read_common_fields(Object& body, std::string_view served_model, double d
 // Reads those, stop strings, choices, thinking, the lane and tools, and checks the fields that change nothing.
 Request read_shared_fields(Object& body, Dialect dialect, std::string_view served_model);
 
+// Null if it has no members.
+Json read_metadata(const Field& field);
 std::vector<std::string> read_stop(const Field& field);
 std::optional<std::size_t> read_max_tokens(const Field& field);
 int read_top_logprobs(const Field& field);

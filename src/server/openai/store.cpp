@@ -25,11 +25,11 @@ void Store::erase(const StoreKey& key, const Run& run) {
 
 void Store::check_capacity(std::uint64_t bytes) const {
   if (bytes > limits_.max_bytes) {
-    throw ApiError(400, "too_large_to_store",
-                   fmt::format("store: keeping this request takes {}, but the server keeps {} in all; send less, or "
-                               "set `store` to false",
-                               format_size(bytes), format_size(limits_.max_bytes)),
-                   "store");
+    throw HttpError(400, "too_large_to_store",
+                    fmt::format("store: keeping this request takes {}, but the server keeps {} in all; send less, or "
+                                "set `store` to false",
+                                format_size(bytes), format_size(limits_.max_bytes)),
+                    "store");
   }
   const std::scoped_lock lock(mutex_);
   if (running_bytes_ + bytes > limits_.max_bytes) throw full();

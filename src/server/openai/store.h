@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/time.h"
-#include "server/api_error.h"
+#include "server/http/http_error.h"
 #include "server/openai/api.h"
 
 namespace ommat::openai {

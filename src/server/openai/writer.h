@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "base/events.h"
-#include "server/api_error.h"
 #include "server/gateway.h"
 #include "server/openai/chat_body.h"
 #include "server/openai/event_log.h"
@@ -22,14 +21,17 @@ class Writer {
  public:
   virtual ~Writer() = default;
 
+  // Without a log, which must outlive it, it writes only the object.
+  void stream_to(EventLog& log) { log_ = &log; }
+
   // A cap of 0 is one that is not known.
-  virtual void begin(const Admitted& admitted, EventLog& log) = 0;
+  virtual void begin(const Admitted& /*admitted*/) {}
   // Any event but an Error.
-  virtual void add(const Event& event, EventLog& log) = 0;
-  virtual void fail(const ApiError& error, bool was_cancelled, EventLog& log) = 0;
+  virtual void add(const Event& event) = 0;
+  virtual void fail(const HttpError& /*error*/, bool /*was_cancelled*/) {}
 
   // The JSON object as it stands.
-  [[nodiscard]] virtual std::string object() const = 0;
+  [[nodiscard]] virtual std::string object() const { return {}; }
 
   // The assistant's turn, for a later request to go on from.
   [[nodiscard]] virtual Message turn() const { return {}; }
@@ -39,9 +41,15 @@ class Writer {
 
   // What it holds, and what ending now would add to the log.
   [[nodiscard]] virtual std::size_t bytes() const { return 0; }
+
+ protected:
+  EventLog* log_ = nullptr;
 };
 
 std::unique_ptr<Writer> chat_writer(const ChatBody& body, std::string_view model);
+
+// The `usage` of a response, and of a batch.
+Json response_usage(const Usage& usage);
 
 std::string new_response_id();
 // The id of the response that an output item with this id would belong to.
