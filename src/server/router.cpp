@@ -8,7 +8,7 @@
 #include "server/anthropic/error_body.h"
 #include "server/backend_gateway.h"
 #include "server/log.h"
-#include "server/page.h"
+#include "server_files.h"
 
 namespace ommat {
 namespace {
@@ -53,7 +53,8 @@ Router::Router(const ServerConfig& config, bool no_auth, Gateway& gateway, OpenA
       quotas_(quotas),
       metrics_(metrics),
       snapshot_(std::move(snapshot)),
-      page_(page_html(config.http.max_body_bytes)),
+      // The page is told the limit so that it can refuse a picture before it is sent.
+      page_(ascii::replace_all(kChatPageHtml, "{max_body_bytes}", std::to_string(config.http.max_body_bytes))),
       page_policy_(policy_for(page_)),
       workers_(kRouteThreads) {}
 
