@@ -72,13 +72,15 @@ double encoder_attention_rate(Compute& compute, Precision precision) {
 // The last `rows` tokens of a context, through every layer.
 double decoder_attention_rate(Compute& compute, std::size_t tokens, std::size_t rows) {
   constexpr std::size_t kQueryWidth = 576;
+  constexpr std::size_t kKvWidth = 192;
   const KvMemory memory({.layers = std::vector<KvLayer>(30, {3, 64}), .precision = Precision::fast}, tokens);
   const std::size_t layers = memory.shape().layers.size();
   const std::vector<float> values = noise(tokens + rows * kQueryWidth);
   std::vector<Page> pages(tokens);
   std::iota(pages.begin(), pages.end(), 0);
   for (std::size_t layer = 0; layer < layers; ++layer) {
-    for (const Page page : pages) store_kv(memory, layer, page, &values[page], &values[page + 1]);
+    for (const Page page : pages)
+      store_kv(memory, layer, page, {&values[page], kKvWidth}, {&values[page + 1], kKvWidth});
   }
   std::vector<Context> contexts;
   std::size_t operations = 0;

@@ -26,7 +26,7 @@ int main(int count, char** arguments) {
                              .states = Mapping(0, Mapping::Pages::huge)};
   for (std::size_t layer = 0; layer < shape.kv.layers.size(); ++layer) {
     const std::vector<float> values(shape.kv.layers[layer].width(), 1);
-    for (const Page page : pages) store_kv(memory.pages, layer, page, values.data(), values.data());
+    for (const Page page : pages) store_kv(memory.pages, layer, page, values, values);
   }
 
   std::vector<Duration> least(count, Duration::max());

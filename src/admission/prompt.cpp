@@ -68,7 +68,7 @@ std::size_t tokens_for_answer(const Prompt& prompt, std::optional<std::size_t> a
 
 PromptMaker::PromptMaker(const ModelFiles& files, Precision precision)
     : format_(files),
-      context_length_(files.family.context_length(files.config)),
+      context_length_(files.context_length()),
       identity_(Hasher().add_field(files.folder.string()).add_number(static_cast<int>(precision)).fingerprint()),
       token_pixels_(format_.preprocessor() == nullptr ? 0 : pixels_per_token(*format_.preprocessor())),
       backend_id_(decode_cache().new_backend_id()) {}

@@ -73,6 +73,18 @@ std::wstring code_points(std::string_view text) {
   return points;
 }
 
+std::string to_utf8(std::wstring_view points) {
+  std::string text;
+  for (const wchar_t point : points) {
+    std::array<utf8proc_uint8_t, 4> bytes{};
+    text += as_text({bytes.data(), static_cast<std::size_t>(utf8proc_encode_char(point, bytes.data()))});
+  }
+  return text;
+}
+
+wchar_t lower_case(wchar_t point) { return static_cast<wchar_t>(utf8proc_tolower(point)); }
+wchar_t upper_case(wchar_t point) { return static_cast<wchar_t>(utf8proc_toupper(point)); }
+
 std::vector<std::string> plain_words(std::string_view text) {
   const std::wstring points = L' ' + code_points(fold_text(text)) + L' ';
   std::vector<std::string> words;
@@ -81,8 +93,7 @@ std::vector<std::string> plain_words(std::string_view text) {
     const Glyph glyph = glyph_of(points[at - 1], points[at], points[at + 1], !in_word);
     if (glyph != Glyph::gap) {
       if (!in_word || glyph == Glyph::own_word) words.emplace_back();
-      std::array<utf8proc_uint8_t, 4> bytes{};
-      words.back() += as_text({bytes.data(), static_cast<std::size_t>(utf8proc_encode_char(points[at], bytes.data()))});
+      words.back() += to_utf8({&points[at], 1});
     }
     in_word = glyph == Glyph::in_word;
   }

@@ -24,5 +24,10 @@ std::string compact_text(std::string_view text);
 void append_word(std::string& spelling, const std::string& word);
 
 std::wstring code_points(std::string_view text);
+std::string to_utf8(std::wstring_view points);
+
+// Unicode's simple case mapping, the same in every locale.
+wchar_t lower_case(wchar_t point);
+wchar_t upper_case(wchar_t point);
 
 }  // namespace ommat

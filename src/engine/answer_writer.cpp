@@ -24,7 +24,7 @@ AnswerWriter::AnswerWriter(const Request& request, std::size_t choice, const Pro
       top_logprobs_(request.top_logprobs),
       ignore_eos_(request.ignore_eos),
       max_tokens_(prompt.max_tokens),
-      // Docling's own preset asks for them to be skipped, and then cannot do without them.
+      // Docling's own preset asks to skip special tokens, though its parser needs them.
       keeps_special_tokens_(format.is_document_model() || request.keep_special_tokens.value_or(false)),
       // A grammar may call for equal items, and ignore_eos asks for the full length.
       loops_(constraint_ || ignore_eos_ ? std::nullopt : std::optional(LoopDetector())),
@@ -43,22 +43,22 @@ AnswerWriter::Step AnswerWriter::write(std::span<float> logits) {
   ++written_;
 
   Piece piece;
-  const bool says_end = !ignore_eos_ && format_.ends_answer(step.token);
-  if (!says_end) read_token(step.token, piece);
+  const bool is_eos = !ignore_eos_ && format_.ends_answer(step.token);
+  if (!is_eos) read_token(step.token, piece);
   const Tokenizer& tokenizer = format_.tokenizer();
   const bool loops = loops_ && loops_->add(step.token, tokenizer.bytes(step.token), tokenizer.is_special(step.token));
-  const bool ends = says_end || stops_.stopped() || loops || written_ == max_tokens_;
+  const bool ends = is_eos || stops_.stopped() || loops || written_ == max_tokens_;
   if (ends) read_rest(piece);
 
   Delta delta{.choice = choice_, .text = std::move(piece.text)};
-  if (top_logprobs_ && !says_end) delta.scores = score(step.token, original);
-  if (!says_end || !delta.text.empty()) step.events.emplace_back(std::move(delta));
+  if (top_logprobs_ && !is_eos) delta.scores = score(step.token, original);
+  if (!is_eos || !delta.text.empty()) step.events.emplace_back(std::move(delta));
   for (ToolCall& call : piece.calls) step.events.emplace_back(Called{choice_, std::move(call)});
   has_called_ = has_called_ || !piece.calls.empty();
   if (ends) {
     const FinishReason whole = has_called_ ? FinishReason::tool_calls : FinishReason::stop;
     const FinishReason cut = loops ? FinishReason::repetition : FinishReason::length;
-    step.events.emplace_back(ChoiceEnded{choice_, says_end || stops_.stopped() ? whole : cut, stops_.match()});
+    step.events.emplace_back(ChoiceEnded{choice_, is_eos || stops_.stopped() ? whole : cut, stops_.match()});
   }
   return step;
 }

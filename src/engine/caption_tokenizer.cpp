@@ -1,11 +1,6 @@
 #include "engine/caption_tokenizer.h"
 
-#include <utf8proc.h>
-
-#include <array>
-
 #include "base/ascii.h"
-#include "base/bytes.h"
 #include "base/unicode.h"
 #include "base/units.h"
 #include "base/utf8.h"
@@ -19,13 +14,9 @@ constexpr std::size_t kMaxCaptionBytes = 64 * kKiB;
 
 // Not case folding, which would respell letters that are lower case already, such as ß.
 std::string in_lower_case(std::string_view text) {
-  std::string lower;
-  for (const wchar_t point : code_points(text)) {
-    std::array<utf8proc_uint8_t, 4> bytes{};
-    const auto size = static_cast<std::size_t>(utf8proc_encode_char(utf8proc_tolower(point), bytes.data()));
-    lower += as_text({bytes.data(), size});
-  }
-  return lower;
+  std::wstring points = code_points(text);
+  for (wchar_t& point : points) point = lower_case(point);
+  return to_utf8(points);
 }
 
 }  // namespace

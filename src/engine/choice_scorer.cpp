@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 
 #include "engine/spellings.h"
 #include "kernels/log_sum_exp.h"
@@ -21,12 +22,6 @@ constexpr std::size_t kMostChoicesAhead = 4;
 double log_add(double a, double b) {
   const auto [low, high] = std::minmax(a, b);
   return low == kLogOfZero ? high : high + std::log1p(std::exp(low - high));
-}
-
-double log_sum(std::span<const double> terms) {
-  double sum = kLogOfZero;
-  for (const double term : terms) sum = log_add(sum, term);
-  return sum;
 }
 
 }  // namespace
@@ -136,12 +131,11 @@ void ChoiceScorer::plan_branches(Node top) {
 }
 
 ChoiceScores ChoiceScorer::choice_scores() const {
-  ChoiceScores choice_scores{.probabilities = log_totals()};
-  const double all = log_sum(choice_scores.probabilities);
+  std::vector<double> totals = log_totals();
+  const double all = std::accumulate(totals.begin(), totals.end(), kLogOfZero, log_add);
   if (!std::isfinite(all)) throw failure("the model gives no probability to any choice; are its files whole?");
-  for (double& probability : choice_scores.probabilities) probability = std::exp(probability - all);
-  choice_scores.mass = std::min(1.0, std::exp(all));
-  return choice_scores;
+  for (double& total : totals) total = std::exp(total - all);
+  return {.probabilities = std::move(totals), .mass = std::min(1.0, std::exp(all))};
 }
 
 std::vector<Event> ChoiceScorer::answer() const {

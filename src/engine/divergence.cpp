@@ -51,7 +51,7 @@ std::vector<Transcript> transcribe(Backend& backend, std::span<const Request> re
   std::vector<AnswerReader> readers(requests.size());
   for (std::size_t i = 0; i < requests.size(); ++i) {
     Request request = requests[i];
-    request.thinking.max_tokens = 0;  // reasoning could not be led
+    request.thinking.max_tokens = 0;  // reasoning cannot be teacher-forced
     request.constraint = [record = records.emplace_back(std::make_shared<Transcript>()),
                           script = scripts.empty() ? std::vector<TokenId>() : scripts[i].tokens] {
       return std::make_unique<LogitRecorder>(record, script);
@@ -68,13 +68,13 @@ std::vector<Transcript> transcribe(Backend& backend, std::span<const Request> re
   return transcripts;
 }
 
-Divergence divergence_of(std::span<const Transcript> exact, std::span<const Transcript> led) {
+Divergence divergence_of(std::span<const Transcript> exact, std::span<const Transcript> forced) {
   Divergence found;
   double total = 0;
   for (std::size_t i = 0; i < exact.size(); ++i) {
-    if (led[i].tokens != exact[i].tokens) throw failure("the two runs to compare did not take the same tokens");
+    if (forced[i].tokens != exact[i].tokens) throw failure("the two runs to compare did not take the same tokens");
     for (std::size_t step = 0; step < exact[i].tokens.size(); ++step, ++found.tokens) {
-      const std::vector<float>& logits = led[i].logits[step];
+      const std::vector<float>& logits = forced[i].logits[step];
       total += kl_divergence(exact[i].logits[step], logits);
       found.same_top_token += std::ranges::max_element(logits) - logits.begin() == exact[i].tokens[step] ? 1 : 0;
     }

@@ -18,7 +18,7 @@ struct Transcript {
   Finished end;
 };
 
-// Runs the requests together on a local backend. With `scripts`, each is led along its script's tokens.
+// Runs the requests together on a local backend. With `scripts`, each is teacher-forced with its script's tokens.
 std::vector<Transcript> transcribe(Backend& backend, std::span<const Request> requests,
                                    std::span<const Transcript> scripts, const std::stop_token& stop = {});
 
@@ -30,7 +30,7 @@ struct Divergence {
   [[nodiscard]] bool is_within_bound() const { return mean_kl <= kDivergenceBound; }
 };
 
-// `led` followed the tokens of `exact`.
-Divergence divergence_of(std::span<const Transcript> exact, std::span<const Transcript> led);
+// `forced` was teacher-forced with the tokens of `exact`.
+Divergence divergence_of(std::span<const Transcript> exact, std::span<const Transcript> forced);
 
 }  // namespace ommat

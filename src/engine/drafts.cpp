@@ -59,7 +59,7 @@ void add_drafts(std::span<Sequence* const> streams, std::size_t other_rows, cons
   std::vector<Draft> drafts;
   drafts.reserve(streams.size());
   for (Sequence* stream : streams) drafts.push_back(draft_of(*stream, shape.vocabulary));
-  cut_to_what_pays(drafts, other_rows);
+  trim_drafts(drafts, other_rows);
   for (std::size_t i = 0; i < streams.size(); ++i) {
     for (const Guess& guess : drafts[i]) streams[i]->symbols.emplace_back(guess.token);
     streams[i]->drafted = drafts[i].size();

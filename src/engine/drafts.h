@@ -13,10 +13,11 @@
 // batch-invariant, so no token and no probability changes.
 namespace ommat {
 
-// It knows the request's draft texts and the prompt. None for an answer that is too short to have a draft.
+// A drafter over the request's draft texts and the prompt. None for an answer that is too short to have a draft.
 std::optional<Drafter> drafter_for(const Request& request, const Prompt& prompt, const Tokenizer& tokenizer);
 
-// Appends to each stream's symbols as much of a draft as pays, in a pass that has `other_rows` besides the streams'.
+// Appends to each stream's symbols as much of a draft as is worth its rows, in a pass that has `other_rows` besides the
+// streams'.
 void add_drafts(std::span<Sequence* const> streams, std::size_t other_rows, const Decoder::Shape& shape);
 
 // Writes a token from each row for as long as the draft was right, and takes the draft off the symbols. A failure

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/choices.h"
+#include "engine/choice_joiner.h"
 #include "engine/engine.h"
 
 namespace ommat {
@@ -32,18 +32,19 @@ class LocalTicket final : public Ticket {
 
   void start(std::size_t max_tokens, EventSink sink, std::stop_token stop) override {
     prompt_.max_tokens = std::clamp<std::size_t>(max_tokens, 1, prompt_.max_tokens);
-    const JoinedChoices joined = join_choices(request_.choices, std::move(sink), std::move(stop));
+    const auto joiner = std::make_shared<ChoiceJoiner>(request_.choices, std::move(sink), std::move(stop));
+    const EventSink joined = [joiner](Event event) { joiner->take(std::move(event)); };
     try {
       std::vector<std::unique_ptr<Sequence>> sequences;
       sequences.reserve(request_.choices);
       for (std::size_t choice = 0; choice < request_.choices; ++choice) {
         sequences.push_back(
-            std::make_unique<Sequence>(request_, choice, prompt_, maker_.format(), joined.sink, joined.stop));
+            std::make_unique<Sequence>(request_, choice, prompt_, maker_.format(), joined, joiner->stop()));
       }
       prompt_.tiles.clear();
       engine_.submit(std::move(sequences));
     } catch (const std::exception& error) {
-      joined.sink(as_error(error));
+      joined(as_error(error));
     }
   }
 

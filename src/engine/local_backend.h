@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "base/backend.h"
-#include "base/units.h"
 #include "kernels/precision.h"
 #include "models/tuning.h"
 #include "policy/batcher.h"
+#include "policy/embedding_cache.h"
 
 namespace ommat {
 
@@ -19,7 +19,7 @@ struct EngineOptions {
   ModelTuning tuning;
   int threads = 1;
   std::optional<std::uint64_t> kv_bytes;  // by default one whole context, but from 1 GiB to 2 GiB
-  std::uint64_t embedding_bytes = 512 * kMiB;
+  std::uint64_t embedding_bytes = kDefaultEmbeddingBudget;
   std::size_t max_sequences = 32;  // running at once; each choice is one
   BatcherLimits batcher;
   bool drafts = true;                       // speculative decoding, which changes no answer

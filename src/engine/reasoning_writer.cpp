@@ -59,13 +59,13 @@ std::optional<TokenId> ReasoningWriter::draw(std::span<float> logits, Sampler& s
 }
 
 std::string ReasoningWriter::trimmed(const std::string& text) {
-  constexpr const char* kBlank = " \t\r\n";
-  const std::size_t end = text.find_last_not_of(kBlank) + 1;
+  constexpr const char* kWhitespace = " \t\r\n";
+  const std::size_t end = text.find_last_not_of(kWhitespace) + 1;
   if (end == 0) {
     if (whitespace_) *whitespace_ += text;
     return "";
   }
-  const std::size_t start = whitespace_ ? 0 : text.find_first_not_of(kBlank);
+  const std::size_t start = whitespace_ ? 0 : text.find_first_not_of(kWhitespace);
   return std::exchange(whitespace_, text.substr(end)).value_or("") + text.substr(start, end - start);
 }
 

@@ -51,7 +51,7 @@ void Scheduler::hold_pins() {
   for (const std::vector<Symbol>& symbols : pins_) {
     PrefixCache::Path path;
     prefixes_.insert(path, symbols, Clock::now()).value();
-    slots_.hold_for_good(path.pages);
+    slots_.pin_permanently(path.pages);
   }
   slots_.forget_unpinned();
   pinned_by_operator_ = prefixes_.stats().pinned;
@@ -81,16 +81,14 @@ void Scheduler::step() {
   admit();
   prefill_order_.sort(running_);
 
-  const bool has_interactive = running_in(Lane::interactive) != 0;
-  const bool has_bulk = running_in(Lane::bulk) != 0;
-  if (!has_interactive || !has_bulk) bulk_.reset();
-  const Lane lane = !has_interactive || bulk_.is_background_turn() ? Lane::bulk : Lane::interactive;
+  const bool lanes_compete = !is_all_bulk() && running_in(Lane::bulk) != 0;
+  if (!lanes_compete) bulk_.reset();
+  const Lane lane = is_all_bulk() || bulk_.is_background_turn() ? Lane::bulk : Lane::interactive;
   const Instant start = Clock::now();
   step_lane(lane);
   remove_ended();
   for (const auto& sequence : running_) slots_.hold_end(*sequence);
-  if (!has_interactive || !has_bulk) return;
-  lane == Lane::bulk ? bulk_.background_ran(Clock::now() - start) : bulk_.foreground_ran(Clock::now() - start);
+  if (lanes_compete) bulk_.end_turn(Clock::now() - start);
 }
 
 void Scheduler::step_lane(Lane lane) {
@@ -123,8 +121,7 @@ void Scheduler::step_lane(Lane lane) {
   add_streams();
   if (!streams_alone) prefill_or_encode(batch, lane);
   run(batch);
-  if (competes)
-    streams_alone ? streams.background_ran(Clock::now() - start) : streams.foreground_ran(Clock::now() - start);
+  if (competes) streams.end_turn(Clock::now() - start);
 }
 
 // Prefill and the encoder take turns while both have work, which keeps a step to the length of one. Returns whether
@@ -132,7 +129,8 @@ void Scheduler::step_lane(Lane lane) {
 bool Scheduler::prefill_or_encode(Batch& batch, Lane lane) {
   bool& encoder_is_next = lanes_.at(static_cast<std::size_t>(lane)).encoder_is_next;
   const auto encode = [&] {
-    return tiles_.advance(compute_, running_, lane, [this](Sequence& owner, const Error& error) { end(owner, error); });
+    return tiles_.advance(compute_, running_, lane, is_all_bulk(),
+                          [this](Sequence& owner, const Error& error) { end(owner, error); });
   };
   if (std::exchange(encoder_is_next, false) && encode()) return true;
   const std::size_t rows_left = add_prefill(batch, lane);
@@ -145,14 +143,12 @@ bool Scheduler::prefill_or_encode(Batch& batch, Lane lane) {
 
 // A long step reads the weights fewer times, but every stream pauses for it.
 std::size_t Scheduler::chunk_tokens() const {
-  const bool is_watched = std::ranges::any_of(
+  const bool has_stream = std::ranges::any_of(
       running_, [](const auto& sequence) { return sequence->lane == Lane::interactive && sequence->is_decoding(); });
-  return is_watched ? std::min(limits_.step_tokens, limits_.step_tokens_beside_streams) : limits_.step_tokens;
+  return has_stream ? std::min(limits_.step_tokens, limits_.step_tokens_beside_streams) : limits_.step_tokens;
 }
 
-std::size_t Scheduler::step_tokens() const {
-  return chunk_tokens() * (running_in(Lane::interactive) == 0 ? limits_.bulk_chunks : 1);
-}
+std::size_t Scheduler::step_tokens() const { return chunk_tokens() * (is_all_bulk() ? limits_.bulk_chunks : 1); }
 
 void Scheduler::drop_cancelled() {
   const auto drop = [this](Sequence& sequence) {
@@ -375,13 +371,10 @@ std::size_t Scheduler::running_in(Lane lane) const {
 }
 
 BackendStats Scheduler::stats() const {
-  const PrefixCache::Stats& prefixes = prefixes_.stats();
-  const EmbeddingCache::Stats& embeddings = tiles_.stats();
   return {.waiting = {queue_.waiting(Lane::interactive), queue_.waiting(Lane::bulk)},
           .running = {running_in(Lane::interactive), running_in(Lane::bulk)},
-          .prefixes = {prefixes.lookups, prefixes.asked, prefixes.hit, prefixes.evicted, prefixes.resident,
-                       prefixes.pinned},
-          .embeddings = {embeddings.hits, embeddings.computed, embeddings.evicted, embeddings.bytes}};
+          .prefixes = prefixes_.stats(),
+          .embeddings = tiles_.stats()};
 }
 
 }  // namespace ommat

@@ -32,7 +32,7 @@ struct SchedulerLimits {
 };
 
 // Continuous batching with chunked prefill: moves all requests forward together, a short step at a time. It has no
-// thread; one thread at a time may call it.
+// thread; one thread at a time may call it. A stream is a sequence that is decoding.
 class Scheduler {
  public:
   Scheduler(Network& network, Compute& compute, const SchedulerLimits& limits);
@@ -101,6 +101,8 @@ class Scheduler {
   void hold_pins();
   PrefixCache::Resumable resumable_by(Sequence& sequence) const;
   [[nodiscard]] std::size_t running_in(Lane lane) const;
+  // A step may then take several tiles or chunks. That delays the first of them, which no bulk request notices.
+  [[nodiscard]] bool is_all_bulk() const { return running_in(Lane::interactive) == 0; }
   [[nodiscard]] std::size_t chunk_tokens() const;
   [[nodiscard]] std::size_t step_tokens() const;
 

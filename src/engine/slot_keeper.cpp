@@ -14,7 +14,7 @@ constexpr std::size_t kMostStreamRows = 32;
 // So another question about a long text starts near the text's end.
 constexpr std::size_t kTokensBetweenStates = 2048;
 
-// Whether other requests are likely to part from this one after `length` tokens.
+// Whether other requests are likely to diverge from this one after `length` tokens.
 bool is_worth_a_state(const Sequence& sequence, std::size_t length) {
   const std::vector<Tile>& tiles = sequence.prompt.tiles;
   const std::size_t next = sequence.tile_from(length);
@@ -141,9 +141,9 @@ void SlotKeeper::bind_branch(const Sequence& sequence, std::span<BatchRow> rows,
   for (BatchRow& row : rows) row.window = Context(window).first(row.context.size());
 }
 
-void SlotKeeper::hold_for_good(std::span<const Page> pages) {
+void SlotKeeper::pin_permanently(std::span<const Page> pages) {
   for (const Page page : pages.last(std::min(pages.size(), needs_.reach))) {
-    if (held_for_good_.insert(page).second) cache_.pin(page);
+    if (permanent_pins_.insert(page).second) cache_.pin(page);
   }
 }
 

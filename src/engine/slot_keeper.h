@@ -49,11 +49,11 @@ class SlotKeeper {
                    std::vector<Slot>& window) const;
 
   // Keeps a prefix resumable for ever. It must be resumable now.
-  void hold_for_good(std::span<const Page> pages);
+  void pin_permanently(std::span<const Page> pages);
   void forget_unpinned() { cache_.forget_unpinned(); }
 
  private:
-  [[nodiscard]] std::size_t available() const { return slots_ - held_for_good_.size(); }
+  [[nodiscard]] std::size_t available() const { return slots_ - permanent_pins_.size(); }
   void bind_states(Sequence& sequence, std::span<BatchRow> rows);
   void bind_window(Sequence& sequence, std::span<BatchRow> rows);
 
@@ -61,7 +61,7 @@ class SlotKeeper {
   bool is_recurrent_;
   std::size_t slots_;
   SlotCache cache_;
-  std::set<Page> held_for_good_;
+  std::set<Page> permanent_pins_;
 };
 
 }  // namespace ommat

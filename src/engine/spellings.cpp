@@ -1,12 +1,10 @@
 #include "engine/spellings.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include "base/bytes.h"
+#include "base/unicode.h"
 
 namespace ommat {
 namespace {
@@ -15,20 +13,12 @@ enum class Capitals { none, first, each_word };
 
 // Only the first letters of words change: "DNA test" keeps its capitals.
 std::string with_capitals(std::string_view text, Capitals capitals) {
-  std::string changed;
-  for (bool starts_word = true; !text.empty();) {
-    utf8proc_int32_t letter = 0;
-    const auto length = utf8proc_iterate(as_bytes(text).data(), std::ssize(text), &letter);
-    if (length <= 0) return changed += text;
-    if (changed.empty() || (starts_word && capitals == Capitals::each_word)) {
-      letter = capitals == Capitals::none ? utf8proc_tolower(letter) : utf8proc_toupper(letter);
-    }
-    utf8proc_uint8_t bytes[4];
-    changed += as_text({bytes, static_cast<std::size_t>(utf8proc_encode_char(letter, bytes))});
-    starts_word = letter == ' ' || letter == '-';
-    text.remove_prefix(static_cast<std::size_t>(length));
+  std::wstring letters = code_points(text);
+  for (bool changes = true; wchar_t& letter : letters) {
+    if (changes) letter = capitals == Capitals::none ? lower_case(letter) : upper_case(letter);
+    changes = capitals == Capitals::each_word && (letter == ' ' || letter == '-');
   }
-  return changed;
+  return to_utf8(letters);
 }
 
 std::set<std::string> variants_of(const std::string& choice) {

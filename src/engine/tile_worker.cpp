@@ -40,11 +40,9 @@ void TileWorker::withdraw(Sequence& sequence) {
   if (!cache_.owner(key)) end_pass(key);
 }
 
-// A pass that has begun is finished before another takes its place. Tiles side by side make a step longer and the first
-// of them later, which only an interactive request would notice.
+// Work for so many threads, and at least one tile. A pass that has begun is finished before another takes its place.
 std::vector<const Tile*> TileWorker::due_tiles(std::span<const std::unique_ptr<Sequence>> sequences, Lane lane,
                                                std::size_t threads) const {
-  const bool is_all_bulk = std::ranges::count(sequences, Lane::interactive, &Sequence::lane) == 0;
   std::vector<const Tile*> due;
   std::size_t shares = 0;
   for (const bool has_begun : {true, false}) {
@@ -55,7 +53,7 @@ std::vector<const Tile*> TileWorker::due_tiles(std::span<const std::unique_ptr<S
       if (std::ranges::count(due, tile.fingerprint, &Tile::fingerprint) != 0) continue;
       due.push_back(&tile);
       shares += divide_up(pixels_in(tile.pixels->front().size), kPixelsForAThread);
-      if (!is_all_bulk || shares >= threads) return due;
+      if (shares >= threads) return due;
     }
   }
   return due;
@@ -75,10 +73,10 @@ void TileWorker::end_pass(const Fingerprint& key) {
 }
 
 bool TileWorker::advance(Compute& compute, std::span<const std::unique_ptr<Sequence>> sequences, Lane lane,
-                         const std::function<void(Sequence&, const Error&)>& on_failure) {
+                         bool side_by_side, const std::function<void(Sequence&, const Error&)>& on_failure) {
   std::vector<Running*> passes;
   std::vector<Compute*> teams;
-  for (const Tile* tile : due_tiles(sequences, lane, compute.threads())) {
+  for (const Tile* tile : due_tiles(sequences, lane, side_by_side ? compute.threads() : 1)) {
     teams.push_back(&passes.emplace_back(&pass_of(*tile, compute.kernels()))->work->compute);
   }
   if (passes.empty()) return false;

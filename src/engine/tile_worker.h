@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -24,10 +25,10 @@ class TileWorker {
   // Takes the sequence out of the queue for the tile that it awaits.
   void withdraw(Sequence& sequence);
 
-  // Runs one slice for a sequence of `lane` that awaits a tile, if there is one. While all the work is bulk, it does so
-  // for up to a tile a thread. If the encoder fails, calls `on_failure` for the sequence that owns the pass, and the
-  // next in the queue takes over.
-  bool advance(Compute& compute, std::span<const std::unique_ptr<Sequence>> sequences, Lane lane,
+  // Runs one slice for a sequence of `lane` that awaits a tile, if there is one. With `side_by_side`, it does so for up
+  // to a tile a thread. If the encoder fails, calls `on_failure` for the sequence that owns the pass, and the next in
+  // the queue takes over.
+  bool advance(Compute& compute, std::span<const std::unique_ptr<Sequence>> sequences, Lane lane, bool side_by_side,
                const std::function<void(Sequence&, const Error&)>& on_failure);
 
   [[nodiscard]] const EmbeddingCache::Stats& stats() const { return cache_.stats(); }

@@ -114,8 +114,11 @@ namespace ommat {
 HWY_EXPORT(run_store_kv);
 HWY_EXPORT(run_paged_attention);
 
-void store_kv(const KvMemory& memory, std::size_t layer, Page page, const float* keys, const float* values) {
-  HWY_DYNAMIC_DISPATCH(run_store_kv)(memory, layer, page, keys, values);
+void store_kv(const KvMemory& memory, std::size_t layer, Page page, std::span<const float> keys,
+              std::span<const float> values) {
+  assert_shape("the width of a token's keys", keys.size(), memory.shape().layers.at(layer).width());
+  assert_shape("the width of a token's values", values.size(), keys.size());
+  HWY_DYNAMIC_DISPATCH(run_store_kv)(memory, layer, page, keys.data(), values.data());
 }
 
 void attend_pages(Compute& compute, ConstMatrix queries, std::span<const Context> contexts, const KvMemory& memory,

@@ -13,7 +13,8 @@ namespace ommat {
 using Context = std::span<const Page>;
 
 // Keeps one token's keys and values, each [heads x head size].
-void store_kv(const KvMemory& memory, std::size_t layer, Page page, const float* keys, const float* values);
+void store_kv(const KvMemory& memory, std::size_t layer, Page page, std::span<const float> keys,
+              std::span<const float> values);
 
 // Causal, grouped-query paged attention: row r of `queries` attends to `contexts[r]`. It is batch-invariant, so prefill
 // and decoding agree to the bit.

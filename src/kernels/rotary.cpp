@@ -24,6 +24,7 @@ void rotary_angles(std::span<const float> frequencies, std::size_t position, std
 void rotary_angles(std::span<const float> frequencies, std::span<const std::size_t> positions,
                    std::span<float> angles) {
   assert_shape("the number of rotary angles", angles.size(), 2 * frequencies.size());
+  assert_shape("the number of rotary positions", positions.size(), frequencies.size());
   for (std::size_t i = 0; i < frequencies.size(); ++i) set_angle(angles, i, positions[i], frequencies[i]);
 }
 

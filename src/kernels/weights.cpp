@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "kernels/assert_shape.h"
 #include "kernels/balance.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -84,6 +85,12 @@ HWY_EXPORT(pack);
 Weights pack_weights(Compute& compute, Arena& arena, WeightFormat format, std::span<const LayerTensors> layers,
                      Join join, Columns columns) {
   Weights weights{.format = format, .join = join, .inputs = layers.front().weight.cols};
+  if (join == Join::swiglu) assert_shape("the number of SwiGLU's layers", layers.size(), 2);
+  for (const auto& [weight, bias] : layers) {
+    assert_shape("a joined layer's input width", weight.cols, weights.inputs);
+    if (join == Join::swiglu) assert_shape("a SwiGLU layer's output width", weight.rows, layers.front().weight.rows);
+    if (bias) assert_shape("the width of a layer's bias", bias->cols, weight.rows);
+  }
   if (weights.inputs > kMaxLayerInputs) {
     throw bad_input("a layer has {} inputs, over the limit of {}; choose another model", weights.inputs,
                     kMaxLayerInputs);

@@ -35,10 +35,6 @@ class EncoderPass {
   };
 
   EncoderPass(EncoderPass&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
-  EncoderPass& operator=(EncoderPass&& other) noexcept {
-    std::swap(handle_, other.handle_);
-    return *this;
-  }
   ~EncoderPass() {
     if (handle_) handle_.destroy();
   }

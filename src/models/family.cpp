@@ -43,13 +43,21 @@ Config read_model_config(const std::filesystem::path& folder) {
   }
   Config config = Config::read(folder / "config.json");
   if (config.has("quantization_config")) {
-    throw config.wrong("quantization_config", "ommat rounds weights itself; use the unquantised checkpoint");
+    throw config.wrong("quantization_config", "ommat quantises weights itself; use the unquantised checkpoint");
   }
   return config;
 }
 
 ModelFiles::ModelFiles(std::filesystem::path where, ModelTuning tuned)
     : folder(std::move(where)), config(read_model_config(folder)), family(family_of(config)), tuning(tuned) {}
+
+Config ModelFiles::text_config() const {
+  return family.load_preprocessor == nullptr ? config : config.section("text_config");
+}
+
+std::size_t ModelFiles::context_length() const {
+  return text_config().size("max_position_embeddings", family.default_context_length);
+}
 
 Network load_network(const ModelFiles& files, Precision precision, Compute& compute, std::stop_token stop) {
   auto loader = std::make_unique<Loader>(files.folder, precision, files.tuning.weights, compute, std::move(stop));

@@ -22,6 +22,10 @@ struct ModelFiles {
   // Throws if config.json is missing, damaged or of an architecture that no family runs.
   explicit ModelFiles(std::filesystem::path where, ModelTuning tuned = {});
 
+  // The language model's part of the config, which is all of it for a text model.
+  [[nodiscard]] Config text_config() const;
+  [[nodiscard]] std::size_t context_length() const;
+
   std::filesystem::path folder;
   Config config;
   const Family& family;
@@ -31,7 +35,7 @@ struct ModelFiles {
 // All that the rest of ommat knows of an architecture.
 struct Family {
   std::vector<std::string_view> model_types;  // as config.json has them
-  std::size_t (*context_length)(const Config&) = nullptr;
+  std::size_t default_context_length = 0;     // for a config without max_position_embeddings
   Network (*load_network)(Loader&, const ModelFiles&) = nullptr;
   std::unique_ptr<Preprocessor> (*load_preprocessor)(const ModelFiles&) = nullptr;  // null for a text model
 };

@@ -1,14 +1,14 @@
+#include "models/gemma4.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>
-#include <numeric>
 
 #include "kernels/linear.h"
 #include "kernels/rotary.h"
+#include "models/decoder_layers.h"
 #include "models/gemma4_block.h"
-#include "models/gemma4_encoder.h"
-#include "models/gemma4_tiles.h"
 #include "models/rotary_config.h"
 
 namespace ommat {
@@ -18,7 +18,6 @@ class Gemma4Text final : public Decoder {
  public:
   Gemma4Text(Loader& loader, const Config& config, bool tied);
 
-  [[nodiscard]] const Shape& shape() const override { return shape_; }
   Matrix forward(Compute& compute, std::span<const BatchRow> rows, const DecoderMemory& memory) override;
 
  private:
@@ -37,48 +36,36 @@ class Gemma4Text final : public Decoder {
   };
 
   void load_block(Loader& loader, const Config& config, Kind kind);
-  void embed(std::span<const BatchRow> rows, Matrix x) const;
   void embed_for_layers(Compute& compute, std::span<const BatchRow> rows, ConstMatrix x, Matrix inputs) const;
   static void rotate_and_store(const Block& block, const BatchRow& row, float* qkv, std::span<const float> angles,
                                const KvMemory& memory);
-  void keep_rows_with_logits(std::span<const BatchRow> rows, Matrix& x, Matrix& qkv);
   [[nodiscard]] Context context_of(const BatchRow& row, Kind kind) const;
   void add_layer_input(Compute& compute, const Block& block, ConstMatrix inputs, Matrix x);
 
-  Shape shape_;
   std::size_t width_;
   std::size_t layers_with_kv_ = 0;  // the first so many
   std::size_t input_width_;         // of what each layer gets from a token directly; 0 in the larger models
   std::size_t pad_token_;
   std::array<std::vector<float>, 2> frequencies_;  // by kind
-  Tensor embeddings_, layer_embeddings_;           // stay mapped: the second is half of the checkpoint
+  Tensor layer_embeddings_;                        // stays mapped: it is half of the checkpoint
   Weights layer_projection_;
   RmsNorm layer_norm_;
   std::vector<Block> blocks_;
-  RmsNorm final_norm_;
-  Weights head_;
+  TokenLayers ends_;
 
   Scratch x_, inputs_, qkv_, context_, narrow_, wide_, logits_;
   std::array<Scratch, 2> angles_;
-  std::vector<std::size_t> kept_;  // which of the batch's rows each row of x is
   std::vector<Context> contexts_;
   std::vector<std::size_t> first_positions_;
 };
 
 Matrix Gemma4Text::forward(Compute& compute, std::span<const BatchRow> rows, const DecoderMemory& memory) {
-  Matrix x = x_.matrix(rows.size(), width_);
-  const Matrix inputs = inputs_.matrix(x.rows, blocks_.size() * input_width_);
-  const std::array angles = {angles_[sliding].matrix(x.rows, 2 * frequencies_[sliding].size()),
-                             angles_[global].matrix(x.rows, 2 * frequencies_[global].size())};
-  kept_.resize(x.rows);
-  std::iota(kept_.begin(), kept_.end(), 0);
-  compute.for_each_row(x.rows, [&](std::size_t r) {
-    for (const Kind kind : {sliding, global}) {
-      rotary_angles(frequencies_[kind], rows[r].context.size() - 1, {angles[kind].row(r), angles[kind].cols});
-    }
-  });
-  embed(rows, x);                                                     // [tokens, width]
-  if (input_width_ != 0) embed_for_layers(compute, rows, x, inputs);  // [tokens, layers x input width]
+  std::array angles = {row_angles(compute, rows, frequencies_[sliding], {}, angles_[sliding]),
+                       row_angles(compute, rows, frequencies_[global], {}, angles_[global])};
+  std::vector<BatchRow> rows_with_logits;
+  Matrix x = ends_.embed(compute, rows, x_, std::sqrt(static_cast<float>(width_)));  // [tokens, width]
+  Matrix inputs = inputs_.matrix(x.rows, blocks_.size() * input_width_);             // [tokens, layers x input width]
+  if (input_width_ != 0) embed_for_layers(compute, rows, x, inputs);
 
   for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     const Block& block = blocks_[layer];
@@ -91,17 +78,19 @@ Matrix Gemma4Text::forward(Compute& compute, std::span<const BatchRow> rows, con
     if (block.values)
       linear(compute, normed, *block.values, qkv.col_range(block.queries_keys.outputs, block.values->outputs));
     compute.for_each_row(x.rows, [&](std::size_t r) {
-      const Matrix& own_angles = angles[block.kind];
-      rotate_and_store(block, rows[kept_[r]], qkv.row(r), {own_angles.row(kept_[r]), own_angles.cols}, kv);
+      rotate_and_store(block, rows[r], qkv.row(r), {angles[block.kind].row(r), angles[block.kind].cols}, kv);
     });
     // The layers after this one add nothing to KV memory, so prefill skips them.
-    if (layer + 1 == layers_with_kv_) keep_rows_with_logits(rows, x, qkv);
+    if (layer + 1 == layers_with_kv_) {
+      rows_with_logits = keep_rows_with_logits(rows, {&x, &qkv, &inputs, &angles[sliding], &angles[global]});
+      rows = rows_with_logits;
+    }
 
     contexts_.clear();
     first_positions_.clear();
-    for (const std::size_t r : kept_) {
-      const std::size_t length = rows[r].context.size();
-      contexts_.push_back(context_of(rows[r], block.kind));
+    for (const BatchRow& row : rows) {
+      const std::size_t length = row.context.size();
+      contexts_.push_back(context_of(row, block.kind));
       first_positions_.push_back(block.kind == global ? 0 : length - std::min(shape_.window, length));
     }
     const Matrix context = context_.matrix(x.rows, block.out.inputs);  // [tokens, heads x head size]
@@ -109,22 +98,7 @@ Matrix Gemma4Text::forward(Compute& compute, std::span<const BatchRow> rows, con
     block.finish(compute, context, x, wide_, input_width_ == 0 ? block.scalar : 1);
     if (input_width_ != 0) add_layer_input(compute, block, inputs.col_range(layer * input_width_, input_width_), x);
   }
-
-  const Matrix logits = logits_.matrix(x.rows, shape_.vocabulary);
-  rms_norm(compute, x, final_norm_, x);
-  linear(compute, x, head_, logits);  // [tokens with logits, vocabulary]
-  return logits;
-}
-
-void Gemma4Text::embed(std::span<const BatchRow> rows, Matrix x) const {
-  for (std::size_t r = 0; r < rows.size(); ++r) {
-    if (rows[r].embedding != nullptr) {
-      std::copy_n(rows[r].embedding, width_, x.row(r));
-      continue;
-    }
-    embeddings_.read_row(static_cast<std::size_t>(rows[r].token), x.row(r));
-    for (float& value : std::span(x.row(r), width_)) value *= std::sqrt(static_cast<float>(width_));
-  }
+  return ends_.logits(compute, x, logits_);  // [tokens with logits, vocabulary]
 }
 
 // For each layer, a token's own row of a table, mixed with a projection of its embedding.
@@ -157,18 +131,7 @@ void Gemma4Text::rotate_and_store(const Block& block, const BatchRow& row, float
   rms_norm_heads(keys, block.key_norm);
   rotate_heads(keys, angles);
   rms_norm_heads(values, block.value_norm);
-  store_kv(memory, block.kv_layer, (block.kind == global ? row.context : row.window).back(), keys.data(),
-           values.data());
-}
-
-void Gemma4Text::keep_rows_with_logits(std::span<const BatchRow> rows, Matrix& x, Matrix& qkv) {
-  std::erase_if(kept_, [&](std::size_t r) { return !rows[r].wants_logits; });
-  for (Matrix* matrix : {&x, &qkv}) {
-    for (std::size_t r = 0; r < kept_.size(); ++r) {
-      if (kept_[r] != r) std::copy_n(matrix->row(kept_[r]), matrix->cols, matrix->row(r));
-    }
-    matrix->rows = kept_.size();
-  }
+  store_kv(memory, block.kv_layer, (block.kind == global ? row.context : row.window).back(), keys, values);
 }
 
 // Only sliding layers look ahead within a picture.
@@ -184,7 +147,7 @@ void Gemma4Text::add_layer_input(Compute& compute, const Block& block, ConstMatr
   const Matrix y = narrow_.matrix(x.rows, width_);
   linear(compute, x, block.input_gate, gated, Finish::gelu_tanh);
   for (std::size_t r = 0; r < x.rows; ++r) {
-    std::transform(gated.row(r), gated.row(r) + input_width_, inputs.row(kept_[r]), gated.row(r), std::multiplies());
+    std::transform(gated.row(r), gated.row(r) + input_width_, inputs.row(r), gated.row(r), std::multiplies());
   }
   linear(compute, gated, block.input_up, y);
   add_rms_norm(compute, y, block.after_input, x, block.scalar);
@@ -284,23 +247,21 @@ Gemma4Text::Gemma4Text(Loader& loader, const Config& config, bool tied)
 
   const std::string prefix = "model.language_model.";
   const double epsilon = config.positive("rms_norm_eps", 1e-6);
-  embeddings_ = loader.checkpoint().require(prefix + "embed_tokens.weight", {shape_.vocabulary, width_});
   if (input_width_ != 0) {
     const std::size_t all = layers * input_width_;
     layer_embeddings_ = loader.checkpoint().require(prefix + "embed_tokens_per_layer.weight", {shape_.vocabulary, all});
     layer_projection_ = loader.linear(Role::head, {{prefix + "per_layer_model_projection", {all, width_}}});
     layer_norm_ = loader.rms_norm(prefix + "per_layer_projection_norm", input_width_, epsilon);
   }
-  final_norm_ = loader.rms_norm(prefix + "norm", width_, epsilon);
-  head_ = loader.head(prefix + "embed_tokens", {shape_.vocabulary, width_}, tied);
+  ends_ = TokenLayers::load(loader, prefix, shape_.vocabulary, loader.rms_norm(prefix + "norm", width_, epsilon), tied);
   if (config.has("final_logit_softcapping"))
-    head_.soft_cap = static_cast<float>(config.positive("final_logit_softcapping"));
+    ends_.head.soft_cap = static_cast<float>(config.positive("final_logit_softcapping"));
 }
 
 Network load_gemma4(Loader& loader, const ModelFiles& files) {
   Network network;
-  network.decoder = std::make_unique<Gemma4Text>(loader, files.config.section("text_config"),
-                                                 files.config.flag("tie_word_embeddings", true));
+  network.decoder =
+      std::make_unique<Gemma4Text>(loader, files.text_config(), files.config.flag("tie_word_embeddings", true));
   network.encoder = load_gemma4_encoder(loader, files, network.decoder->shape().media_width);
   return network;
 }
@@ -309,8 +270,7 @@ Network load_gemma4(Loader& loader, const ModelFiles& files) {
 
 extern const Family kGemma4 = {
     .model_types = {"gemma4"},
-    .context_length =
-        [](const Config& config) { return config.section("text_config").size("max_position_embeddings", 131'072); },
+    .default_context_length = 131'072,
     .load_network = load_gemma4,
     .load_preprocessor = load_gemma4_preprocessor,
 };

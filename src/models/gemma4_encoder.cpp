@@ -1,13 +1,11 @@
-#include "models/gemma4_encoder.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "kernels/attention.h"
 #include "kernels/rotary.h"
+#include "models/gemma4.h"
 #include "models/gemma4_block.h"
-#include "models/gemma4_tiles.h"
 #include "models/pixels.h"
 #include "models/rotary_config.h"
 

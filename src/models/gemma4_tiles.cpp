@@ -1,24 +1,22 @@
-#include "models/gemma4_tiles.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "base/frame_spacing.h"
+#include "models/gemma4.h"
 #include "models/pixels.h"
 
 namespace ommat {
 namespace {
 
 // A picture or a frame is scaled, up or down, to fill a budget of tokens, and is one tile.
-class Gemma4Preprocessor final : public Preprocessor {
+class Gemma4Preprocessor final : public SingleTilePreprocessor {
  public:
-  explicit Gemma4Preprocessor(const ModelFiles& files) : max_pixels_(files.tuning.max_pixels) {
+  Gemma4Preprocessor(const ModelFiles& files, const Config& images)
+      : SingleTilePreprocessor(images), max_pixels_(files.tuning.max_pixels) {
     const Gemma4Patch patch(files.config);
-    const Config images = image_settings(files.folder);
     const Config videos = video_settings(files);
     unit_ = static_cast<int>(patch.side * patch.pool);
-    filter_ = resampling_filter(images, Filter::bicubic);
     picture_budget_ = budget_in(images, 280);
     frame_budget_ = budget_in(videos, 70);
     frames_ = std::min(static_cast<int>(videos.size("num_frames", 32)), kMaxVideoFrames);
@@ -26,19 +24,11 @@ class Gemma4Preprocessor final : public Preprocessor {
 
   [[nodiscard]] std::string_view placeholder() const override { return "<|image|>"; }
   [[nodiscard]] std::string_view video_placeholder() const override { return "<|video|>"; }
-  [[nodiscard]] std::string_view media_token() const override { return placeholder(); }
 
   [[nodiscard]] MediaLayout lay_out(Size picture, Detail detail) const override {
     MediaLayout layout;
-    add_tile(layout, fitted(picture, picture_budget_, detail));
+    add_tile(layout, picture_size(picture, detail));
     return layout;
-  }
-
-  [[nodiscard]] std::vector<Image> cut(Image picture, Detail detail) const override {
-    const Size size = fitted(picture.size, picture_budget_, detail);
-    std::vector<Image> tiles;
-    tiles.push_back(resize(std::move(picture), size, filter_));
-    return tiles;
   }
 
   [[nodiscard]] VideoLayout lay_out(const Clip& clip, const FrameChoice& choice, Detail detail) const override {
@@ -55,10 +45,6 @@ class Gemma4Preprocessor final : public Preprocessor {
       add_tile(layout.media, layout.frame_size);
     }
     return layout;
-  }
-
-  [[nodiscard]] Image fit(Image frame, const VideoLayout& layout) const override {
-    return resize(std::move(frame), layout.frame_size, filter_, Rounding::torchvision);
   }
 
  private:
@@ -88,6 +74,10 @@ class Gemma4Preprocessor final : public Preprocessor {
     return chosen;
   }
 
+  [[nodiscard]] Size picture_size(Size picture, Detail detail) const override {
+    return fitted(picture, picture_budget_, detail);
+  }
+
   [[nodiscard]] Size fitted(Size size, int own_budget, Detail detail) const {
     const double pixels = static_cast<double>(size.width) * size.height;
     const int budget = budget_for(pixels, own_budget, detail);
@@ -100,7 +90,6 @@ class Gemma4Preprocessor final : public Preprocessor {
 
   std::optional<std::size_t> max_pixels_;
   int unit_ = 0;  // pixels along the side of a token
-  Filter filter_ = Filter::bicubic;
   int picture_budget_ = 0;
   int frame_budget_ = 0;
   int frames_ = 0;
@@ -116,7 +105,7 @@ Gemma4Patch::Gemma4Patch(const Config& config) {
 }
 
 std::unique_ptr<Preprocessor> load_gemma4_preprocessor(const ModelFiles& files) {
-  return std::make_unique<Gemma4Preprocessor>(files);
+  return std::make_unique<Gemma4Preprocessor>(files, image_settings(files.folder));
 }
 
 }  // namespace ommat

@@ -1,9 +1,10 @@
+#include "models/idefics3.h"
+
 #include <algorithm>
 
 #include "kernels/attention.h"
 #include "kernels/linear.h"
 #include "kernels/norm.h"
-#include "models/idefics3_tiles.h"
 #include "models/llama.h"
 #include "models/pixels.h"
 #include "models/siglip_tower.h"
@@ -76,7 +77,7 @@ TileEncoder::TileEncoder(Loader& loader, const ModelFiles& files, std::size_t te
 }
 
 Network load(Loader& loader, const ModelFiles& files) {
-  const Config text = files.config.section("text_config");
+  const Config text = files.text_config();
   text.require("model_type", "llama");
   Network network;
   network.decoder = load_llama(loader, text, {"model.text_model.", files.config.flag("tie_word_embeddings", false)});
@@ -88,7 +89,7 @@ Network load(Loader& loader, const ModelFiles& files) {
 
 extern const Family kIdefics3 = {
     .model_types = {"idefics3", "smolvlm"},
-    .context_length = [](const Config& config) { return llama_context_length(config.section("text_config")); },
+    .default_context_length = 2048,
     .load_network = load,
     .load_preprocessor = load_idefics3_preprocessor,
 };

@@ -1,8 +1,10 @@
-#include "models/idefics3_tiles.h"
-
 #include <algorithm>
+#include <array>
+#include <cmath>
+#include <string>
 
-#include "models/idefics3_video.h"
+#include "base/frame_spacing.h"
+#include "models/idefics3.h"
 #include "models/pixels.h"
 
 namespace ommat {
@@ -12,7 +14,14 @@ constexpr int kMaxLongSide = 4096;
 constexpr std::string_view kImage = "<image>";
 constexpr std::string_view kAround = "<fake_token_around_image>";
 
-// Sets the long side, and truncates the short one in proportion. The doubles round as they do in the oracle.
+// With a video, transformers sets SmolVLM2's own chat template aside for this one, but not those of earlier models.
+constexpr std::string_view kSmolVlmVideoTemplate =
+    "<|im_start|>{% for turn in messages %}"
+    "{{ turn.role | capitalize }}{{ ':' if turn.content[0].type == 'image' else ': ' }}"
+    "{% for part in turn.content %}{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}"
+    "<end_of_utterance>\n{% endfor %}Assistant:";
+
+// Sets the long side, and truncates the short one in proportion. The doubles round as they do in transformers.
 template <typename AdjustShort>
 Size with_long_side(Size size, int length, const AdjustShort& adjust) {
   const double ratio = static_cast<double>(size.width) / size.height;
@@ -27,33 +36,76 @@ Image crop(const Image& image, int left, int top, int side) {
   return tile;
 }
 
+// As the num2words package spells a count below 2000: "one hundred and twenty-one".
+std::string count_in_words(std::size_t count) {
+  constexpr std::array kSmall{"zero",     "one",     "two",     "three",     "four",     "five",    "six",
+                              "seven",    "eight",   "nine",    "ten",       "eleven",   "twelve",  "thirteen",
+                              "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"};
+  constexpr std::array kTens{"twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"};
+  if (count < 20) return kSmall.at(count);
+  if (count < 100) return kTens.at(count / 10 - 2) + (count % 10 == 0 ? "" : "-" + count_in_words(count % 10));
+  const std::size_t unit = count < 1000 ? 100 : 1000;
+  const std::size_t rest = count % unit;
+  const std::string words = count_in_words(count / unit) + (unit == 100 ? " hundred" : " thousand");
+  return rest == 0 ? words : words + (rest < 100 ? " and " : ", ") + count_in_words(rest);
+}
+
+// As Python prints a timedelta.
+std::string duration_as_clock(double duration) {
+  const auto seconds = static_cast<std::int64_t>(duration);
+  const std::int64_t days = seconds / 86'400;
+  const std::string clock = fmt::format("{}:{:02}:{:02}", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
+  return days == 0 ? clock : fmt::format("{} day{}, {}", days, days == 1 ? "" : "s", clock);
+}
+
+// The doubles round as they do in transformers, which multiplies the limit by the rate where one would divide.
+std::vector<std::int64_t> smolvlm_frames(const Clip& clip, double fps, int max_frames) {
+  const auto count = static_cast<int>(std::clamp<double>(std::nearbyint(fps * clip.seconds), 1, max_frames));
+  std::int64_t first = 0;
+  std::int64_t last = clip.frames - 1;
+  if (clip.seconds - 2 > max_frames * fps) {
+    const auto from = static_cast<std::int64_t>(clip.fps);
+    const auto to = std::min(last, static_cast<std::int64_t>(static_cast<double>(clip.frames) - clip.fps));
+    if (from < to) {
+      first = from;
+      last = to;
+    }
+  }
+  std::vector<std::int64_t> frames = spread_frames(last - first + 1, count, Spacing::truncated, first);
+  frames.erase(std::ranges::unique(frames).begin(), frames.end());
+  return frames;
+}
+
+// A picture is cut into square tiles, and a frame is one. Earlier SmolVLM models are shown video as SmolVLM2 is.
 class Idefics3Preprocessor final : public Preprocessor {
  public:
-  Idefics3Preprocessor(const Idefics3Tile& tile, const Config& settings, const SmolVlmVideo& video)
-      : tokens_(tile.tokens()),
-        grid_(static_cast<int>(tile.grid / tile.merge)),
+  Idefics3Preprocessor(const ModelFiles& files, const Idefics3Tile& tile, const Config& settings)
+      : grid_(static_cast<int>(tile.grid / tile.merge)),
         side_(static_cast<int>(tile.side)),
         long_side_(static_cast<int>(settings.section("size").size("longest_edge", 4 * 364))),
         filter_(resampling_filter(settings, Filter::lanczos)),
         splits_(settings.flag("do_image_splitting", true)),
-        video_(video) {
+        has_video_template_(files.config.text("model_type") == "smolvlm") {
     const Config tile_size = settings.section("max_image_size");
     if (tile_size.size("longest_edge", 364) != tile.side) {
       throw tile_size.wrong("longest_edge",
                             fmt::format("the encoder takes tiles of {}; are both from one model?", side_));
     }
     if (long_side_ > kMaxLongSide) throw settings.wrong("size", fmt::format("the limit is {}", kMaxLongSide));
+
+    const Config videos = video_settings(files);
+    const Config sampling = videos.section("video_sampling");
+    fps_ = sampling.positive("fps", videos.positive("fps", 1));
+    max_frames_ = static_cast<int>(sampling.size("max_frames", videos.size("num_frames", 64)));
   }
 
   [[nodiscard]] std::string_view placeholder() const override { return kImage; }
-  [[nodiscard]] std::string_view media_token() const override { return kImage; }
 
   [[nodiscard]] MediaLayout lay_out(Size picture, Detail detail) const override {
     MediaLayout layout;
     const auto add_tile = [&](std::string_view tag) {
       layout.markup += fmt::format("{}{}", kAround, tag);
-      for (std::size_t i = 0; i < tokens_; ++i) layout.markup += kImage;
-      layout.tiles.push_back({grid_, grid_});
+      layout.add_tile(kImage, {grid_, grid_});
     };
     const Size canvas = plan(picture, detail).canvas;
     if (is_split(canvas)) {
@@ -80,12 +132,27 @@ class Idefics3Preprocessor final : public Preprocessor {
     return tiles;
   }
 
-  // The oracle's `<video>` is no special token, so users' text could spell it.
+  // transformers' `<video>` is no special token, so users' text could spell it.
   [[nodiscard]] std::string_view video_placeholder() const override { return kImage; }
-  [[nodiscard]] std::optional<std::string_view> video_template() const override { return video_.chat_template(); }
+  [[nodiscard]] std::optional<std::string_view> video_template() const override {
+    return has_video_template_ ? std::optional(kSmolVlmVideoTemplate) : std::nullopt;
+  }
 
   [[nodiscard]] VideoLayout lay_out(const Clip& clip, const FrameChoice& choice, Detail) const override {
-    return video_.lay_out(clip, choice, lay_out(clip.size, Detail::low), {side_, side_});
+    const int max_frames = std::clamp(choice.max_frames.value_or(max_frames_), 1, kMaxVideoFrames);
+    VideoLayout layout{.frames = smolvlm_frames(clip, choice.fps.value_or(fps_), max_frames),
+                       .frame_size = {side_, side_}};
+    const MediaLayout frame = lay_out(clip.size, Detail::low);
+    std::string& markup = layout.media.markup;
+    markup = fmt::format("You are provided the following series of {} frames from a {} [H:MM:SS] video.\n",
+                         count_in_words(layout.frames.size()), duration_as_clock(clip.seconds));
+    for (const std::int64_t index : layout.frames) {
+      const auto second = static_cast<std::int64_t>(static_cast<double>(index) / clip.fps);
+      markup += fmt::format("\nFrame from {:02}:{:02}:{}", second / 60, second % 60, frame.markup);
+    }
+    markup += "\n\n";
+    layout.media.tiles.assign(layout.frames.size(), frame.tiles.front());
+    return layout;
   }
 
   [[nodiscard]] Image fit(Image frame, const VideoLayout& layout) const override {
@@ -116,13 +183,14 @@ class Idefics3Preprocessor final : public Preprocessor {
     return {scaled, with_long_side(scaled, whole_tiles(std::max(scaled.width, scaled.height)), whole_tiles)};
   }
 
-  std::size_t tokens_;
   int grid_;  // tokens along a side
   int side_;
   int long_side_;
   Filter filter_;
   bool splits_;
-  SmolVlmVideo video_;
+  bool has_video_template_;
+  double fps_ = 0;
+  int max_frames_ = 0;
 };
 
 }  // namespace
@@ -140,8 +208,7 @@ Idefics3Tile::Idefics3Tile(const Config& config)
 }
 
 std::unique_ptr<Preprocessor> load_idefics3_preprocessor(const ModelFiles& files) {
-  return std::make_unique<Idefics3Preprocessor>(Idefics3Tile(files.config), image_settings(files.folder),
-                                                SmolVlmVideo(files));
+  return std::make_unique<Idefics3Preprocessor>(files, Idefics3Tile(files.config), image_settings(files.folder));
 }
 
 }  // namespace ommat

@@ -35,19 +35,14 @@ Weights Loader::pack(Role role, const LayerTensors& layer) {
   return pack_weights(compute_, arena_, format_for(role), {&layer, 1}, Join::side_by_side, columns());
 }
 
-// As in transformers, a head that the checkpoint holds wins over a config that calls it tied.
-Weights Loader::head(const std::string& embeddings, const Shape& shape, bool tied) {
-  return linear(Role::head, {{tied && !checkpoint_.has("lm_head.weight") ? embeddings : "lm_head", shape}});
-}
-
 WeightFormat Loader::format_for(Role role) const {
   if (precision_ == Precision::f32) return WeightFormat::f32;
   if (precision_ == Precision::safe) return WeightFormat::f16;
   if (role == Role::decoder && bits_ == WeightBits::four) return WeightFormat::grouped_int4;
   if (role == Role::decoder || role == Role::head) return WeightFormat::grouped_int8;
   const WeightFormat quickest = quickest_format(compute_.kernels());
-  const bool bears_it = role == Role::encoder || (role == Role::sensitive_encoder && quickest == WeightFormat::int8);
-  return bears_it ? quickest : WeightFormat::int16;
+  const bool is_tolerant = role == Role::encoder || (role == Role::sensitive_encoder && quickest == WeightFormat::int8);
+  return is_tolerant ? quickest : WeightFormat::int16;
 }
 
 }  // namespace ommat

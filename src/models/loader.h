@@ -37,7 +37,7 @@ class Loader {
       : checkpoint_(folder), precision_(precision), bits_(bits), compute_(compute), stop_(std::move(stop)) {}
 
   [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
-  // That of the arithmetic: `safe` differs from `f32` only in how this keeps the weights.
+  // The precision of the arithmetic: `safe` differs from `f32` only in how this keeps the weights.
   [[nodiscard]] Precision precision() const { return precision_ == Precision::fast ? precision_ : Precision::f32; }
 
   [[nodiscard]] std::vector<float> floats(const std::string& name, const Shape& shape) const;
@@ -46,8 +46,6 @@ class Loader {
   [[nodiscard]] Weights linear(Role role, std::initializer_list<Layer> layers, Join join = Join::side_by_side);
   // For a layer that is only a part of a tensor.
   [[nodiscard]] Weights pack(Role role, const LayerTensors& layer);
-  // The layer that makes the logits: "lm_head", or else the embeddings if the two are tied.
-  [[nodiscard]] Weights head(const std::string& embeddings, const Shape& shape, bool tied);
 
  private:
   [[nodiscard]] WeightFormat format_for(Role role) const;

@@ -71,10 +71,13 @@ class Decoder {
   };
 
   virtual ~Decoder() = default;
-  [[nodiscard]] virtual const Shape& shape() const = 0;
+  [[nodiscard]] const Shape& shape() const { return shape_; }
 
   // Fills the rows' pages. Returns the logits of the rows that want them, in order, valid until the next call.
   virtual Matrix forward(Compute& compute, std::span<const BatchRow> rows, const DecoderMemory& memory) = 0;
+
+ protected:
+  Shape shape_;
 };
 
 class Encoder {
@@ -108,7 +111,7 @@ class Preprocessor {
 
   // What the chat template writes for a picture, and the token that a tile's rows stand in for.
   [[nodiscard]] virtual std::string_view placeholder() const = 0;
-  [[nodiscard]] virtual std::string_view media_token() const = 0;
+  [[nodiscard]] virtual std::string_view media_token() const { return placeholder(); }
 
   [[nodiscard]] virtual MediaLayout lay_out(Size picture, Detail detail) const = 0;
   [[nodiscard]] virtual std::vector<Image> cut(Image picture, Detail detail) const = 0;

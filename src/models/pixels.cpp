@@ -39,6 +39,17 @@ Filter resampling_filter(const Config& settings, Filter fallback) {
   return static_cast<Filter>(number);
 }
 
+std::vector<Image> SingleTilePreprocessor::cut(Image picture, Detail detail) const {
+  const Size size = picture_size(picture.size, detail);
+  std::vector<Image> tiles;
+  tiles.push_back(resize(std::move(picture), size, filter_));
+  return tiles;
+}
+
+Image SingleTilePreprocessor::fit(Image frame, const VideoLayout& layout) const {
+  return resize(std::move(frame), layout.frame_size, filter_, Rounding::torchvision);
+}
+
 PixelLevels pixel_levels(const Config& settings, bool normalises_by_default) {
   const double factor = settings.flag("do_rescale", true) ? settings.positive("rescale_factor", 1.0 / 255) : 1;
   const bool normalises = settings.flag("do_normalize", normalises_by_default);

@@ -13,6 +13,20 @@ Config video_settings(const ModelFiles& files);
 
 Filter resampling_filter(const Config& settings, Filter fallback);
 
+// For a family that takes a whole picture as one tile, at a size that depends on the picture's.
+class SingleTilePreprocessor : public Preprocessor {
+ public:
+  explicit SingleTilePreprocessor(const Config& images) : filter_(resampling_filter(images, Filter::bicubic)) {}
+
+  [[nodiscard]] std::vector<Image> cut(Image picture, Detail detail) const final;
+  [[nodiscard]] Image fit(Image frame, const VideoLayout& layout) const final;
+
+ private:
+  [[nodiscard]] virtual Size picture_size(Size picture, Detail detail) const = 0;
+
+  Filter filter_;
+};
+
 // For each channel, what each byte becomes on its way into the encoder.
 using PixelLevels = std::array<std::array<float, 256>, Image::kChannels>;
 

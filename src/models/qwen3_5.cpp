@@ -6,9 +6,8 @@
 #include "kernels/delta_net.h"
 #include "kernels/linear.h"
 #include "kernels/rotary.h"
-#include "models/decoder_rows.h"
+#include "models/decoder_layers.h"
 #include "models/qwen3_vl.h"
-#include "models/qwen3_vl_tiles.h"
 #include "models/rotary_config.h"
 
 namespace ommat {
@@ -19,7 +18,6 @@ class Qwen35Text final : public Decoder {
  public:
   Qwen35Text(Loader& loader, const Config& config, bool tied);
 
-  [[nodiscard]] const Shape& shape() const override { return shape_; }
   Matrix forward(Compute& compute, std::span<const BatchRow> rows, const DecoderMemory& memory) override;
 
  private:
@@ -42,9 +40,7 @@ class Qwen35Text final : public Decoder {
     RmsNorm mixer_norm;
     std::variant<Attention, Recurrence> mixer;
     Weights out;
-    RmsNorm mlp_norm;
-    Weights gate_up;
-    Weights down;
+    SwiGluMlp mlp;
   };
 
   // One call of forward().
@@ -52,8 +48,8 @@ class Qwen35Text final : public Decoder {
     Compute& compute;
     std::span<const BatchRow> rows;
     const DecoderMemory& memory;
-    Matrix x;  // after the last layer's keys and state, only the rows with logits
     Matrix angles;
+    Matrix x;  // after the last layer's keys and state, only the rows with logits
   };
 
   // Both return [tokens, inputs of the block's `out`].
@@ -66,50 +62,33 @@ class Qwen35Text final : public Decoder {
   Recurrence load_recurrence(Loader& loader, const Config& config, const std::string& at);
   void load_block(Loader& loader, const Config& config, bool is_recurrent);
 
-  Shape shape_;
   std::size_t width_;
   std::size_t heads_;
   KvLayer kv_;
   double epsilon_;
   GridPairs grid_pairs_;
-  std::vector<float> frequencies_;  // only the first channels of a head turn
-  Tensor embeddings_;               // stays mapped: a prompt touches few of its rows
+  std::vector<float> frequencies_;  // only the first channels of a head are rotated
   std::vector<Block> blocks_;
-  RmsNorm final_norm_;
-  Weights head_;
+  TokenLayers ends_;
 
   Scratch x_, angles_, normed_, wide_, queries_, mixed_, logits_;
-  std::vector<Context> contexts_;
   std::vector<StateUpdate> states_;
 };
 
 Matrix Qwen35Text::forward(Compute& compute, std::span<const BatchRow> rows, const DecoderMemory& memory) {
-  Pass pass{compute, rows, memory, x_.matrix(rows.size(), width_),
-            angles_.matrix(rows.size(), 2 * frequencies_.size())};
-  const Matrix& x = pass.x;
-  contexts_.clear();
-  for (const BatchRow& row : rows) contexts_.push_back(row.context);
-  set_row_angles(compute, rows, frequencies_, grid_pairs_, pass.angles);
-  embed_rows(compute, rows, embeddings_, x);  // [tokens, width]
+  Pass pass{compute, rows, memory, row_angles(compute, rows, frequencies_, grid_pairs_, angles_),
+            ends_.embed(compute, rows, x_)};
+  const Matrix& x = pass.x;  // [tokens, width]
 
   for (const Block& block : blocks_) {
-    Matrix normed = normed_.matrix(x.rows, width_);
+    const Matrix normed = normed_.matrix(x.rows, width_);
     rms_norm(compute, x, block.mixer_norm, normed);
     const Matrix mixed =
         std::visit([&](const auto& mixer) { return mix(pass, mixer, normed, &block == &blocks_.back()); }, block.mixer);
     linear(compute, mixed, block.out, x, Finish::add);  // x += Mixer(RMS(x))
-
-    normed.rows = x.rows;
-    const Matrix hidden = wide_.matrix(x.rows, block.down.inputs);
-    rms_norm(compute, x, block.mlp_norm, normed);
-    linear(compute, normed, block.gate_up, hidden);       // [tokens, hidden width]
-    linear(compute, hidden, block.down, x, Finish::add);  // x += SwiGLU(RMS(x))
+    block.mlp.add_to(compute, x, normed_, wide_);       // x += SwiGLU(RMS(x))
   }
-
-  const Matrix logits = logits_.matrix(x.rows, shape_.vocabulary);
-  rms_norm(compute, x, final_norm_, x);
-  linear(compute, x, head_, logits);  // [tokens with logits, vocabulary]
-  return logits;
+  return ends_.logits(compute, x, logits_);  // [tokens with logits, vocabulary]
 }
 
 Matrix Qwen35Text::mix(Pass& pass, const Attention& attention, ConstMatrix normed, bool is_last) {
@@ -127,13 +106,15 @@ Matrix Qwen35Text::mix(Pass& pass, const Attention& attention, ConstMatrix norme
       std::copy_n(row + 2 * head * size, size, queries.row(r) + head * size);
     norm_and_rotate({queries.row(r), queries.cols}, attention.query_norm, angles);
     if (pass.rows[r].is_cached) return;
-    norm_and_rotate({row + keys_at, kv_.width()}, attention.key_norm, angles);
-    store_kv(pass.memory.pages, attention.kv_layer, pass.rows[r].context.back(), row + keys_at, row + values_at);
+    const std::span<float> keys(row + keys_at, kv_.width());
+    norm_and_rotate(keys, attention.key_norm, angles);
+    store_kv(pass.memory.pages, attention.kv_layer, pass.rows[r].context.back(), keys, {row + values_at, keys.size()});
   });
-  if (is_last) keep_rows_with_logits(pass.rows, {&pass.x, &projected, &queries}, contexts_);
+  const std::vector<Context> contexts =
+      is_last ? contexts_of(keep_rows_with_logits(pass.rows, {&pass.x, &projected, &queries})) : contexts_of(pass.rows);
 
   const Matrix mixed = mixed_.matrix(queries.rows, queries.cols);
-  attend_pages(pass.compute, queries, contexts_, pass.memory.pages, attention.kv_layer, mixed);
+  attend_pages(pass.compute, queries, contexts, pass.memory.pages, attention.kv_layer, mixed);
   pass.compute.for_each_row(mixed.rows, [&](std::size_t r) {
     for (std::size_t head = 0; head < heads_; ++head) {
       const float* gates = projected.row(r) + (2 * head + 1) * size;
@@ -159,7 +140,7 @@ Matrix Qwen35Text::mix(Pass& pass, const Recurrence& recurrence, ConstMatrix nor
   }
   Matrix mixed = mixed_.padded_matrix(normed.rows, net.value_width());
   gated_delta_net(pass.compute, net, inputs, states_, mixed);
-  if (is_last) keep_rows_with_logits(pass.rows, {&pass.x, &mixed}, contexts_);
+  if (is_last) keep_rows_with_logits(pass.rows, {&pass.x, &mixed});
   return mixed;
 }
 
@@ -225,10 +206,7 @@ void Qwen35Text::load_block(Loader& loader, const Config& config, bool is_recurr
     block.mixer = load_attention(loader, at + "self_attn.", has_bias);
     block.out = loader.linear(Role::decoder, {{at + "self_attn.o_proj", {width_, heads_ * kv_.head_size}, has_bias}});
   }
-  block.mlp_norm = load_norm(loader, at + "post_attention_layernorm", width_);
-  block.gate_up = loader.linear(
-      Role::decoder, {{at + "mlp.gate_proj", {hidden, width_}}, {at + "mlp.up_proj", {hidden, width_}}}, Join::swiglu);
-  block.down = loader.linear(Role::decoder, {{at + "mlp.down_proj", {width_, hidden}}});
+  block.mlp = SwiGluMlp::load(loader, at + "mlp.", load_norm(loader, at + "post_attention_layernorm", width_), hidden);
 }
 
 std::vector<bool> recurrent_layers_in(const Config& config) {
@@ -256,22 +234,20 @@ Qwen35Text::Qwen35Text(Loader& loader, const Config& config, bool tied)
   if (heads_ % kv_.heads != 0) throw config.wrong("num_key_value_heads", "must divide num_attention_heads");
   const char* share_key = "partial_rotary_factor";
   const Config with_share = rotary_settings(config).has(share_key) ? rotary_settings(config) : config;
-  const double turning = std::floor(static_cast<double>(kv_.head_size) * with_share.positive(share_key, 0.25));
-  if (turning < 2 || turning > static_cast<double>(kv_.head_size) || std::fmod(turning, 2) != 0)
+  const double rotated = std::floor(static_cast<double>(kv_.head_size) * with_share.positive(share_key, 0.25));
+  if (rotated < 2 || rotated > static_cast<double>(kv_.head_size) || std::fmod(rotated, 2) != 0)
     throw with_share.wrong(share_key, "must give an even number of a head's channels");
-  frequencies_ = rotary_frequencies(config, static_cast<std::size_t>(turning), /*theta=*/10'000.0);
+  frequencies_ = rotary_frequencies(config, static_cast<std::size_t>(rotated), /*theta=*/10'000.0);
   shape_ = {
       .media_width = width_, .vocabulary = config.size("vocab_size", 248'320), .kv = {.precision = loader.precision()}};
 
   const std::string prefix = "model.language_model.";
-  embeddings_ = loader.checkpoint().require(prefix + "embed_tokens.weight", {shape_.vocabulary, width_});
   for (const bool is_recurrent : recurrent_layers_in(config)) load_block(loader, config, is_recurrent);
-  final_norm_ = load_norm(loader, prefix + "norm", width_);
-  head_ = loader.head(prefix + "embed_tokens", {shape_.vocabulary, width_}, tied);
+  ends_ = TokenLayers::load(loader, prefix, shape_.vocabulary, load_norm(loader, prefix + "norm", width_), tied);
 }
 
 Network load_qwen3_5(Loader& loader, const ModelFiles& files) {
-  const Config text = files.config.section("text_config");
+  const Config text = files.text_config();
   Network network;
   network.decoder = std::make_unique<Qwen35Text>(
       loader, text, files.config.flag("tie_word_embeddings", text.flag("tie_word_embeddings", false)));
@@ -283,8 +259,7 @@ Network load_qwen3_5(Loader& loader, const ModelFiles& files) {
 
 extern const Family kQwen35 = {
     .model_types = {"qwen3_5"},
-    .context_length =
-        [](const Config& config) { return config.section("text_config").size("max_position_embeddings", 32'768); },
+    .default_context_length = 32'768,
     .load_network = load_qwen3_5,
     .load_preprocessor = load_qwen3_vl_preprocessor,
 };

@@ -10,7 +10,6 @@
 #include "kernels/rotary.h"
 #include "models/llama.h"
 #include "models/pixels.h"
-#include "models/qwen3_vl_tiles.h"
 #include "models/rotary_config.h"
 #include "models/vision_block.h"
 
@@ -226,7 +225,7 @@ Qwen3VlEncoder::Qwen3VlEncoder(Loader& loader, const ModelFiles& files, std::siz
 }
 
 Network load_qwen3_vl(Loader& loader, const ModelFiles& files) {
-  const Config text = files.config.section("text_config");
+  const Config text = files.text_config();
   const GridPairs grid_pairs = grid_pairs_in(text, {.rows = 20, .columns = 20});
   auto encoder =
       std::make_unique<Qwen3VlEncoder>(loader, files, text.size("hidden_size", 4096), /*has_deep_stack=*/true);
@@ -247,8 +246,7 @@ std::unique_ptr<Encoder> load_plain_qwen3_vl_encoder(Loader& loader, const Model
 
 extern const Family kQwen3Vl = {
     .model_types = {"qwen3_vl"},
-    .context_length =
-        [](const Config& config) { return config.section("text_config").size("max_position_embeddings", 128'000); },
+    .default_context_length = 128'000,
     .load_network = load_qwen3_vl,
     .load_preprocessor = load_qwen3_vl_preprocessor,
 };

@@ -1,24 +1,22 @@
-#include "models/qwen3_vl_tiles.h"
-
 #include <algorithm>
 #include <cmath>
 
 #include "base/frame_spacing.h"
 #include "models/pixels.h"
+#include "models/qwen3_vl.h"
 
 namespace ommat {
 namespace {
 
 // A picture keeps its own size as far as it can, and is one tile. So is each pair of a video's frames.
-class Qwen3VlPreprocessor final : public Preprocessor {
+class Qwen3VlPreprocessor final : public SingleTilePreprocessor {
  public:
-  explicit Qwen3VlPreprocessor(const ModelFiles& files)
-      : patch_(files.config),
+  Qwen3VlPreprocessor(const ModelFiles& files, const Config& images)
+      : SingleTilePreprocessor(images),
+        patch_(files.config),
         unit_(static_cast<int>(patch_.side * patch_.merge)),
         max_pixels_(files.tuning.max_pixels ? static_cast<double>(*files.tuning.max_pixels) : area_of(kHighTokens)) {
-    const Config images = image_settings(files.folder);
     const Config videos = video_settings(files);
-    filter_ = resampling_filter(images, Filter::bicubic);
     picture_area_ = {images.positive("min_pixels", images.section("size").positive("shortest_edge", 56 * 56)),
                      images.positive("max_pixels", images.section("size").positive("longest_edge", 28 * 28 * 1280))};
     video_area_ = {videos.section("size").positive("shortest_edge", 128 * 32 * 32),
@@ -30,19 +28,11 @@ class Qwen3VlPreprocessor final : public Preprocessor {
 
   [[nodiscard]] std::string_view placeholder() const override { return "<|image_pad|>"; }
   [[nodiscard]] std::string_view video_placeholder() const override { return "<|video_pad|>"; }
-  [[nodiscard]] std::string_view media_token() const override { return placeholder(); }
 
   [[nodiscard]] MediaLayout lay_out(Size picture, Detail detail) const override {
     MediaLayout layout;
     layout.add_tile(media_token(), grid_of(picture_size(picture, detail)));
     return layout;
-  }
-
-  [[nodiscard]] std::vector<Image> cut(Image picture, Detail detail) const override {
-    const Size size = picture_size(picture.size, detail);
-    std::vector<Image> tiles;
-    tiles.push_back(resize(std::move(picture), size, filter_));
-    return tiles;
   }
 
   [[nodiscard]] VideoLayout lay_out(const Clip& clip, const FrameChoice& choice, Detail detail) const override {
@@ -57,10 +47,6 @@ class Qwen3VlPreprocessor final : public Preprocessor {
       layout.media.markup += "<|vision_end|>";
     }
     return layout;
-  }
-
-  [[nodiscard]] Image fit(Image frame, const VideoLayout& layout) const override {
-    return resize(std::move(frame), layout.frame_size, filter_, Rounding::torchvision);
   }
 
  private:
@@ -84,7 +70,7 @@ class Qwen3VlPreprocessor final : public Preprocessor {
     return std::min(max_pixels_, area_of(detail == Detail::low ? kLowTokens : kAutoTokens));
   }
 
-  [[nodiscard]] Size picture_size(Size picture, Detail detail) const {
+  [[nodiscard]] Size picture_size(Size picture, Detail detail) const override {
     return fit_area(picture, 1, 1, {picture_area_.least, std::min(picture_area_.most, tile_area(detail))});
   }
 
@@ -99,7 +85,7 @@ class Qwen3VlPreprocessor final : public Preprocessor {
     return fit_area(frame, frames, std::nearbyint(frames / together) * together, {video_area_.least, most});
   }
 
-  // The oracle's smart_resize, with its order of operations. The area is that of all frames together.
+  // transformers' smart_resize, with its order of operations. The area is that of all frames together.
   [[nodiscard]] Size fit_area(Size size, double frames, double rounded_frames, Area area) const {
     if (std::max(size.width, size.height) > kMaxRatio * std::min(size.width, size.height)) {
       throw bad_input(
@@ -131,7 +117,6 @@ class Qwen3VlPreprocessor final : public Preprocessor {
   Qwen3VlPatch patch_;
   int unit_;  // pixels along the side of a token
   double max_pixels_;
-  Filter filter_ = Filter::bicubic;
   Area picture_area_;
   Area video_area_;
   double fps_ = 0;
@@ -151,7 +136,7 @@ Qwen3VlPatch::Qwen3VlPatch(const Config& config) {
 }
 
 std::unique_ptr<Preprocessor> load_qwen3_vl_preprocessor(const ModelFiles& files) {
-  return std::make_unique<Qwen3VlPreprocessor>(files);
+  return std::make_unique<Qwen3VlPreprocessor>(files, image_settings(files.folder));
 }
 
 }  // namespace ommat

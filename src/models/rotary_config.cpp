@@ -7,7 +7,7 @@
 namespace ommat {
 namespace {
 
-// Llama 3 slows the pairs that turn few times over the original context, keeps the quick ones, and blends between.
+// Llama 3 slows the pairs that rotate few times over the original context, keeps the quick ones, and blends between.
 float stretch_slow_pair(float frequency, const Config& rope) {
   const double low = rope.positive("low_freq_factor");
   const double high = rope.positive("high_freq_factor");
@@ -34,9 +34,9 @@ std::vector<float> rotary_frequencies_in(const Config& rope, std::size_t head_si
     float frequency = 1 / std::pow(base, static_cast<float>(pair) / static_cast<float>(head_size));
     if (type == "linear") frequency /= static_cast<float>(rope.positive("factor"));
     if (type == "proportional") {
-      const bool turns =
+      const bool rotates =
           static_cast<double>(pair + 2) <= rope.positive("partial_rotary_factor", 1) * static_cast<double>(head_size);
-      frequency = turns ? frequency / static_cast<float>(rope.positive("factor", 1)) : 0;
+      frequency = rotates ? frequency / static_cast<float>(rope.positive("factor", 1)) : 0;
     }
     frequencies.push_back(type == "llama3" ? stretch_slow_pair(frequency, rope) : frequency);
   }

@@ -8,7 +8,7 @@
 #include "models/pixels.h"
 #include "models/vision_block.h"
 
-// The parts of SigLIP's towers. Idefics3 and SmolVLM see through its vision tower too.
+// The parts of SigLIP's towers. Idefics3 and SmolVLM use its vision tower too.
 namespace ommat {
 
 // A tower's transformer, in which every token attends to every other.

@@ -7,7 +7,7 @@ namespace ommat {
 void Batcher::add(Id id, std::size_t tokens, Lane lane, Instant now, const std::string& tenant) {
   promote(now);
   const Entry entry{id, tokens, lane, now};
-  places_[id] = {entry, line(lane).push(tenant, tokens, id), arrivals_.insert(arrivals_.end(), now),
+  places_[id] = {entry, queue_of(lane).push(tenant, tokens, id), arrivals_.insert(arrivals_.end(), now),
                  lane == Lane::bulk ? unpromoted_.insert(unpromoted_.end(), id) : std::list<Id>::iterator()};
   tokens_ += tokens;
 }
@@ -15,7 +15,7 @@ void Batcher::add(Id id, std::size_t tokens, Lane lane, Instant now, const std::
 void Batcher::cancel(Id id, Instant now) {
   promote(now);
   const auto found = places_.find(id);
-  if (found != places_.end()) forget(line(found->second.entry.lane).erase(found->second.in_line));
+  if (found != places_.end()) forget(queue_of(found->second.entry.lane).erase(found->second.in_queue));
 }
 
 std::vector<Batcher::Entry> Batcher::take(const Capacity& room, Instant now) {
@@ -30,7 +30,7 @@ std::vector<Batcher::Entry> Batcher::flush(const Capacity& room, Instant now) {
   std::vector<Entry> batch;
   std::size_t tokens = 0;
   while (!places_.empty() && batch.size() < std::min(limits_.max_batch, room.requests)) {
-    Line& first = interactive_.empty() ? bulk_ : interactive_;
+    Queue& first = interactive_.empty() ? bulk_ : interactive_;
     const Entry next = places_.at(first.front()).entry;
     tokens += next.tokens;
     if (tokens > room.tokens || (tokens > limits_.max_tokens && !batch.empty())) break;
@@ -53,11 +53,11 @@ void Batcher::promote(Instant now) {
     Place& place = places_.at(unpromoted_.front());
     if (now - place.entry.arrival < limits_.promote_after) return;
     place.entry.lane = Lane::interactive;
-    place.in_line = interactive_.push(place.in_line.first, place.entry.tokens, bulk_.erase(place.in_line));
+    place.in_queue = interactive_.push(place.in_queue.first, place.entry.tokens, bulk_.erase(place.in_queue));
   }
 }
 
-// Once it has left its line.
+// Once it has left its lane's queue.
 void Batcher::forget(Id id) {
   const Place place = std::move(places_.extract(id).mapped());
   tokens_ -= place.entry.tokens;

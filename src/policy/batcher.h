@@ -58,22 +58,22 @@ class Batcher {
   [[nodiscard]] std::size_t waiting(Lane lane) const;
 
  private:
-  using Line = FairQueue<Id>;
+  using Queue = FairQueue<Id>;
 
   struct Place {
     Entry entry;
-    Line::Place in_line;
+    Queue::Place in_queue;
     std::list<Instant>::iterator arrival;
     std::list<Id>::iterator unpromoted;  // only in the bulk lane
   };
 
-  Line& line(Lane lane) { return lane == Lane::interactive ? interactive_ : bulk_; }
+  Queue& queue_of(Lane lane) { return lane == Lane::interactive ? interactive_ : bulk_; }
   void promote(Instant now);
   void forget(Id id);
 
   BatcherLimits limits_;
-  Line interactive_;
-  Line bulk_;
+  Queue interactive_;
+  Queue bulk_;
   std::list<Instant> arrivals_;
   std::list<Id> unpromoted_;  // the bulk lane, in arrival order
   std::unordered_map<Id, Place> places_;

@@ -5,7 +5,7 @@
 namespace ommat {
 
 BlamePolicy::Action BlamePolicy::after_error(Fault fault, bool job_is_ending, Instant now) {
-  if (fault == Fault::bad_input || fault == Fault::context_exceeded) return Action::fail_item;
+  if (is_refusal(fault)) return Action::fail_item;
   if (fault == Fault::cancelled || job_is_ending) return Action::halt_job;
   if (fault != Fault::overloaded) return Action::probe;
   if (!overloaded_since_) overloaded_since_ = now;

@@ -1,11 +1,11 @@
 #include "policy/capacity.h"
 
 #include <algorithm>
-#include <charconv>
 #include <initializer_list>
 #include <limits>
 #include <vector>
 
+#include "base/ascii.h"
 #include "base/error.h"
 
 namespace ommat {
@@ -77,11 +77,9 @@ std::optional<Decimal> parse_decimal(std::string_view text) {
   if (exponent_at != std::string_view::npos) {
     std::string_view power = text.substr(exponent_at + 1);
     if (power.starts_with('+') && !power.starts_with("+-")) power.remove_prefix(1);
-    const char* first = power.data();
-    std::int8_t exponent = 0;
-    const auto [end, error] = std::from_chars(first, first + power.size(), exponent);
-    if (error != std::errc() || end != first + power.size()) return std::nullopt;
-    places = -exponent;
+    const std::optional<std::int8_t> exponent = ascii::to_number<std::int8_t>(power);
+    if (!exponent) return std::nullopt;
+    places = -*exponent;
   }
 
   std::string digits(text.substr(0, exponent_at));

@@ -17,7 +17,7 @@ double pass_cost(std::size_t rows) {
   return 1 + kRowCost * static_cast<double>(rows - 1) + kTileCost * static_cast<double>(further_tiles);
 }
 
-void cut_to_what_pays(std::span<Draft> drafts, std::size_t other_rows) {
+void trim_drafts(std::span<Draft> drafts, std::size_t other_rows) {
   struct Row {
     double chance;
     std::size_t stream;

@@ -10,7 +10,7 @@ namespace ommat {
 
 inline constexpr std::size_t kMaxDraftTokens = 14;
 
-// What one more row adds to a pass, where a pass of one row costs 1. No less likely guess can pay.
+// What one more row adds to a pass, where a pass of one row costs 1. A guess with a lower chance is not worth a row.
 inline constexpr double kRowCost = 0.2;
 
 struct Guess {
@@ -25,6 +25,6 @@ double pass_cost(std::size_t rows);
 
 // Shortens the drafts, one for each stream of a pass, so that it is expected to give the most tokens for its cost. A
 // pass with many rows is bound by arithmetic already, and takes only the surest guesses.
-void cut_to_what_pays(std::span<Draft> drafts, std::size_t other_rows);
+void trim_drafts(std::span<Draft> drafts, std::size_t other_rows);
 
 }  // namespace ommat

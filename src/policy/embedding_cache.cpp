@@ -10,22 +10,22 @@ SharedEmbedding EmbeddingCache::claim(const Fingerprint& key, Requester requeste
     by_recency_.splice(by_recency_.begin(), by_recency_, found->second);
     return found->second->second;
   }
-  std::vector<Requester>& line = lines_[key];
-  if (std::ranges::find(line, requester) == line.end()) line.push_back(requester);
+  std::vector<Requester>& queue = queues_[key];
+  if (std::ranges::find(queue, requester) == queue.end()) queue.push_back(requester);
   return nullptr;
 }
 
 std::optional<EmbeddingCache::Requester> EmbeddingCache::owner(const Fingerprint& key) const {
-  const auto line = lines_.find(key);
-  return line == lines_.end() ? std::nullopt : std::optional(line->second.front());
+  const auto queue = queues_.find(key);
+  return queue == queues_.end() ? std::nullopt : std::optional(queue->second.front());
 }
 
 std::vector<EmbeddingCache::Requester> EmbeddingCache::complete(const Fingerprint& key,
                                                                 const SharedEmbedding& embedding) {
-  std::vector<Requester> line = std::move(lines_.at(key));
-  lines_.erase(key);
+  std::vector<Requester> queue = std::move(queues_.at(key));
+  queues_.erase(key);
   ++stats_.computed;
-  if (embedding->size_in_bytes() > budget_) return line;
+  if (embedding->size_in_bytes() > budget_) return queue;
 
   for (stats_.bytes += embedding->size_in_bytes(); stats_.bytes > budget_; by_recency_.pop_back()) {
     stats_.bytes -= by_recency_.back().second->size_in_bytes();
@@ -34,14 +34,14 @@ std::vector<EmbeddingCache::Requester> EmbeddingCache::complete(const Fingerprin
   }
   by_recency_.emplace_front(key, embedding);
   stored_.emplace(key, by_recency_.begin());
-  return line;
+  return queue;
 }
 
 void EmbeddingCache::withdraw(const Fingerprint& key, Requester requester) {
-  const auto line = lines_.find(key);
-  if (line == lines_.end()) return;
-  std::erase(line->second, requester);
-  if (line->second.empty()) lines_.erase(line);
+  const auto queue = queues_.find(key);
+  if (queue == queues_.end()) return;
+  std::erase(queue->second, requester);
+  if (queue->second.empty()) queues_.erase(queue);
 }
 
 }  // namespace ommat

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/backend.h"
 #include "base/hash.h"
 #include "base/units.h"
 
@@ -29,13 +30,7 @@ inline constexpr std::size_t kDefaultEmbeddingBudget = 512 * kMiB;
 class EmbeddingCache {
  public:
   using Requester = std::uint64_t;
-
-  struct Stats {
-    std::uint64_t hits = 0;
-    std::uint64_t computed = 0;
-    std::uint64_t evicted = 0;
-    std::size_t bytes = 0;
-  };
+  using Stats = BackendStats::Embeddings;
 
   explicit EmbeddingCache(std::size_t budget) : budget_(budget) {}
 
@@ -59,7 +54,7 @@ class EmbeddingCache {
   std::size_t budget_;
   Entries by_recency_;
   std::unordered_map<Fingerprint, Entries::iterator, FingerprintHash> stored_;
-  std::unordered_map<Fingerprint, std::vector<Requester>, FingerprintHash> lines_;
+  std::unordered_map<Fingerprint, std::vector<Requester>, FingerprintHash> queues_;
   Stats stats_;
 };
 

@@ -1,12 +1,12 @@
 #include "policy/event_stream.h"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/encoding.h"
 #include "base/error.h"
-#include "base/utf8.h"
+#include "base/unicode.h"
 
 namespace ommat {
 namespace {
@@ -14,15 +14,6 @@ namespace {
 constexpr std::string_view kJsonSpace = " \t\n";
 // An id is copied into every later event, so a longer one would make a short chunk cost more than its own length.
 constexpr std::size_t kMaxIdBytes = 1024;
-
-template <typename Number>
-std::optional<Number> whole_number(std::string_view text) {
-  Number number = 0;
-  const char* first = text.data();
-  const char* last = first + text.size();
-  const auto [end, error] = std::from_chars(first, last, number);
-  return error == std::errc() && end == last ? std::optional(number) : std::nullopt;
-}
 
 std::string_view without_leading_space(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(kJsonSpace), text.size()));
@@ -45,7 +36,7 @@ std::optional<std::uint64_t> sequence_number(std::string_view json) {
       std::string_view rest = without_leading_space(json.substr(i + kKey.size()));
       if (rest.starts_with(':')) {
         rest = without_leading_space(rest.substr(1));
-        return whole_number<std::uint64_t>(rest.substr(0, rest.find_first_of(",} \t\n")));
+        return ascii::to_number(rest.substr(0, rest.find_first_of(",} \t\n")));
       }
     }
     quoted = c == '"';
@@ -53,12 +44,6 @@ std::optional<std::uint64_t> sequence_number(std::string_view json) {
     if (c == '}' || c == ']') --depth;
   }
   return std::nullopt;
-}
-
-std::string decoded(std::string_view bytes) {
-  Utf8Stream stream;
-  const std::string text = stream.push(bytes);
-  return text + stream.finish();
 }
 
 }  // namespace
@@ -82,7 +67,7 @@ std::vector<StreamEvent> EventStreamParser::push(std::string_view chunk) {
 
     if (std::exchange(now.at_first_line, false)) now.line = std::string(without_bom(now.line));
     if (!now.line.empty()) {
-      take_field(decoded(now.line));
+      take_field(repair_utf8(now.line));
       now.line.clear();
     } else if (std::optional<StreamEvent> event = end_event()) {
       events.push_back(std::move(*event));
@@ -111,7 +96,7 @@ void EventStreamParser::take_field(std::string_view line) {
     connection_.id = value;
     connection_.id_is_own = true;
   } else if (name == "retry") {
-    if (const auto wait = whole_number<std::uint32_t>(value)) retry_ = std::chrono::milliseconds(*wait);
+    if (const auto wait = ascii::to_number<std::uint32_t>(value)) retry_ = std::chrono::milliseconds(*wait);
   }
 }
 
@@ -122,7 +107,7 @@ std::optional<StreamEvent> EventStreamParser::end_event() {
   event.data.pop_back();
   if (event.type.empty()) event.type = "message";
   event.id = connection_.id;
-  if (id_is_own) event.number = whole_number<std::uint64_t>(event.id);
+  if (id_is_own) event.number = ascii::to_number(event.id);
   if (!event.number) event.number = sequence_number(event.data);
 
   if (reconnected_ && event.number && event.number <= last_number_) {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-// How far to believe a cascade's judge, which is the large model, against its embedder. The two err differently, so
+// How to weight a cascade's judge, which is the large model, against its embedder. The two err differently, so
 // together they are right more often than either.
 namespace ommat {
 

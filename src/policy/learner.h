@@ -6,7 +6,7 @@
 
 #include "policy/classifier.h"
 
-// Learns a job's choices from embeddings and a few labels, on top of what is believed already.
+// Learns a job's choices from embeddings and a few labels, starting from prior predictions.
 //
 // A prior is one opinion about an item, as a logit or log-probability for each class: the zero-shot classifier's, or a
 // model's answer. An item has one or more, which lie end to end, and zeros stand for no opinion.

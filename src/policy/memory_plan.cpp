@@ -124,9 +124,7 @@ MemoryPlan plan_memory(std::span<const AssetManifest> assets, const MemoryPolicy
     throw bad_input("a plan takes from 1 to {} assets, and there are {}", kMaxPlannedAssets, assets.size());
   }
 
-  MemoryPlan plan;
-  plan.budget_bytes = budget_bytes;
-  plan.overhead_bytes = overhead_bytes;
+  MemoryPlan plan{.budget_bytes = budget_bytes, .overhead_bytes = overhead_bytes};
   plan.assets.reserve(assets.size());
   for (const AssetManifest& asset : assets) {
     check_manifest(asset, plan.assets.size());

@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/backend.h"
 #include "base/hash.h"
 #include "base/time.h"
 #include "base/token.h"
@@ -32,15 +33,7 @@ class PrefixCache {
     std::vector<Page> pages;
   };
 
-  // All but the first count tokens.
-  struct Stats {
-    std::uint64_t lookups = 0;
-    std::uint64_t asked = 0;
-    std::uint64_t hit = 0;
-    std::uint64_t evicted = 0;
-    std::size_t resident = 0;
-    std::size_t pinned = 0;
-  };
+  using Stats = BackendStats::Prefixes;
 
   // Of the cached pages that would lengthen a path, how many it can use. If empty, all.
   using Resumable = std::function<std::size_t(std::span<const Page>)>;

@@ -11,10 +11,10 @@
 namespace ommat {
 namespace {
 
-enum class Lottery : std::uint64_t { questions = 1, audit = 2 };
+enum class Purpose : std::uint64_t { questions = 1, audit = 2 };
 
-std::uint64_t lot_of(const Candidate& candidate, Lottery lottery, std::uint64_t seed) {
-  const std::uint64_t salt = Random(Random(seed).next() ^ static_cast<std::uint64_t>(lottery)).next();
+std::uint64_t random_rank(const Candidate& candidate, Purpose purpose, std::uint64_t seed) {
+  const std::uint64_t salt = Random(Random(seed).next() ^ static_cast<std::uint64_t>(purpose)).next();
   return Random(salt ^ candidate.key).next();
 }
 
@@ -33,10 +33,10 @@ std::vector<std::size_t> lowest_ranked(std::span<const Candidate> candidates, st
 
 std::vector<std::size_t> choose_questions(std::span<const Candidate> candidates, std::size_t count,
                                           std::uint64_t seed) {
-  const auto by_lot = [seed](const Candidate& one) { return lot_of(one, Lottery::questions, seed); };
-  // Equal margins are common, as when every answer is certain. The other end of the same lottery breaks those ties.
-  const auto by_margin = [&](const Candidate& one) { return std::pair(one.margin, ~by_lot(one)); };
-  const std::array orders = {lowest_ranked(candidates, count, by_margin), lowest_ranked(candidates, count, by_lot)};
+  const auto at_random = [seed](const Candidate& one) { return random_rank(one, Purpose::questions, seed); };
+  // Equal margins are common, as when every answer is certain. The reverse of the random order breaks those ties.
+  const auto by_margin = [&](const Candidate& one) { return std::pair(one.margin, ~at_random(one)); };
+  const std::array orders = {lowest_ranked(candidates, count, by_margin), lowest_ranked(candidates, count, at_random)};
   std::array<std::size_t, 2> next{};
   std::set<std::size_t> taken;
   std::vector<std::size_t> chosen;
@@ -49,7 +49,8 @@ std::vector<std::size_t> choose_questions(std::span<const Candidate> candidates,
 }
 
 std::vector<std::size_t> choose_audit(std::span<const Candidate> candidates, std::size_t count, std::uint64_t seed) {
-  return lowest_ranked(candidates, count, [seed](const Candidate& one) { return lot_of(one, Lottery::audit, seed); });
+  return lowest_ranked(candidates, count,
+                       [seed](const Candidate& one) { return random_rank(one, Purpose::audit, seed); });
 }
 
 Rate Audit::share() const {

@@ -13,8 +13,8 @@ class TimeShare {
 
   [[nodiscard]] bool is_background_turn() const { return owed_ > least_turn_; }
 
-  void foreground_ran(Duration time) { owed_ += time / ratio_; }
-  void background_ran(Duration time) { owed_ -= time; }
+  // Whichever kind had the turn has run for `time`.
+  void end_turn(Duration time) { owed_ += is_background_turn() ? -time : time / ratio_; }
 
   // Time that only one kind wanted is neither saved up nor held against it.
   void reset() { owed_ = {}; }

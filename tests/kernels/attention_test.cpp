@@ -3,6 +3,7 @@
 #include <array>
 #include <numeric>
 
+#include "base/error.h"
 #include "kernels/fixture.h"
 #include "kernels/paged_attention.h"
 
@@ -104,8 +105,8 @@ struct Prompt {
     std::vector<std::size_t> firsts;
     Values decoded{queries.rows, queries.cols};
     for (std::size_t r = 0; r < queries.rows; ++r) {
-      store_kv(memory, 1, pages[r], &keys.at(r, 0), &values.at(r, 0));
-      store_kv(memory, 0, pages[r], others.all.data(), others.all.data());
+      store_kv(memory, 1, pages[r], {&keys.at(r, 0), keys.cols}, {&values.at(r, 0), values.cols});
+      store_kv(memory, 0, pages[r], others.all, others.all);
       firsts.push_back(first_seen_by(r));
       contexts.emplace_back(&pages[firsts[r]], r + 1 - firsts[r]);
       attend_pages(one, queries.view().row_range(r, 1), {&contexts[r], 1}, memory, 1, decoded.view().row_range(r, 1),
@@ -171,6 +172,15 @@ TEST_P(Attention, OverWindowsEqualsTheDefinitionAndIsBatchInvariant) {
 
 // As in real models: the first token takes most of the weight but has almost no value, and one channel of the keys is
 // far larger than the rest.
+TEST(StoreKv, RefusesAnotherWidth) {
+  const KvMemory memory({.layers = {{2, 4}}}, 1);
+  const std::vector<float> whole(8);
+  const std::vector<float> one_head(4);
+  EXPECT_THROW(store_kv(memory, 0, 0, one_head, one_head), Error);
+  EXPECT_THROW(store_kv(memory, 0, 0, whole, one_head), Error);
+  EXPECT_NO_THROW(store_kv(memory, 0, 0, whole, whole));
+}
+
 TEST_P(Attention, OverPagesBearsSinksAndOutliers) {
   Prompt prompt = noisy_prompt(random, 300, 1, 1, 64);
   for (std::size_t r = 0; r < prompt.keys.rows; ++r) {

@@ -293,6 +293,19 @@ TEST_P(Linear, RefusesShapesThatDoNotMatch) {
   EXPECT_NO_THROW(call({2, 7}, {2, 5}));
 }
 
+TEST_P(Linear, RefusesToJoinLayersThatDoNotMatch) {
+  Arena arena;
+  const Values first{5, 7};
+  const auto join = [&](const Values& second, const Values& bias, Join how) {
+    const std::vector<LayerTensors> layers = {{first.tensor()}, {second.tensor(), bias.tensor()}};
+    pack_weights(one, arena, WeightFormat::f32, layers, how);
+  };
+  EXPECT_THROW(join({4, 6}, {1, 4}, Join::side_by_side), Error);
+  EXPECT_THROW(join({4, 7}, {1, 3}, Join::side_by_side), Error);
+  EXPECT_THROW(join({4, 7}, {1, 4}, Join::swiglu), Error);
+  EXPECT_NO_THROW(join({4, 7}, {1, 4}, Join::side_by_side));
+}
+
 // A damaged checkpoint must not give answers that look sound.
 TEST_P(Linear, KeepsANaN) {
   for (const WeightFormat format : kFormats) {

@@ -104,7 +104,7 @@ TEST(TimeShare, GivesTheBackgroundItsShare) {
   std::string turns;
   for (int turn = 0; turn < 16; ++turn) {
     turns += share.is_background_turn() ? 'l' : 'G';
-    share.is_background_turn() ? share.background_ran(milliseconds(10)) : share.foreground_ran(milliseconds(10));
+    share.end_turn(milliseconds(10));
   }
   EXPECT_EQ(turns, "GGGGGlGGGGlGGGGl");
 }

@@ -55,7 +55,7 @@ class DrafterTest : public ::testing::Test {
     Replay total;
     for (std::size_t at = 0; at < answer.size();) {
       Draft draft = drafter.guess(forced, std::min(kMaxDraftTokens, answer.size() - at - 1));
-      cut_to_what_pays({&draft, 1}, other_rows);
+      trim_drafts({&draft, 1}, other_rows);
       total.cost += pass_cost(1 + draft.size());
       total.drafted += draft.size();
       std::size_t right = 0;
@@ -152,7 +152,7 @@ std::vector<std::size_t> lengths_that_pay(const std::vector<double>& hit_rates, 
     Draft& draft = drafts.emplace_back();
     for (double chance = rate; draft.size() < kMaxDraftTokens; chance *= rate) draft.push_back({.chance = chance});
   }
-  cut_to_what_pays(drafts, other_rows);
+  trim_drafts(drafts, other_rows);
   std::vector<std::size_t> lengths(drafts.size());
   std::ranges::transform(drafts, lengths.begin(), &Draft::size);
   return lengths;

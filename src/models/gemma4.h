@@ -18,6 +18,7 @@ struct Gemma4Patch {
   std::size_t pool;  // patches along the side of a token
 };
 
+std::unique_ptr<Encoder> load_gemma4_encoder(Loader& loader, const ModelFiles& files, std::size_t text_width);
 std::unique_ptr<Preprocessor> load_gemma4_preprocessor(const ModelFiles& files);
 
 }  // namespace ommat
