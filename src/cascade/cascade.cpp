@@ -1,11 +1,11 @@
 #include "cascade/cascade.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <unordered_set>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/option.h"
 #include "cascade/questioning.h"
 #include "cascade/zero_shot.h"
@@ -85,16 +85,14 @@ void record_errors(Journal& journal, const JobVectors& vectors) {
 }  // namespace
 
 QuestionLimit QuestionLimit::parse(std::string_view text) {
-  QuestionLimit limit{.is_percent = text.ends_with('%')};
-  const std::string_view digits = text.substr(0, text.size() - (limit.is_percent ? 1 : 0));
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), limit.number);
-  const bool fits = limit.is_percent ? limit.number <= 100
-                                     : limit.number <= kMostQuestions && limit.number == std::floor(limit.number);
-  if (error != std::errc() || end != digits.data() + digits.size() || !(limit.number > 0) || !fits) {
+  const bool is_percent = text.ends_with('%');
+  const double number = ascii::to_number<double>(text.substr(0, text.size() - (is_percent ? 1 : 0))).value_or(0);
+  const bool fits = is_percent ? number <= 100 : number <= kMostQuestions && number == std::floor(number);
+  if (number <= 0 || !fits) {
     throw bad_input("{} is {}; give a number of questions, such as 200, or a share of the items, such as 15%",
                     option::kAsk, in_quotes(text));
   }
-  return limit;
+  return {number, is_percent};
 }
 
 std::size_t QuestionLimit::of(std::size_t items) const {

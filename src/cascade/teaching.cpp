@@ -8,7 +8,7 @@
 namespace ommat {
 namespace {
 
-// The least certain of so many items teach as well as those of any more.
+// Ranking more items than this by their certainty finds no better questions.
 constexpr std::size_t kMostRankedItems = 65'536;
 
 std::vector<float> logits_of(const LinearClassifier& classifier, const Embedding& vector) {
@@ -52,7 +52,7 @@ const Teaching::Judged& Teaching::judged(const Lessons::Lesson& lesson) {
   return found->second;
 }
 
-void Teaching::weigh_judge(const Lessons& lessons) {
+void Teaching::estimate_trust(const Lessons& lessons) {
   std::vector<Opinions> tried;
   std::vector<std::size_t> truths;
   summary_.judge_right = summary_.embedder_right = 0;
@@ -74,7 +74,7 @@ void Teaching::weigh_judge(const Lessons& lessons) {
 }
 
 void Teaching::learn(const Lessons& lessons, bool calibrates) {
-  weigh_judge(lessons);
+  estimate_trust(lessons);
   std::vector<Example> taught;
   for (const Lessons::Lesson& lesson : lessons.taught) {
     if (lesson.answer.error || taught.size() == kMaxLearnedExamples) continue;

@@ -28,8 +28,8 @@ struct Lessons {
   bool is_imitated = false;  // the goal is the model's own answers, right or wrong
 };
 
-// What is believed about a job's items: at first the zero-shot answers as examples correct them, and then as the
-// model's answers do.
+// The classifier of a job's items. It starts from the zero-shot one, is fitted to any examples, and then to the model's
+// answers.
 class Teaching {
  public:
   struct Answer {
@@ -63,7 +63,7 @@ class Teaching {
 
   [[nodiscard]] Opinions opinions_of(std::vector<float> logits, const JudgeAnswer& answer) const;
   const Judged& judged(const Lessons::Lesson& lesson);
-  void weigh_judge(const Lessons& lessons);
+  void estimate_trust(const Lessons& lessons);
   void summarise(const Lessons& lessons);
 
   const JobVectors& vectors_;

@@ -12,7 +12,7 @@
 #include "base/ascii.h"
 #include "cli/options.h"
 #include "reports/text.h"
-#include "sources/kinds.h"
+#include "sources/names.h"
 
 namespace ommat {
 namespace {

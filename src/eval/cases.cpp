@@ -122,7 +122,7 @@ EvalCases::EvalCases(const Source& source, CaseOptions options, const std::stop_
   }
   classes_ = ChoiceReader(options_.request.answer_choices);
   const bool is_folder = source_.kind() == Source::Kind::folder;
-  const std::vector<std::string> columns = source_.field_names();
+  const std::vector<std::string>& columns = source_.field_names();
   if (is_folder && columns.empty() && options_.expected_column) {
     throw bad_input("{}: is a folder, which has no columns; leave out {}", source_.options().location,
                     option::kExpectedColumn);
@@ -204,7 +204,7 @@ void EvalCases::take_as_choices(const std::vector<std::string>& names) {
 
 void EvalCases::find_columns() {
   const std::string& location = source_.options().location;
-  const std::vector<std::string> columns = source_.field_names();
+  const std::vector<std::string>& columns = source_.field_names();
   std::vector<std::string> expected = expected_columns_among(columns);
   if (const std::optional<std::string>& wanted = options_.expected_column) {
     const std::vector<std::size_t> found = matching_columns(columns, ascii::trim(*wanted), NameMatch::loose);

@@ -17,7 +17,7 @@ constexpr const char* kNoChoice = "(none)";
 
 ReportHeading eval_heading(const EvalCases& cases, const Settings& settings) {
   ReportHeading heading{.source = cases.source().name(), .questions = {{.choices = cases.request().answer_choices}}};
-  const auto given = [&](const char* flag) { return settings.contains(flag) ? settings.at(flag) : std::string(); };
+  const auto given = [&](const char* flag) { return setting_named(settings, flag); };
   heading.settings = {{"Model", given(option::kModel.flag)},
                       {"Embedder", given(option::kEmbedder.flag)},
                       {"Precision", given(option::kPrecision.flag)},

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <string>
 #include <utility>
@@ -36,12 +35,6 @@ std::string_view take_digits(std::string_view& text) {
 bool take_currency(std::string_view& text) {
   constexpr std::array kSigns = {"$", "\u20AC", "\u00A3", "\u00A5", "\u20B9"};
   return std::ranges::any_of(kSigns, [&](const char* sign) { return take_prefix(text, sign); });
-}
-
-std::optional<double> to_double(std::string_view text) {
-  double value = 0;
-  const auto result = std::from_chars(text.data(), text.data() + text.size(), value);
-  return result.ec == std::errc() ? std::optional(value) : std::nullopt;
 }
 
 // Whether one of `marks` comes next, and then a digit.
@@ -81,7 +74,7 @@ std::optional<WrittenNumber> take_decimal(std::string_view& text) {
     plain += text.substr(0, size);
     text.remove_prefix(size);
   }
-  const std::optional<double> value = to_double(plain);
+  const std::optional<double> value = ascii::to_number<double>(plain);
   if (!value) return std::nullopt;
   number.value = *value;
   return number;
@@ -91,7 +84,7 @@ std::optional<WrittenNumber> take_decimal(std::string_view& text) {
 std::optional<double> take_denominator(std::string_view& text) {
   if (!mark_follows(text, "/")) return std::nullopt;
   std::string_view rest = text.substr(1);
-  const double denominator = to_double(take_digits(rest)).value_or(0);
+  const double denominator = ascii::to_number<double>(take_digits(rest)).value_or(0);
   if (denominator == 0 || mark_follows(rest, "/")) return std::nullopt;
   text = rest;
   return denominator;
@@ -115,7 +108,7 @@ std::optional<WrittenNumber> take_number(std::string_view& text) {
     number->value /= *denominator;
   } else if (mark_follows(text, " ")) {
     std::string_view rest = text.substr(1);
-    const double numerator = to_double(take_digits(rest)).value_or(0);
+    const double numerator = ascii::to_number<double>(take_digits(rest)).value_or(0);
     if (const std::optional<double> under = take_denominator(rest); under && numerator < *under) {
       number->value += numerator / *under;
       text = rest;

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "base/ascii.h"
-#include "sources/kinds.h"
+#include "sources/names.h"
 #include "sources/plain_name.h"
 #include "storage/store.h"
 

@@ -15,7 +15,7 @@
 #include "media/planes.h"
 #include "media/video/mp4_writer.h"
 #include "reports/text.h"
-#include "sources/kinds.h"
+#include "sources/names.h"
 #include "storage/range_reader.h"
 
 namespace ommat {

@@ -8,9 +8,10 @@ namespace ommat {
 struct JobAsker::Watch {
   explicit Watch(std::optional<Duration> timeout) : policy(timeout) {}
 
-  void tell(const std::function<void(StallPolicy&)>& news) {
+  void see(const Event& event) {
     const std::scoped_lock lock(mutex);
-    news(policy);
+    policy.after_event(Clock::now());
+    if (std::holds_alternative<Finished>(event) || std::holds_alternative<Error>(event)) policy.after_last_event();
   }
 
   std::mutex mutex;
@@ -26,15 +27,13 @@ std::vector<Answer> JobAsker::answer(std::vector<Request> requests, const std::s
   std::vector<AnswerReader> readers(requests.size());
   for (std::size_t i = 0; i < readers.size(); ++i) {
     const auto sink = [watch = watch_, read = readers[i].sink()](Event event) {
-      watch->tell([&event](StallPolicy& policy) {
-        policy.after_event(Clock::now());
-        if (std::holds_alternative<Finished>(event) || std::holds_alternative<Error>(event)) policy.after_last_event();
-      });
+      watch->see(event);
       read(std::move(event));
     };
     requests[i].lane = Lane::bulk;
     submit_(std::move(requests[i]), sink, item_stop.token());
-    watch_->tell([](StallPolicy& policy) { policy.after_submit(Clock::now()); });
+    const std::scoped_lock lock(watch_->mutex);
+    watch_->policy.after_submit(Clock::now());
   }
   if (on_submitted) on_submitted();
   std::vector<Answer> answers;

@@ -25,7 +25,7 @@ Check read_check(const Statement& row) {
       .content_version = row.text(2),
       .digest = row.text(3),
       .kind = kind == kCheckKindNames.end() ? CheckKind::look : static_cast<CheckKind>(kind - kCheckKindNames.begin()),
-      .answer = row.has(5) ? std::optional(row.text(5)) : std::nullopt};
+      .answer = row.optional_text(5)};
 }
 
 }  // namespace

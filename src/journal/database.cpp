@@ -94,12 +94,23 @@ void Statement::run() {
 
 bool Statement::has(int column) const { return sqlite3_column_type(handle_, column) != SQLITE_NULL; }
 std::int64_t Statement::integer(int column) const { return sqlite3_column_int64(handle_, column); }
-double Statement::real(int column) const { return sqlite3_column_double(handle_, column); }
 
 std::string Statement::text(int column) const {
   const auto* start = static_cast<const char*>(sqlite3_column_blob(handle_, column));
   if (start == nullptr) return "";
   return {start, static_cast<std::size_t>(sqlite3_column_bytes(handle_, column))};
+}
+
+std::optional<std::int64_t> Statement::optional_integer(int column) const {
+  return has(column) ? std::optional(integer(column)) : std::nullopt;
+}
+
+std::optional<double> Statement::optional_real(int column) const {
+  return has(column) ? std::optional(sqlite3_column_double(handle_, column)) : std::nullopt;
+}
+
+std::optional<std::string> Statement::optional_text(int column) const {
+  return has(column) ? std::optional(text(column)) : std::nullopt;
 }
 
 void Statement::restart() {

@@ -61,12 +61,16 @@ class Statement {
   bool next();
   void run();
 
-  [[nodiscard]] bool has(int column) const;
+  // Null counts as 0, or as an empty text.
   [[nodiscard]] std::int64_t integer(int column) const;
-  [[nodiscard]] double real(int column) const;
   [[nodiscard]] std::string text(int column) const;
 
+  [[nodiscard]] std::optional<std::int64_t> optional_integer(int column) const;
+  [[nodiscard]] std::optional<double> optional_real(int column) const;
+  [[nodiscard]] std::optional<std::string> optional_text(int column) const;
+
  private:
+  [[nodiscard]] bool has(int column) const;
   void restart();
   void bind(int place, std::int64_t value);
   void bind(int place, double value);

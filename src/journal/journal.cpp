@@ -16,8 +16,6 @@
 namespace ommat {
 namespace {
 
-constexpr const char* kKindNote = "journal.kind";
-
 // Units of files start small and grow, so that a small job spreads over many workers and a large one has few units.
 // Files added at the end do not change the earlier units.
 std::int64_t run_length_at(std::int64_t position) { return std::min<std::int64_t>(1 + position / 32, 1024); }
@@ -36,6 +34,12 @@ std::string items_where(std::string_view condition) {
   return fmt::format("SELECT {} FROM items WHERE {}", journal_rows::kItemColumns, condition);
 }
 
+std::vector<JobItem> read_items(Statement& rows, std::size_t most) {
+  std::vector<JobItem> items;
+  while (items.size() < most && rows.next()) items.push_back(journal_rows::read_item(rows));
+  return items;
+}
+
 }  // namespace
 
 Journal::Journal(const std::filesystem::path& file, const std::string& kind)
@@ -46,8 +50,8 @@ Journal::Journal(const std::filesystem::path& file, const std::string& kind)
   }
   database_ = std::make_unique<Database>(file);
   journal_rows::prepare(*database_, file.string());
-  const std::optional<std::string> stored = note(kKindNote);
-  if (!stored) set_note(kKindNote, kind);
+  const std::optional<std::string> stored = note(journal_rows::kKindNote);
+  if (!stored) set_note(journal_rows::kKindNote, kind);
   if (stored && stored != kind) {
     throw bad_input("{}: is the journal of '{}', not of '{}'; give another {}", file.string(), *stored, kind,
                     option::kOut);
@@ -169,18 +173,13 @@ void Journal::retry_failed() {
 std::vector<JobItem> Journal::pending(std::int64_t first, std::size_t most) const {
   const std::scoped_lock lock(mutex_);
   Statement row(*database_, items_where("position >= ? AND state = ? ORDER BY position"));
-  row.with(first, journal_rows::kPending);
-  std::vector<JobItem> items;
-  while (items.size() < most && row.next()) items.push_back(journal_rows::read_item(row));
-  return items;
+  return read_items(row.with(first, journal_rows::kPending), most);
 }
 
 std::vector<JobItem> Journal::items(std::int64_t first, std::size_t most) const {
   const std::scoped_lock lock(mutex_);
   Statement row(*database_, items_where("position >= ? ORDER BY position"));
-  std::vector<JobItem> items;
-  for (row.with(first); items.size() < most && row.next();) items.push_back(journal_rows::read_item(row));
-  return items;
+  return read_items(row.with(first), most);
 }
 
 std::optional<JobItem> Journal::item_at(std::int64_t position) const {
@@ -199,7 +198,7 @@ std::optional<ItemResult> Journal::result_of(const JobItem& item) const {
   const std::scoped_lock lock(mutex_);
   Statement row(*database_, "SELECT result, error FROM results WHERE item = ? AND item_stamp = ?");
   if (!row.with(item.id, item.content_version).next()) return std::nullopt;
-  return ItemResult{.text = row.text(0), .error = row.has(1) ? std::optional(row.text(1)) : std::nullopt};
+  return ItemResult{.text = row.text(0), .error = row.optional_text(1)};
 }
 
 std::unique_ptr<Journal> Journal::annex(const std::vector<JobItem>& items) {
@@ -234,15 +233,12 @@ void Journal::for_each_result(const std::function<void(const JobItem&, const Ite
   Statement row(*database_, fmt::format("SELECT {}, error, result, notices, nullif(item_stamp, stamp) "
                                         "FROM items CROSS JOIN results ON item = id WHERE state != ? ORDER BY position",
                                         journal_rows::kItemColumns));
-  const auto text_if_any = [&row](int column) {
-    return row.has(column) ? std::optional(row.text(column)) : std::nullopt;
-  };
   constexpr int kError = journal_rows::kItemColumnCount;
   for (row.with(journal_rows::kPending); row.next();) {
     visit(journal_rows::read_item(row), {.text = row.text(kError + 1),
-                                         .error = text_if_any(kError),
+                                         .error = row.optional_text(kError),
                                          .notices = journal_rows::read_notices(row, kError + 2),
-                                         .content_version = text_if_any(kError + 3)});
+                                         .content_version = row.optional_text(kError + 3)});
   }
 }
 

@@ -91,18 +91,15 @@ void prepare(Database& database, const std::string& name) {
 }
 
 JobItem read_item(const Statement& row) {
-  const auto integer = [&row](int column) {
-    return row.has(column) ? std::optional(row.integer(column)) : std::nullopt;
-  };
   return {.id = row.text(1),
           .content_version = row.text(2),
           .location = row.text(3),
           .fields = unpacked(row.text(4)),
-          .index = integer(5),
-          .episode_index = integer(6),
-          .frame_index = integer(7),
-          .timestamp = row.has(8) ? std::optional(row.real(8)) : std::nullopt,
-          .camera = row.has(9) ? std::optional(row.text(9)) : std::nullopt,
+          .index = row.optional_integer(5),
+          .episode_index = row.optional_integer(6),
+          .frame_index = row.optional_integer(7),
+          .timestamp = row.optional_real(8),
+          .camera = row.optional_text(9),
           .position = row.integer(0)};
 }
 

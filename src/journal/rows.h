@@ -16,6 +16,7 @@ inline constexpr std::int64_t kPending = 0;
 inline constexpr std::int64_t kAnswered = 1;
 inline constexpr std::int64_t kFailed = 2;
 
+inline constexpr const char* kKindNote = "journal.kind";
 // The note with the digest of the items as they were last listed.
 inline constexpr const char* kListingNote = "journal.listing";
 

@@ -22,6 +22,8 @@ namespace {
 
 constexpr std::size_t kItemsReadAtOnce = 256;
 constexpr auto kProgressEvery = std::chrono::milliseconds(200);
+// The longest wait for an overloaded backend that lets no item through, and for the items in flight after a halt.
+constexpr auto kPatience = std::chrono::seconds(30);
 
 // Each of its threads takes one item at a time from the journal to its result, so one item's media load while others
 // are being answered.
@@ -35,7 +37,7 @@ class JobRun {
         options_(options),
         cancel_(stop),
         progress_{.counts = journal.counts()},
-        blame_(options.patience, progress_.counts.answered > 0, work.are_items_independent) {}
+        blame_(kPatience, progress_.counts.answered > 0, work.are_items_independent) {}
 
   ~JobRun() {
     cancel_.stop();
@@ -98,7 +100,7 @@ class JobRun {
   bool wait_briefly() {
     std::unique_lock lock(mutex_);
     if (ended_.wait_for(lock, kProgressEvery, [this] { return working_ == 0; })) return true;
-    const bool has_waited_enough = halt_ && Clock::now() - halted_ > options_.patience;
+    const bool has_waited_enough = halt_ && Clock::now() - halted_ > kPatience;
     lock.unlock();
     if (has_waited_enough) cancel_.stop();
     return false;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <functional>
 #include <optional>
 #include <stop_token>
@@ -60,7 +59,6 @@ inline constexpr double kMostStallSeconds = 86'400;
 
 struct RunOptions {
   std::size_t window = 8;                               // items in flight, which is the most that a crash can cost
-  std::chrono::seconds patience{30};                    // with Fault::overloaded, while no item at all gets through
   std::function<void(const JobProgress&)> on_progress;  // on the caller's thread: first, last and a few times a second
   std::optional<Duration> stall_timeout;  // the longest that the backend may have requests and say nothing
 };

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <vector>
 
 #include "base/hash.h"
 #include "base/json.h"
@@ -99,7 +98,7 @@ Settings settings_of(const Request& request) {
   std::string choices;
   for (const std::string& choice : request.answer_choices) {
     if (!choices.empty()) choices += ',';
-    for (const char c : choice) choices += c == ',' ? std::string("\\,") : std::string(1, c);
+    choices += ascii::replace_all(choice, ",", "\\,");
   }
   const Sampling& sampling = request.sampling;
   const Thinking& thinking = request.thinking;
@@ -117,6 +116,46 @@ Settings settings_of(const Request& request) {
           {option::kThinking.flag, !thinking.enabled ? "" : (*thinking.enabled ? "on" : "off")},
           {option::kMaxThinkingTokens.flag, thinking.max_tokens ? std::to_string(*thinking.max_tokens) : ""},
           {"stop", request.stop.empty() ? "" : to_text(Json(request.stop))}};
+}
+
+Request stored_request(const Settings& settings) {
+  Request request{.max_tokens = stored_number<std::size_t>(settings, option::kMaxTokens),
+                  .schema = stored_text(settings, option::kSchema),
+                  .answer_choices = stored_list(settings, option::kChoices)};
+  if (const auto system = stored_text(settings, option::kSystem)) request.messages.push_back({"system", {*system}});
+  if (const auto stop = stored_text(settings, {"stop"})) parse_json(*stop, "the journal's stop").get_to(request.stop);
+  if (stored_text(settings, option::kKeepSpecialTokens)) request.keep_special_tokens = true;
+  if (const auto thinking = stored_text(settings, option::kThinking)) request.thinking.enabled = thinking == "on";
+  request.thinking.max_tokens = stored_number<std::size_t>(settings, option::kMaxThinkingTokens);
+  Sampling& sampling = request.sampling;
+  sampling.temperature = stored_number<double>(settings, option::kTemperature).value_or(sampling.temperature);
+  sampling.top_k = stored_number<int>(settings, option::kTopK).value_or(sampling.top_k);
+  sampling.top_p = stored_number<double>(settings, option::kTopP).value_or(sampling.top_p);
+  sampling.min_p = stored_number<double>(settings, option::kMinP).value_or(sampling.min_p);
+  sampling.repetition_penalty =
+      stored_number<float>(settings, option::kRepetitionPenalty).value_or(sampling.repetition_penalty);
+  return request;
+}
+
+std::optional<std::string> stored_text(const Settings& settings, Option name) {
+  const auto found = settings.find(name.flag);
+  return found == settings.end() || found->second.empty() ? std::nullopt : std::optional(found->second);
+}
+
+std::vector<std::string> stored_list(const Settings& settings, Option name) {
+  const std::optional<std::string> text = stored_text(settings, name);
+  if (!text) return {};
+  std::vector<std::string> values(1);
+  for (const char c : *text) {
+    if (c != ',') {
+      values.back() += c;
+    } else if (values.back().ends_with('\\')) {
+      values.back().back() = c;
+    } else {
+      values.emplace_back();
+    }
+  }
+  return values;
 }
 
 std::uint64_t item_seed(std::uint64_t job_seed, std::string_view id) {

@@ -7,6 +7,9 @@
 #include <string_view>
 
 #include <functional>
+#include <vector>
+#include "base/ascii.h"
+#include "base/error.h"
 #include "base/option.h"
 #include "base/request.h"
 
@@ -49,6 +52,22 @@ std::string setting_named(const Settings& settings, const std::string& name);
 
 // The system prompt, the limit, the sampling, the schema and the choices of a request; not its seed.
 Settings settings_of(const Request& request);
+// The reverse.
+Request stored_request(const Settings& settings);
+
+// These read an option back. One that was not given, or that an older ommat lacked, is absent.
+std::optional<std::string> stored_text(const Settings& settings, Option name);
+
+// Separated by commas, with \, for a comma inside one.
+std::vector<std::string> stored_list(const Settings& settings, Option name);
+
+template <typename Number>
+std::optional<Number> stored_number(const Settings& settings, Option name) {
+  const std::optional<std::string> text = stored_text(settings, name);
+  if (!text) return std::nullopt;
+  if (const std::optional<Number> number = ascii::to_number<Number>(*text)) return number;
+  throw bad_input("the job's journal has '{}' for {}, which is no number; restore it from a copy", *text, name);
+}
 
 // The seed of one item's answers, the same in any order and on any machine.
 std::uint64_t item_seed(std::uint64_t job_seed, std::string_view id);

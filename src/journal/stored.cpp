@@ -16,8 +16,6 @@ Error no_stored_job(const std::filesystem::path& folder) {
   return bad_input("{}: holds no job; give the folder that a job had as its {}", folder.string(), option::kOut);
 }
 
-}  // namespace
-
 std::string stored_job_kind(const std::filesystem::path& folder) {
   const std::filesystem::path file = folder / kJournalName;
   if (std::error_code unreadable; !std::filesystem::is_regular_file(file, unreadable)) throw no_stored_job(folder);
@@ -25,10 +23,12 @@ std::string stored_job_kind(const std::filesystem::path& folder) {
   if (!lock.try_take()) throw job_in_use(folder);
   Database database(file);
   journal_rows::prepare(database, file.string());
-  Statement kind(database, "SELECT value FROM notes WHERE name = 'journal.kind'");
-  if (!kind.next()) throw no_stored_job(folder);
+  Statement kind(database, "SELECT value FROM notes WHERE name = ?");
+  if (!kind.with(journal_rows::kKindNote).next()) throw no_stored_job(folder);
   return kind.text(0);
 }
+
+}  // namespace
 
 std::unique_ptr<SharedJournal> open_stored_journal(const std::filesystem::path& folder, const std::string& kind,
                                                    const std::stop_token& stop) {

@@ -10,10 +10,8 @@
 // A job that an earlier run left in a folder, finished or not.
 namespace ommat {
 
-// "label", "eval" and so on. Throws Fault::bad_input if the folder holds no job, or if a run is using it.
-std::string stored_job_kind(const std::filesystem::path& folder);
-
-// Its journal, with the results of ended shards, for the caller alone. Throws likewise, and for a job of another kind.
+// Its journal, with the results of ended shards, for the caller alone. Throws Fault::bad_input if the folder holds no
+// job of that kind, or if a run is using it.
 std::unique_ptr<SharedJournal> open_stored_journal(const std::filesystem::path& folder, const std::string& kind,
                                                    const std::stop_token& stop);
 

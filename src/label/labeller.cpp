@@ -120,8 +120,8 @@ std::string Labeller::content_version(const JobItem& item, const std::string& me
 
 Source::Skipped Labeller::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
   std::vector<std::string> carried = fields_;
-  for (OutputColumn& column : source_->kept_columns()) {
-    if (std::ranges::count(fields_, column.name) == 0) carried.push_back(std::move(column.name));
+  for (const OutputColumn& column : source_->kept_columns()) {
+    if (std::ranges::count(fields_, column.name) == 0) carried.push_back(column.name);
   }
   if (fields_.empty()) return source_->scan(carried, visit, stop);
   const auto version_fields = [&](JobItem item) {

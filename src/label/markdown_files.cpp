@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "base/ascii.h"
-#include "base/descriptor.h"
 #include "base/file.h"
 #include "markdown/markdown.h"
 #include "sources/pages.h"
@@ -76,14 +75,12 @@ void MarkdownFiles::close_document() {
   const std::optional<OpenDocument> document = std::exchange(open_, std::nullopt);
   if (!document) return;
   const std::filesystem::path file = claim_file(document->id);
-  std::error_code error;
   if (!document->has_answer || !document->is_whole || is_page_of(document->next_position, document->id)) {
-    std::filesystem::remove(file, error);  // an earlier run's, of a document that has changed since
+    std::error_code ignored;
+    std::filesystem::remove(file, ignored);  // an earlier run's, of a document that has changed since
     return;
   }
-  std::filesystem::create_directories(file.parent_path(), error);
-  if (error) throw write_error(file.parent_path(), error.value());
-  write_file(file, as_bytes(document->text + "\n"));
+  write_file(with_folders_made(file), as_bytes(document->text + "\n"));
   ++written_;
 }
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/option.h"
-#include "journal/stored_settings.h"
 #include "markdown/page_request.h"
 #include "reports/low_mass.h"
 #include "sources/stored_source.h"

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "markdown/doctags.h"
 #include "markdown/pipe_table.h"
@@ -84,12 +85,9 @@ struct Annotated {
 
   // The first that has no newline in it.
   [[nodiscard]] std::string caption() const {
-    for (std::size_t start = 0; start < body.size();) {
-      const std::size_t end = std::min(body.find('\n', start), body.size());
-      const std::vector<Element> found =
-          doctags::elements_named("caption", std::string_view(body).substr(start, end - start));
+    for (const std::string_view line : ascii::split(body, '\n')) {
+      const std::vector<Element> found = doctags::elements_named("caption", line);
       if (!found.empty()) return escaped_prose(inner_text(found.front().content));
-      start = end + 1;
     }
     return "";
   }
@@ -145,9 +143,9 @@ std::string table_of(std::string_view whole) {
 }
 
 std::string picture_of(const Element& block) {
-  const bool has_box = doctags::has_box(Annotated(block.whole).body);
-  if (!block.is_closed) return std::string(has_box ? kPicturePlaceholder : "");
   const Annotated element(block.whole);
+  const bool has_box = doctags::has_box(element.body);
+  if (!block.is_closed) return std::string(has_box ? kPicturePlaceholder : "");
   std::string markdown = element.caption();
   if (has_box || element.has_footnotes) append_block(markdown, kPicturePlaceholder);
   append_block(markdown, element.footnotes);

@@ -3,7 +3,6 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/ascii.h"
 #include "base/error.h"
@@ -42,21 +41,11 @@ bool is_plain_number(std::string_view text) {
     if (spelled[at] == '_' && is_digit(spelled[at - 1]) && is_digit(spelled[at + 1])) spelled[at] = '0';
   }
   if (spelled.empty() || !(is_digit(spelled.front()) || spelled.front() == '.')) return false;
-  double value = 0;
-  const auto [end, error] = std::from_chars(spelled.data(), spelled.data() + spelled.size(), value);
-  return error == std::errc() && end == spelled.data() + spelled.size();
+  return ascii::to_number<double>(spelled).has_value();
 }
 
 std::string escaped_cell(std::string_view text) {
-  std::string cell;
-  for (const char c : text) {
-    if (c == '|') {
-      cell += "&#124;";
-    } else {
-      cell += c == '\n' ? ' ' : c;
-    }
-  }
-  return cell;
+  return ascii::replace_all(ascii::replace_all(text, "|", "&#124;"), "\n", " ");
 }
 
 std::size_t characters_in(std::string_view text) {

@@ -53,9 +53,9 @@ Alignment align(const BlurredPlane& whole, const BlurredPlane& part, Alignment g
   const auto pixels = static_cast<float>(side);
   Alignment best{.error = std::numeric_limits<float>::max()};
   for (int step = 0; step < kMaxAlignmentSteps; ++step) {
-    // The identity keeps a featureless picture where it is.
-    Eigen::Matrix4f curvature = Eigen::Matrix4f::Identity() * pixels * pixels;
-    Eigen::Vector4f pull = Eigen::Vector4f::Zero();
+    // Damping keeps a featureless picture where it is.
+    Eigen::Matrix4f hessian = Eigen::Matrix4f::Identity() * pixels * pixels;
+    Eigen::Vector4f gradient = Eigen::Vector4f::Zero();
     float squares = 0;
     for (int y = 0; y < side; ++y) {
       for (int x = 0; x < side; ++x) {
@@ -65,8 +65,8 @@ Alignment align(const BlurredPlane& whole, const BlurredPlane& part, Alignment g
         const float down = (part.at(x, y + 1) - part.at(x, y - 1)) / 2 / guess.y.length;
         const Eigen::Vector4f slopes(across * pixels, across * (static_cast<float>(x) + 0.5F), down * pixels,
                                      down * (static_cast<float>(y) + 0.5F));
-        curvature += slopes * slopes.transpose();
-        pull += slopes * difference;
+        hessian += slopes * slopes.transpose();
+        gradient += slopes * difference;
         squares += difference * difference;
       }
     }
@@ -74,7 +74,7 @@ Alignment align(const BlurredPlane& whole, const BlurredPlane& part, Alignment g
     const bool has_settled = guess.error >= 0.99F * best.error;
     if (guess.error < best.error) best = guess;
     if (has_settled) break;
-    const Eigen::Vector4f change = curvature.llt().solve(pull);
+    const Eigen::Vector4f change = hessian.llt().solve(gradient);
     guess = {moved(guess.x, change[0], change[1]), moved(guess.y, change[2], change[3])};
   }
   return best;

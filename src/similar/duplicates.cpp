@@ -86,16 +86,17 @@ void drop_unlike_pairs(Compute& compute, std::vector<NearPair>& pairs, ItemPictu
     our_rows.push_back(pair.query);
     (&ours == &theirs ? our_rows : their_rows).push_back(pair.found);
   }
-  for (ItemPictures* side : {&ours, &theirs}) {
-    std::vector<std::uint32_t> rows = std::exchange(our_rows, std::exchange(their_rows, {}));
+  const auto make_sketches = [&](ItemPictures& side, std::vector<std::uint32_t> rows) {
     std::ranges::sort(rows);
     rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
     progress.start("reading pictures", rows.size());
     compute.for_each_row(rows.size(), [&](std::size_t i) {
-      side->make_sketch(rows[i]);
+      side.make_sketch(rows[i]);
       progress.advance();
     });
-  }
+  };
+  make_sketches(ours, std::move(our_rows));
+  make_sketches(theirs, std::move(their_rows));
 
   progress.start("comparing pictures", pairs.size());
   constexpr NearPair kDropped{UINT32_MAX, UINT32_MAX};

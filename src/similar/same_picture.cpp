@@ -25,7 +25,7 @@ Image square_of(Image picture, int side) { return resize(std::move(picture), {si
 
 BlurredPlane grey_plane(const Image& square) { return {square.pixels, square.size.width, kColours, 0, kColours}; }
 
-// Steps from one guess can end in the wrong valley, so a few crops are tried.
+// The search can end in a local minimum, so it starts from several crops.
 Alignment align_afresh(const BlurredPlane& whole, const BlurredPlane& part) {
   Alignment best = align(whole, part, {});
   for (const auto& [x, y] : {std::pair{0.1F, 0.1F}, {0.0F, 0.0F}, {0.2F, 0.0F}, {0.0F, 0.2F}, {0.2F, 0.2F}}) {
@@ -36,7 +36,7 @@ Alignment align_afresh(const BlurredPlane& whole, const BlurredPlane& part) {
   return best;
 }
 
-// A crop that was stretched too is more likely another thing of a like shape.
+// A match that needs both a crop and a stretch is more likely another object of a similar shape.
 bool keeps_proportions(const Alignment& found, Size whole, Size part) {
   if (found.x.length > 0.98F && found.y.length > 0.98F) return true;
   const auto aspect = [](Size size) { return static_cast<float>(size.width) / static_cast<float>(size.height); };
@@ -68,7 +68,7 @@ std::vector<BlockDifference> compare_blocks(const BlurredPlane& whole, const Blu
   return blocks;
 }
 
-// A copy differs a little everywhere, most at its edges. Another thing differs much, if only in one place.
+// A copy differs slightly everywhere, in proportion to the local contrast. Another picture differs strongly somewhere.
 bool differs_only_by_noise(const std::vector<BlockDifference>& blocks) {
   float difference = 0;
   float contrast = 0;

@@ -38,17 +38,15 @@ Selection selection_of(const SourceOptions& options) {
 // An item's location is its row in its episode.
 class DatasetSource final : public Source {
  public:
-  DatasetSource(SourceOptions given, SharedStore store)
-      : Source(std::move(given)), store_(std::move(store)), dataset_(store_, selection_of(options())) {
+  DatasetSource(const SourceOptions& given, SharedStore store)
+      : Source(given, given.unit == ItemUnit::episode ? Kind::episodes : Kind::frames),
+        store_(std::move(store)),
+        dataset_(store_, selection_of(given)) {
     if (dataset_.cameras().empty())
       throw bad_input("{}: has no camera, so there is nothing to look at", store_->name());
+    field_names_ = {kTaskField};
     ahead_.resize(dataset_.cameras().size());
   }
-
-  [[nodiscard]] Kind kind() const override {
-    return options().unit == ItemUnit::episode ? Kind::episodes : Kind::frames;
-  }
-  [[nodiscard]] std::vector<std::string> field_names() const override { return {kTaskField}; }
 
   void read_in_order(JobItem& item, const std::stop_token& stop) const override {
     const std::size_t camera = camera_of(item);
@@ -84,8 +82,7 @@ class DatasetSource final : public Source {
     std::map<std::int64_t, std::shared_ptr<const Image>> frames;  // by row
   };
 
-  Skipped list(const std::vector<std::string>& fields, const std::function<bool(JobItem)>& visit,
-               const std::stop_token&) const override {
+  Skipped list(const std::vector<std::string>& fields, const Visit& visit, const std::stop_token&) const override {
     const Dataset rows_only(store_, {.cameras = std::vector<std::string>(), .episodes = options().episodes});
     const bool by_frame = kind() == Kind::frames;
     const std::vector<EpisodeEntry>& entries = rows_only.episodes();
@@ -171,7 +168,7 @@ class DatasetSource final : public Source {
         rows.push_back(*row);
         decoded.frames[*row] = nullptr;
       }
-      const Reservation room =
+      const Reservation memory =
           reserve_for_decoding(item.id, camera_frames.working_bytes() + (rows.size() - 1) * each, stop);
       std::vector<Image> images = camera_frames.images(rows);
       for (std::size_t i = 0; i < rows.size(); ++i)
@@ -186,7 +183,7 @@ class DatasetSource final : public Source {
                               const std::stop_token& stop) const {
     const ByteView file = camera_frames.picture(row);
     if (!file.empty()) return Picture{name, std::make_shared<const Bytes>(file.begin(), file.end()), options().detail};
-    const Reservation room = reserve_for_decoding(name, camera_frames.working_bytes(), stop);
+    const Reservation memory = reserve_for_decoding(name, camera_frames.working_bytes(), stop);
     return Pixels{name, std::make_shared<const Image>(std::move(camera_frames.images({&row, 1}).front())),
                   options().detail};
   }
@@ -226,8 +223,8 @@ class DatasetSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open_dataset_source(SourceOptions options, SharedStore store) {
-  return std::make_unique<DatasetSource>(std::move(options), std::move(store));
+std::unique_ptr<Source> open_dataset_source(const SourceOptions& options, SharedStore store) {
+  return std::make_unique<DatasetSource>(options, std::move(store));
 }
 
 }  // namespace ommat

@@ -33,7 +33,7 @@ class FolderTree final : public FileTree {
 
   [[nodiscard]] OpenedFile open(const std::string& location) const override {
     const SharedSource file = store_->open(location);
-    return {id_of_path(location), file, file_version(file->size(), version_of(*file))};
+    return {id_of_path(location), file, file_version(*file)};
   }
 
   [[nodiscard]] std::string address_of(const std::string& location) const override {
@@ -58,12 +58,12 @@ std::string plain_member_path(std::string path) {
 struct MemberLocation {
   ArchiveMember member;
   std::string archive;
-  std::string stamp;
+  std::string digest;
   bool is_in_zip = false;
 
   [[nodiscard]] std::string text() const {
-    return fmt::format("{} {} {} {} {} {} {}{}", stamp, is_in_zip ? 1 : 0, static_cast<int>(member.form), member.offset,
-                       member.size, archive.size(), archive, member.path);
+    return fmt::format("{} {} {} {} {} {} {}{}", digest, is_in_zip ? 1 : 0, static_cast<int>(member.form),
+                       member.offset, member.size, archive.size(), archive, member.path);
   }
 
   static MemberLocation parse(std::string_view text) {
@@ -77,7 +77,7 @@ struct MemberLocation {
       if (!value || *value > most) throw failure("the source is no longer what was listed; run the job again");
       return *value;
     };
-    MemberLocation location{.stamp = std::string(word()), .is_in_zip = number(1) == 1};
+    MemberLocation location{.digest = std::string(word()), .is_in_zip = number(1) == 1};
     location.member.form = static_cast<ArchiveMember::Form>(number(static_cast<int>(ArchiveMember::Form::link)));
     location.member.offset = number(UINT64_MAX);
     location.member.size = number(UINT64_MAX);
@@ -101,13 +101,13 @@ class ArchiveTree final : public FileTree {
       const SharedSource whole = archives_.open(*path);
       const SharedSource file = with_read_ahead(whole, is_remote() ? kRemoteReadAheadBytes : kLocalReadAheadBytes);
       MemberLocation at{.archive = *path,
-                        .stamp = FileSet::stamp_of(*whole),
+                        .digest = FileSet::version_digest(*whole),
                         .is_in_zip = sniff_archive(*whole) == ArchiveFormat::zip};
       list_archive(file, archives_.location_of(*path), [&](const ArchiveMember& member) {
         if (stop.stop_requested()) throw cancelled();
         at.member = member;
         // A tar has no checksums, and those who write datasets often give all its files one time.
-        const std::string version = at.is_in_zip ? fmt::format("crc {:08x}", member.crc) : at.stamp;
+        const std::string version = at.is_in_zip ? fmt::format("crc {:08x}", member.crc) : at.digest;
         // A zip's members lie apart from its directory, which the reading ahead is for.
         const auto open = [&] { return open_member(at.is_in_zip ? whole : file, member, id_of_path(at.path())); };
         goes_on = visit({at.path(), member.size, file_version(member.size, version), at.text(), open});
@@ -120,7 +120,7 @@ class ArchiveTree final : public FileTree {
   [[nodiscard]] OpenedFile open(const std::string& location) const override {
     const MemberLocation at = MemberLocation::parse(location);
     const std::string name = id_of_path(at.path());
-    return {.name = name, .file = open_member(archives_.open(at.archive, at.stamp), at.member, name)};
+    return {.name = name, .file = open_member(archives_.open(at.archive, at.digest), at.member, name)};
   }
 
   [[nodiscard]] std::string address_of(const std::string& location) const override {
@@ -162,15 +162,15 @@ std::string FileSet::location_of(const std::string& path) const {
   return path.empty() ? root : fmt::format("{}{}{}", root, root.ends_with('/') ? "" : "/", path);
 }
 
-std::string FileSet::stamp_of(const ByteSource& file) {
+std::string FileSet::version_digest(const ByteSource& file) {
   constexpr std::size_t kDigits = 16;
   return Hasher().add_number(file.size()).add_field(version_of(file)).hex().substr(0, kDigits);
 }
 
-SharedSource FileSet::open(const std::string& path, std::optional<std::string_view> stamp) const {
+SharedSource FileSet::open(const std::string& path, std::optional<std::string_view> digest) const {
   SharedSource file = find(path);
   if (!file) throw failure("{}: is gone since it was listed; put it back, or run the job again", location_of(path));
-  if (stamp && stamp != stamp_of(*file)) {
+  if (digest && digest != version_digest(*file)) {
     throw failure("{}: has changed since it was listed; run the job again, which lists it anew", location_of(path));
   }
   return file;

@@ -58,9 +58,9 @@ struct FileSet {
 
   // A place inside a file means nothing once the file has changed, so it is kept with this digest of the file's
   // version.
-  [[nodiscard]] static std::string stamp_of(const ByteSource& file);
-  // Throws Fault::failure if the file is gone, or no longer has that stamp.
-  [[nodiscard]] SharedSource open(const std::string& path, std::optional<std::string_view> stamp = {}) const;
+  [[nodiscard]] static std::string version_digest(const ByteSource& file);
+  // Throws Fault::failure if the file is gone, or no longer has that digest.
+  [[nodiscard]] SharedSource open(const std::string& path, std::optional<std::string_view> digest = {}) const;
 };
 
 // A file's location is its path.

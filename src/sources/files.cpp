@@ -9,19 +9,16 @@ namespace {
 
 class FileSource final : public Source {
  public:
-  FileSource(SourceOptions options, SharedSource file) : Source(std::move(options)), file_(std::move(file)) {}
-
-  [[nodiscard]] Kind kind() const override { return Kind::file; }
+  FileSource(SourceOptions options, SharedSource file)
+      : Source(std::move(options), Kind::file), file_(std::move(file)) {}
 
   [[nodiscard]] std::vector<Part> media(const JobItem& item, const std::stop_token&) const override {
     return {media_part(item.id, file_, options().detail, options().frames)};
   }
 
  private:
-  Skipped list(const std::vector<std::string>&, const std::function<bool(JobItem)>& visit,
-               const std::stop_token&) const override {
-    visit({.id = id_of_path(file_name_of(options().location)),
-           .content_version = file_version(file_->size(), version_of(*file_))});
+  Skipped list(const std::vector<std::string>&, const Visit& visit, const std::stop_token&) const override {
+    visit({.id = id_of_path(file_name_of(options().location)), .content_version = file_version(*file_)});
     return {};
   }
 

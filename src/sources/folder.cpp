@@ -8,7 +8,6 @@
 #include "media/part.h"
 #include "sources/kinds.h"
 #include "sources/names.h"
-#include "sources/pages.h"
 
 namespace ommat {
 namespace {
@@ -77,7 +76,7 @@ JobItem FolderSource::item_of(std::span<const TreeFile> files) {
           .location = join_locations(locations)};
 }
 
-Source::Skipped FolderSource::list(const std::vector<std::string>&, const std::function<bool(JobItem)>& visit,
+Source::Skipped FolderSource::list(const std::vector<std::string>&, const Visit& visit,
                                    const std::stop_token& stop) const {
   Skipped skipped;
   // PDFs are counted apart, so that a job from when they were skipped keeps its other files.

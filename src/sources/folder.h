@@ -18,9 +18,9 @@ bool is_media_file(const TreeFile& file, const FileTree& tree);
 // ways.
 class FolderSource : public Source {
  public:
-  FolderSource(SourceOptions options, SharedTree tree) : Source(std::move(options)), tree_(std::move(tree)) {}
+  FolderSource(SourceOptions options, SharedTree tree)
+      : Source(std::move(options), Kind::folder), tree_(std::move(tree)) {}
 
-  [[nodiscard]] Kind kind() const final { return Kind::folder; }
   [[nodiscard]] std::vector<Part> media(const JobItem& item, const std::stop_token& stop) const final;
   [[nodiscard]] std::optional<std::string> path_of(const JobItem& item) const final;
 
@@ -30,8 +30,7 @@ class FolderSource : public Source {
   // It is named after the first.
   static JobItem item_of(std::span<const TreeFile> files);
 
-  Skipped list(const std::vector<std::string>& fields, const std::function<bool(JobItem)>& visit,
-               const std::stop_token& stop) const override;
+  Skipped list(const std::vector<std::string>& fields, const Visit& visit, const std::stop_token& stop) const override;
   [[nodiscard]] bool may_be_document(const JobItem& item) const final;
   [[nodiscard]] OpenedFile open_only_file(const JobItem& item, const std::stop_token& stop) const final;
 

@@ -39,15 +39,12 @@ class MetadataSource final : public FolderSource {
       }
       if (columns_.has_media_in(*table)) columns_.add(*table);
     }
+    field_names_ = columns_.names();
+    kept_columns_ = columns_.kept();
+    takes_column_ = true;
   }
 
-  [[nodiscard]] std::vector<std::string> field_names() const override { return columns_.names(); }
-  [[nodiscard]] bool takes_column() const override { return true; }
-  [[nodiscard]] std::vector<OutputColumn> kept_columns() const override { return columns_.kept(); }
-
  private:
-  using Visit = std::function<bool(JobItem)>;
-
   [[nodiscard]] std::unique_ptr<Table> open(const std::string& location, const std::stop_token& stop) const {
     OpenedFile opened = tree().open(location);
     return open_table(std::move(opened.file), std::move(opened.name), table_options_of(options(), stop));

@@ -3,11 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
-#include <memory>
 #include <utility>
 
+#include "base/ascii.h"
 #include "sources/source.h"
 
 namespace ommat {
@@ -75,10 +74,7 @@ void set_until(JobItem& frame, double time) { frame.fields[kUntilField] = fmt::t
 
 std::optional<double> until_of(const JobItem& frame) {
   const auto found = frame.fields.find(kUntilField);
-  if (found == frame.fields.end()) return std::nullopt;
-  double time = 0;
-  const auto read = std::from_chars(std::to_address(found->second.begin()), std::to_address(found->second.end()), time);
-  return read.ec == std::errc() ? std::optional(time) : std::nullopt;
+  return found == frame.fields.end() ? std::nullopt : ascii::to_number<double>(found->second);
 }
 
 std::string recording_of(const JobItem& frame) {

@@ -18,14 +18,14 @@ namespace ommat {
 // The folder's pictures, or else the Parquet files or archives in it.
 std::unique_ptr<Source> open_folder_source(const SourceOptions& options, const SharedStore& store,
                                            const std::stop_token& stop);
-std::unique_ptr<Source> open_archive_source(const SourceOptions& options, SharedSource file,
+std::unique_ptr<Source> open_archive_source(const SourceOptions& options, FileSet archives,
                                             const std::stop_token& stop);
 std::unique_ptr<Source> open_file_source(SourceOptions options, SharedSource file);
 std::unique_ptr<Source> open_video_frames_source(const SourceOptions& options, const SharedSource& file,
                                                  const std::stop_token& stop);
 std::unique_ptr<Source> open_video_frames_source(SourceOptions options, SharedTree videos);
 std::unique_ptr<Source> open_table_source(const SourceOptions& options, SharedSource file, const std::stop_token& stop);
-std::unique_ptr<Source> open_dataset_source(SourceOptions options, SharedStore store);
+std::unique_ptr<Source> open_dataset_source(const SourceOptions& options, SharedStore store);
 
 struct ParquetShards {
   std::unique_ptr<Source> source;  // null if none of the files has a column of media
@@ -39,13 +39,8 @@ ParquetShards open_parquet_shards(const SourceOptions& options, FileSet files, c
 // Throws before more files are read than a request could hold.
 void require_few_files(const JobItem& item, std::size_t count);
 
-// Of a path or URL: the last part, without a query.
-std::string file_name_of(std::string_view location);
-
-// Whether its name says that it is a picture, a PDF, a video or a DICOM file.
-bool has_media_suffix(std::string_view location);
-
 // A file's content version.
 std::string file_version(std::uint64_t size, std::string_view version);
+std::string file_version(const ByteSource& file);
 
 }  // namespace ommat

@@ -9,7 +9,6 @@
 #include "sources/folder.h"
 #include "sources/kinds.h"
 #include "sources/names.h"
-#include "sources/pages.h"
 #include "storage/archive.h"
 
 namespace ommat {
@@ -111,18 +110,6 @@ bool has_more_pictures_than(const FileTree& tree, std::int64_t count, const std:
   return count < 0;
 }
 
-std::unique_ptr<Source> open_archives(const SourceOptions& options, FileSet archives, const std::stop_token& stop) {
-  const bool is_tar = sniff_archive(*archives.open(archives.paths.front())) == ArchiveFormat::tar;
-  // A zip's directory is quick to read, while a tar would have to be read through.
-  const bool stops_early = is_tar && (archives.paths.size() > 1 || is_remote(archives.root));
-  const SharedTree tree = archive_tree(std::move(archives));
-  if (options.wants_frames()) return open_video_frames_source(options, tree);
-  if (std::unique_ptr<Source> samples = is_tar ? open_webdataset_source(options, tree, stop) : nullptr) return samples;
-  const Survey survey = survey_of(*tree, stops_early, stop);
-  if (!survey.metadata.empty()) return open_metadata_source(options, tree, survey.metadata, stop);
-  return std::make_unique<FolderSource>(options, tree);
-}
-
 // "train-00003-of-00016.parquet" says how many there should be.
 void note_missing_shards(Source& source, const std::vector<std::string>& paths) {
   for (auto first = paths.begin(); first != paths.end();) {
@@ -176,8 +163,9 @@ std::unique_ptr<Source> open_shards(const SourceOptions& options, const SharedSt
       (shards.stores_media ? shards.estimated_rows > survey.photos : survey.photos == 0 && !has_archives)) {
     return with_shard_notes(std::move(shards.source), shards.paths, "Parquet file", survey);
   }
-  return has_archives ? with_shard_notes(open_archives(options, archives, stop), archives.paths, "archive", survey)
-                      : nullptr;
+  return has_archives
+             ? with_shard_notes(open_archive_source(options, archives, stop), archives.paths, "archive", survey)
+             : nullptr;
 }
 
 }  // namespace
@@ -195,9 +183,17 @@ std::unique_ptr<Source> open_folder_source(const SourceOptions& options, const S
   return std::make_unique<FolderSource>(options, tree);
 }
 
-std::unique_ptr<Source> open_archive_source(const SourceOptions& options, SharedSource file,
+std::unique_ptr<Source> open_archive_source(const SourceOptions& options, FileSet archives,
                                             const std::stop_token& stop) {
-  return open_archives(options, FileSet::one(options.location, std::move(file)), stop);
+  const bool is_tar = sniff_archive(*archives.open(archives.paths.front())) == ArchiveFormat::tar;
+  // A zip's directory is quick to read, while a tar would have to be read through.
+  const bool stops_early = is_tar && (archives.paths.size() > 1 || is_remote(archives.root));
+  const SharedTree tree = archive_tree(std::move(archives));
+  if (options.wants_frames()) return open_video_frames_source(options, tree);
+  if (std::unique_ptr<Source> samples = is_tar ? open_webdataset_source(options, tree, stop) : nullptr) return samples;
+  const Survey survey = survey_of(*tree, stops_early, stop);
+  if (!survey.metadata.empty()) return open_metadata_source(options, tree, survey.metadata, stop);
+  return std::make_unique<FolderSource>(options, tree);
 }
 
 }  // namespace ommat

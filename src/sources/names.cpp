@@ -10,14 +10,20 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/utf8.h"
-#include "sources/kinds.h"
+#include "storage/store.h"
 #include "storage/url.h"
+#include "tables/table.h"
 
 namespace ommat {
 namespace {
 
 constexpr auto kSplitNames = std::to_array<std::string_view>(
     {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval", "evaluation", "trainval"});
+
+// The tables module leaves these out, since a header such as "scan.dicom" must not be taken for a file's name.
+constexpr std::array kRareMediaSuffixes = {".jpe", ".jfif", ".heif", ".dicom", ".jxl",  ".pbm", ".pgm",  ".ppm",
+                                           ".pnm", ".pam",  ".pfm",  ".m4v",   ".m2ts", ".mpg", ".mpeg", ".vob",
+                                           ".wmv", ".flv",  ".3gp",  ".mxf",   ".ogv",  ".pdf"};
 
 // The longest runs of `characters`.
 std::vector<std::string_view> runs_of(std::string_view text, std::string_view characters) {
@@ -27,6 +33,13 @@ std::vector<std::string_view> runs_of(std::string_view text, std::string_view ch
     start += runs.back().size();
   }
   return runs;
+}
+
+// A separator at the end starts no further part, and an empty text has none.
+std::vector<std::string> split_terminated(std::string_view text, char separator) {
+  std::vector<std::string_view> parts = ascii::split(text, separator);
+  if (parts.back().empty()) parts.pop_back();
+  return {parts.begin(), parts.end()};
 }
 
 bool name_ends_with_any(std::string_view location, std::initializer_list<std::string_view> suffixes) {
@@ -72,6 +85,23 @@ bool is_shard_name(std::string_view name) {
   return std::ranges::any_of(runs_of(name, "0123456789"), is_padded);
 }
 
+std::string file_name_of(std::string_view location) {
+  const bool is_url = is_http_url(location);
+  if (is_url) location = location.substr(0, location.find_first_of("?#"));
+  location.remove_prefix(location.rfind('/') + 1);
+  return is_url ? percent_decode(location) : std::string(location);
+}
+
+bool has_media_suffix(std::string_view location) {
+  const std::string name = ascii::lower(file_name_of(location));
+  return has_common_media_suffix(name) ||
+         std::ranges::any_of(kRareMediaSuffixes, [&name](const char* suffix) { return name.ends_with(suffix); });
+}
+
+bool has_document_suffix(std::string_view location) { return name_ends_with_any(location, {".pdf", ".tif", ".tiff"}); }
+
+bool has_pdf_suffix(std::string_view location) { return name_ends_with_any(location, {".pdf"}); }
+
 bool has_archive_suffix(std::string_view location) { return name_ends_with_any(location, {".zip", ".tar"}); }
 
 bool has_solid_archive_suffix(std::string_view location) {
@@ -85,11 +115,8 @@ bool is_system_file(std::string_view path) {
 }
 
 std::vector<std::string> split_at_commas(std::string_view text) {
-  std::vector<std::string> parts;
-  for (std::size_t start = 0, end = 0; start < text.size(); start = end + 1) {
-    end = std::min(text.find(',', start), text.size());
-    parts.emplace_back(ascii::trim(text.substr(start, end - start)));
-  }
+  std::vector<std::string> parts = split_terminated(text, ',');
+  for (std::string& part : parts) part = std::string(ascii::trim(part));
   return parts;
 }
 
@@ -97,13 +124,7 @@ std::string join_locations(std::span<const std::string> locations) {
   return fmt::to_string(fmt::join(locations, std::string_view("\0", 1)));
 }
 
-std::vector<std::string> split_locations(std::string_view joined) {
-  std::vector<std::string> locations;
-  for (std::size_t start = 0; start < joined.size(); start += locations.back().size() + 1) {
-    locations.emplace_back(joined.substr(start, joined.find('\0', start) - start));
-  }
-  return locations;
-}
+std::vector<std::string> split_locations(std::string_view joined) { return split_terminated(joined, '\0'); }
 
 std::string join_versions(std::span<const std::string> versions) {
   if (versions.size() < 2) return versions.empty() ? "" : versions.front();

@@ -24,6 +24,14 @@ bool mentions_split(std::string_view name);
 // Of a file that is numbered as shards are: "train-00003-of-00016.parquet", "000012.tar".
 bool is_shard_name(std::string_view name);
 
+// Of a path or URL: the last part, without a query.
+std::string file_name_of(std::string_view location);
+
+// Whether its name says that it is a picture, a PDF, a video or a DICOM file.
+bool has_media_suffix(std::string_view location);
+// ".pdf", ".tif" or ".tiff".
+bool has_document_suffix(std::string_view location);
+bool has_pdf_suffix(std::string_view location);
 // Of a zip or a plain tar.
 bool has_archive_suffix(std::string_view location);
 // Of a compressed tar, or a 7z or rar archive.

@@ -12,6 +12,7 @@
 #include "media/document/document.h"
 #include "media/document/page_ranges.h"
 #include "sources/kinds.h"
+#include "sources/names.h"
 #include "storage/url.h"
 
 namespace ommat {
@@ -39,14 +40,8 @@ JobItem file_item_of(JobItem item) {
 
 class PagedSource final : public Source {
  public:
-  explicit PagedSource(std::unique_ptr<Source> files) : Source(files->options()), files_(std::move(files)) {}
-
-  [[nodiscard]] Kind kind() const override { return files_->kind(); }
-  [[nodiscard]] std::vector<std::string> field_names() const override { return files_->field_names(); }
-  [[nodiscard]] std::vector<OutputColumn> kept_columns() const override { return files_->kept_columns(); }
-  [[nodiscard]] std::optional<std::string> stored_media_field() const override { return files_->stored_media_field(); }
-  [[nodiscard]] bool takes_column() const override { return files_->takes_column(); }
-  [[nodiscard]] std::vector<std::string> notes() const override { return files_->notes(); }
+  // Its kind, fields and notes are those of `files`.
+  explicit PagedSource(std::unique_ptr<Source> files) : Source(*files), files_(std::move(files)) {}
 
   void read_in_order(JobItem& item, const std::stop_token& stop) const override {
     if (!has_page_mark(item)) files_->read_in_order(item, stop);
@@ -86,8 +81,7 @@ class PagedSource final : public Source {
     std::stop_token stop;     // which ends a remote file's reads for good
   };
 
-  Skipped list(const std::vector<std::string>& fields, const std::function<bool(JobItem)>& visit,
-               const std::stop_token& stop) const override {
+  Skipped list(const std::vector<std::string>& fields, const Visit& visit, const std::stop_token& stop) const override {
     const std::vector<PageRange>& chosen = options().pages;
     const bool is_alone = kind() == Kind::file;
     Occurrences too_short;
@@ -111,7 +105,7 @@ class PagedSource final : public Source {
   }
 
   bool list_pages(const JobItem& file, const std::vector<std::size_t>& pages, std::size_t count,
-                  const std::function<bool(JobItem)>& visit) const {
+                  const Visit& visit) const {
     const auto step = static_cast<std::size_t>(kind() == Kind::file ? every() : 1);  // others step through files
     for (std::size_t i = 0; i < pages.size(); i += step) {
       JobItem item = file;
@@ -187,13 +181,6 @@ std::string document_id_of(const JobItem& item) {
 
 void set_page(JobItem& file, std::size_t page, std::size_t count) {
   file.location += fmt::format("{}{}/{}", kPageMark, page, count);
-}
-
-bool has_pdf_suffix(std::string_view location) { return ascii::lower(file_name_of(location)).ends_with(".pdf"); }
-
-bool has_document_suffix(std::string_view location) {
-  const std::string name = ascii::lower(file_name_of(location));
-  return name.ends_with(".pdf") || name.ends_with(".tif") || name.ends_with(".tiff");
 }
 
 std::optional<PageName> PageName::of_id(std::string_view id) {

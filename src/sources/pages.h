@@ -29,10 +29,6 @@ std::string_view file_location_of(const JobItem& item);
 
 void set_page(JobItem& file, std::size_t page, std::size_t count = 0);
 
-// ".pdf", ".tif" or ".tiff", in a path or a URL.
-bool has_document_suffix(std::string_view location);
-bool has_pdf_suffix(std::string_view location);
-
 // "report.pdf/3", taken apart.
 struct PageName {
   std::string file;

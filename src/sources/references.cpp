@@ -149,8 +149,7 @@ std::vector<OpenedFile> References::open(const std::string& base, const std::str
     return files;
   }
   const SharedSource file = open_named_file(base, reference, stop);
-  return {{shown_location(reference), file,
-           has_version(base, reference) ? file_version(file->size(), ommat::version_of(*file)) : ""}};
+  return {{shown_location(reference), file, has_version(base, reference) ? file_version(*file) : ""}};
 }
 
 OpenedFile References::open_member(const std::string& base, const MemberAddress& address, const std::stop_token& stop) {
@@ -176,7 +175,7 @@ std::string References::version_of(const std::string& base, const std::string& r
   if (is_data_url(reference)) return Hasher().add_field(reference).hex();
   if (!has_version(base, reference)) return "";
   const SharedSource file = unless_bad_input([&] { return find_named_file(base, container_of(reference), stop); });
-  return file ? file_version(file->size(), ommat::version_of(*file)) : "";
+  return file ? file_version(*file) : "";
 }
 
 std::string References::address_of(const std::string& base, const std::string& reference) {

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <limits>
 #include <set>
 
@@ -19,18 +18,10 @@
 #include "sources/names.h"
 #include "sources/pages.h"
 #include "storage/archive.h"
-#include "storage/url.h"
 #include "tables/table.h"
 
 namespace ommat {
 namespace {
-
-// The tables module leaves these out, since a header such as "scan.dicom" must not be taken for a file's name.
-constexpr std::array kRareMediaSuffixes = {".jpe", ".jfif", ".heif", ".dicom", ".jxl",  ".pbm", ".pgm",  ".ppm",
-                                           ".pnm", ".pam",  ".pfm",  ".m4v",   ".m2ts", ".mpg", ".mpeg", ".vob",
-                                           ".wmv", ".flv",  ".3gp",  ".mxf",   ".ogv",  ".pdf"};
-
-std::filesystem::path local_path_of(const std::string& location) { return full_location(location); }
 
 template <typename Element>
 std::vector<Element> sorted_unique(const std::vector<Element>& values) {
@@ -48,7 +39,7 @@ std::unique_ptr<Source> open_single_file(const SourceOptions& options, SharedSou
   if (as_text(head_of(*file, 4)) == "PAR1") return open_table_source(options, std::move(file), stop);
   const std::string& location = options.location;
   if (sniff_archive(*file) || has_archive_suffix(location) || has_solid_archive_suffix(location)) {
-    return open_archive_source(options, std::move(file), stop);
+    return open_archive_source(options, FileSet::one(location, std::move(file)), stop);
   }
   const MediaKind kind = sniff_media(*file);
   if (kind == MediaKind::video && (options.wants_frames() || (options.every && !options.unit))) {
@@ -72,7 +63,7 @@ std::unique_ptr<Source> open_by_content(const SourceOptions& options, const std:
                       : open_single_file(options, std::move(file), stop);
     }
   }
-  if (!is_remote(location) && !std::filesystem::is_directory(local_path_of(location))) {
+  if (!is_remote(location) && !std::filesystem::is_directory(full_location(location))) {
     throw bad_input("{}: no such file or folder; check the path", location);
   }
   SharedStore store = open_dataset_store(location, stop);
@@ -118,20 +109,9 @@ void refuse_inapplicable_options(const Source& source) {
 
 }  // namespace
 
-std::string file_name_of(std::string_view location) {
-  const bool is_url = is_http_url(location);
-  if (is_url) location = location.substr(0, location.find_first_of("?#"));
-  location.remove_prefix(location.rfind('/') + 1);
-  return is_url ? percent_decode(location) : std::string(location);
-}
-
-bool has_media_suffix(std::string_view location) {
-  const std::string name = ascii::lower(file_name_of(location));
-  return has_common_media_suffix(name) ||
-         std::ranges::any_of(kRareMediaSuffixes, [&name](const char* suffix) { return name.ends_with(suffix); });
-}
-
 std::string file_version(std::uint64_t size, std::string_view version) { return fmt::format("{} {}", size, version); }
+
+std::string file_version(const ByteSource& file) { return file_version(file.size(), version_of(file)); }
 
 void require_few_files(const JobItem& item, std::size_t count) {
   if (count > kMaxPictures)
@@ -191,7 +171,8 @@ OpenedFile Source::open_only_file(const JobItem& item, const std::stop_token&) c
   throw failure("{}: is no longer what was listed; run the job again", item.id);
 }
 
-Source::Source(SourceOptions options) : options_(std::move(options)), name_(full_location(options_.location)) {}
+Source::Source(SourceOptions options, Kind kind)
+    : options_(std::move(options)), kind_(kind), name_(full_location(options_.location)) {}
 
 Settings Source::settings() const {
   return {{option::kSource.flag, name()},
@@ -213,8 +194,8 @@ void Source::check_output(const std::filesystem::path& out) const {
     throw bad_input("{} is '{}'; give a folder on this machine", option::kOut, shown_location(out.string()));
   }
   if (is_remote(options_.location)) return;
-  const std::filesystem::path source = local_path_of(options_.location);
-  const std::filesystem::path target = local_path_of(out.string());
+  const std::filesystem::path source = full_location(options_.location);
+  const std::filesystem::path target = full_location(out.string());
   if (std::mismatch(source.begin(), source.end(), target.begin(), target.end()).first == source.end()) {
     throw bad_input("{} {} lies in the source {}, which is never written to; give a folder outside it", option::kOut,
                     out.string(), options_.location);

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <functional>
 #include "base/request.h"
 #include "journal/item.h"
 #include "journal/runner.h"
@@ -60,17 +61,18 @@ class Source {
 
   virtual ~Source() = default;
 
-  [[nodiscard]] virtual Kind kind() const = 0;
+  [[nodiscard]] Kind kind() const { return kind_; }
   [[nodiscard]] bool is_dataset() const { return kind() == Kind::frames || kind() == Kind::episodes; }
   [[nodiscard]] bool is_by_frame() const { return kind() == Kind::frames || kind() == Kind::video_frames; }
 
   // What items can carry: a table's columns, a dataset's `task`.
-  [[nodiscard]] virtual std::vector<std::string> field_names() const { return {}; }
+  [[nodiscard]] const std::vector<std::string>& field_names() const { return field_names_; }
   // The fields that a job's results keep: a table's columns, without those that name or hold the files.
-  [[nodiscard]] virtual std::vector<OutputColumn> kept_columns() const { return {}; }
+  [[nodiscard]] const std::vector<OutputColumn>& kept_columns() const { return kept_columns_; }
   // The field that gives an item's file as a data: URL, where its location only says where that lies.
-  [[nodiscard]] virtual std::optional<std::string> stored_media_field() const { return std::nullopt; }
-  [[nodiscard]] virtual bool takes_column() const { return false; }
+  [[nodiscard]] const std::optional<std::string>& stored_media_field() const { return stored_media_field_; }
+  // Whether SourceOptions::column applies.
+  [[nodiscard]] bool takes_column() const { return takes_column_; }
 
   // Visits the items in order, each with the `fields` asked for, which must be among field_names(). An empty
   // cell gives no field. Content versions cover the media and not the fields.
@@ -89,7 +91,7 @@ class Source {
   [[nodiscard]] const std::string& name() const { return name_; }
 
   // What was assumed about the source, to be shown to the user.
-  [[nodiscard]] virtual std::vector<std::string> notes() const { return notes_; }
+  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
   void add_note(std::string note) { notes_.push_back(std::move(note)); }
 
   // Those of its options that a resumed job must repeat.
@@ -101,12 +103,15 @@ class Source {
   [[nodiscard]] const SourceOptions& options() const { return options_; }
 
  protected:
-  explicit Source(SourceOptions options);
+  using Visit = std::function<bool(JobItem)>;
+
+  Source(SourceOptions options, Kind kind);
+  Source(const Source&) = default;
 
   [[nodiscard]] std::int64_t every() const { return options_.every.value_or(1); }
 
   // As scan(), without the limit: it ends when `visit` returns false.
-  virtual Skipped list(const std::vector<std::string>& fields, const std::function<bool(JobItem)>& visit,
+  virtual Skipped list(const std::vector<std::string>& fields, const Visit& visit,
                        const std::stop_token& stop) const = 0;
 
   // For an item that list() gave: whether it has one file, which is worth opening to look for pages.
@@ -114,10 +119,16 @@ class Source {
   // That file.
   [[nodiscard]] virtual OpenedFile open_only_file(const JobItem& item, const std::stop_token& stop) const;
 
+  std::vector<std::string> field_names_;
+  std::vector<OutputColumn> kept_columns_;
+  std::optional<std::string> stored_media_field_;
+  bool takes_column_ = false;
+
  private:
   friend class PagedSource;
 
   SourceOptions options_;
+  Kind kind_;
   std::string name_;
   std::vector<std::string> notes_;
 };

@@ -29,7 +29,6 @@ class SourceColumns {
 
  private:
   const Source& source_;
-  std::vector<OutputColumn> kept_;  // under the source's names
   std::vector<OutputColumn> columns_;
 };
 

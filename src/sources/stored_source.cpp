@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/option.h"
-#include "journal/stored_settings.h"
 #include "lerobot/selection.h"
 #include "media/document/page_ranges.h"
 #include "storage/store.h"

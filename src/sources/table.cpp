@@ -25,10 +25,10 @@ struct RowLocation {
   static constexpr std::string_view kPrefix = " row ";  // No reference starts with a space.
 
   std::uint64_t row = 0;
-  std::string stamp;
+  std::string version;
   std::string shard;
 
-  [[nodiscard]] std::string text() const { return fmt::format("{}{}/{}/{}", kPrefix, row, stamp, shard); }
+  [[nodiscard]] std::string text() const { return fmt::format("{}{}/{}/{}", kPrefix, row, version, shard); }
 
   static std::optional<RowLocation> parse(std::string_view text) {
     if (!text.starts_with(kPrefix)) return std::nullopt;
@@ -46,7 +46,7 @@ struct RowLocation {
 class TableSource final : public Source {
  public:
   TableSource(SourceOptions given, FileSet files, const std::stop_token& stop)
-      : Source(std::move(given)), files_(std::move(files)), is_sharded_(!files_.paths.front().empty()) {
+      : Source(std::move(given), Kind::table), files_(std::move(files)), is_sharded_(!files_.paths.front().empty()) {
     if (is_sharded_) {
       choose_shards(stop);
     } else {
@@ -56,16 +56,10 @@ class TableSource final : public Source {
       add_note(fmt::format("the results leave out the other columns of bytes: {}",
                            shown_name(fmt::to_string(fmt::join(columns_.binary(), ", ")))));
     }
-  }
-
-  [[nodiscard]] Kind kind() const override { return Kind::table; }
-  [[nodiscard]] bool takes_column() const override { return true; }
-  [[nodiscard]] std::vector<std::string> field_names() const override { return columns_.names(); }
-  [[nodiscard]] std::vector<OutputColumn> kept_columns() const override { return columns_.kept(); }
-
-  [[nodiscard]] std::optional<std::string> stored_media_field() const override {
-    const bool is_one = is_stored_ && !is_sharded_ && columns_.media().size() == 1;
-    return is_one ? std::optional(columns_.media().front()) : std::nullopt;
+    field_names_ = columns_.names();
+    kept_columns_ = columns_.kept();
+    if (is_stored_ && !is_sharded_ && columns_.media().size() == 1) stored_media_field_ = columns_.media().front();
+    takes_column_ = true;
   }
 
   [[nodiscard]] ParquetShards summary() const {
@@ -121,8 +115,6 @@ class TableSource final : public Source {
   }
 
  private:
-  using Visit = std::function<bool(JobItem)>;
-
   // What stays the same for all rows of a file.
   struct Listing {
     RowLocation at;
@@ -190,7 +182,7 @@ class TableSource final : public Source {
       Listing listing = start_listing(*table, fields);
       const bool names_folder = !table->paths_start_at().empty() && !is_remote(options().location);
       listing.base = names_folder ? table->paths_start_at() + "/" : base_of(shard);
-      listing.at = {.stamp = FileSet::stamp_of(*file), .shard = shard};
+      listing.at = {.version = FileSet::version_digest(*file), .shard = shard};
       for (TableRow row; goes_on && table->next(row); ++index, ++listing.at.row) {
         if (index % every() != 0) continue;
         JobItem item = item_of(row, listing, stop);
@@ -255,7 +247,7 @@ class TableSource final : public Source {
   [[nodiscard]] JobItem item_of(const TableRow& row, const Listing& listing, const std::stop_token& stop) const {
     const RowLocation& at = listing.at;
     JobItem item{.id = is_sharded_ ? fmt::format("{}/{}", id_of_path(at.shard), at.row) : fmt::format("row {}", at.row),
-                 .content_version = at.stamp,
+                 .content_version = at.version,
                  .location = at.text(),
                  .fields = listing.reader.fields(row)};
     if (listing.leaves_media_unread) return item;
@@ -311,7 +303,7 @@ class TableSource final : public Source {
   }
 
   [[nodiscard]] StoredCells::Opener opener_of(const RowLocation& at, const std::stop_token& stop) const {
-    return [this, &at, &stop] { return open(at.shard, files_.open(at.shard, at.stamp), stop); };
+    return [this, &at, &stop] { return open(at.shard, files_.open(at.shard, at.version), stop); };
   }
 
   FileSet files_;

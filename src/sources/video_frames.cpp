@@ -23,7 +23,7 @@ class LoneFile final : public FileTree {
  public:
   LoneFile(const std::string& location, const SharedSource& file)
       : address_(address_of_location(full_location(location))),
-        opened_{file_name_of(location), file, file_version(file->size(), version_of(*file))} {}
+        opened_{file_name_of(location), file, file_version(*file)} {}
 
   void walk(const Visitor& visit, const std::stop_token&) const override {
     visit({opened_.name, opened_.file->size(), opened_.version, "", [this] { return opened_.file; }});
@@ -40,15 +40,14 @@ class LoneFile final : public FileTree {
 // An item's location is that of its video.
 class VideoFramesSource final : public Source {
  public:
-  VideoFramesSource(SourceOptions options, SharedTree tree) : Source(std::move(options)), tree_(std::move(tree)) {}
+  VideoFramesSource(SourceOptions options, SharedTree tree)
+      : Source(std::move(options), Kind::video_frames), tree_(std::move(tree)) {}
 
   struct OpenVideo {
     std::string location;
     OpenedFile opened;
     SharedIndex index;
   };
-
-  [[nodiscard]] Kind kind() const override { return Kind::video_frames; }
 
   void read_in_order(JobItem& item, const std::stop_token& stop) const override {
     item.frame = unless_bad_input([&] { return decode(item, stop); });
@@ -73,8 +72,7 @@ class VideoFramesSource final : public Source {
   }
 
  private:
-  Skipped list(const std::vector<std::string>&, const std::function<bool(JobItem)>& visit,
-               const std::stop_token& stop) const override {
+  Skipped list(const std::vector<std::string>&, const Visit& visit, const std::stop_token& stop) const override {
     Skipped skipped;
     Occurrences pictures;
     const auto take = [&](const TreeFile& file) {
@@ -99,7 +97,7 @@ class VideoFramesSource final : public Source {
     return kind == MediaKind::picture || kind == MediaKind::dicom || kind == MediaKind::pdf;
   }
 
-  bool list_frames(const TreeFile& file, const std::function<bool(JobItem)>& visit, const std::stop_token& stop) const {
+  bool list_frames(const TreeFile& file, const Visit& visit, const std::stop_token& stop) const {
     const JobItem whole{.id = id_of_path(file.path), .content_version = file.version, .location = file.location};
     const SharedIndex index = unless_bad_input([&] { return video_at(file.location, stop).index; });
     if (!index) return visit(whole);  // whose row gets the error
@@ -133,7 +131,7 @@ class VideoFramesSource final : public Source {
       image = std::make_shared<const Image>(decoded.image());
     };
     const std::scoped_lock lock(decoding_);
-    const Reservation room = reserve_for_decoding(item.id, decoder_and_image_bytes(video.index->track()), stop);
+    const Reservation memory = reserve_for_decoding(item.id, decoder_and_image_bytes(video.index->track()), stop);
     decoder_.decode(video.index, *video.opened.file, std::array{frame}, keep, {stop});
     return image;
   }

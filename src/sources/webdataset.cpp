@@ -14,7 +14,6 @@
 #include "sources/folder.h"
 #include "sources/kinds.h"
 #include "sources/names.h"
-#include "sources/pages.h"
 
 namespace ommat {
 namespace {
@@ -97,12 +96,14 @@ class WebDatasetSource final : public FolderSource {
       ItemFields fields;
       if (name.is_text()) try_sidecar(file, name, fields);
       for (const auto& [column, value] : fields) {
-        if (columns_.size() < kMaxSampleColumns && std::ranges::count(columns_, column) == 0)
-          columns_.push_back(column);
+        if (field_names_.size() < kMaxSampleColumns && std::ranges::count(field_names_, column) == 0)
+          field_names_.push_back(column);
       }
       return ++members < kMembersSurveyed;
     };
     tree().walk(survey, stop);
+    for (const std::string& column : field_names_) kept_columns_.push_back({column});
+    takes_column_ = true;
     for (const std::string& suffix : shown_) {
       if (suffixes.contains(suffix)) continue;
       throw bad_input("{}: its samples have no '{}'; give {} one of {}", name(), suffix, option::kColumn,
@@ -113,16 +114,6 @@ class WebDatasetSource final : public FolderSource {
       add_note(fmt::format("a sample's pictures ({}) are shown together; {} chooses among them",
                            shown_name(fmt::to_string(fmt::join(suffixes, ", "))), option::kColumn));
     }
-  }
-
-  [[nodiscard]] std::vector<std::string> field_names() const override { return columns_; }
-  [[nodiscard]] bool takes_column() const override { return true; }
-
-  [[nodiscard]] std::vector<OutputColumn> kept_columns() const override {
-    std::vector<OutputColumn> kept;
-    kept.reserve(columns_.size());
-    for (const std::string& column : columns_) kept.push_back({column});
-    return kept;
   }
 
  private:
@@ -139,14 +130,13 @@ class WebDatasetSource final : public FolderSource {
     });
   }
 
-  Skipped list(const std::vector<std::string>& fields, const std::function<bool(JobItem)>& visit,
-               const std::stop_token& stop) const override {
+  Skipped list(const std::vector<std::string>& fields, const Visit& visit, const std::stop_token& stop) const override {
     Skipped skipped;
     Occurrences unreadable;
     Occurrences pictureless;
     Occurrences late_columns;
     std::int64_t seen = 0;
-    const auto is_late = [this](const auto& field) { return std::ranges::count(columns_, field.first) == 0; };
+    const auto is_late = [this](const auto& field) { return std::ranges::count(field_names_, field.first) == 0; };
     const auto finish = [&](Sample sample) {
       if (sample.media.empty() && !sample.fields.empty()) pictureless.add(sample.key);
       if (sample.media.empty() || seen++ % every() != 0) return true;
@@ -187,7 +177,6 @@ class WebDatasetSource final : public FolderSource {
 
   bool at_first_dot_;
   std::vector<std::string> shown_;  // suffixes; with none, all
-  std::vector<std::string> columns_;
 };
 
 }  // namespace
