@@ -146,6 +146,7 @@ JobOutcome JobDispatch::finish(std::optional<Error> halt, const std::stop_token&
   } catch (const Error& error) {
     if (!halt) halt = error;  // the parts stay for the next run
   }
+  if (!halt) parts_.remove_drafts();  // after a halt, a worker may still be saving
   JobOutcome outcome = conclude_job(job_, shared_.journal(), plan_.out, std::move(halt), stop);
   if (!is_remote_ || !outcome.is_written) return outcome;
   for (const std::string& file : job_.layout().outputs) {

@@ -1,6 +1,7 @@
 #include "journal/parts.h"
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/units.h"
 
 namespace ommat {
@@ -34,6 +35,16 @@ void JobParts::absorb_all(Journal& journal, bool and_remove) const {
   for (const std::string& path : paths()) {
     absorb_part(*out_, path, journal);
     if (and_remove) out_->remove(path);
+  }
+  if (and_remove) remove_drafts();
+}
+
+void JobParts::remove_drafts() const {
+  const std::optional<std::filesystem::path> folder = out_->local_folder();
+  if (!folder) return;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(*folder / kPartsFolder, ignored)) {
+    if (is_temporary_name(entry.path().filename().native())) std::filesystem::remove(entry.path(), ignored);
   }
 }
 

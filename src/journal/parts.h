@@ -22,6 +22,9 @@ class JobParts {
   // The same for all. Remove them only if `journal` is kept after the run.
   void absorb_all(Journal& journal, bool and_remove) const;
 
+  // Those that workers left on disk when they were killed while saving. For the holder of the job's journal.
+  void remove_drafts() const;
+
   [[nodiscard]] bool is_empty() const { return paths().empty(); }
 
  private:

@@ -53,6 +53,15 @@ def test_a_running_shard_is_not_crossed_and_a_killed_one_is_taken_over(job, phot
     assert job.asked() == dict.fromkeys(range(12), 1) | {6: 2}
 
 
+def test_the_draft_of_a_worker_that_was_killed_while_saving_is_removed(job, photos):
+    parts = job.out / "parts"
+    parts.mkdir(parents=True)
+    for name in ".ommat-0123456789abcdef.tmp", "notes.txt":
+        (parts / name).write_text("half a part")
+    job.run(photos(2))
+    assert [file.name for file in parts.iterdir()] == ["notes.txt"]
+
+
 def test_a_shard_retries_only_its_own_failures(job, photos):
     source = photos(4)
     job.mock.script = lambda call: call.refuse(400) if number_of(call) < 2 else read_numbers(call)
