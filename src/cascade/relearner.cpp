@@ -81,8 +81,8 @@ std::unique_ptr<Relearner> Relearner::open(const std::filesystem::path& out, Jou
 
   const JobVectors& vectors = state->vectors;
   const std::size_t classes = choices.size();
-  const LinearClassifier no_opinion{std::vector<float>(classes * vectors.dimension()), std::vector<float>(classes)};
-  state->zero_shot = kept_zero_shot_classifier(journal, vectors, choices, embedder, stop).value_or(no_opinion);
+  const LinearClassifier uniform{std::vector<float>(classes * vectors.dimension()), std::vector<float>(classes)};
+  state->zero_shot = kept_zero_shot_classifier(journal, vectors, choices, embedder, stop).value_or(uniform);
   state->own.resize(static_cast<std::size_t>(journal.counts().items) * classes);
   journal.for_each_result([&](const JobItem& item, const ItemResult& result) {
     if (stop.stop_requested()) throw cancelled();

@@ -18,14 +18,14 @@ namespace ommat {
 // All that the model has answered so far.
 struct Lessons {
   struct Lesson {
-    std::int64_t position = 0;  // of an item; for a trial, the place of an example
+    std::int64_t position = 0;  // of an item; for a trial, the index of an example
     JudgeAnswer answer;
   };
 
-  std::vector<Lesson> taught;
-  std::vector<Lesson> audited;  // the learner never sees these
-  std::vector<Lesson> trials;
-  bool is_imitated = false;  // the goal is the model's own answers, right or wrong
+  std::vector<Lesson> taught;   // the training set
+  std::vector<Lesson> audited;  // a held-out random sample
+  std::vector<Lesson> trials;   // about labelled examples, to measure the model
+  bool is_imitated = false;     // the goal is the model's own answers, right or wrong
 };
 
 // The classifier of a job's items. It starts from the zero-shot one, is fitted to any examples, and then to the model's

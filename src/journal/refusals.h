@@ -12,11 +12,11 @@
 
 namespace ommat {
 
-// One that no vision model has reason to refuse.
+// A picture that no vision model has reason to refuse.
 Part plain_picture(std::string name);
 
-// Keeps the errors that may not be their items' fault out of the journal, until an answer or a control shows that they
-// are. Any thread may use it.
+// Keeps the errors that may not be their items' fault out of the journal, until an answer or a control request shows
+// that they are. Any thread may use it.
 class HeldRefusals {
  public:
   using Entries = std::vector<Journal::Entry>;
@@ -34,7 +34,8 @@ class HeldRefusals {
   // Those that this item's answer shows to be their own items' fault.
   [[nodiscard]] Entries after_answer(const JobItem& item, std::uint64_t number);
 
-  // Runs a control if one is due. Returns the refusals if it passes, and throws the reason to halt if it fails.
+  // Sends a control request if one is due. Returns the refusals if it passes, and throws the reason to halt if it
+  // fails.
   [[nodiscard]] Entries settle(Origin origin, bool is_last, bool has_answers, const std::stop_token& stop);
 
  private:

@@ -156,7 +156,7 @@ class JobRun {
   }
 
   std::optional<TakenItem> take() {
-    const std::scoped_lock turn(taking_);
+    const std::scoped_lock in_order(taking_);
     settle_refusals(/*is_last=*/false);
     if (is_ending()) return std::nullopt;
     if (queue_.empty() && next_position_) {
@@ -251,14 +251,14 @@ class JobRun {
     }
   }
 
-  // Results that arrive during one commit share the next.
+  // Group commit: the results that arrive during one transaction share the next.
   void record(Entries settled) {
     if (settled.empty()) return;
     std::unique_lock lock(mutex_);
     std::ranges::move(settled, std::back_inserter(unrecorded_));
     lock.unlock();
 
-    const std::scoped_lock turn(recording_);
+    const std::scoped_lock one_writer(recording_);
     lock.lock();
     const Entries entries = std::exchange(unrecorded_, {});
     lock.unlock();

@@ -15,7 +15,7 @@ namespace ommat {
 namespace {
 
 constexpr const char* kSplitNote = "shards.count";
-constexpr auto kTurnPoll = std::chrono::milliseconds(20);
+constexpr auto kLockPoll = std::chrono::milliseconds(20);
 
 std::optional<Shard> shard_between(std::string_view text, std::string_view separator) {
   const std::size_t at = text.find(separator);
@@ -38,8 +38,8 @@ SharedJournal::SharedJournal(const std::filesystem::path& out, const std::string
                              const std::stop_token& stop)
     : parts_(out / "shards"), kind_(kind) {
   if (for_shard || std::filesystem::is_directory(parts_)) {
-    turn_ = std::make_unique<FileLock>(parts_ / "turn");
-    while (!turn_->try_take()) pause_for(kTurnPoll, stop);
+    start_lock_ = std::make_unique<FileLock>(parts_ / "turn");
+    while (!start_lock_->try_take()) pause_for(kLockPoll, stop);
   }
   journal_ = std::make_unique<Journal>(out / kJournalName, kind);
   JobParts(open_store(std::filesystem::absolute(out).string())).absorb_all(*journal_, /*and_remove=*/true);
@@ -67,7 +67,7 @@ void SharedJournal::require_no_running_shard() const {
 
 void SharedJournal::take_exclusively() {
   require_no_running_shard();
-  turn_.reset();
+  start_lock_.reset();
 }
 
 std::unique_ptr<Journal> SharedJournal::start(const Shard& shard, bool with_failed) {

@@ -52,7 +52,7 @@ class SharedJournal {
 
   std::filesystem::path parts_;
   std::string kind_;
-  std::unique_ptr<FileLock> turn_;
+  std::unique_ptr<FileLock> start_lock_;  // shards wait for it, and then open the main journal
   std::unique_ptr<Journal> journal_;
   std::vector<Shard> running_;
 };

@@ -1,9 +1,8 @@
 #include "label/final_labels.h"
 
-#include <algorithm>
-
 #include "journal/checks.h"
 #include "label/check_digest.h"
+#include "policy/classifier.h"
 #include "reports/text.h"
 
 namespace ommat {
@@ -18,8 +17,7 @@ Label checked_label(const std::string& answer, const std::vector<std::string>& c
 }
 
 Label revised_label(const std::vector<float>& probabilities, const std::vector<std::string>& choices) {
-  const auto best = static_cast<std::size_t>(std::ranges::max_element(probabilities) - probabilities.begin());
-  return {.answer = choices.at(best),
+  return {.answer = choices.at(likeliest(probabilities)),
           .choice_scores = ChoiceScores{{probabilities.begin(), probabilities.end()}, 1},
           .answered_by = AnsweredBy::embedding};
 }

@@ -33,7 +33,7 @@ std::optional<std::string> detail_note(const Labeller& labeller, std::span<const
       low_tokens += low;
       ++items;
     } catch (const Error& error) {
-      if (error.fault() == Fault::cancelled) throw;  // any other is for the job itself to meet
+      if (error.fault() == Fault::cancelled) throw;  // the job itself will report any other
     }
   }
   if (items == 0 || 2 * tokens < 3 * low_tokens) return std::nullopt;

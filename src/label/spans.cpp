@@ -13,7 +13,7 @@ namespace ommat {
 namespace {
 
 constexpr double kNarrowEnough = 1.05;  // a second, and the little by which a frame may miss its step
-constexpr int kMostForks = 2;           // or a model that answers at random would be asked about every second
+constexpr int kMostForks = 2;  // without a limit, a model that answers at random would be asked about each second
 constexpr std::size_t kMostQuestionsARound = 65'536;
 
 struct Change {

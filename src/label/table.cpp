@@ -109,7 +109,7 @@ Json json_answer_or_null(const std::string& answer) {
 LabelTable::LabelTable(const LabelQuestions& questions, const Source& source)
     : prompts_(questions.prompts.size()), ids_(source), columns_(ids_.columns()) {
   // A schema field's column must differ from the fixed names, used here or not, even to SQL, which ignores case.
-  // `path` and `answered_by` give way to it instead.
+  // Only `path` and `answered_by` are renamed in its place.
   const auto suffix = [](std::size_t prompt) { return prompt == 0 ? "" : fmt::format("_{}", prompt + 1); };
   std::set<std::string> taken = {"", "id", "error", "index", "episode_index", "frame_index", "timestamp", "camera"};
   for (std::size_t prompt = 0; prompt < prompts_; ++prompt) {

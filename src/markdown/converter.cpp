@@ -12,7 +12,7 @@
 namespace ommat {
 namespace {
 
-// They share the passes of decoding, while the first is still soon done.
+// Enough to batch their decoding, and few enough that the first page comes soon.
 constexpr std::size_t kPagesAtOnce = 4;
 
 }  // namespace

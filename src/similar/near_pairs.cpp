@@ -125,7 +125,7 @@ std::vector<NearPair> find_near_pairs(Compute& compute, const VectorIndex& queri
   const auto check_stop = [&] { on_progress(0); };
   const std::vector<float> centres = train_centres(compute, base, check_stop);
   const std::vector<Rows> members = rows_by_cell<1>(compute, base, all_rows_of(base), centres, check_stop);
-  const std::vector<Rows> askers =
+  const std::vector<Rows> probing =
       rows_by_cell<kProbedCells>(compute, queries, all_rows_of(queries), centres, check_stop);
 
   std::vector nearest(queries.rows(), Nearest<kNeighbours>(least_cosine - kProductError));
@@ -134,13 +134,13 @@ std::vector<NearPair> find_near_pairs(Compute& compute, const VectorIndex& queri
       const auto some =
           std::span(members[cell]).subspan(first, std::min(kRowsPerProduct, members[cell].size() - first));
       const auto offer = [&](std::size_t i, std::span<const float> cosines) {
-        const std::uint32_t query = askers[cell][i];
+        const std::uint32_t query = probing[cell][i];
         Nearest<kNeighbours>& kept = nearest[query];
         for (std::size_t j = 0; j < some.size(); ++j) {
           if (some[j] != query || &queries != &base) kept.offer(cosines[j], some[j]);
         }
       };
-      for_each_cosines(compute, queries, askers[cell], gather_rows(base, some), offer);
+      for_each_cosines(compute, queries, probing[cell], gather_rows(base, some), offer);
       on_progress(some.size());
     }
   }

@@ -10,7 +10,7 @@
 namespace ommat {
 
 // Finds the level of a folder's tree that names the classes. Splits such as train/ and test/ are above it, and so are
-// archives and a lone folder round everything.
+// archives and a lone folder around everything.
 class ClassFolders {
  public:
   void add(std::string_view id);

@@ -47,7 +47,7 @@ class FolderTree final : public FileTree {
   FileSet files_;
 };
 
-// Without "./" or "/" at its start, and with the slashes that Windows turns round.
+// Without "./" or "/" at its start, and with forward slashes for the backslashes of Windows.
 std::string plain_member_path(std::string path) {
   std::ranges::replace(path, '\\', '/');
   while (path.starts_with('/') || path.starts_with("./")) path.erase(0, path.find('/') + 1);
@@ -108,7 +108,7 @@ class ArchiveTree final : public FileTree {
         at.member = member;
         // A tar has no checksums, and those who write datasets often give all its files one time.
         const std::string version = at.is_in_zip ? fmt::format("crc {:08x}", member.crc) : at.digest;
-        // A zip's members lie apart from its directory, which the reading ahead is for.
+        // A zip's members lie apart from its directory, so reading ahead helps only with the directory.
         const auto open = [&] { return open_member(at.is_in_zip ? whole : file, member, id_of_path(at.path())); };
         goes_on = visit({at.path(), member.size, file_version(member.size, version), at.text(), open});
         return goes_on;

@@ -40,7 +40,7 @@ bool has_solid_archive_suffix(std::string_view location);
 // Metadata that operating systems and archivers leave behind, often with a picture's suffix.
 bool is_system_file(std::string_view path);
 
-// Without the spaces round each.
+// Without the spaces around each.
 std::vector<std::string> split_at_commas(std::string_view text);
 
 // An item with several files has all their locations in its own.
