@@ -155,7 +155,6 @@ int evaluate(const EvalOptions& options, const std::stop_token& stop) {
   const EvalCases cases(*source, std::move(case_options), stop);
   refuse_identical_runs(options, cases.request());
   for (const std::string& note : cases.notes()) print_note(note);
-  std::ranges::for_each(cases.skipped().notes(), print_note);
 
   std::optional<CascadeWork> cascade_work;
   if (cascade) cascade_work.emplace(cascade_work_of(cases, stop));

@@ -67,7 +67,7 @@ int print_label_estimate(PreparedLabelJob& job, const ModelOptions& model, const
   status.show("counting, and trying a few items...");
   const LabelEstimate estimate = estimate_label_job(job.labeller(), backend, job.plan.run.window, stop);
   status.clear();
-  std::ranges::for_each(estimate.skipped.notes(), print_note);
+  std::ranges::for_each(estimate.skipped, print_note);
   if (estimate.unreadable > 0) {
     print_note(fmt::format("{} of a sample of {} would fail", estimate.unreadable, count_of(estimate.sampled, "item")));
   }

@@ -23,7 +23,7 @@ void EmbeddingJob::check_output(const std::filesystem::path& out) const {
 }
 
 std::vector<std::string> EmbeddingJob::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
-  if (!options_.scan) return source_.scan({}, visit, stop).notes();
+  if (!options_.scan) return source_.scan({}, visit, stop);
   options_.scan(visit);
   return {};
 }

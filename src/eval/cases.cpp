@@ -64,11 +64,11 @@ bool may_lack_answers(const Source& source) {
 std::optional<std::vector<std::string>> object_fields_of(const std::optional<std::string>& schema_text) {
   if (!schema_text) return std::nullopt;
   const Json schema = parse_json(*schema_text, format_as(option::kSchema));
-  const auto properties = schema.find("properties");
-  if (properties == schema.end() || !properties->is_object()) return std::nullopt;
+  const Json& properties = json_at(schema, "properties");
+  if (!properties.is_object()) return std::nullopt;
   std::vector<std::string> fields;
-  fields.reserve(properties->size());
-  for (const auto& property : properties->items()) fields.push_back(property.key());
+  fields.reserve(properties.size());
+  for (const auto& property : properties.items()) fields.push_back(property.key());
   return fields;
 }
 
@@ -262,7 +262,7 @@ EvalCase EvalCases::read_case(const JobItem& item) const {
   return read;
 }
 
-Source::Skipped EvalCases::for_each_case(const ItemVisitor& visit, const std::stop_token& stop) const {
+std::vector<std::string> EvalCases::for_each_case(const ItemVisitor& visit, const std::stop_token& stop) const {
   std::vector<std::string> fields = prompt_ ? prompt_->fields() : std::vector<std::string>();
   for (const auto& column :
        {name_column_, prompt_column_, scorer_column_, options_.expected_column, source_.stored_media_field()}) {
@@ -280,9 +280,9 @@ Source::Skipped EvalCases::for_each_case(const ItemVisitor& visit, const std::st
     --quota;
     visit(std::move(item));
   };
-  Source::Skipped skipped = source_.scan(fields, take, stop);
+  std::vector<std::string> skipped = source_.scan(fields, take, stop);
   unanswered.report(folders_ ? "files in no class folder are left out" : "items with no expected answer are left out",
-                    skipped.others);
+                    skipped);
   return skipped;
 }
 
@@ -319,7 +319,7 @@ void EvalCases::check_cases(const std::stop_token& stop) {
       throw bad_input("{}, {}: {}", location, place, error.what());
     }
   };
-  skipped_ = for_each_case(check_item, stop);
+  const std::vector<std::string> skipped = for_each_case(check_item, stop);
   if (count == 0) throw bad_input("{}: has no cases; add a row with its expected answer for each", location);
   if (count * options_.runs > kMaxEvalRuns) {
     throw bad_input("{}: makes more than the limit of {} runs in all; give {}, {} or fewer {}", location,
@@ -330,6 +330,7 @@ void EvalCases::check_cases(const std::stop_token& stop) {
     notes_.push_back(fmt::format("{} of {} cases name no picture or video, and are asked as text alone",
                                  with_commas(text_only), with_commas(count)));
   }
+  notes_.insert(notes_.end(), skipped.begin(), skipped.end());
 }
 
 void EvalCases::scan(const ItemVisitor& visit, const std::stop_token& stop) const {

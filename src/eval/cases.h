@@ -68,7 +68,6 @@ class EvalCases {
   [[nodiscard]] std::size_t runs() const { return options_.runs; }
   [[nodiscard]] const ChoiceReader& classes() const { return classes_; }
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
-  [[nodiscard]] const Source::Skipped& skipped() const { return skipped_; }
 
   // What all cases have in common, with an empty text where they differ. It has no name.
   [[nodiscard]] const EvalCase& common() const { return common_; }
@@ -85,7 +84,8 @@ class EvalCases {
   void check_cases(const std::stop_token& stop);
   [[nodiscard]] EvalCase read_case(const JobItem& item) const;
   [[nodiscard]] ScorerSpec default_scorer(const std::string& expected) const;
-  Source::Skipped for_each_case(const ItemVisitor& visit, const std::stop_token& stop) const;
+  // Returns notes about what it skipped.
+  std::vector<std::string> for_each_case(const ItemVisitor& visit, const std::stop_token& stop) const;
 
   const Source& source_;
   CaseOptions options_;
@@ -98,7 +98,6 @@ class EvalCases {
   std::map<std::string, std::size_t, std::less<>> quotas_;  // cases to take from each class, if they are classes
   ChoiceReader classes_;
   EvalCase common_;
-  Source::Skipped skipped_;
   std::vector<std::string> notes_;
 };
 

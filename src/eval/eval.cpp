@@ -200,7 +200,7 @@ void ask_cases(Journal& journal, const EvalCases& cases, std::uint64_t seed, con
   Duration kept_at{};
   const auto store_timing = [&] {
     if (latest.finished_now == 0) return;
-    const double seconds = earlier.seconds + std::chrono::duration<double>(latest.elapsed).count();
+    const double seconds = earlier.seconds + seconds_in(latest.elapsed);
     journal.set_note(kTimingNote, to_text({{"seconds", seconds}, {"runs", earlier.runs + latest.finished_now}}));
     kept_at = latest.elapsed;
   };

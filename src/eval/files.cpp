@@ -170,20 +170,18 @@ Baseline read_baseline(const std::filesystem::path& path) {
   Baseline baseline{folder.empty() ? "." : folder.string()};
   const std::filesystem::path results = folder / kEvalResultsName;
   const MappedFile file(results);
-  std::string_view rest = as_text(file.bytes());
-  for (std::size_t number = 1; !rest.empty(); ++number) {
-    const std::string_view text = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(std::min(text.size() + 1, rest.size()));
+  std::size_t number = 0;
+  for (const std::string_view text : ascii::split(as_text(file.bytes()), '\n')) {
+    ++number;
     if (ascii::trim(text).empty()) continue;
     const std::string place = fmt::format("{}, line {}", results.string(), number);
-    Json line = parse_json(text, place);
-    const bool has_both = line.is_object() && line["id"].is_string() && line["outcome"].is_string();
-    const auto named = std::ranges::find(kOutcomeNames, has_both ? line["outcome"].get<std::string>() : "");
-    if (named == kOutcomeNames.end()) {
+    const Json line = parse_json(text, place);
+    const auto named = std::ranges::find(kOutcomeNames, text_at(line, "outcome"));
+    if (named == kOutcomeNames.end() || !json_at(line, "id").is_string()) {
       throw bad_input("{}: has no id and outcome; run that evaluation's command again to write it anew", place);
     }
     const auto outcome = static_cast<Outcome>(named - kOutcomeNames.begin());
-    if (outcome != Outcome::error) ++baseline.cases[line["id"].get<std::string>()][outcome];
+    if (outcome != Outcome::error) ++baseline.cases[text_at(line, "id")][outcome];
   }
   return baseline;
 }

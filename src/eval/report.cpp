@@ -121,7 +121,6 @@ PageMatrix confusion_matrix(const std::vector<ClassResult>& classes) {
 std::vector<std::string> assumed_in(const EvalCases& cases, const EvalSummary& summary) {
   std::vector<std::string> notes = cases.source().notes();
   notes.insert(notes.end(), cases.notes().begin(), cases.notes().end());
-  for (std::string& note : cases.skipped().notes()) notes.push_back(std::move(note));
   notes.insert(notes.end(), summary.notices.begin(), summary.notices.end());
   return notes;
 }

@@ -84,22 +84,14 @@ Scorer make_number_scorer(const ScorerSpec& spec, std::string_view expected) {
   };
 }
 
-std::optional<Json> json_or_nothing(std::string_view text) {
-  try {
-    return parse_json(text, "the text");
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-// Models put JSON in a code fence, or between sentences.
-std::optional<Json> json_inside(std::string_view answer) {
-  if (std::optional<Json> whole = json_or_nothing(answer)) return whole;
+// Models put JSON in a code fence, or between sentences. Discarded if there is none.
+Json json_inside(std::string_view answer) {
+  Json whole = json_or_discarded(answer);
   const std::size_t first = answer.find_first_of("{[");
-  if (first == std::string_view::npos) return std::nullopt;
+  if (!whole.is_discarded() || first == std::string_view::npos) return whole;
   const std::size_t last = answer.rfind(answer[first] == '{' ? '}' : ']');
-  if (last == std::string_view::npos || last < first) return std::nullopt;
-  return json_or_nothing(answer.substr(first, last + 1 - first));
+  if (last == std::string_view::npos || last < first) return whole;
+  return json_or_discarded(answer.substr(first, last + 1 - first));
 }
 
 const Json* json_field(const Json& json, std::string_view path) {
@@ -142,11 +134,11 @@ Scorer make_json_scorer(const std::string& field, std::string_view expected) {
   const bool is_structured = expected.starts_with('{') || expected.starts_with('[');
   Json wanted = is_structured ? parse_json(expected, "the expected value") : Json(expected);
   return [wanted = std::move(wanted), field](std::string_view answer) {
-    const std::optional<Json> json = json_inside(answer);
-    const Json* found = json ? json_field(*json, field) : nullptr;
+    const Json json = json_inside(answer);
+    const Json* found = json.is_discarded() ? nullptr : json_field(json, field);
     if (found == nullptr) return Verdict();
     Verdict verdict{json_matches(*found, wanted)};
-    if (!field.empty()) verdict.read = found->is_string() ? found->get<std::string>() : to_text(*found);
+    if (!field.empty()) verdict.read = unquoted_text(*found);
     return verdict;
   };
 }

@@ -73,9 +73,8 @@ void JobDispatch::queue_follow_ups() {
 
 void JobDispatch::agree_with_remote_job() {
   const SharedSource file = journal_store_->find(kRemoteSettings);
-  const auto stored =
-      file ? std::make_unique<Journal>(file->read({0, file->size()}), journal_store_->name_of(kRemoteSettings))
-           : std::make_unique<Journal>();
+  const auto stored = file ? std::make_unique<Journal>(file->read_all(), journal_store_->name_of(kRemoteSettings))
+                           : std::make_unique<Journal>();
   job_.identify_model(stored->settings(), ModelLookup::name);
   job_.agree(*stored, /*is_shared=*/!parts_.is_empty());
   journal_store_->write(kRemoteSettings, stored->image());

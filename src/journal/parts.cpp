@@ -18,7 +18,7 @@ void absorb_part(const Store& store, const std::string& path, Journal& journal) 
   if (!file) return;
   if (file->size() > kMaxPartBytes)
     throw bad_input("{}: is too large for a part of a job; remove it", store.name_of(path));
-  journal.absorb(Journal(file->read({0, file->size()}), store.name_of(path)));
+  journal.absorb(Journal(file->read_all(), store.name_of(path)));
 }
 
 }  // namespace

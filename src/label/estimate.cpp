@@ -51,7 +51,7 @@ LabelTrial run_trial(const Labeller& labeller, std::span<const JobItem> items, B
           }};
   const Instant start = Clock::now();
   run_job(journal, work, submit_to(backend, labeller.questions().default_max_tokens()), {.window = items.size()}, stop);
-  return {journal.counts().answered, tokens, std::chrono::duration<double>(Clock::now() - start).count()};
+  return {journal.counts().answered, tokens, seconds_in(Clock::now() - start)};
 }
 
 }  // namespace

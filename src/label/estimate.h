@@ -4,6 +4,8 @@
 #include <optional>
 #include <stop_token>
 
+#include <string>
+#include <vector>
 #include "label/labeller.h"
 
 namespace ommat {
@@ -11,7 +13,7 @@ namespace ommat {
 // Of a whole job, from a sample of its items.
 struct LabelEstimate {
   std::int64_t items = 0;
-  Source::Skipped skipped;
+  std::vector<std::string> skipped;  // the listing's notes
   std::int64_t sampled = 0;
   std::int64_t unreadable = 0;  // of the sample
   std::int64_t timed = 0;       // items that were really answered

@@ -17,7 +17,7 @@ Job::Layout LabellingJob::layout() const {
 }
 
 std::vector<std::string> LabellingJob::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
-  return labeller_.scan(visit, stop).notes();
+  return labeller_.scan(visit, stop);
 }
 
 void LabellingJob::run(Journal& journal, const JobPlan& plan, const std::stop_token& stop) {

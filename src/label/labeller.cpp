@@ -118,7 +118,7 @@ std::string Labeller::content_version(const JobItem& item, const std::string& me
   return media_version + " " + values.hex().substr(0, kDigits);
 }
 
-Source::Skipped Labeller::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
+std::vector<std::string> Labeller::scan(const ItemVisitor& visit, const std::stop_token& stop) const {
   std::vector<std::string> carried = fields_;
   for (const OutputColumn& column : source_->kept_columns()) {
     if (std::ranges::count(fields_, column.name) == 0) carried.push_back(column.name);

@@ -49,7 +49,7 @@ class Labeller {
 
   // The items, with the columns that the results keep, and the values of their placeholders. Only those become part of
   // their content versions.
-  Source::Skipped scan(const ItemVisitor& visit, const std::stop_token& stop) const;
+  std::vector<std::string> scan(const ItemVisitor& visit, const std::stop_token& stop) const;
 
   // Checks the journal's settings against these and the `model`'s, and stores the seed of a sampled job.
   void agree(Journal& journal, Settings model, bool is_shared = false) const;

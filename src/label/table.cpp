@@ -27,8 +27,8 @@ bool is_answer_column_name(std::string_view name) {
 
 const Json& resolve_references(const Json& schema, const Json& root) {
   const Json* at = &schema;
-  for (int hop = 0; hop < kMostSchemaHops && at->contains("$ref") && at->at("$ref").is_string(); ++hop) {
-    const auto& target = at->at("$ref").get_ref<const std::string&>();
+  for (int hop = 0; hop < kMostSchemaHops; ++hop) {
+    const std::string target = text_at(*at, "$ref");
     if (!target.starts_with("#/") || target.find('~') != std::string::npos) break;
     const Json::json_pointer pointer(target.substr(1));
     if (!root.contains(pointer)) break;
@@ -74,10 +74,10 @@ ColumnType column_type_of(const Json& schema, const Json& root) {
 
 std::vector<OutputColumn> schema_fields(const std::string& text) {
   const Json root = parse_json(text, "the schema");
-  const Json& top = resolve_references(root, root);
+  const Json& properties = json_at(resolve_references(root, root), "properties");
   std::vector<OutputColumn> fields;
-  if (!top.contains("properties") || !top.at("properties").is_object()) return fields;
-  for (const auto& property : top.at("properties").items()) {
+  if (!properties.is_object()) return fields;
+  for (const auto& property : properties.items()) {
     fields.push_back({property.key(), column_type_of(property.value(), root)});
   }
   return fields;
@@ -94,14 +94,6 @@ OutputCell field_cell(const Json& value, ColumnType type) {
   if (type == ColumnType::real) return number;
   const bool is_whole = std::abs(number) < 0x1p63 && std::trunc(number) == number;
   return type == ColumnType::integer && is_whole ? OutputCell(value.get<std::int64_t>()) : OutputCell();
-}
-
-Json json_answer_or_null(const std::string& answer) {
-  try {
-    return parse_json(answer, "the answer");
-  } catch (const Error&) {
-    return nullptr;
-  }
 }
 
 }  // namespace
@@ -176,10 +168,8 @@ void LabelTable::AnswerColumns::add_cells(const Label& label, OutputRow& row) co
   }
   if (has_reasoning) row.emplace_back(label.reasoning);
   if (fields.empty()) return;
-  const Json object = json_answer_or_null(label.answer);
-  for (const OutputColumn& field : fields) {
-    row.push_back(object.contains(field.name) ? field_cell(object.at(field.name), field.type) : OutputCell());
-  }
+  const Json object = json_or_discarded(label.answer);
+  for (const OutputColumn& field : fields) row.push_back(field_cell(json_at(object, field.name), field.type));
 }
 
 }  // namespace ommat

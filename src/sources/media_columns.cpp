@@ -63,7 +63,7 @@ void collect_references(const Json& value, bool names_files, std::vector<std::st
   if (!value.is_structured()) return;
   const std::size_t before = found.size();
   for (const char* key : kReferenceKeys) {
-    if (value.contains(key) && found.size() == before) collect_references(value.at(key), true, found);
+    if (found.size() == before) collect_references(json_at(value, key), true, found);
   }
   if (found.size() > before) return;
   for (const Json& inner : value) collect_references(inner, names_files && value.is_array(), found);
@@ -265,7 +265,7 @@ std::vector<std::string> references_in(std::string_view cell) {
     // pandas writes a list into CSV as Python would.
     std::string text(cell);
     if (text.find('"') == std::string::npos) std::ranges::replace(text, '\'', '"');
-    if (const Json value = unless_bad_input([&] { return parse_json(text, "the cell"); }, Json()); !value.is_null()) {
+    if (const Json value = json_or_discarded(text); !value.is_discarded()) {
       std::vector<std::string> found;
       collect_references(value, value.is_array(), found);
       return found;

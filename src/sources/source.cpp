@@ -144,15 +144,15 @@ std::vector<std::string> Source::Skipped::notes() const {
   return all;
 }
 
-Source::Skipped Source::scan(const std::vector<std::string>& fields, const ItemVisitor& visit,
-                             const std::stop_token& stop) const {
+std::vector<std::string> Source::scan(const std::vector<std::string>& fields, const ItemVisitor& visit,
+                                      const std::stop_token& stop) const {
   std::int64_t count = 0;
   const auto take = [&](JobItem item) {
     if (stop.stop_requested()) throw cancelled();
     visit(std::move(item));
     return ++count != options_.limit;
   };
-  Skipped skipped = list(fields, take, stop);
+  const Skipped skipped = list(fields, take, stop);
   if (count == 0 && has_solid_archive_suffix(skipped.example)) {
     throw bad_input("{}: holds {}, and only a zip or a plain tar can be read where it lies; unpack it first",
                     shown_location(options_.location), skipped.example);
@@ -162,7 +162,7 @@ Source::Skipped Source::scan(const std::vector<std::string>& fields, const ItemV
     throw bad_input("{}: has nothing to ask about{}; give pictures, PDFs, videos, a table of them or a LeRobot dataset",
                     shown_location(options_.location), notes.empty() ? "" : " (" + notes + ")");
   }
-  return skipped;
+  return skipped.notes();
 }
 
 std::optional<std::string> Source::path_of(const JobItem&) const { return address_of_location(name()); }

@@ -52,13 +52,6 @@ class Source {
  public:
   enum class Kind { folder, file, table, video_frames, frames, episodes };
 
-  // The files that are no media, and notes about whatever else a listing left out or assumed.
-  struct Skipped : Occurrences {
-    std::vector<std::string> others;
-
-    [[nodiscard]] std::vector<std::string> notes() const;
-  };
-
   virtual ~Source() = default;
 
   [[nodiscard]] Kind kind() const { return kind_; }
@@ -75,8 +68,9 @@ class Source {
   [[nodiscard]] bool takes_column() const { return takes_column_; }
 
   // Visits the items in order, each with the `fields` asked for, which must be among field_names(). An empty
-  // cell gives no field. Content versions cover the media and not the fields.
-  Skipped scan(const std::vector<std::string>& fields, const ItemVisitor& visit, const std::stop_token& stop) const;
+  // cell gives no field. Content versions cover the media and not the fields. Returns notes about what it skipped.
+  std::vector<std::string> scan(const std::vector<std::string>& fields, const ItemVisitor& visit,
+                                const std::stop_token& stop) const;
 
   // Does the part of media() that is fast only in the source's order, such as decoding video. Calling it is optional.
   virtual void read_in_order(JobItem&, const std::stop_token&) const {}
@@ -103,6 +97,13 @@ class Source {
   [[nodiscard]] const SourceOptions& options() const { return options_; }
 
  protected:
+  // The files that are no media, and notes about whatever else a listing left out or assumed.
+  struct Skipped : Occurrences {
+    std::vector<std::string> others;
+
+    [[nodiscard]] std::vector<std::string> notes() const;
+  };
+
   using Visit = std::function<bool(JobItem)>;
 
   Source(SourceOptions options, Kind kind);

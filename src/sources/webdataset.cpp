@@ -78,7 +78,7 @@ void read_sidecar(const TreeFile& file, const std::string& suffix, ItemFields& f
     return;
   }
   for (const auto& [key, value] : object.items()) {
-    if (!value.is_null()) fields.try_emplace(key, value.is_string() ? value.get<std::string>() : to_text(value));
+    if (!value.is_null()) fields.try_emplace(key, unquoted_text(value));
   }
 }
 
