@@ -3,7 +3,7 @@ find_package(nanobind CONFIG REQUIRED HINTS "${Python_SITELIB}/nanobind/cmake")
 
 set(package "${PROJECT_BINARY_DIR}/python/ommat")
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE main.cpp)
-target_compile_options(nanobind-static PRIVATE -w)
+target_compile_options(nanobind-static PRIVATE -w -O1)
 
 ommat_module(python USES backends base cascade export frontend hub journal kernels label markdown media policy
   review similar sources storage stream terminal)

@@ -12,7 +12,14 @@ target_compile_definitions(ommat_simd INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_AVX10_2|HWY_AVX3_SPR|HWY_AVX3_ZEN4|HWY_AVX3_DL|HWY_SSE4|HWY_SSSE3|HWY_ALL_SVE|HWY_RVV)")
 
 function(ommat_vectorise module)
-  set_property(TARGET ommat_${module} PROPERTY UNITY_BUILD OFF)  # each file includes itself, once for each width
+  # A file that includes itself once for each width cannot be batched with others.
+  file(GLOB sources *.cpp)
+  foreach(source IN LISTS sources)
+    file(STRINGS "${source}" includes_itself REGEX "<hwy/foreach_target.h>")
+    if(includes_itself)
+      set_source_files_properties("${source}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    endif()
+  endforeach()
   if(NOT OMMAT_SANITIZE)
     target_compile_options(ommat_${module} PRIVATE -O3 -fno-math-errno)
   endif()
