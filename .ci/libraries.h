@@ -18,6 +18,7 @@
 #include <mutex>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <span>
 #include <stop_token>
@@ -25,6 +26,10 @@
 #include <thread>
 #include <variant>
 #include <vector>
+
+#if defined(WITH_INTRINSICS) && defined(__x86_64__)
+#include <x86intrin.h>
+#endif
 
 #ifdef GTEST_LINKED_AS_SHARED_LIBRARY
 #include <gmock/gmock.h>

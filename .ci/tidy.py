@@ -19,7 +19,11 @@ from typing import NamedTuple
 BUILD = Path(__file__).resolve().parent.parent / "build"
 LIBRARIES = Path(__file__).resolve().with_name("libraries.h")
 UNITS_WORTH_PRECOMPILING = 3
-ONLY_FOR_GCC = re.compile(r" (-Winvalid-pch|-include \S*cmake_pch\.hxx|--param=\S+)")
+# GCC's own flags, and those that only change the machine code. Without them, units can share a precompiled header.
+NEEDLESS_FLAGS = re.compile(
+    r" (-Winvalid-pch|-include \S*cmake_pch\.hxx|--param=\S+|-O\d|-fPI[CE]|-fvisibility=\w+|-f\w+-sections"
+    r"|-fno-(math-errno|stack-protector))"
+)
 
 
 class Settings(NamedTuple):
@@ -27,21 +31,23 @@ class Settings(NamedTuple):
 
     compiler: Path
     flags: tuple[str, ...]
-    has_googletest: bool
 
 
 def settings_of(command: str) -> Settings:
-    compiler, *words = shlex.split(command)
-    flags = [word for word in words if word.startswith(("-std=", "-O", "-f", "-m", "-pthread")) or "NDEBUG" in word]
-    return Settings(Path(compiler), tuple(flags), "-DGTEST_LINKED_AS_SHARED_LIBRARY=1" in words)
+    compiler, *words = shlex.split(NEEDLESS_FLAGS.sub("", command))
+    flags = [word for word in words if word.startswith(("-std=", "-f", "-m", "-pthread", "-DNDEBUG", "-DGTEST_"))]
+    if "vector_headers" in command:
+        flags.append("-DWITH_INTRINSICS")
+    return Settings(Path(compiler), tuple(flags))
 
 
 def precompile(settings: Settings, output: Path) -> None:
     # As clang-tidy does, this takes the standard library from beside the build's compiler.
     folder, target = settings.compiler.parent, settings.compiler.name.rpartition("-")[0]
-    command = ["clang++", "--no-default-config", "-ccc-install-dir", str(folder), f"--target={target}"]
+    command = ["clang++", "--no-default-config", "-ccc-install-dir", str(folder), f"--target={target}", "-w"]
     command += [*settings.flags, "-isystem", str(folder.parent / "include"), "-fpch-instantiate-templates"]
-    command += ["-DGTEST_LINKED_AS_SHARED_LIBRARY=1"] * settings.has_googletest
+    # Some checks walk the whole unit, which is smaller without the libraries' unused templates.
+    command += ["-fdelayed-template-parsing"]
     subprocess.run([*command, "-x", "c++-header", LIBRARIES, "-o", output], check=True)
 
 
@@ -57,7 +63,7 @@ def is_clean(file: str, database: str, precompiled: Path | None) -> bool:
 def main() -> int:
     words = sys.argv[1:] or [""]
     groups: dict[Settings, list[str]] = defaultdict(list)
-    commands = ONLY_FOR_GCC.sub("", (BUILD / "compile_commands.json").read_text())
+    commands = (BUILD / "compile_commands.json").read_text()
     for unit in json.loads(commands):
         if "nanobind-static" not in unit["file"] and any(word in unit["file"] for word in words):
             groups[settings_of(unit["command"])].append(unit["file"])
@@ -65,7 +71,7 @@ def main() -> int:
         sys.exit("tidy.py: no unit's path holds any of those words")
 
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        Path(scratch, "compile_commands.json").write_text(commands)
+        Path(scratch, "compile_commands.json").write_text(NEEDLESS_FLAGS.sub("", commands))
         checks = []
         for number, (settings, files) in enumerate(groups.items()):
             precompiled = Path(scratch, f"{number}.pch") if len(files) >= UNITS_WORTH_PRECOMPILING else None
