@@ -28,6 +28,8 @@ class LineReader {
 };
 
 // The lines of a text file in UTF-8, whether it is saved as that, as UTF-16 or as Windows-1252, and however they end.
+// A rule tells those apart, as the libraries' detectors are statistical: the best of them, chardetng with a Western
+// hint, takes a column of "10µl" for Chinese, and knows no UTF-16 without a byte-order mark.
 class TableLines final : public LineReader {
  public:
   TableLines(SharedSource source, std::string name, std::stop_token stop);

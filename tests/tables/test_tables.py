@@ -88,9 +88,8 @@ def test_every_character_of_windows_1252_is_read_as_python_reads_it(read):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
 def test_words_that_statistical_detectors_misread(read, encoding):
-    for word in ("forêt", "maçã", "£3", "½", "hyvää", "crème brûlée"):
-        for ascii_rows in (0, 2000):
-            rows = [["cat"]] * ascii_rows + [[word]]
+    for word in ("forêt", "maçã", "£3", "½", "hyvää", "crème brûlée", "10µl"):
+        for rows in ([[word]], [["cat"]] * 2000 + [[word]] * 50):
             assert read(saved([["label"], *rows]).encode(encoding)).rows == rows
 
 
