@@ -92,6 +92,9 @@ def test_a_check_is_not_shown_as_saved_before_it_is(job, visit):
     with visit("all") as (page, _):
         held = []
         page.route("**/api/checks*", lambda route: held.append(route))
+        # A poll that is in flight as routing starts may be lost, and a check would wait behind it.
+        page.reload()
+        expect(page.locator("#grid")).to_have_attribute("aria-busy", "false")
         with page.expect_request("**/api/checks*"):
             press(page, "2")
         expect(page.locator("#saved")).to_have_text("Saving…")
