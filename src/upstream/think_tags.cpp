@@ -7,8 +7,8 @@
 namespace ommat::upstream {
 namespace {
 
-constexpr std::string_view kBlank = " \t\r\n";
-constexpr std::size_t kMaxLeadingBlanks = 64;
+constexpr std::string_view kWhitespace = " \t\r\n";
+constexpr std::size_t kMaxLeadingWhitespace = 64;
 
 // The second pair is Gemini's.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 2> kThinkTags = {
@@ -23,7 +23,7 @@ ThinkTagReader::Piece ThinkTagReader::push(std::string_view text) {
   if (state_ == State::start) read_start();
   if (state_ == State::unopened || state_ == State::thinking) read_reasoning(piece, searched);
   if (state_ == State::after_thinking) {
-    pending_.erase(0, pending_.find_first_not_of(kBlank));
+    pending_.erase(0, pending_.find_first_not_of(kWhitespace));
     if (!pending_.empty()) state_ = State::answer;
   }
   if (state_ == State::answer) piece.text = std::exchange(pending_, {});
@@ -38,16 +38,16 @@ ThinkTagReader::Piece ThinkTagReader::finish(bool is_reasoning) {
 }
 
 void ThinkTagReader::read_start() {
-  const std::size_t blanks = std::min(pending_.find_first_not_of(kBlank), pending_.size());
-  const std::string_view start = std::string_view(pending_).substr(blanks);
+  const std::size_t leading = std::min(pending_.find_first_not_of(kWhitespace), pending_.size());
+  const std::string_view start = std::string_view(pending_).substr(leading);
   for (const auto& [opening, closing] : kThinkTags) {
     if (start.starts_with(opening)) {
-      pending_.erase(0, blanks + opening.size());
+      pending_.erase(0, leading + opening.size());
       closing_ = closing;
       state_ = State::thinking;
       return;
     }
-    if (opening.starts_with(start) && blanks <= kMaxLeadingBlanks) return;
+    if (opening.starts_with(start) && leading <= kMaxLeadingWhitespace) return;
   }
   // An answer in JSON may quote the tag, and reasoning does not start with a bracket.
   state_ = holds_ && !start.starts_with('{') && !start.starts_with('[') ? State::unopened : State::answer;

@@ -46,7 +46,7 @@ def change_journal(out, statement):
         journal.execute(statement)
 
 
-def test_the_table_has_per_unit_vector_or_an_error_for_each_item(embed, photos):
+def test_the_table_has_a_unit_vector_or_an_error_for_each_item(embed, photos):
     (photos / "004.png").write_bytes((photos / "004.png").read_bytes()[:60])
     (photos / "notes.txt").write_text("no picture")
     done = embed(photos, code=1)

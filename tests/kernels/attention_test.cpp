@@ -170,8 +170,6 @@ TEST_P(Attention, OverWindowsEqualsTheDefinitionAndIsBatchInvariant) {
   }
 }
 
-// As in real models: the first token takes most of the weight but has almost no value, and one channel of the keys is
-// far larger than the rest.
 TEST(StoreKv, RefusesAnotherWidth) {
   const KvMemory memory({.layers = {{2, 4}}}, 1);
   const std::vector<float> whole(8);
@@ -181,6 +179,8 @@ TEST(StoreKv, RefusesAnotherWidth) {
   EXPECT_NO_THROW(store_kv(memory, 0, 0, whole, whole));
 }
 
+// As in real models: the first token takes most of the weight but has almost no value, and one channel of the keys is
+// far larger than the rest.
 TEST_P(Attention, OverPagesBearsSinksAndOutliers) {
   Prompt prompt = noisy_prompt(random, 300, 1, 1, 64);
   for (std::size_t r = 0; r < prompt.keys.rows; ++r) {
