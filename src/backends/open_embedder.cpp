@@ -31,9 +31,7 @@ bool is_embedding_model(const ModelOptions& model, const std::stop_token& stop) 
   }
 }
 
-std::unique_ptr<Embedder> open_embedder(const ModelOptions& model,
-
-                                        const std::stop_token& stop, FirstTower first) {
+std::unique_ptr<Embedder> open_embedder(const ModelOptions& model, const std::stop_token& stop, FirstTower first) {
   if (model.media_memory) media_budget().set_budget(*model.media_memory);
   const std::string name = model.name.value_or(kDefaultEmbedder);
   const HubOptions hub{.on_progress = download_bar(), .on_config = Siglip::read_config, .stop = stop};

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
-
-#include <functional>
 #include <vector>
+
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/option.h"

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <optional>
 #include <stop_token>
-
 #include <string>
 #include <vector>
+
 #include "label/labeller.h"
 
 namespace ommat {

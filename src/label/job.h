@@ -6,8 +6,8 @@
 #include <set>
 #include <stop_token>
 #include <string>
-
 #include <utility>
+
 #include "journal/job.h"
 #include "label/labeller.h"
 #include "label/outputs.h"

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -10,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include <functional>
 #include "base/request.h"
 #include "journal/item.h"
 #include "journal/runner.h"
