@@ -1,9 +1,9 @@
 #pragma once
 
-#include <string>
-
 #include <memory>
 #include <set>
+#include <string>
+
 #include "cascade/cascade.h"
 #include "eval/cases.h"
 #include "label/job.h"

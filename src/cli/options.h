@@ -97,7 +97,7 @@ CLI::Option* add_number(CLI::App& command, const std::string& flag, Target& valu
       const char* kind = std::is_integral_v<Number> ? "a whole number" : "a number, with a point for decimals,";
       throw bad_input("{} is '{}'; give {} from {} to {}", flag, given, kind, least, most);
     }
-    value = *number;
+    value = Number{*number};
   };
   return add_parsed(command, flag, set, std::is_integral_v<Number> ? "N" : "X", help);
 }
