@@ -29,6 +29,9 @@ constexpr std::size_t tile_row_bytes(int tile) {
 
 enum class AmxType { int8, uint8, bfloat16 };
 
+// A streamed tile passes through the first-level cache without evicting what is kept there.
+enum class Caching { kept, streamed };
+
 #if HWY_TARGET == HWY_AVX3
 // Holds this thread's tile registers while it lives. Other libraries may configure them too, so each task makes its
 // own. GCC's intrinsics hide their memory accesses from the optimiser, which then drops the stores that they read.
@@ -54,8 +57,12 @@ class HardwareAmx {
   }
 
   template <int kTile>
-  HWY_INLINE void load(const std::byte* from, std::size_t stride) {
-    asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(kTile) : "memory");
+  HWY_INLINE void load(const std::byte* from, std::size_t stride, Caching caching) {
+    if (caching == Caching::streamed) {
+      asm volatile("tileloaddt1 (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(kTile) : "memory");
+    } else {
+      asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(kTile) : "memory");
+    }
   }
 
   template <int kTile>
@@ -87,7 +94,7 @@ class EmulatedAmx {
   }
 
   template <int kTile>
-  void load(const std::byte* from, std::size_t stride) {
+  void load(const std::byte* from, std::size_t stride, Caching /*caching*/) {
     for (std::size_t r = 0; r < kAmxRows; ++r) std::memcpy(tiles_[kTile][r], from + r * stride, tile_row_bytes(kTile));
   }
 
@@ -161,39 +168,90 @@ struct AmxOperand {
   std::size_t row_stride;
   std::size_t to_second;  // from a step's first tile
   std::size_t step_stride;
+  Caching caching;
+  bool has_second = true;  // a left operand's last rows may fit its first tile
 };
 
-// 2 x kAmxRows rows of two vectors: each left tile times each right one, so that a product takes one load. Each side's
-// first tile holds kFirst, and its second kSecond. `meanwhile(step)` is vector work that runs beside the tile unit's.
-template <AmxType kFirst, AmxType kSecond, typename Unit, typename Work>
-HWY_INLINE void multiply_block(Unit& amx, AmxOperand left, AmxOperand right, std::size_t steps, void* sums,
-                               std::size_t sums_stride, const Work& meanwhile) {
-  amx.template zero<0>();
-  amx.template zero<1>();
-  amx.template zero<2>();
-  amx.template zero<3>();
-  for (std::size_t step = 0; step < steps; ++step, left.data += left.step_stride, right.data += right.step_stride) {
-    amx.template load<kLeftTile>(left.data, left.row_stride);
-    amx.template load<kRightTile>(right.data, right.row_stride);
-    amx.template add_product<0, kLeftTile, kRightTile, kFirst, kFirst>();
-    amx.template load<kRightTile + 1>(right.data + right.to_second, right.row_stride);
-    amx.template add_product<1, kLeftTile, kRightTile + 1, kFirst, kSecond>();
-    amx.template load<kLeftTile + 1>(left.data + left.to_second, left.row_stride);
-    amx.template add_product<2, kLeftTile + 1, kRightTile, kSecond, kFirst>();
-    amx.template add_product<3, kLeftTile + 1, kRightTile + 1, kSecond, kSecond>();
-    meanwhile(step);
-  }
-  auto* to = static_cast<std::byte*>(sums);
-  amx.template store<0>(to, sums_stride);
-  amx.template store<1>(to + kVectorBytes, sums_stride);
-  amx.template store<2>(to + kAmxRows * sums_stride, sums_stride);
-  amx.template store<3>(to + kAmxRows * sums_stride + kVectorBytes, sums_stride);
+// Rows that lie in pairs of tiles, a pair for each step, so that each tile is read from one run of memory.
+inline constexpr std::size_t kLeftTileBytes = kAmxRows * kAmxRowBytes;
+constexpr AmxOperand rows_operand(const std::byte* rows, Caching caching, bool has_second = true) {
+  return {rows, kAmxRowBytes, kLeftTileBytes, 2 * kLeftTileBytes, caching, has_second};
 }
 
 // A panel of the vector kernels, whose steps of two vectors are the rows of two tiles.
-constexpr AmxOperand panel_operand(const std::byte* panel) {
-  return {panel, 2 * kVectorBytes, kVectorBytes, 2 * kVectorBytes * kAmxRows};
+constexpr AmxOperand panel_operand(const std::byte* panel, Caching caching) {
+  return {panel, 2 * kVectorBytes, kVectorBytes, 2 * kVectorBytes * kAmxRows, caching};
 }
+
+template <typename Sum>
+struct alignas(kAmxRowBytes) BlockSums {
+  Sum at[2 * kAmxRows][2 * kLanes];
+};
+
+enum class Start { from_zero, from_sums };
+
+// Multiplies blocks one after another. Each side's first tile holds kFirst, and its second kSecond.
+//
+// A block's sums are stored during the first step of the next, so the tile unit does not wait for the stores.
+template <AmxType kFirst, AmxType kSecond, typename Unit>
+class BlockMultiplier {
+ public:
+  explicit BlockMultiplier(Unit& amx) : amx_(amx) {}
+
+  // Each left tile times each right one, so that a product takes one load. `meanwhile(step)` is vector work that runs
+  // beside the tile unit's, and may read the block before.
+  template <typename Sum, typename Work>
+  HWY_INLINE void multiply(AmxOperand left, AmxOperand right, std::size_t steps, Start start, BlockSums<Sum>& sums,
+                           const Work& meanwhile) {
+    auto* own = reinterpret_cast<std::byte*>(&sums);
+    for (std::size_t step = 0; step < steps; ++step, left.data += left.step_stride, right.data += right.step_stride) {
+      amx_.template load<kLeftTile>(left.data, left.row_stride, left.caching);
+      amx_.template load<kRightTile>(right.data, right.row_stride, right.caching);
+      if (step == 0) restart<0>(start, own);
+      amx_.template add_product<0, kLeftTile, kRightTile, kFirst, kFirst>();
+      amx_.template load<kRightTile + 1>(right.data + right.to_second, right.row_stride, right.caching);
+      if (step == 0) restart<1>(start, own);
+      amx_.template add_product<1, kLeftTile, kRightTile + 1, kFirst, kSecond>();
+      if (left.has_second) amx_.template load<kLeftTile + 1>(left.data + left.to_second, left.row_stride, left.caching);
+      if (step == 0) restart<2>(start, own);
+      if (left.has_second) amx_.template add_product<2, kLeftTile + 1, kRightTile, kSecond, kFirst>();
+      if (step == 0) restart<3>(start, own);
+      if (left.has_second) amx_.template add_product<3, kLeftTile + 1, kRightTile + 1, kSecond, kSecond>();
+      meanwhile(step);
+    }
+    unstored_ = own;
+  }
+
+  // Stores the last block's sums.
+  HWY_INLINE void flush() {
+    store<0>();
+    store<1>();
+    store<2>();
+    store<3>();
+    unstored_ = nullptr;
+  }
+
+ private:
+  static constexpr std::size_t kStride = 2 * kVectorBytes;
+  static constexpr std::size_t offset_of(std::size_t tile) {
+    return tile / 2 * kAmxRows * kStride + tile % 2 * kVectorBytes;
+  }
+
+  template <int kTile>
+  HWY_INLINE void store() {
+    if (unstored_ != nullptr) amx_.template store<kTile>(unstored_ + offset_of(kTile), kStride);
+  }
+
+  template <int kTile>
+  HWY_INLINE void restart(Start start, const std::byte* sums) {
+    store<kTile>();
+    if (start == Start::from_sums) return amx_.template load<kTile>(sums + offset_of(kTile), kStride, Caching::kept);
+    amx_.template zero<kTile>();
+  }
+
+  Unit& amx_;
+  std::byte* unstored_ = nullptr;
+};
 
 }  // namespace ommat::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

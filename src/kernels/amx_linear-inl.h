@@ -14,17 +14,20 @@
 HWY_BEFORE_NAMESPACE();
 namespace ommat::HWY_NAMESPACE {
 
-// Quantised rows lie in pairs of tiles, a pair for each chunk of inputs, so that each tile is read from one run of
-// memory.
-inline constexpr std::size_t kLeftTileBytes = kAmxRows * kAmxRowBytes;
-constexpr AmxOperand rows_operand(const std::byte* rows) {
-  return {rows, kAmxRowBytes, kLeftTileBytes, 2 * kLeftTileBytes};
-}
+// The sizes that suit the CPUs with AMX, whose cores have caches of 48 KiB and 2 MiB.
+struct AmxMultiplier {
+  using Sum = std::int32_t;
+  static constexpr std::size_t kBlockBytes = 768 * kKiB;
+  // Nothing prefetches a task's first panel, and that stall is long beside AMX's products.
+  static constexpr std::size_t kTasksPerThread = 2;
 
-// A quarter of the second-level cache of the CPUs that have AMX.
-inline constexpr std::size_t kAmxBlockBytes = 512 * kKiB;
+  // For weights that each block of rows reads again.
+  static constexpr Caching caching_for(std::size_t bytes) {
+    return bytes <= 32 * kKiB ? Caching::kept : Caching::streamed;
+  }
+};
 
-// Brings the next panel into the second-level cache, a share at each of a panel's steps.
+// Brings the next weights into the second-level cache, a share at each step.
 class PanelPrefetcher {
  public:
   PanelPrefetcher(const std::byte* next, std::size_t bytes, std::size_t steps)
@@ -39,10 +42,8 @@ class PanelPrefetcher {
   std::size_t lines_;
 };
 
-struct AmxByteMultiplier {
-  using Sum = std::int32_t;
+struct AmxByteMultiplier : AmxMultiplier {
   static constexpr std::size_t kRows = 2 * kAmxRows;
-  static constexpr std::size_t kBlockBytes = kAmxBlockBytes;
   static constexpr std::size_t row_bytes(std::size_t depth) { return depth; }
 
   static float quantise_row(const Product<Sum>& product, std::size_t row, const float* x, float* work) {
@@ -53,33 +54,37 @@ struct AmxByteMultiplier {
   // A block's epilogue runs in slices between the next block's steps, so that the tile unit does not wait for it.
   static void run(const Product<Sum>& product, ProductTask task, Scratch&) {
     const std::size_t steps = product.depth / kChunk;
-    const std::size_t slice = round_up(divide_up(kRows, steps), 4);
+    const std::size_t slice = divide_up(kRows, steps);
     const std::size_t panel_bytes = Int8::panel_bytes(product.depth);
-    alignas(kCacheLine) Sum sums[kRows][kPanelColumns];
+    const Caching panel_caching = caching_for(panel_bytes);
+    BlockSums<Sum> sums;
     struct {
       std::size_t panel = 0, first = 0, rows = 0;
     } last;
     const auto finish_last = [&](std::size_t from, std::size_t most) HWY_ATTR {
       if (from >= last.rows) return;
-      product.epilogue.apply(sums[from], last.panel, last.first + from, overlap(from, most, last.rows));
+      product.epilogue.apply(sums.at[from], last.panel, last.first + from, overlap(from, most, last.rows));
     };
-    with_amx(product.kernels, [&](auto& amx) HWY_ATTR {
+    with_amx(product.kernels, [&]<typename Unit>(Unit& amx) HWY_ATTR {
+      BlockMultiplier<AmxType::int8, AmxType::int8, Unit> multiplier(amx);
       for (std::size_t panel = task.first_panel; panel < task.end_panel; ++panel) {
         const std::byte* values = product.weights.values + panel * panel_bytes;
         PanelPrefetcher prefetcher(values + panel_bytes, panel_bytes,
                                    steps * divide_up(task.end_row - task.first_row, kRows));
         for (std::size_t first = task.first_row; first < task.end_row; first += kRows) {
           const std::size_t rows = overlap(first, kRows, task.end_row);
-          multiply_block<AmxType::int8, AmxType::int8>(
-              amx, rows_operand(product.rows + first * product.depth), panel_operand(values + Int8::kStartBytes), steps,
-              sums, sizeof sums[0], [&](std::size_t step) HWY_ATTR {
-                prefetcher.step();
-                product.epilogue.prefetch(panel, first + step * slice, overlap(step * slice, slice, rows));
-                finish_last(step * slice, slice);
-              });
+          multiplier.multiply(rows_operand(product.rows + first * product.depth, Caching::streamed, rows > kAmxRows),
+                              panel_operand(values + Int8::kStartBytes, panel_caching), steps, Start::from_zero, sums,
+                              [&](std::size_t step) HWY_ATTR {
+                                prefetcher.step();
+                                product.epilogue.prefetch(panel, first + step * slice,
+                                                          overlap(step * slice, slice, rows));
+                                finish_last(step * slice, slice);
+                              });
           last = {panel, first, rows};
         }
       }
+      multiplier.flush();
     });
     finish_last(0, kRows);
   }
@@ -88,10 +93,8 @@ struct AmxByteMultiplier {
 // AMX has no 16-bit product, so each side is split into an unsigned low byte and a signed high one. The four products
 // add up, modulo 2^32, to the sum that the vector kernels form.
 template <typename Format>
-struct AmxShortMultiplier {
-  using Sum = std::int32_t;
+struct AmxShortMultiplier : AmxMultiplier {
   static constexpr std::size_t kRows = kAmxRows;
-  static constexpr std::size_t kBlockBytes = kAmxBlockBytes;
   static constexpr std::size_t row_bytes(std::size_t depth) { return 2 * depth; }
 
   static float quantise_row(const Product<Sum>& product, std::size_t row, const float* x, float* work) {
@@ -99,43 +102,62 @@ struct AmxShortMultiplier {
     const float scale = Int16::quantise_row(x, product.weights.inputs, shorts, work);
     std::byte* to = product.rows + row / kRows * kRows * row_bytes(product.depth) + row % kRows * kAmxRowBytes;
     for (std::size_t i = 0; i < product.depth; i += kChunk, shorts += 2 * kChunk, to += 2 * kLeftTileBytes) {
-      for (std::size_t at = 0; at < kChunk; at += kVectorBytes) split(shorts + at, kChunk, to + at, kLeftTileBytes);
+      for (std::size_t at = 0; at < kChunk; at += kVectorBytes) {
+        split(load_as(ds, shorts + at), load_as(ds, shorts + at + kChunk), to + at, kLeftTileBytes);
+      }
     }
     return scale;
   }
 
+  // Takes a strip of outputs at a time, one vector wide, whose split weights fit the first-level cache. The last block
+  // of rows replaces each chunk that it has read with the next strip's.
   static void run(const Product<Sum>& product, ProductTask task, Scratch& scratch) {
     const std::size_t steps = product.depth / kChunk;
     const std::size_t panel_bytes = Format::panel_bytes(product.depth);
-    const std::size_t half_bytes = 2 * kRightTileBytes * steps;
-    auto* halves = scratch.get<std::byte>(2 * half_bytes);
-    alignas(kCacheLine) Sum parts[2 * kRows][2][kLanes];
-    alignas(kCacheLine) Sum sums[kRows][kPanelColumns];
-    with_amx(product.kernels, [&](auto& amx) HWY_ATTR {
-      for (std::size_t panel = task.first_panel; panel < task.end_panel; ++panel) {
-        const std::byte* values = product.weights.values + panel * panel_bytes;
-        split_panel(values, product.depth, halves, half_bytes);
-        PanelPrefetcher prefetcher(values + panel_bytes, panel_bytes,
-                                   2 * steps * divide_up(task.end_row - task.first_row, kRows));
+    const std::size_t strip_bytes = 2 * kRightTileBytes * steps;
+    const std::size_t blocks = divide_up(task.end_row - task.first_row, kRows);
+    auto* tiles = scratch.get<std::byte>(strip_bytes + blocks * kRows * kPanelColumns * sizeof(Sum));
+    const AmxOperand weights{tiles, kVectorBytes, kRightTileBytes, 2 * kRightTileBytes, caching_for(strip_bytes)};
+    const auto split_step = [&](std::size_t strip, std::size_t step) HWY_ATTR {
+      if (strip == 2 * task.end_panel) return;
+      split_chunk(product.weights.values + strip / 2 * panel_bytes + Format::panel_bytes(step * kChunk), strip % 2,
+                  tiles + step * weights.step_stride);
+    };
+    BlockSums<Sum> parts;
+    struct Block {
+      std::size_t strip = 0, first = 0, rows = 0;
+    } last;
+    const auto finish_last = [&]() HWY_ATTR {
+      if (last.rows == 0) return;
+      Sum* sums = reinterpret_cast<Sum*>(tiles + strip_bytes) + (last.first - task.first_row) * kPanelColumns;
+      join(parts, sums + last.strip % 2 * kLanes);
+      if (last.strip % 2 == 1) product.epilogue.apply(sums, last.strip / 2, last.first, last.rows);
+    };
+    const std::size_t finishing_step = std::min<std::size_t>(2, steps - 1);  // by then, the stores have landed
+    for (std::size_t step = 0; step < steps; ++step) split_step(2 * task.first_panel, step);
+    with_amx(product.kernels, [&]<typename Unit>(Unit& amx) HWY_ATTR {
+      BlockMultiplier<AmxType::uint8, AmxType::int8, Unit> multiplier(amx);
+      for (std::size_t strip = 2 * task.first_panel; strip < 2 * task.end_panel; ++strip) {
+        // A panel's two strips are interleaved, so all of it is due before the strip in front of it ends.
+        PanelPrefetcher prefetcher(product.weights.values + (strip + 3) * (panel_bytes / 2), panel_bytes / 2,
+                                   steps * blocks);
         for (std::size_t first = task.first_row; first < task.end_row; first += kRows) {
-          const std::size_t rows = overlap(first, kRows, task.end_row);
-          product.epilogue.prefetch(panel, first, rows);
-          for (std::size_t half = 0; half < 2; ++half) {
-            multiply_block<AmxType::uint8, AmxType::int8>(
-                amx, rows_operand(product.rows + first * row_bytes(product.depth)),
-                {halves + half * half_bytes, kVectorBytes, kRightTileBytes, 2 * kRightTileBytes}, steps, parts,
-                sizeof parts[0], [&](std::size_t) HWY_ATTR { prefetcher.step(); });
-            for (std::size_t r = 0; r < rows; ++r) {
-              const IntVector high = hn::ShiftLeft<8>(hn::Load(di, parts[kRows + r][1]));
-              const IntVector middle = hn::Add(hn::Load(di, parts[r][1]), hn::Load(di, parts[kRows + r][0]));
-              const IntVector whole = hn::Add(hn::ShiftLeft<8>(hn::Add(high, middle)), hn::Load(di, parts[r][0]));
-              hn::Store(whole, di, &sums[r][half * kLanes]);
-            }
-          }
-          product.epilogue.apply(sums[0], panel, first, rows);
+          const Block block{strip, first, overlap(first, kRows, task.end_row)};
+          const bool is_last = first + kRows >= task.end_row;
+          multiplier.multiply(rows_operand(product.rows + first * row_bytes(product.depth), Caching::streamed), weights,
+                              steps, Start::from_zero, parts, [&](std::size_t step) HWY_ATTR {
+                                prefetcher.step();
+                                if (strip % 2 == 1 && step < block.rows)
+                                  product.epilogue.prefetch(strip / 2, first + step, 1);
+                                if (step == finishing_step) finish_last();
+                                if (is_last) split_step(strip + 1, step);
+                              });
+          last = block;
         }
       }
+      multiplier.flush();
     });
+    finish_last();
   }
 
  private:
@@ -143,28 +165,33 @@ struct AmxShortMultiplier {
 
   // The low bytes of two vectors, then their high bytes. Joining each input with the one half a chunk later, on both
   // sides, takes no shuffle.
-  static HWY_INLINE void split(const std::byte* from, std::size_t to_later, std::byte* low, std::size_t to_high) {
+  static HWY_INLINE void split(ShortVector early, ShortVector later, std::byte* low, std::size_t to_high) {
     const hn::RebindToUnsigned<Shorts> tag;
-    const auto early = load_as(tag, from);
-    const auto later = load_as(tag, from + to_later);
-    hn::Store(hn::OrAnd(hn::ShiftLeft<8>(later), early, hn::Set(tag, 0x00FF)), tag,
+    const auto first = hn::BitCast(tag, early);
+    const auto second = hn::BitCast(tag, later);
+    hn::Store(hn::OrAnd(hn::ShiftLeft<8>(second), first, hn::Set(tag, 0x00FF)), tag,
               reinterpret_cast<std::uint16_t*>(low));
-    hn::Store(hn::OrAnd(hn::ShiftRight<8>(early), later, hn::Set(tag, 0xFF00)), tag,
+    hn::Store(hn::OrAnd(hn::ShiftRight<8>(first), second, hn::Set(tag, 0xFF00)), tag,
               reinterpret_cast<std::uint16_t*>(low + to_high));
   }
 
-  // For each of a panel's two vectors, a tile of low bytes and one of high bytes for each chunk.
-  static HWY_NOINLINE void split_panel(const std::byte* panel, std::size_t depth, std::byte* to,
-                                       std::size_t half_bytes) {
-    constexpr std::size_t kChunkBytes = Int16::panel_bytes(kChunk);
-    [[maybe_unused]] alignas(kCacheLine) std::byte widened[kChunkBytes];
-    for (std::size_t first = 0; first < depth; first += kChunk, to += 2 * kRightTileBytes) {
-      const std::byte* chunk = panel + Format::panel_bytes(first);
-      if constexpr (kIsGrouped<Format>) Format::widen(std::exchange(chunk, widened), kChunk, widened);
-      for (std::size_t i = 0; i < 2 * kAmxRows; ++i) {
-        split(chunk + i * kVectorBytes, kChunkBytes / 2, to + i % 2 * half_bytes + i / 2 * kVectorBytes,
-              kRightTileBytes);
-      }
+  // A tile of low bytes and one of high bytes, for one of a chunk's two vectors of outputs.
+  static HWY_NOINLINE void split_chunk(const std::byte* chunk, std::size_t half, std::byte* to) {
+    const auto early = Format::vectors_of(chunk, half);
+    const auto later = Format::vectors_of(chunk + Format::panel_bytes(kChunk / 2), half);
+    OMMAT_UNROLL for (std::size_t step = 0; step < kAmxRows; ++step) {
+      split(early(step), later(step), to + step * kVectorBytes, kRightTileBytes);
+    }
+  }
+
+  // The sums of whole values, from those of their bytes.
+  static HWY_INLINE void join(const BlockSums<Sum>& parts, Sum* to) {
+    for (std::size_t r = 0; r < kRows; ++r) {
+      const Sum* low = parts.at[r];
+      const Sum* high = parts.at[kRows + r];
+      const IntVector middle = hn::Add(hn::Load(di, low + kLanes), hn::Load(di, high));
+      const IntVector upper = hn::Add(hn::ShiftLeft<8>(hn::Load(di, high + kLanes)), middle);
+      hn::Store(hn::Add(hn::ShiftLeft<8>(upper), hn::Load(di, low)), di, to + r * kPanelColumns);
     }
   }
 };

@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "kernels/attention.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/amx_attention-inl.h"
 #include "kernels/attention_numbers-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -54,7 +55,7 @@ struct ChannelRanges {
 
 // Flash attention: keys are taken in blocks, with an online softmax. So a block's keys, values and scores stay in the
 // nearest caches however large the picture is.
-template <typename Scoring, typename Mixing, typename Unit = VectorUnit>
+template <typename Scoring, typename Mixing>
 class FullAttention {
  public:
   FullAttention(ConstMatrix qkv, std::size_t heads, Matrix out)
@@ -68,13 +69,13 @@ class FullAttention {
     const std::size_t runs = divide_up(qkv_.rows, kRowsPerTask);
     compute.for_each(heads_ * runs, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
       const std::size_t first = task % runs * kRowsPerTask;
-      attend(compute.kernels(), task / runs, first, std::min(kRowsPerTask, qkv_.rows - first), scratch);
+      attend(task / runs, first, std::min(kRowsPerTask, qkv_.rows - first), scratch);
     });
   }
 
  private:
   using Score = Scoring::Value;
-  static constexpr std::size_t kRows = Unit::kRows;
+  static constexpr std::size_t kRows = kTileRows;
   static constexpr std::size_t kPaddedRows = round_up(kRows, kLanes);
   enum Part { queries, keys, values };
 
@@ -107,14 +108,6 @@ class FullAttention {
   void quantise_row(const float* x, float scale, Score* to) const {
     if constexpr (std::is_same_v<Score, float>) {
       std::fill(std::copy_n(x, size_, to), to + depth_, 0.0F);
-    } else if constexpr (std::is_same_v<Score, hwy::bfloat16_t>) {
-      // Queries and keys are paired alike, so the order of their channels does not matter.
-      for (std::size_t i = 0; i < depth_; i += 2 * kLanes) {
-        const IntVector pairs = pack_lanes<Scoring>(hn::Set(df, 1), [&](std::size_t half) HWY_ATTR {
-          return load(x + i + half * kLanes, overlap(i + half * kLanes, kLanes, size_));
-        });
-        hn::Store(pairs, di, reinterpret_cast<std::int32_t*>(to + i));
-      }
     } else {
       quantise(x, size_, scale, to, depth_);
     }
@@ -172,7 +165,7 @@ class FullAttention {
     return scale * kLog2E / std::sqrt(size);
   }
 
-  void attend(const KernelSet& kernels, std::size_t head, std::size_t first, std::size_t rows, Scratch& scratch) const {
+  void attend(std::size_t head, std::size_t first, std::size_t rows, Scratch& scratch) const {
     const std::size_t tiles = divide_up(rows, kRows);
     const Matrix work = scratch.matrix(tiles * kRows, 2 * depth_ + kCacheLine / sizeof(float));
     const Matrix sums = work.col_range(0, depth_);
@@ -188,14 +181,12 @@ class FullAttention {
       std::fill_n(sums.row(r), depth_, 0.0F);
     }
 
-    Unit::with(kernels, [&](const auto& unit) HWY_ATTR {
-      for (std::size_t key = 0; key < padded_keys_; key += kKeysPerBlock) {
-        for (std::size_t t = 0; t < tiles; ++t) {
-          add_block(unit, head, key, quantised.row_range(t * kRows, kRows).col_range(0, steps_), state[t],
-                    sums.row_range(t * kRows, kRows));
-        }
+    for (std::size_t key = 0; key < padded_keys_; key += kKeysPerBlock) {
+      for (std::size_t t = 0; t < tiles; ++t) {
+        add_block(head, key, quantised.row_range(t * kRows, kRows).col_range(0, steps_), state[t],
+                  sums.row_range(t * kRows, kRows));
       }
-    });
+    }
 
     const ChannelRanges ranges = ranges_of(values, head);
     for (std::size_t r = 0; r < rows; ++r) {
@@ -208,14 +199,14 @@ class FullAttention {
     }
   }
 
-  HWY_NOINLINE void add_block(const auto& unit, std::size_t head, std::size_t first_key, ConstMatrix quantised,
-                              Tile& tile, Matrix sums) const {
+  HWY_NOINLINE void add_block(std::size_t head, std::size_t first_key, ConstMatrix quantised, Tile& tile,
+                              Matrix sums) const {
     constexpr std::size_t kStride = kKeysPerBlock + kCacheLine / sizeof(float);
     alignas(kCacheLine) float memory[kRows * kStride];
     const Matrix scores{memory, kRows, std::min(kKeysPerBlock, padded_keys_ - first_key), kStride};
     const std::byte* panel = panels_of(keys, head) + first_key / kPanelColumns * key_panel_bytes();
     for (std::size_t key = 0; key < scores.cols; key += kPanelColumns, panel += key_panel_bytes()) {
-      unit.template multiply<Scoring, false>(quantised, panel, scores.col_range(key, kPanelColumns));
+      multiply_lanes<Scoring, false>(quantised, panel, scores.col_range(key, kPanelColumns));
     }
 
     float peaks[kPaddedRows] = {};
@@ -269,7 +260,7 @@ class FullAttention {
     panel = panels_of(values, head) + first_key / Mixing::kPack * kPanelColumns * 4;
     for (std::size_t c = 0; c < size_; c += kPanelColumns, panel += value_panel_bytes()) {
       alignas(kCacheLine) float added[kRows * kPanelColumns];
-      unit.template multiply<Mixing, true>(weights, panel, {added, kRows, kPanelColumns});
+      multiply_lanes<Mixing, true>(weights, panel, {added, kRows, kPanelColumns});
       for (std::size_t r = 0; r < kRows; ++r) {
         merge(r, load(added + r * kPanelColumns), sums.row(r) + c);
         merge(r, load(added + r * kPanelColumns + kLanes), sums.row(r) + c + kLanes);
@@ -282,7 +273,7 @@ class FullAttention {
   const std::size_t heads_;
   const std::size_t size_;
   const std::size_t depth_ = depth_of(size_);
-  const std::size_t steps_ = round_up(divide_up(size_, Scoring::kPack), Unit::kSteps);  // lanes of a query or key
+  const std::size_t steps_ = round_up(divide_up(size_, Scoring::kPack), kStepsAtOnce);  // lanes of a query or key
   const std::size_t padded_keys_ = round_up(qkv_.rows, kChunk);
   std::byte* memory_ = nullptr;
 };
@@ -291,9 +282,7 @@ void run_attention(Compute& compute, ConstMatrix qkv, std::size_t heads, Precisi
                    Matrix out) {
   const KernelSet& kernels = compute.kernels();
   if (precision != Precision::fast) return FullAttention<FloatLanes, FloatLanes>(qkv, heads, out).run(compute);
-  if (scores == Scores::usual && kernels.amx != Amx::none) {
-    return FullAttention<Bfloat16Lanes, Bfloat16Lanes, AmxUnit>(qkv, heads, out).run(compute);
-  }
+  if (scores == Scores::usual && kernels.amx != Amx::none) return AmxAttention(qkv, heads, out).run(compute);
 #if HWY_ARCH_ARM_A64
   // NEON multiplies floats faster than 16-bit integers.
   if (scores == Scores::usual && kernels.has_byte_dots()) {

@@ -6,7 +6,6 @@
 #define OMMAT_ATTENTION_NUMBERS_INL_H
 #endif
 
-#include "kernels/amx-inl.h"
 #include "kernels/formats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -62,30 +61,11 @@ struct ByteLanes {
   }
 };
 
-// For AMX, on which these need no scales and are twice as fast as split 16-bit integers.
-struct Bfloat16Lanes {
-  using Value = hwy::bfloat16_t;
-  using Sums = FloatVector;
-  static constexpr std::size_t kPack = 2;
-  static constexpr Accuracy kAccuracy = Accuracy::rough;
-  static constexpr float kQueryPeak = 0, kKeyPeak = 0, kValuePeak = 0, kWeightPeak = 1;
-
-  static HWY_INLINE Sums add_values(IntVector lanes, Sums sums) {
-    const FloatVector second = hn::BitCast(df, hn::And(lanes, hn::Set(di, -0x10000)));
-    return hn::Add(sums, hn::Add(hn::BitCast(df, hn::ShiftLeft<16>(lanes)), second));
-  }
-};
-
 // Rounds kPack vectors, for integers times `scale`, and lays them side by side in each lane.
 template <typename Numbers, typename Part>
 HWY_INLINE IntVector pack_lanes(FloatVector scale, const Part& part) {
   if constexpr (Numbers::kPack == 1) {
     return hn::BitCast(di, part(0));
-  } else if constexpr (std::is_same_v<Numbers, Bfloat16Lanes>) {
-    const hn::RebindToUnsigned<Ints> bits;
-    const auto quantised = [&](std::size_t i)
-                               HWY_ATTR { return hn::Add(hn::BitCast(bits, part(i)), hn::Set(bits, 0x8000)); };
-    return hn::BitCast(di, hn::OrAnd(hn::ShiftRight<16>(quantised(0)), quantised(1), hn::Set(bits, 0xFFFF'0000)));
   } else {
     constexpr int kBits = 32 / Numbers::kPack;
     const auto quantised = [&](std::size_t i)
@@ -99,61 +79,30 @@ HWY_INLINE IntVector pack_lanes(FloatVector scale, const Part& part) {
   }
 }
 
-// Both units multiply kRows rows by a panel, over a multiple of kSteps lanes, into floats. One side's values are never
+inline constexpr std::size_t kStepsAtOnce = 2;
+
+// kTileRows rows times a panel, over a multiple of kStepsAtOnce lanes, into floats. One side's values are never
 // negative.
-struct VectorUnit {
-  static constexpr std::size_t kRows = kTileRows;
-  static constexpr std::size_t kSteps = 2;
-
-  template <typename Body>
-  static HWY_INLINE void with(const KernelSet&, const Body& body) {
-    body(VectorUnit());
-  }
-
-  template <typename Numbers, bool kRowsArePositive>
-  HWY_INLINE void multiply(ConstMatrix lanes, const std::byte* panel, Matrix to) const {
-    TileSums<typename Numbers::Sums, kRows> sums;
-    const auto* rows = reinterpret_cast<const std::byte*>(lanes.data);
-    HWY_UNROLL(1)
-    for (const std::byte* end = rows + 4 * lanes.cols; rows < end;) {
-      OMMAT_UNROLL for (std::size_t step = 0; step < kSteps; ++step, rows += 4, panel += 4 * kPanelColumns) {
-        const IntVector columns[2] = {load_as(di, panel), load_as(di, panel + 4 * kLanes)};
-        OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kRows; ++i) {
-          const IntVector x = broadcast(di, rows + i / 2 * 4 * lanes.stride);
-          auto& sum = sums.at[i / 2][i % 2];
-          sum = kRowsArePositive ? Numbers::add_products(x, columns[i % 2], sum)
-                                 : Numbers::add_products(columns[i % 2], x, sum);
-        }
+template <typename Numbers, bool kRowsArePositive>
+HWY_INLINE void multiply_lanes(ConstMatrix lanes, const std::byte* panel, Matrix to) {
+  TileSums<typename Numbers::Sums, kTileRows> sums;
+  const auto* rows = reinterpret_cast<const std::byte*>(lanes.data);
+  HWY_UNROLL(1)
+  for (const std::byte* end = rows + 4 * lanes.cols; rows < end;) {
+    OMMAT_UNROLL for (std::size_t step = 0; step < kStepsAtOnce; ++step, rows += 4, panel += 4 * kPanelColumns) {
+      const IntVector columns[2] = {load_as(di, panel), load_as(di, panel + 4 * kLanes)};
+      OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kTileRows; ++i) {
+        const IntVector x = broadcast(di, rows + i / 2 * 4 * lanes.stride);
+        auto& sum = sums.at[i / 2][i % 2];
+        sum = kRowsArePositive ? Numbers::add_products(x, columns[i % 2], sum)
+                               : Numbers::add_products(columns[i % 2], x, sum);
       }
     }
-    OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kRows; ++i) {
-      store(as_floats(sums.at[i / 2][i % 2]), to.row(i / 2) + i % 2 * kLanes);
-    }
   }
-};
-
-struct AmxUnit {
-  static constexpr std::size_t kRows = 2 * kAmxRows;
-  static constexpr std::size_t kSteps = kAmxRows;
-
-  template <typename Registers>
-  struct Held {
-    Registers& amx;
-
-    template <typename Numbers, bool kRowsArePositive>
-    HWY_INLINE void multiply(ConstMatrix lanes, const std::byte* panel, Matrix to) const {
-      const std::size_t stride = 4 * lanes.stride;
-      const AmxOperand rows{reinterpret_cast<const std::byte*>(lanes.data), stride, kAmxRows * stride, kAmxRowBytes};
-      multiply_block<AmxType::bfloat16, AmxType::bfloat16>(amx, rows, panel_operand(panel), lanes.cols / kSteps,
-                                                           to.data, 4 * to.stride, [](std::size_t) {});
-    }
-  };
-
-  template <typename Body>
-  static HWY_INLINE void with(const KernelSet& kernels, const Body& body) {
-    with_amx(kernels, [&]<typename Registers>(Registers& amx) HWY_ATTR { body(Held<Registers>{amx}); });
+  OMMAT_UNROLL for (std::size_t i = 0; i < 2 * kTileRows; ++i) {
+    store(as_floats(sums.at[i / 2][i % 2]), to.row(i / 2) + i % 2 * kLanes);
   }
-};
+}
 
 }  // namespace ommat::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -31,12 +31,11 @@ void spin(int spins) {
 
 Compute::Compute(int threads) : Compute(threads, kernels_in_use()) {}
 
-Compute::Compute(int threads, const KernelSet& kernels)
-    : kernels_(kernels), threads_(static_cast<std::size_t>(threads)) {
+Compute::Compute(int threads, const KernelSet& kernels) : kernels_(kernels) {
   if (threads < 1 || threads > kMaxThreads) {
     throw bad_input("{} threads asked for; give a number from 1 to {}", threads, kMaxThreads);
   }
-  own_.resize(threads_);
+  own_.resize(static_cast<std::size_t>(threads));
   driver_ = own_.data();
   single_thread_pools_.resize(own_.size());
   try {
@@ -87,23 +86,22 @@ void Compute::run(std::size_t tasks, const void* context, Call call) {
 
 // Tasks are claimed in order, so every team has a driver before any thread starts to help.
 void Compute::run_teams(std::span<Compute* const> teams, const void* context, Call call) {
-  std::atomic<std::size_t> running = teams.size();
+  running_teams_ = teams.size();
   const auto drive = [&](std::size_t index, Scratch& scratch) {
     Compute& team = *teams[index];
     team.lender_ = this;
     team.driver_ = &scratch;
-    team.threads_ = divide_up(threads_, teams.size());
     try {
       call(context, index, scratch);
     } catch (...) {
-      --running;
+      --running_teams_;
       throw;
     }
-    --running;
+    --running_teams_;
   };
   // A helper stays with one team while that has tasks, since the team's data are then in its cache.
   const auto help = [&](std::size_t index, Scratch& scratch) {
-    for (int spins = 0; running != 0; spins += spins < kSpinsBeforeYield) {
+    for (int spins = 0; running_teams_ != 0; spins += spins < kSpinsBeforeYield) {
       if (teams[index % teams.size()]->take_tasks(scratch)) {
         spins = 0;
       } else {
@@ -112,7 +110,7 @@ void Compute::run_teams(std::span<Compute* const> teams, const void* context, Ca
       }
     }
   };
-  for_each(teams.size() + threads_, [&](std::size_t task, Scratch& scratch) {
+  for_each(teams.size() + own_.size(), [&](std::size_t task, Scratch& scratch) {
     task < teams.size() ? drive(task, scratch) : help(task, scratch);
   });
 }

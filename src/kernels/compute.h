@@ -28,8 +28,11 @@ class Compute {
   Compute(const Compute&) = delete;
   Compute& operator=(const Compute&) = delete;
 
-  // For a team, its fair share of them.
-  [[nodiscard]] std::size_t threads() const { return threads_; }
+  // For a team, its fair share of them, which grows as other teams end.
+  [[nodiscard]] std::size_t threads() const {
+    if (lender_ == nullptr) return own_.size();
+    return divide_up(lender_->own_.size(), std::max<std::size_t>(lender_->running_teams_, 1));
+  }
   [[nodiscard]] const KernelSet& kernels() const { return kernels_; }
 
   // Calls `body(task, scratch)` for each task below `tasks`, on whichever thread is free, with that thread's scratch.
@@ -57,8 +60,9 @@ class Compute {
   void for_each_block(std::size_t rows, const Body& body) {
     const BlockRows limits = kernels_.amx == Amx::none ? kVectorBlock : kAmxBlock;
     const std::size_t units = divide_up(rows, limits.unit);
-    if (units < limits.least / limits.unit * threads()) return body(*this, 0, rows, whole_);
-    const std::size_t blocks = round_up(divide_up(rows, limits.most), threads());
+    const std::size_t share = threads();
+    if (units < limits.least / limits.unit * share) return body(*this, 0, rows, whole_);
+    const std::size_t blocks = round_up(divide_up(rows, limits.most), share);
     for_each(blocks, [&](std::size_t block, Scratch& scratch) {
       const std::size_t first = units * block / blocks * limits.unit;
       body(single_thread_pool(scratch), first, std::min(rows, units * (block + 1) / blocks * limits.unit) - first,
@@ -86,7 +90,7 @@ class Compute {
     std::size_t unit, least, most;
   };
   static constexpr BlockRows kVectorBlock = {.unit = 6, .least = 24, .most = 48};
-  static constexpr BlockRows kAmxBlock = {.unit = 32, .least = 64, .most = 128};
+  static constexpr BlockRows kAmxBlock = {.unit = 32, .least = 64, .most = 256};
 
   Compute& single_thread_pool(const Scratch& own);
   void run(std::size_t tasks, const void* context, Call call);
@@ -105,9 +109,9 @@ class Compute {
   alignas(kCacheLine) std::atomic<int> sleepers_ = 0;
   std::atomic<std::uint32_t> wake_count_ = 0;
   std::atomic<bool> stopping_ = false;
+  std::atomic<std::size_t> running_teams_ = 0;
 
   const KernelSet kernels_;
-  std::size_t threads_;
   Compute* lender_ = nullptr;  // of a team's threads and their scratch
   Scratch* driver_ = nullptr;  // the scratch of the thread that drives this
   std::mutex error_mutex_;

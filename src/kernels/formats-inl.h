@@ -193,6 +193,11 @@ struct Int16 {
     return scale;
   }
 
+  // Returns a function from a step, counted from `first_step`, to the weights of its left or right vector.
+  static HWY_INLINE auto vectors_of(const std::byte* first_step, std::size_t half) {
+    return [=](std::size_t step) HWY_ATTR { return load_as(ds, first_step + (2 * step + half) * 4 * kLanes); };
+  }
+
   // Adds two inputs of each row, from byte `at` on, times their weights.
   template <typename Dot, std::size_t kRows>
   static HWY_INLINE void step(const TileProduct& tile, std::size_t at, ShortVector left, ShortVector right,

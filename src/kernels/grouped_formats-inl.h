@@ -61,14 +61,13 @@ struct GroupedInt8 : Grouped<GroupedInt8> {
     return scale;
   }
 
+  static HWY_INLINE auto vectors_of(const std::byte* group, std::size_t half) {
+    return [=, factors = multipliers(group + half * kLanes)](std::size_t step)
+               HWY_ATTR { return hn::Mul(values(group + (1 + 2 * step + half) * kPanelColumns), factors); };
+  }
+
   template <typename Body>
   static HWY_INLINE void for_each_step(const std::byte* panel, std::size_t depth, const Body& body) {
-    const auto multipliers = [](const std::byte* from) HWY_ATTR {
-      const IntVector single = hn::PromoteTo(di, load_as(hn::Rebind<std::uint8_t, Ints>(), from));
-      return hn::BitCast(ds, hn::Or(single, hn::ShiftLeft<16>(single)));
-    };
-    const auto values = [](const std::byte* from)
-                            HWY_ATTR { return hn::PromoteTo(ds, load_as(hn::Rebind<std::int8_t, Shorts>(), from)); };
     for (std::size_t at = 0; at < row_bytes(depth);) {
       const ShortVector left = multipliers(panel);
       const ShortVector right = multipliers(panel + kLanes);
@@ -82,6 +81,16 @@ struct GroupedInt8 : Grouped<GroupedInt8> {
         }
       }
     }
+  }
+
+ private:
+  static HWY_INLINE ShortVector multipliers(const std::byte* from) {
+    const IntVector single = hn::PromoteTo(di, load_as(hn::Rebind<std::uint8_t, Ints>(), from));
+    return hn::BitCast(ds, hn::Or(single, hn::ShiftLeft<16>(single)));
+  }
+
+  static HWY_INLINE ShortVector values(const std::byte* from) {
+    return hn::PromoteTo(ds, load_as(hn::Rebind<std::int8_t, Shorts>(), from));
   }
 };
 
@@ -111,19 +120,16 @@ struct GroupedInt4 : Grouped<GroupedInt4> {
     }
   }
 
+  static HWY_INLINE auto vectors_of(const std::byte* group, std::size_t half) {
+    return [=, factors = multipliers(group + half * kLanes)](std::size_t step) HWY_ATTR {
+      const ShortVector codes = load_as(ds, group + (1 + step / 4 * 4 + 2 * half) * kPanelColumns);
+      const ShortVector pairs = levels(step % 4 < 2 ? codes : hn::ShiftRight<4>(codes));
+      return hn::MulHigh(step % 2 == 0 ? hn::ShiftLeft<8>(pairs) : high(pairs), factors);
+    };
+  }
+
   template <typename Body>
   static HWY_INLINE void for_each_step(const std::byte* panel, std::size_t depth, const Body& body) {
-    const hn::Repartition<std::int8_t, Shorts> bytes;
-    const auto table = hn::LoadDup128(bytes, kLevels);
-    // With both factors in the high byte, the high half of their product is all of it.
-    const auto multipliers = [](const std::byte* from) HWY_ATTR {
-      const IntVector single = hn::PromoteTo(di, load_as(hn::Rebind<std::uint8_t, Ints>(), from));
-      return hn::BitCast(ds, hn::Or(hn::ShiftLeft<8>(single), hn::ShiftLeft<24>(single)));
-    };
-    const auto levels = [&](ShortVector codes) HWY_ATTR {
-      return hn::BitCast(ds, hn::TableLookupBytes(table, hn::BitCast(bytes, hn::And(codes, hn::Set(ds, 0x0F0F)))));
-    };
-    const auto high = [](ShortVector pairs) HWY_ATTR { return hn::And(pairs, hn::Set(ds, -0x100)); };
     for (std::size_t at = 0; at < row_bytes(depth);) {
       const ShortVector left = multipliers(panel);
       const ShortVector right = multipliers(panel + kLanes);
@@ -145,6 +151,19 @@ struct GroupedInt4 : Grouped<GroupedInt4> {
   }
 
  private:
+  // With both factors in the high byte, the high half of their product is all of it.
+  static HWY_INLINE ShortVector multipliers(const std::byte* from) {
+    const IntVector single = hn::PromoteTo(di, load_as(hn::Rebind<std::uint8_t, Ints>(), from));
+    return hn::BitCast(ds, hn::Or(hn::ShiftLeft<8>(single), hn::ShiftLeft<24>(single)));
+  }
+
+  static HWY_INLINE ShortVector levels(ShortVector codes) {
+    const auto indices = hn::BitCast(SignedBytes(), hn::And(codes, hn::Set(ds, 0x0F0F)));
+    return hn::BitCast(ds, hn::TableLookupBytes(hn::LoadDup128(SignedBytes(), kLevels), indices));
+  }
+
+  static HWY_INLINE ShortVector high(ShortVector pairs) { return hn::And(pairs, hn::Set(ds, -0x100)); }
+
   // A group in each lane, so that no search has to cross lanes.
   using Groups = float[kGroup][kLanes];
 

@@ -25,6 +25,7 @@ struct VectorMultiplier {
   static constexpr std::size_t kRows = kTileRows;
   // A block of quantised rows stays in the second-level cache while the panels stream past it.
   static constexpr std::size_t kBlockBytes = 192 * kKiB;
+  static constexpr std::size_t kTasksPerThread = 32;  // at most
 
   // A line of padding keeps rows of a power-of-two length from mapping to the same cache sets.
   static constexpr std::size_t row_bytes(std::size_t depth) {
@@ -39,7 +40,7 @@ struct VectorMultiplier {
     for (std::size_t panel = task.first_panel; panel < task.end_panel; ++panel) {
       const std::byte* values = product.weights.values + panel * Format::panel_bytes(product.depth);
       if constexpr (kIsGrouped<Format>) {
-        if (task.end_row - task.first_row > kRows) {
+        if (task.end_row - task.first_row > kMostRows<Format>) {
           auto* wide = scratch.get<std::byte>(Int16::panel_bytes(product.depth));
           Format::widen(values, product.depth, wide);
           multiply_panel<Int16>(product, task, panel, wide);
@@ -51,22 +52,29 @@ struct VectorMultiplier {
   }
 
  private:
+  // In one tile. AVX-512 has the registers for more, which spares eight streams the widening of each panel.
+  template <typename PanelFormat>
+  static constexpr std::size_t kMostRows = kIsGrouped<PanelFormat> && kLanes == 16 ? 8 : kRows;
+
   template <typename PanelFormat>
   static void multiply_panel(const Product<Sum>& product, ProductTask task, std::size_t panel,
                              const std::byte* values) {
     const std::size_t depth = product.depth;
-    HWY_ALIGN Sum sums[kRows * kPanelColumns];
+    HWY_ALIGN Sum sums[kMostRows<PanelFormat> * kPanelColumns];
     TileProduct tile{nullptr, row_bytes(depth), values, depth, sums};
     // The last few tiles share the prefetching of the next panel. Rows are split evenly (eight as four and four),
     // since a very short tile leaves the multipliers idle.
     const std::byte* next = product.weights.values + (panel + 1) * Format::panel_bytes(depth);
     const std::size_t fetchers = Format::panel_bytes(depth) / prefetch_bytes(depth);
-    for (std::size_t row = task.first_row, left = divide_up(task.end_row - row, kRows); left > 0; --left) {
+    for (std::size_t row = task.first_row, left = divide_up(task.end_row - row, kMostRows<PanelFormat>); left > 0;
+         --left) {
       const std::size_t rows = divide_up(task.end_row - row, left);
       tile.rows = product.rows + row * tile.row_bytes;
       if (left <= fetchers) tile.prefetch = std::exchange(next, next + prefetch_bytes(depth));
       product.epilogue.prefetch(panel, row, rows);
-      with_dot_products(product.kernels, [&]<typename Dot>(Dot) HWY_ATTR { multiply<PanelFormat, Dot>(rows, tile); });
+      with_dot_products(product.kernels, [&]<typename Dot>(Dot) HWY_ATTR {
+        multiply<PanelFormat, Dot, kMostRows<PanelFormat>>(rows, tile);
+      });
       product.epilogue.apply(sums, panel, row, rows);
       row += rows;
     }
@@ -105,7 +113,8 @@ void run_product(Compute& compute, ConstMatrix x, const Weights& weights, Matrix
 
   const std::size_t blocks = std::min(tiles, divide_up(x.rows * Multiplier::row_bytes(depth), Multiplier::kBlockBytes));
   // Many short tasks even out the threads. A few rows are memory-bound, and do best with one long run a thread.
-  const std::size_t tasks_wanted = compute.threads() * std::min<std::size_t>(divide_up(x.rows, 12), 32);
+  const std::size_t tasks_wanted =
+      compute.threads() * std::min<std::size_t>(divide_up(x.rows, 12), Multiplier::kTasksPerThread);
   const std::size_t runs = compute.threads() == 1 ? 1 : std::min(weights.panels, divide_up(tasks_wanted, blocks));
   compute.for_each(blocks * runs, [&](std::size_t task, Scratch& scratch) HWY_ATTR {
     const std::size_t block = task / runs;

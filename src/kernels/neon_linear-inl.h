@@ -137,6 +137,7 @@ struct NeonMultiplier {
   // Six units of smmla, or twice six of sdot, fill 24 of the 32 registers with sums.
   static constexpr std::size_t kRows = 12;
   static constexpr std::size_t kBlockBytes = 192 * kKiB;
+  static constexpr std::size_t kTasksPerThread = 32;
   static constexpr std::size_t row_bytes(std::size_t depth) { return Format::row_bytes(depth) + kCacheLine; }
 
   static float quantise_row(const Product<Sum>& product, std::size_t row, const float* x, float* work) {

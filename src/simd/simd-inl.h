@@ -85,6 +85,16 @@ enum class Accuracy {
 template <Accuracy kAccuracy>
 HWY_INLINE FloatVector power_of_two(FloatVector x) {
   x = hn::Max(hn::Set(df, kLeastExponent), x);
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kAccuracy == Accuracy::rough) {
+    // One instruction takes x's fraction, and one multiplies by two to its floor. The cubic is for [0, 1].
+    const FloatVector fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+    FloatVector cubic = hn::MulAdd(hn::Set(df, 7.8024523e-2F), fraction, hn::Set(df, 2.2606717e-1F));
+    cubic = hn::MulAdd(cubic, fraction, hn::Set(df, 6.9583354e-1F));
+    cubic = hn::MulAdd(cubic, fraction, hn::Set(df, 9.9992521e-1F));
+    return FloatVector{_mm512_scalef_ps(cubic.raw, x.raw)};
+  }
+#endif
   const FloatVector rounder = hn::Set(df, kRounder);
   const FloatVector shifted = hn::Add(x, rounder);
   const FloatVector f = hn::Sub(x, hn::Sub(shifted, rounder));

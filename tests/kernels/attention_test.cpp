@@ -83,6 +83,38 @@ TEST_P(Attention, BlocksOfKeysJoinWhicheverHoldsThePeak) {
   }
 }
 
+// Channel 0 moves all the scores of a row alike, which changes no softmax. It does take some out of a float's range.
+TEST_P(Attention, ScoresFarFromZeroGiveTheSameWeights) {
+  constexpr std::size_t kRows = 300;
+  constexpr std::size_t kSize = 16;
+  for (const float shift : {-5000.0F, -120.0F, -80.0F, -50.0F, 45.0F, 60.0F, 85.0F, 120.0F, 5000.0F}) {
+    Values qkv = noise(random, kRows, 3 * kSize, 2);
+    for (std::size_t r = 0; r < kRows; ++r) {
+      qkv.at(r, 0) = r % 49 == 0 ? 4 : 0;
+      qkv.at(r, kSize) = shift;
+    }
+    Values out{kRows, kSize};
+    attend_all(one, qkv.view(), 1, Precision::fast, out.view());
+    const auto part = [&](std::size_t n) { return qkv.view().col_range(n * kSize, kSize); };
+    for (std::size_t r = 0; r < kRows; r += 7) {
+      const std::vector<double> wanted = attend_plainly(part(0).row(r), part(1), part(2));
+      for (std::size_t c = 0; c < kSize; ++c) ASSERT_NEAR(out.at(r, c), wanted[c], 2e-2) << shift << " in row " << r;
+    }
+  }
+}
+
+// Two keys with values of 1 and 0 give the logistic function of their scores' difference, whose slope is at most 1/4.
+TEST_P(Attention, WeightsAreWithinOnePercent) {
+  for (int step = -200; step <= 200; ++step) {
+    const float difference = static_cast<float>(step) / 64;
+    Values qkv{2, 3, {difference, 1, 1, 0, 0, 0}};
+    Values out{2, 1};
+    attend_all(one, qkv.view(), 1, Precision::fast, out.view());
+    // Rounding the query to bfloat16 adds up to 0.001.
+    ASSERT_NEAR(out.all[0], 1 / (1 + std::exp(-difference)), 0.01 / 4 + 0.001) << difference;
+  }
+}
+
 // A prompt on shuffled pages.
 struct Prompt {
   std::size_t head_size;

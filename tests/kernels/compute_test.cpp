@@ -73,6 +73,16 @@ TEST(Compute, AThreadWhoseTeamIsDoneHelpsAnother) {
   EXPECT_EQ(started, 2);
 }
 
+TEST(Compute, ATeamsShareGrowsWhenAnotherEnds) {
+  Compute compute(4), brief(1), lasting(1);
+  std::atomic<std::size_t> first_share = 0;
+  compute.for_each_team(std::array{&brief, &lasting}, [&](std::size_t team) {
+    if (team == 1) first_share = lasting.threads();
+    while (team == 0 ? first_share == 0 : lasting.threads() != 4) std::this_thread::yield();
+  });
+  EXPECT_EQ(first_share, 2);
+}
+
 TEST(Compute, PassesOnATeamsError) {
   Compute compute(3), first(1), second(1);
   const auto fail = [](std::size_t team) {

@@ -341,5 +341,23 @@ TEST_P(Linear, IsBatchInvariant) {
   }
 }
 
+// AMX overlaps each block with the next, in ways that follow the number of steps, blocks and panels.
+TEST_P(Linear, ManyRowsHaveTheBitsOfOneAtAnyDepth) {
+  for (const std::size_t inputs : {40, 128, 1100}) {
+    Values x = noise(random, 49, inputs);
+    const Values weight = noise(random, 100, inputs);
+    for (const WeightFormat format : kFormats) {
+      Arena arena;
+      const Weights weights = pack(one, arena, format, weight);
+      Values together{x.rows, weight.rows};
+      Values apart = together;
+      linear(one, x.view(), weights, together.view());
+      for (std::size_t r = 0; r < x.rows; ++r)
+        linear(one, x.view().row_range(r, 1), weights, apart.view().row_range(r, 1));
+      ASSERT_EQ(apart.all, together.all) << inputs << " inputs in format " << static_cast<int>(format);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace ommat::testing
