@@ -6,8 +6,10 @@ namespace ommat {
 
 void RangeReader::read(std::uint64_t offset, std::span<std::uint8_t> into) const {
   const ByteRange wanted{offset, into.size()};
-  auto range = std::ranges::upper_bound(ranges_, offset, {}, &ByteRange::offset);
-  if (range == ranges_.begin() || !wanted.lies_within((--range)->end())) return file_->read(offset, into);
+  const auto after = std::ranges::upper_bound(ranges_, offset, {}, &ByteRange::offset);
+  if (after == ranges_.begin()) return file_->read(offset, into);
+  const auto range = after - 1;
+  if (!wanted.lies_within(range->end())) return file_->read(offset, into);
   const ByteSource& source = parts_.empty() ? *file_ : *parts_[static_cast<std::size_t>(range - ranges_.begin())];
   if (wanted.size >= block_bytes_) return source.read(offset, into);
 
