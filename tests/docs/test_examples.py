@@ -31,7 +31,8 @@ case $1 in
   test) ;;
   python) exec "$PYTHON" "${@:2}" ;;
   review) (($# == 2)) || exec "$OMMAT" "$@" ;&
-  serve) "$OMMAT" "$@" --port 0 2>serve.log &
+  serve) : >serve.log # or an earlier server's line may be read before this one has started
+    "$OMMAT" "$@" --port 0 2>>serve.log &
     until grep -q "listening on" serve.log; do kill -0 $! || { cat serve.log >&2; exit 1; }; sleep 0.02; done
     kill $! && wait $! ;;
   *) exec "$OMMAT" "$@" ;;
