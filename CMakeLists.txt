@@ -18,6 +18,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 option(OMMAT_WERROR "Treat compiler warnings as errors" OFF)
 set(OMMAT_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+set(OMMAT_TRIM_ENVIRONMENT "" CACHE PATH "A conda environment, of whose libraries programs load only those that ommat calls")
 set(OMMAT_WHEEL_PYTHONS "" CACHE STRING "The folders of Python.h to build the wheels' modules with; ./run wheel sets it")
 
 # A fused multiply-add rounds once, so only the kernels' authors may ask for one: results must not depend on inlining.
@@ -32,6 +33,10 @@ endif()
 if(OMMAT_SANITIZE)
   add_compile_options(-fsanitize=${OMMAT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${OMMAT_SANITIZE})
+endif()
+if(OMMAT_TRIM_ENVIRONMENT)
+  # Not for the Python module, which shares its process with packages that need the whole libraries.
+  add_link_options("$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:LINKER:-rpath,${PROJECT_BINARY_DIR}/lib>")
 endif()
 
 include(cmake/requirements.cmake)

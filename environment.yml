@@ -11,6 +11,7 @@ dependencies:
   - rust=1.96
   - cmake>=3.28
   - ninja
+  - patchelf>=0.18
   - pkg-config
   # Libraries
   - cli11>=2.7,<3

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -9,6 +10,8 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # A shell starts its background jobs with Ctrl-C ignored, and they would pass that on to every program under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# The clients' packages make a large heap, which the default threshold would have the collector walk again and again.
+gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

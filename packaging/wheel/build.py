@@ -15,7 +15,7 @@ from pathlib import Path
 import libraries
 import licences
 from elf import call
-from libraries import ENVIRONMENT
+from left_out import ENVIRONMENT
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
@@ -94,7 +94,7 @@ def build_wheels(scratch: Path, output: Path) -> None:
         (scratch / "RECORD").write_text(f"{record}{own}{info}/RECORD,,\n")
         add_files(wheel, {info / "RECORD": scratch / "RECORD"})
         if (size := wheel.stat().st_size) > MAX_WHEEL_BYTES:
-            sys.exit(f"wheel: {wheel.name} has {size:,} bytes, over {MAX_WHEEL_BYTES:,}; see LEFT_OUT in libraries.py")
+            sys.exit(f"wheel: {wheel.name} has {size:,} bytes, over {MAX_WHEEL_BYTES:,}; see LEFT_OUT in left_out.py")
         print(shutil.move(wheel, output / wheel.name), f"({size / 1e6:.0f} MB)")
 
 

@@ -60,7 +60,11 @@ def rename_symbols(path: Path, names: Mapping[str, str]) -> None:
         call("patchelf", "--rename-dynamic-symbols", table.name, path)
 
 
-def relink(path: Path, libraries: Mapping[str, str], search_path: str, is_library: bool) -> None:
+def replace_needs(path: Path, libraries: Mapping[str, str]) -> None:
     if libraries:
         call("patchelf", *(word for names in libraries.items() for word in ("--replace-needed", *names)), path)
+
+
+def relink(path: Path, libraries: Mapping[str, str], search_path: str, is_library: bool) -> None:
+    replace_needs(path, libraries)
     call("patchelf", "--set-rpath", search_path, *(["--set-soname", path.name] if is_library else []), path)

@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 from elf import call
-from libraries import ENVIRONMENT
+from left_out import ENVIRONMENT
 
 # Packages whose code is compiled into ommat's own binaries.
 COMPILED_IN = {"cli11", "eigen", "libboost-headers", "nanobind", "nlohmann_json", "rust", "tomlplusplus"}
