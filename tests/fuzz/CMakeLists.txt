@@ -35,7 +35,7 @@ ommat_fuzzer(durations)
 ommat_fuzzer(event_stream policy/event_stream.cpp)
 ommat_fuzzer(manifests admission/manifest_json.cpp policy/memory_plan.cpp)
 ommat_fuzzer(safetensors models/safetensors.cpp)
-set(archive_sources storage/archive.cpp storage/archive_reader.cpp storage/zip_directory.cpp)
+set(archive_sources storage/archive.cpp storage/archive_reader.cpp storage/range_reader.cpp storage/zip_directory.cpp)
 ommat_fuzzer(archives ${archive_sources})
 ommat_fuzzer(tables tables/csv_layout.cpp tables/csv_record.cpp tables/csv_table.cpp tables/table.cpp
              tables/json_table.cpp tables/lines.cpp tables/xlsx_number.cpp tables/xlsx_parts.cpp tables/xlsx_table.cpp
