@@ -33,6 +33,11 @@ def arrow() -> Any:
     return pyarrow
 
 
+def native_file(path: os.PathLike[str], mode: str = "rb") -> Any:
+    """Arrow's threads may let go of a Python file after a read has returned, which aborts a Python that is exiting."""
+    return arrow().OSFile(os.fsencode(path), mode)
+
+
 @contextlib.contextmanager
 def saved(source: Source, out: _checks.Location) -> Iterator[_checks.Location]:
     """The location of `source`. If the job is refused, its folder gets the earlier table back."""
@@ -71,7 +76,7 @@ def saved(source: Source, out: _checks.Location) -> Iterator[_checks.Location]:
 
 def _is_saved_source(file: Path) -> bool:
     try:
-        with file.open("rb") as stream:
+        with native_file(file) as stream:
             return _FOLDER_KEY in (arrow().parquet.read_metadata(stream).metadata or {})
     except (OSError, ValueError):
         return False
@@ -82,7 +87,7 @@ def _write(table: Any, file: Path) -> None:
     table = table.replace_schema_metadata((table.schema.metadata or {}) | own)
     # One row is read by reading its group from the start, and a row may hold a picture.
     rows = min(max(table.num_rows * 2**22 // max(table.nbytes, 1), 1), 2**16)
-    with file.open("wb") as stream:
+    with native_file(file, "wb") as stream:
         arrow().parquet.write_table(table, stream, row_group_size=rows)
 
 

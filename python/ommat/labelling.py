@@ -86,7 +86,7 @@ class Outcome:
 
     def to_arrow(self) -> Any:
         """The table as it is now, as a `pyarrow.Table`."""
-        with open(self, "rb") as file:
+        with _tables.native_file(self) as file:
             return _tables.arrow().parquet.ParquetFile(file).read()
 
     def to_pandas(self) -> Any:

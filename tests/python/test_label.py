@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import ommat as package
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from robot_datasets import Spec, write_dataset
@@ -138,3 +139,21 @@ def test_notices_are_warnings_and_are_kept_with_the_outcome(photos, tmp_path):
         with pytest.warns(UserWarning, match=r"content filter \(5 items, such as '0.png'\)") as warned:
             labels = package.label(photos, prompt="Which?", upstream=upstream.url, out=tmp_path / "out")
     assert labels.notices == tuple(str(warning.message) for warning in warned)
+
+
+@pytest.mark.parametrize("out", ["s3:out", "naïve"])
+def test_arrow_is_given_no_python_file_which_could_abort_the_exit(tiny_model, photos, tmp_path, monkeypatch, out):
+    given = []
+
+    def spy_on(name, position):
+        real = getattr(pq, name)
+        monkeypatch.setattr(pq, name, lambda *args, **more: given.append(type(args[position])) or real(*args, **more))
+
+    spy_on("ParquetFile", 0)
+    spy_on("read_metadata", 0)
+    spy_on("write_table", 1)
+    monkeypatch.chdir(tmp_path)
+    for _ in range(2):
+        labels = package.label(sorted(photos.iterdir()), prompt="Hi", max_tokens=1, model=tiny_model("vision"), out=out)
+    assert labels.to_arrow().num_rows == 5 and (tmp_path / out / "source.parquet").is_file()
+    assert given == [pa.OSFile] * 4
