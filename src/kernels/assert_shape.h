@@ -15,4 +15,10 @@ inline void assert_shape(std::string_view what, std::size_t actual, std::size_t 
                 expected);
 }
 
+inline void assert_index(std::string_view what, std::size_t index, std::size_t count) {
+  if (index < count) return;
+  throw failure("internal error: {} is {}, but must be under {}; please report this with the model's name", what, index,
+                count);
+}
+
 }  // namespace ommat

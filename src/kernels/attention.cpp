@@ -309,6 +309,7 @@ HWY_EXPORT(run_attention);
 
 void attend_all(Compute& compute, ConstMatrix qkv, std::size_t heads, Precision precision, Matrix out,
                 std::size_t first_head, std::size_t most_heads, Scores scores) {
+  assert_index("attention's first head", first_head, heads);
   const std::size_t head_size = out.cols / heads;
   assert_shape("attention's output width", out.cols, heads * head_size);
   assert_shape("the width of attention's queries, keys and values", qkv.cols, 3 * out.cols);

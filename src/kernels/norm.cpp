@@ -66,6 +66,7 @@ void assert_norm_shapes(ConstMatrix x, const std::vector<float>& gain, ConstMatr
 
 void layer_norm(Compute& compute, ConstMatrix x, const LayerNorm& norm, Matrix out) {
   assert_norm_shapes(x, norm.gain, out);
+  assert_shape("the length of a norm's bias", norm.bias.size(), x.cols);
   compute.for_each_row(x.rows,
                        [&](std::size_t r) { HWY_DYNAMIC_DISPATCH(layer_norm_row)(x.row(r), norm, out.row(r)); });
 }

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "kernels/assert_shape.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/tensor.cpp"
 #include <hwy/foreach_target.h>
@@ -42,6 +44,7 @@ namespace ommat {
 HWY_EXPORT(read_floats);
 
 void Tensor::read_row(std::size_t row, float* out) const {
+  assert_index("the row to read of a tensor", row, rows);
   HWY_DYNAMIC_DISPATCH(read_floats)(type, data + row * cols * size_of(type), cols, out);
 }
 

@@ -115,6 +115,13 @@ TEST_P(Attention, WeightsAreWithinOnePercent) {
   }
 }
 
+TEST_P(Attention, RefusesAHeadPastTheLast) {
+  Values qkv{2, 12};
+  Values out{2, 4};
+  EXPECT_THROW(attend_all(one, qkv.view(), 2, Precision::fast, out.view(), 2), Error);
+  EXPECT_NO_THROW(attend_all(one, qkv.view(), 2, Precision::fast, out.view(), 1));
+}
+
 // A prompt on shuffled pages.
 struct Prompt {
   std::size_t head_size;

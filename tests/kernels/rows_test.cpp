@@ -1,6 +1,7 @@
 #include <bit>
 #include <cstring>
 
+#include "base/error.h"
 #include "kernels/fixture.h"
 #include "kernels/log_sum_exp.h"
 #include "kernels/norm.h"
@@ -62,6 +63,15 @@ TEST_P(Rows, EveryFiniteHalfWidensExactlyFromAnOddAddress) {
     ASSERT_EQ(f16[i], i % 2 == 0 ? size : -size);
     ASSERT_EQ(std::bit_cast<std::uint32_t>(bf16[i]), std::uint32_t{bits_of(i)} << 16);
   }
+}
+
+TEST_P(Rows, RefuseAShortBiasAndARowPastTheLast) {
+  Values x{2, 3};
+  EXPECT_THROW(layer_norm(one, x.view(), {{1, 1, 1}, {0, 0}, 1}, x.view()), Error);
+  EXPECT_NO_THROW(layer_norm(one, x.view(), {{1, 1, 1}, {0, 0, 0}, 1}, x.view()));
+  float row[3];
+  EXPECT_THROW(x.tensor().read_row(2, row), Error);
+  EXPECT_NO_THROW(x.tensor().read_row(1, row));
 }
 
 TEST(Rotary, TurnsEachPairByItsOwnAngle) {
