@@ -1,6 +1,6 @@
 """Fills a folder with the libraries that a program needs, less those that the wheels leave out: trim.py PROGRAM FOLDER
 
-A program that looks there first starts in under half the time. Its tests then also show that the wheels lack nothing.
+A program that looks there first starts in under half the time. Its tests then also try the wheels' list.
 """
 
 import shutil
