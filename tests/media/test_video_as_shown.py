@@ -125,6 +125,23 @@ def test_a_matroska_file_trimmed_in_an_open_gop(tool, tmp_path):
     assert numbers_in(tool.shown(path)[0]) == wanted
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_decode_times_far_before_the_start_as_x265_gives_short_clips(tool, tmp_path, count):
+    def decoded_early(packets):
+        for packet in packets:
+            assert packet.dts == packet.pts
+            packet.dts -= 5000 * packet.duration
+        return packets
+
+    source = counting(tmp_path / "a.mp4", range(5, 5 + count), codec="libx265")
+    path = remux(source, tmp_path / "early.mp4", decoded_early)
+    with av.open(str(path)) as container:
+        assert next(container.demux(video=0)).dts < 0
+    frames, times, _ = tool.shown(path)
+    assert numbers_in(frames) == [5, 6][:count]
+    assert times == pytest.approx([0, 0.1][:count])
+
+
 def test_a_palette_and_dv(tool, tmp_path):
     source = counting(tmp_path / "a.mp4", range(3))
     for name, options in {"a.avi": "-c:v rawvideo -pix_fmt pal8", "a.dv": "-target pal-dv -frames:v 3 -r 25"}.items():

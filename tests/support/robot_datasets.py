@@ -14,9 +14,9 @@ import av
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from encoder_faults import priority_kept, short_clip_options
 from numpy.typing import NDArray
 from PIL import Image
-from priority import priority_kept
 
 Pixels = NDArray[np.uint8]
 
@@ -123,10 +123,11 @@ def _place(folder: Path, template: str, number: int = 0, key: str = "") -> Path:
     return path
 
 
-def _encode(spec: Spec, camera: Camera, frames: Iterable[tuple[int, Pixels]]) -> bytes:
+def _encode(spec: Spec, camera: Camera, frames: Iterable[tuple[int, Pixels]], count: int) -> bytes:
     os.environ.setdefault("SVT_LOG", "1")
     encoder, defaults = ENCODERS[camera.codec]
     options = {**defaults, "g": str(camera.gop), "bf": str(camera.b_frames), **camera.options}
+    options |= short_clip_options(encoder, count)
     file = io.BytesIO()
     with priority_kept(), av.open(file, "w", format="mp4") as container:
         stream: Any = container.add_stream(encoder, rate=spec.fps, options=options)
@@ -166,9 +167,10 @@ def _write_videos(folder: Path, spec: Spec, number: int, records: list[dict[str,
             yield first_tick + tick, spec.draw(index, number, camera.size)
 
     def clip(episode: int) -> bytes:
-        encoded = repeated.get(spec.lengths[episode]) or _encode(spec, camera, frames(episode))
+        length = spec.lengths[episode]
+        encoded = repeated.get(length) or _encode(spec, camera, frames(episode), length)
         if spec.repeat:
-            repeated[spec.lengths[episode]] = encoded
+            repeated[length] = encoded
         return encoded
 
     for file, episodes in spec.files(camera.episodes_per_file):
@@ -176,7 +178,8 @@ def _write_videos(folder: Path, spec: Spec, number: int, records: list[dict[str,
         filmed = [(episode, start) for episode, start in zip(episodes, starts, strict=False) if spec.lengths[episode]]
         clips: Iterable[tuple[int, bytes]] = ((start, clip(episode)) for episode, start in filmed)
         if camera.one_take:
-            clips = [(0, _encode(spec, camera, itertools.chain.from_iterable(itertools.starmap(frames, filmed))))]
+            take = itertools.chain.from_iterable(itertools.starmap(frames, filmed))
+            clips = [(0, _encode(spec, camera, take, sum(spec.lengths[episode] for episode in episodes)))]
         _join(_place(folder, spec.video_path, file, camera.key), spec, camera, clips)
         for place, episode in enumerate(episodes):
             error = camera.drift * place / max(len(episodes) - 1, 1)

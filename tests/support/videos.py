@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import av
 import numpy as np
-from priority import priority_kept
+from encoder_faults import priority_kept, short_clip_options
 
 QUICK = {
     "libx264": {"preset": "veryfast", "x264-params": "scenecut=0:b-adapt=0"},
@@ -37,10 +37,9 @@ def number_in(pixels):
 
 def write_video(path, frames=30, codec="libx264", *, fps=10, size=(96, 64), times=None, muxer=None, **settings):
     """`frames` is a count or RGB arrays, and `times` are in milliseconds. The settings are the stream's attributes."""
-    if isinstance(frames, int):
-        frames = [scene(index, *size) for index in range(frames)]
+    frames = [scene(index, *size) for index in range(frames)] if isinstance(frames, int) else list(frames)
     with priority_kept(), av.open(str(path), "w", options=muxer or {}) as container:
-        options = QUICK.get(codec, {}) | settings.pop("options", {})
+        options = QUICK.get(codec, {}) | settings.pop("options", {}) | short_clip_options(codec, len(frames))
         stream = container.add_stream(codec, rate=fps, options=options)
         stream.codec_context.width, stream.codec_context.height = size
         clock = Fraction(1, 1000) if times else 1 / Fraction(fps)
