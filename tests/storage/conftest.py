@@ -123,7 +123,8 @@ class StoreTool:
             print(command, *words, sep="\t", file=self.process.stdin, flush=True)
             answer = json.loads(self.process.stdout.readline())
             if command == "fork":
-                assert json.loads(self.process.stdout.readline()) == {"result": 0}
+                assert "child_status" not in str(answer), "the child ended without an answer"
+                assert json.loads(self.process.stdout.readline()) == {"result": {"child_status": 0}}
             if "error" in answer:
                 raise Refused(f"{answer['fault']}: {answer['error']}")
             return answer["result"]

@@ -94,7 +94,7 @@ class Session {
     }
     int status = 0;
     waitpid(child, &status, 0);
-    return status;
+    return {{"child_status", status}};
   }
 
   std::stop_source stop_;
